@@ -1,0 +1,85 @@
+"""Fit and batch prediction times for the same work, as ratios to the peers in the same run.
+
+The reference loss is the worse of LightGBM's and XGBoost's. Ours may be 1% above it, and a peer
+more than 2% above it does not count. A ranker's loss is 1 - NDCG@10.
+"""
+
+from functools import partial
+from statistics import geometric_mean
+
+from harness import in_turn, make_parser, one_of, save, warm_up
+from libraries import LIBRARIES, SAME_WORK, Recipe
+from tables import Split, test_loss
+from works import RECIPES, load_work
+
+Measurements = dict[str, dict[str, float]]
+STAGES = ("fit", "predict")
+REFERENCES = ("xgboost", "lightgbm")
+
+
+def measure(split: Split, recipe: Recipe, names: list[str], repeats: int) -> Measurements:
+    able = {name: LIBRARIES[name](recipe) for name in names if LIBRARIES[name].can_do(split)}
+    for library in able.values():
+        warm_up(library, split)
+    fit = in_turn({name: partial(able[name].fit, split) for name in able}, repeats)
+    # This untimed first call also lets each library prepare its model for prediction.
+    loss = {name: test_loss(split, able[name].predict(split.X_test)) for name in able}
+    predict = in_turn({name: partial(able[name].predict, split.X_test) for name in able}, repeats)
+    return {name: {"fit": fit[name], "predict": predict[name], "loss": loss[name]} for name in able}
+
+
+def report(work: str, rows: Measurements) -> dict[tuple[str, str], float]:
+    """Print one work's table; return how many times as fast we are, by stage and rival."""
+    reference = max((rows[name]["loss"] for name in REFERENCES if name in rows), default=None)
+    peers = []
+    print(f"\n{work:20} {'fit s':>9} {'predict s':>10} {'loss':>11}")
+    for name, row in rows.items():
+        note = "no reference loss"
+        excess = 0.0
+        if reference is not None:
+            excess = row["loss"] / reference - 1
+            note = f"{excess:+.2%}"
+        if name == "anyboost":
+            note += " LOSS TOO HIGH" if excess > 0.01 else ""
+        elif excess > 0.02:
+            note += " does not count"
+        else:
+            peers.append(name)
+        print(f"{name:20} {row['fit']:9.3f} {row['predict']:10.4f} {row['loss']:11.5g}  {note}")
+    if "anyboost" not in rows or not peers:
+        return {}
+    ratios = {}
+    for stage in STAGES:
+        times = {name: row[stage] for name, row in rows.items()}
+        fastest = min(peers, key=times.__getitem__)
+        rivals = {"fastest peer": fastest} | {name: name for name in REFERENCES if name in rows}
+        parts = []
+        for rival, name in rivals.items():
+            ratios[stage, rival] = times[name] / times["anyboost"]
+            parts.append(f"{ratios[stage, rival]:.2f} x {rival}")
+        print(f"  {stage} speed: {', '.join(parts)} (fastest: {fastest})", flush=True)
+    return ratios
+
+
+def main() -> None:
+    parser = make_parser(__doc__, SAME_WORK)
+    parser.add_argument("works", nargs="*", type=one_of(RECIPES), default=list(RECIPES))
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    results: dict[str, Measurements] = {}
+    dense_ratios: dict[tuple[str, str], list[float]] = {}
+    for work in options.works:
+        split = load_work(work, options.data)
+        results[work] = measure(split, RECIPES[work], options.libraries, options.repeats)
+        save(results, options.json)
+        for key, ratio in report(work, results[work]).items():
+            if work != "sparse":
+                dense_ratios.setdefault(key, []).append(ratio)
+    print()
+    for (stage, rival), ratios in dense_ratios.items():
+        mean = geometric_mean(ratios)
+        print(f"{stage} speed, geometric mean of {len(ratios)} dense works: {mean:.2f} x {rival}")
+
+
+if __name__ == "__main__":
+    main()
