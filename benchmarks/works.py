@@ -65,7 +65,10 @@ def _dense(training_rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
     X = random.standard_normal((rows, columns), dtype=np.float32)
     x = [X[:, column] for column in used]
     smooth = np.sin(2 * x[0]) + 0.5 * (x[1] ** 2 - 1) + np.abs(x[2]) - 0.8 + np.tanh(2 * x[3])
-    crossed = x[4] * x[5] + np.where(x[6] > 0, x[7], -0.5 * x[8]) + x[9] * np.cos(x[10] + x[0])
+    # Each factor shows a little on its own. When a greedy tree finds a pure product is luck,
+    # which moves the test loss by more than the 1% that the comparison allows.
+    crossed = (x[4] + 0.5) * (x[5] + 0.5) - 0.25 + x[9] * np.cos(x[10])
+    crossed += np.where(x[6] > 0, x[7] + 0.3, -0.5 * x[8] - 0.3)
     linear = sum(0.6 * 0.8**place * column for place, column in enumerate(x[11:]))
     return X, smooth + crossed + linear + random.standard_normal(rows)
 
