@@ -30,7 +30,7 @@ def latency(options: argparse.Namespace) -> None:
     """One row at a time, against XGBoost: an array on tall, a dict with text on flights."""
     split = tall(0.1)  # a row's cost depends on the trees, not on how many rows grew them
     ours, peer = (library(RECIPES["tall"]).fit(split) for library in (AnyBoost, XGBoost))
-    arrays = [split.X_test[row : row + 1] for row in range(500)]
+    arrays = list(split.X_test[:500, None])
     calls = {"anyboost": (ours.model.predict, arrays), "xgboost": (peer.model.predict, arrays)}
     _report_rows("tall, one-row array", calls, options.repeats)
 
