@@ -1,0 +1,1 @@
+"""The one loop, and the parts that are neither loss nor learner."""

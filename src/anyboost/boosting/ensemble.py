@@ -1,0 +1,102 @@
+"""The fitted terms. An ensemble predicts, and knows nothing of training."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from anyboost.data.table import Table
+from anyboost.learners.base import Predictor, Term
+from anyboost.runtime.arrays import Array
+from anyboost.runtime.team import Team
+
+
+class Round(NamedTuple):
+    """After a round, the score is the sum of the base and the terms so far, over its divisor."""
+
+    term: Term
+    divisor: float = 1.0
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    base: Array
+    link: str
+    levels: Array  # of the table that the terms read
+    rounds: tuple[Round, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.rounds)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in self.__dataclass_fields__}
+
+    @property
+    def terms(self) -> list[Term]:
+        return [term for term, _ in self.rounds]
+
+    @property
+    def divisor(self) -> float:
+        return self.rounds[-1].divisor if self.rounds else 1.0
+
+    @cached_property
+    def predictor(self) -> Predictor | None:
+        return self.rounds[0].term.predictor(self.terms) if self.rounds else None
+
+    def first(self, rounds: int) -> Self:
+        return replace(self, rounds=self.rounds[:rounds])
+
+    def predict(self, table: Table, offset: Array | None, team: Team) -> Array:
+        """Raw scores, shaped (rows, outputs)."""
+        scores = self._start(table, offset)
+        if self.predictor is not None and len(table):
+            self.predictor.add_to(table, scores, team)
+        return scores if self.divisor == 1 else scores / self.divisor
+
+    def stages(self, table: Table, offset: Array | None, threads: int) -> Iterator[Array]:
+        scores = self._start(table, offset)
+        for term, divisor in self.rounds:
+            with Team(threads) as team:  # an abandoned generator must leave no threads behind
+                term.predictor([term]).add_to(table, scores, team)
+            yield scores / divisor
+
+    def apply(self, table: Table, team: Team) -> Array:
+        if self.predictor is None:
+            return np.zeros((len(table), 0), np.int64)
+        if not hasattr(self.predictor, "apply"):
+            raise ValueError("apply needs a model of trees, and this one has another learner")
+        return self.predictor.apply(table, team)
+
+    def importances(self, kind: str) -> Array:
+        terms, columns = self.terms, len(self.levels)
+        return terms[0].importances(terms, columns, kind) if terms else np.zeros(columns)
+
+    def predict_row(self, values: Any) -> Array:
+        """Like `predict` for one encoded row, with no set-up after a thread's first call."""
+        try:
+            row, scores, add = self._per_thread.bound
+        except AttributeError:
+            row, scores, add = self._per_thread.bound = self._bind_row()
+        row[...], scores[...] = values, self.base
+        add()
+        return scores / self.divisor
+
+    @cached_property
+    def _per_thread(self) -> threading.local:
+        return threading.local()
+
+    def _bind_row(self) -> tuple[Array, Array, Any]:
+        row, scores = np.zeros((1, len(self.levels))), np.zeros((1, len(self.base)))
+        predictor: Any = self.predictor
+        if hasattr(predictor, "bind_row"):
+            return row, scores, predictor.bind_row(row, scores)
+        table, team = Table(row, self.levels), Team(1)
+        return row, scores, lambda: predictor and predictor.add_to(table, scores, team)
+
+    def _start(self, table: Table, offset: Array | None) -> Array:
+        scores = np.empty((len(table), len(self.base)))
+        scores[:] = self.base if offset is None else offset + self.base
+        return scores

@@ -1,0 +1,113 @@
+"""Deciding, from the training table, how each column is read."""
+
+import re
+import warnings
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from anyboost.data import limits
+from anyboost.data.schema import Column, Schema, find_column
+from anyboost.data.source import Source, check_unique
+from anyboost.runtime.team import Team
+
+_MANY_LEVELS = 254  # beyond this, levels seen once are pooled: they would only cost time
+_QUANTITY = re.compile(r"\s*[-+]?[$€£]?(0|[1-9][\d,. ]*)([.,]\d+)?(e[-+]?\d+)?\s*%?\s*", re.I)
+
+
+class _Survey(NamedTuple):
+    """What one shard holds in one column."""
+
+    kind: str | None = "number"
+    counts: Any = None
+    least: int | None = None
+    needs_origin: bool = False
+    zoned: bool = False
+    is_text: bool = False  # categories by our choice, not the user's
+
+
+def infer_schema(source: Source, categorical: Any, team: Team) -> Schema:
+    named = source.names is not None
+    names = [str(name) for name in source.names or map("x{}".format, range(source.width))]
+    check_unique(names)
+    declared = _declared(categorical, names)
+    if declared and sparse.issparse(source.matrix):
+        raise ValueError("categorical_features cannot be used with a sparse X: pass a frame")
+    plain = _Survey()
+    surveys = [
+        plain
+        if source.matrix is not None and position not in declared
+        else _survey(source.column(position), name, position in declared)
+        for position, name in enumerate(names)
+    ]
+    shards = zip(*team.gather(surveys), strict=True)
+    columns = [
+        Column(name) if all(part is plain for part in parts) else _merge(name, parts)
+        for name, parts in zip(names, shards, strict=True)
+    ]
+    return Schema(tuple(columns), named)
+
+
+def _declared(categorical: Any, names: list[str]) -> set[int]:
+    if categorical is None or (isinstance(categorical, str) and categorical == "auto"):
+        return set()
+    items = [categorical] if isinstance(categorical, str | int) else list(categorical)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != len(names):
+            raise ValueError(
+                f"categorical_features has {len(items)} flags, but X has {len(names)} columns"
+            )
+        return set(np.flatnonzero(items).tolist())
+    return {find_column(names, item, "categorical_features") for item in items}
+
+
+def _survey(values: Any, name: str, declared: bool) -> _Survey:
+    from anyboost.data import columns
+
+    values = columns.to_arrow(values, name, as_levels=declared)
+    kind = "category" if declared else columns.kind_of(values)
+    if kind != "category":
+        return _Survey(kind, None, *columns.extent(values), columns.is_zoned(values))
+    texts, places = columns.to_levels(values)
+    counts: Counter[str] = Counter()
+    for text, count in zip(texts, np.bincount(places).tolist(), strict=False):
+        if count and text is not None:
+            counts[text] += count
+    return _Survey(kind, counts, is_text=not declared and not hasattr(values, "dictionary"))
+
+
+def _merge(name: str, parts: tuple[_Survey, ...]) -> Column:
+    kinds = {part.kind for part in parts} - {None} or {"number"}
+    if len(kinds) > 1:
+        raise ValueError(f"column {name!r} has different types in different partitions of X")
+    kind = str(kinds.pop())
+    if kind != "category":
+        origin = 0
+        if any(part.needs_origin for part in parts):
+            origin = min(part.least for part in parts if part.least is not None)
+        return Column(name, kind, origin=origin, zoned=any(part.zoned for part in parts))
+    counts: Counter[str] = Counter()
+    for part in parts:
+        counts.update(part.counts or {})
+    if any(part.is_text for part in parts):
+        _warn_if_not_categories(name, counts)
+    levels = sorted(counts)
+    if len(levels) > _MANY_LEVELS:
+        repeated = [level for level in levels if counts[level] > 1]
+        levels = sorted(sorted(repeated, key=counts.__getitem__, reverse=True)[: limits.LEVELS])
+    return Column(name, kind, tuple(levels))
+
+
+def _warn_if_not_categories(name: str, counts: Counter[str]) -> None:
+    if len(counts) < 50:
+        return
+    sample = list(counts)[:: len(counts) // 50]
+    if sum(bool(_QUANTITY.fullmatch(text)) for text in sample) > 0.9 * len(sample):
+        advice = "is text that looks like numbers, and is read as categories: convert it"
+    elif len(counts) == counts.total():
+        advice = "has a different value in every row, like an id, and can teach nothing: drop it"
+    else:
+        return
+    warnings.warn(f"column {name!r} {advice}, or list it in categorical_features", stacklevel=2)

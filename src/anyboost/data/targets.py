@@ -1,0 +1,171 @@
+"""Checking what comes beside X: targets, labels, weights, offsets and groups."""
+
+import hashlib
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from anyboost.data import limits
+from anyboost.data.source import listing
+from anyboost.data.values import is_missing, level_text
+from anyboost.runtime.arrays import Array
+from anyboost.runtime.team import Team
+
+
+def as_array(values: Any, name: str, rows: int, *, table: bool = False) -> Array:
+    """One entry for each row of X; with `table`, one or several."""
+    if sparse.issparse(values):
+        raise ValueError(f"{name} is sparse: pass {name}.toarray()")
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        values = values.astype(object).filled(np.nan)
+    array = np.asarray(values)
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        cells = np.array(values, dtype=object)  # NumPy has spelt out any NaN or number
+        array = array if all(isinstance(cell, str) for cell in cells.flat) else cells
+    if array.ndim == 2 and array.shape[1] == 1 and not table:
+        warnings.warn(
+            f"A column-vector {name} was passed when a 1d array was expected: use ravel()",
+            DataConversionWarning,
+            stacklevel=2,
+        )
+        array = array[:, 0]
+    if array.ndim not in (1, 1 + table) or 0 in array.shape[1:]:
+        raise ValueError(
+            f"{name} should be a 1d array, one value a row; its shape is {array.shape}"
+        )
+    if len(array) != rows:
+        raise ValueError(f"{name} has {len(array):,} rows but X has {rows:,}: they must match")
+    return array
+
+
+def reject(bad: Array, values: Array, name: str, advice: str, rows: Array | None = None) -> None:
+    """Raise for the first bad entry. `rows` gives the user's numbering, if some were dropped."""
+    if bad.any():
+        place = tuple(np.argwhere(bad)[0])
+        value = values[place]
+        shown = "NaN (missing)" if is_missing(value) else repr(np.asarray(value).tolist())
+        others = np.count_nonzero(bad) - 1
+        more = f" (and {others:,} more)" if others else ""
+        row = place[0] if rows is None else rows[place[0]]
+        raise ValueError(f"{name} has {shown} in row {row}{more}: {advice}")
+
+
+def missing_entries(values: Array) -> Array:
+    if values.dtype.kind != "O":
+        return values == "" if values.dtype.kind in "UT" else values != values
+    try:
+        if not any(map(is_missing, set(values.flat))):
+            return np.zeros(values.shape, bool)
+    except TypeError as error:
+        raise TypeError(f"each row needs a single value, not a collection ({error})") from error
+    return np.frompyfunc(is_missing, 1, 1)(values).astype(bool)
+
+
+def as_numbers(values: Array, name: str, rows: Array | None = None) -> Array:
+    """Finite float64 values."""
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported in {name}")
+    if values.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or durations: convert it to a number, such as days")
+    reject(missing_entries(values), values, name, "drop those rows or fill them in", rows)
+    try:
+        numbers = values.astype(np.float64, copy=False)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{name} must hold numbers ({error})") from error
+    advice = f"infinity and values beyond {limits.TARGET:g} cannot be fitted; rescale or drop them"
+    reject(~((numbers <= limits.TARGET) & (numbers >= -limits.TARGET)), numbers, name, advice, rows)
+    return numbers
+
+
+def as_weights(values: Any, rows: int, name: str = "sample_weight") -> Array | None:
+    if values is None:
+        return None
+    if isinstance(values, int | float):
+        values = np.full(rows, values)
+    weights = as_numbers(as_array(values, name, rows), name)
+    reject(weights < 0, weights, name, "negative weights are not allowed")
+    return weights
+
+
+def normalise(weights: Array | None, team: Team) -> Array | None:
+    """Positive weights scaled to a mean of one, or None if they are all equal."""
+    if weights is None:
+        return None
+    largest, least = team.maximum(np.array([weights.max(initial=0), -weights.min(initial=np.inf)]))
+    if largest == -least:
+        return None
+    weights = weights / largest
+    return weights * (team.count(len(weights)) / team.sum(weights))
+
+
+def as_offset(values: Any, rows: int) -> Array | None:
+    """Shaped (rows, columns)."""
+    if values is None:
+        return None
+    offset = as_numbers(as_array(values, "offset", rows, table=True), "offset")
+    return offset[:, None] if offset.ndim == 1 else offset
+
+
+def check_offset_width(columns: int, outputs: int) -> None:
+    if columns not in (1, outputs):
+        raise ValueError(f"offset has {columns} columns, but the model has {outputs} scores a row")
+
+
+def _distinct(labels: Array) -> Array:
+    if labels.dtype.kind != "O":
+        return np.unique(labels)
+    values = set(labels)
+    try:
+        ordered = sorted(values)
+    except TypeError:
+        ordered = sorted(values, key=lambda label: (type(label).__name__, str(label)))
+    return np.fromiter(ordered, object, len(ordered))
+
+
+def find_classes(labels: Array, team: Team, rows: Array | None = None) -> Array:
+    """The distinct labels, in order and in their own type."""
+    reject(missing_entries(labels), labels, "y", "drop the rows that have no label", rows)
+    if labels.dtype.kind == "c":
+        raise ValueError("Complex data not supported in y")
+    classes = _distinct(np.concatenate(team.gather(_distinct(labels)[: limits.CLASSES + 1])))
+    floats = np.array([label for label in classes if isinstance(label, float | np.floating)])
+    if np.isinf(floats).any():
+        raise ValueError("y has infinity among its labels: drop those rows")
+    total = team.count(len(labels))
+    crowded = len(classes) > max(100, total / 2)
+    if (floats % 1).any() or crowded or len(classes) > limits.CLASSES:
+        count = f"over {limits.CLASSES:,}" if len(classes) > limits.CLASSES else len(classes)
+        raise ValueError(
+            f"Unknown label type: y looks continuous, with {count} distinct values in {total:,} "
+            f"rows ({listing(classes[:3].tolist())}, ...). Use AnyBoostRegressor, or give fewer "
+            "classes, as text or whole numbers"
+        )
+    return classes
+
+
+def number_labels(labels: Array, classes: Array, name: str, rows: Array | None = None) -> Array:
+    """Each label's place among the classes, as float64."""
+    if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
+        places = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+        unknown = classes[places] != labels
+    else:
+        known = {label: place for place, label in enumerate(classes.tolist())}
+        places = np.array([known.get(label, -1) for label in labels.tolist()], np.int64)
+        unknown = places < 0
+    advice = f"the classes in training were {listing(classes.tolist())}"
+    reject(unknown, labels, name, advice, rows)
+    return places.astype(np.float64)
+
+
+def group_keys(groups: Array, name: str) -> Array:
+    """A random uint32 for each row that depends only on the value of its group."""
+    reject(missing_entries(groups), groups, name, "every row needs one")
+    cells = groups.tolist()
+    keys = {
+        group: hashlib.blake2b(str(level_text(group)).encode(), digest_size=4).digest()
+        for group in set(cells)
+    }
+    return np.frombuffer(b"".join(map(keys.__getitem__, cells)), "<u4").astype(np.uint32)

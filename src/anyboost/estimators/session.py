@@ -1,0 +1,119 @@
+"""Runs of the loop, and what consumes them: early stopping, progress, callbacks, checkpoints."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from anyboost.boosting.ensemble import Ensemble
+from anyboost.boosting.loop import Booster, Method
+from anyboost.callbacks import Progress
+from anyboost.data.table import Dataset
+from anyboost.estimators.checkpoint import Checkpoint, History, Record
+from anyboost.estimators.progress import progress_bar
+from anyboost.metrics.base import Measure
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ensemble: Ensemble
+    history: History
+    best_round: int  # on the last watched set, by the first metric; without one, the last round
+    best_score: float | None
+
+
+class Session:
+    """One call of `fit`, which may take several runs."""
+
+    def __init__(
+        self,
+        seed: int,
+        measures: list[Measure],
+        callbacks: Sequence[Callable[[Progress], Any]],
+        verbose: bool,
+        checkpoint: Checkpoint,
+    ) -> None:
+        self.seed, self.measures, self.checkpoint = seed, measures, checkpoint
+        self.stopped = False  # by a callback, so no more runs should start
+        self._callbacks, self._verbose = callbacks, verbose
+        self._started, self._runs = time.monotonic(), 0
+
+    def run(
+        self,
+        method: Method,
+        data: Dataset,
+        watched: Sequence[Dataset],
+        total: int,
+        *,
+        patience: int | None = None,
+        earlier: Ensemble | None = None,
+        stage: str = "fit",
+    ) -> Outcome:
+        """Boost up to `total` rounds. With `patience`, stop early and keep the best of them."""
+        number, self._runs = self._runs, self._runs + 1
+        names = [f"validation_{place}" for place in range(len(watched))]
+        names = ["validation"] if len(watched) == 1 else names
+        history: History = {name: {m.name: [] for m in self.measures} for name in names}
+        if number < len(self.checkpoint.records):
+            record = self.checkpoint.records[number]
+            if record.finished:
+                return self._outcome(record, patience)
+            earlier, history = record.ensemble, record.history
+        booster = Booster(method, data, watched, self.seed, earlier)
+        curve = history[names[-1]][self.measures[0].name] if watched else []
+        best = self._best(curve)
+        with contextlib.ExitStack() as stack:
+            listeners = list(self._callbacks)
+            if self._verbose:
+                listeners.append(
+                    stack.enter_context(progress_bar(stage, len(booster.rounds), total))
+                )
+            for done in booster.run(total):
+                for place, (name, rows) in enumerate(zip(names, watched, strict=True), 1):
+                    for measure in self.measures:
+                        score = measure.compute(booster.loss, rows, booster.scores_of(place))
+                        history[name][measure.name].append(float(score))
+                if curve and self._key(curve[-1]) < self._key(curve[best]):
+                    best = len(curve) - 1
+                if listeners:
+                    self._tell(listeners, data, stage, done, total, history)
+                if self.stopped or (patience and len(curve) - 1 - best >= patience):
+                    break
+                if self.checkpoint.is_due():
+                    self.checkpoint.keep(number, Record(booster.ensemble(), history))
+        record = Record(booster.ensemble(), history, finished=True)
+        self.checkpoint.keep(number, record)
+        return self._outcome(record, patience)
+
+    def _tell(
+        self, listeners: list[Any], data: Dataset, stage: str, done: int, total: int, past: History
+    ) -> None:
+        scores = {name: {m: curve[-1] for m, curve in own.items()} for name, own in past.items()}
+        progress = Progress(stage, done, total, scores, time.monotonic() - self._started)
+        answers = [listener(progress) for listener in listeners]
+        if self._callbacks:
+            stop = any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
+            self.stopped = bool(data.team.count(stop))
+
+    def _key(self, score: float) -> float:
+        """Lower is better, and NaN is worst."""
+        if math.isnan(score):
+            return math.inf
+        return -score if self.measures[0].higher_is_better else score
+
+    def _best(self, curve: list[float]) -> int:
+        return min(range(len(curve)), key=lambda place: self._key(curve[place]), default=0)
+
+    def _outcome(self, record: Record, patience: int | None) -> Outcome:
+        ensemble, history = record.ensemble, record.history
+        curve = next(reversed(history.values()), {}).get(self.measures[0].name)
+        if not curve:
+            return Outcome(ensemble, history, len(ensemble), None)
+        best = self._best(curve)
+        best_round = len(ensemble) - len(curve) + best + 1
+        kept = ensemble.first(best_round) if patience else ensemble
+        return Outcome(kept, history, best_round, curve[best if patience else -1])

@@ -1,0 +1,53 @@
+"""Schemas and ensembles in a model file."""
+
+from typing import Any
+
+import numpy as np
+
+from anyboost.boosting.ensemble import Ensemble, Round
+from anyboost.data import limits
+from anyboost.data.schema import KINDS, Column, Schema
+from anyboost.learners.base import TERM_KINDS
+from anyboost.losses.links import INVERSE_LINKS
+from anyboost.runtime.arrays import Array
+
+
+def require(holds: object, what: str) -> None:
+    if not holds:
+        raise ValueError(f"it has bad {what}")
+
+
+def pack_schema(schema: Schema) -> dict[str, Any]:
+    columns = [[c.name, c.kind, c.levels, c.origin, c.zoned] for c in schema.columns]
+    return {"named": schema.named, "columns": columns}
+
+
+def unpack_schema(document: dict[str, Any]) -> Schema:
+    columns = []
+    for name, kind, levels, origin, zoned in document["columns"]:
+        require(kind in KINDS and all(isinstance(text, str) for text in (name, *levels)), "columns")
+        require(len(set(levels)) == len(levels) <= limits.LEVELS, "levels")
+        require(type(origin) is int and abs(origin) < 2**64, "origins")
+        columns.append(Column(name, kind, tuple(levels), origin, bool(zoned)))
+    schema = Schema(tuple(columns), bool(document["named"]))
+    require(0 < len(set(schema.names)) == len(columns), "column names")
+    return schema
+
+
+def pack_ensemble(ensemble: Ensemble) -> tuple[dict[str, Any], dict[str, Array]]:
+    terms = ensemble.terms
+    arrays = {"base": ensemble.base, "divisors": np.array([r.divisor for r in ensemble.rounds])}
+    if terms:
+        arrays |= terms[0].pack(terms)
+    return {"link": ensemble.link, "terms": terms[0].kind if terms else None}, arrays
+
+
+def unpack_ensemble(document: dict[str, Any], arrays: dict[str, Array], levels: Array) -> Ensemble:
+    base, divisors, kind = arrays["base"], arrays["divisors"], document["terms"]
+    for array in base, divisors:
+        require(array.dtype == float and array.ndim == 1 and np.isfinite(array).all(), "scores")
+    require(len(base) and (divisors > 0).all(), "scores")
+    require(document["link"] in INVERSE_LINKS, "link")
+    terms = [] if kind is None else TERM_KINDS[kind].unpack(arrays, levels, len(base))
+    rounds = tuple(Round(*pair) for pair in zip(terms, divisors.tolist(), strict=True))
+    return Ensemble(base, document["link"], levels, rounds)

@@ -1,0 +1,106 @@
+"""A round's trees as a term of the model."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from anyboost.data import limits
+from anyboost.learners.base import Term
+from anyboost.runtime.arrays import Array, starts_of
+from anyboost.tree.forest import Forest
+from anyboost.tree.predict import ForestPredictor
+from anyboost.tree.state import SPLIT
+
+_SAVED_FIELDS = ("leaf", "column", "threshold", "missing_left", "table", "level", "gain")
+_SAVED_TYPES = {
+    **{field: SPLIT[field] for field in _SAVED_FIELDS},
+    **dict.fromkeys(("trees_in_round", "splits_in_tree", "outputs", "leaf_rows"), np.dtype("<i8")),
+    "tables": np.dtype("u1"),
+    "values": np.dtype("<f8"),
+}
+
+
+@dataclass
+class TreeTerm(Term):
+    forest: Forest
+    kind = "trees"
+
+    def scale(self, factor: float) -> None:
+        self.forest.values *= factor
+
+    @classmethod
+    def predictor(cls, terms: Sequence[Self]) -> ForestPredictor:
+        return ForestPredictor(Forest.join([term.forest for term in terms]))
+
+    @classmethod
+    def importances(cls, terms: Sequence[Self], columns: int, kind: str) -> Array:
+        splits = Forest.join([term.forest for term in terms]).splits
+        gains = splits["gain"] if kind == "gain" else np.ones(len(splits))
+        return np.bincount(splits["column"], gains, columns).astype(float)
+
+    @classmethod
+    def pack(cls, terms: Sequence[Self]) -> dict[str, Array]:
+        forest = Forest.join([term.forest for term in terms])
+        return {
+            "trees_in_round": np.array([len(term.forest) for term in terms]),
+            "splits_in_tree": np.diff(forest.starts),
+            **{field: forest.splits[field] for field in _SAVED_FIELDS},
+            **{
+                name: getattr(forest, name) for name in ("outputs", "tables", "values", "leaf_rows")
+            },
+        }
+
+    @classmethod
+    def unpack(cls, arrays: dict[str, Array], levels: Array, outputs: int) -> list[Self]:
+        for name, dtype in _SAVED_TYPES.items():
+            array = arrays[name]
+            _require(array.dtype == dtype and array.ndim == 1 + (name == "values"), name)
+        rounds, counts = arrays["trees_in_round"], arrays["splits_in_tree"]
+        _require(_within(counts, 0, limits.LEAVES), "splits_in_tree")
+        _require(_within(rounds, 1, len(counts) + 1) and rounds.sum() == len(counts), "rounds")
+        for field in _SAVED_FIELDS:
+            _require(len(arrays[field]) == counts.sum(), field)
+        splits = np.zeros(counts.sum(), SPLIT)
+        for field in _SAVED_FIELDS:
+            splits[field] = arrays[field]
+        rest = (arrays[name] for name in ("tables", "values", "leaf_rows", "outputs"))
+        forest = Forest(splits, starts_of(counts), *rest, levels=levels)  # type: ignore[misc]
+        _check(forest, outputs)
+        ends = starts_of(rounds).tolist()
+        return [cls(forest.part(*pair)) for pair in itertools.pairwise(ends)]
+
+
+def _require(holds: object, what: str) -> None:
+    if not holds:
+        raise ValueError(f"its trees have a bad {what!r}")
+
+
+def _within(values: Array, low: int, stop: int | Array) -> bool:
+    return bool(((values >= low) & (values < stop)).all())
+
+
+def _check(forest: Forest, outputs: int) -> None:
+    splits, counts = forest.splits, np.diff(forest.starts)
+    leaves, width = forest.values.shape
+    _require(leaves == len(splits) + len(counts) == len(forest.leaf_rows), "leaf_rows")
+    _require(_within(forest.leaf_rows, 0, limits.ROWS + 1), "leaf_rows")
+    _require(width >= 1 and np.isfinite(forest.values).all(), "values")
+    _require(
+        len(forest) == len(counts) and _within(forest.outputs, 0, outputs - width + 1), "outputs"
+    )
+    firsts = np.repeat(forest.starts[:-1], counts)
+    _require(_within(splits["leaf"], 0, np.arange(len(splits)) - firsts + 1), "leaf")
+    _require(_within(splits["column"], 0, len(forest.levels)), "column")
+    _require(_within(splits["missing_left"], 0, 2), "missing_left")
+    _require(not np.isnan(splits["threshold"]).any(), "threshold")
+    _require((splits["gain"] >= 0).all(), "gain")
+    levels, table = forest.levels[splits["column"]], splits["table"]
+    _require(((levels > 0) == (table >= 0)).all(), "table")
+    _require(_within(table, -1, len(forest.tables) - levels // 8), "table")
+    level, later = splits["level"], np.flatnonzero(firsts != np.arange(len(splits)))
+    _require(_within(level, -1, limits.SYMMETRIC_DEPTH), "level")
+    _require(((level < 0) == (level[firsts] < 0)).all(), "level")
+    _require((level[later] >= level[later - 1]).all(), "level")

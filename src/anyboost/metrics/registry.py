@@ -1,0 +1,45 @@
+"""From the `eval_metric` parameter to measures."""
+
+from typing import Any
+
+from anyboost.metrics import standard
+from anyboost.metrics.base import Measure
+from anyboost.metrics.custom import Metric, measure_of
+
+_BY_TASK = {"regression": standard.REGRESSION, "classification": standard.CLASSIFICATION}
+_PEER_SPELLINGS = {
+    "logloss": "log_loss",
+    "mlogloss": "log_loss",
+    "binary_logloss": "log_loss",
+    "multi_logloss": "log_loss",
+    "binary_error": "error",
+    "multi_error": "error",
+    "merror": "error",
+    "roc_auc": "auc",
+    "aucpr": "average_precision",
+    "l1": "mae",
+    "l2": "mse",
+}
+
+
+def find_measures(eval_metric: Any, task: str) -> list[Measure]:
+    """The first decides when to stop."""
+    items = eval_metric if isinstance(eval_metric, list | tuple) else [eval_metric]
+    return [_find(item, task) for item in items]
+
+
+def _find(metric: Any, task: str) -> Measure:
+    if isinstance(metric, Metric):
+        return measure_of(metric, task)
+    if callable(metric):
+        # scikit-learn's convention, so that its own functions point the right way.
+        is_score = getattr(metric, "__name__", "").endswith("_score")
+        return measure_of(Metric(metric, is_score), task)
+    known = {measure.name: measure for measure in _BY_TASK[task]}
+    if isinstance(metric, str) and metric in known:
+        return known[metric]
+    ours = _PEER_SPELLINGS.get(str(metric).lower(), str(metric).lower())
+    advice = (
+        f"we call it {ours!r}" if ours in known else f"use one of {', '.join(map(repr, known))}"
+    )
+    raise ValueError(f"eval_metric={metric!r} is not a metric for {task}: {advice}")

@@ -1,0 +1,1 @@
+"""Compilation, threads, and every sum across rows."""

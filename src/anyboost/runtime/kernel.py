@@ -1,0 +1,99 @@
+"""The two decorators for compiled code, and jobs: kernels bound to their arguments.
+
+Every kernel has the same C entry point, so Python, the helper threads and other kernels can all
+start it from one address. Kernels never allocate, hold the GIL or count references.
+"""
+
+import ctypes
+import struct
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from anyboost.runtime import cache
+
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True}
+_Entry = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
+_WORD, _DOUBLE = struct.Struct("q"), struct.Struct("d")
+
+
+class Task(NamedTuple):
+    """A kernel's first argument: which part of the work it has, and on which thread."""
+
+    number: int
+    total: int
+    worker: int
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a helper into the kernels that call it."""
+    return numba.njit(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def reduction(function: Callable[..., Any]) -> Any:
+    """Like `inline`, for a sum that is exact in any order and so may be vectorised."""
+    return numba.njit(forceinline=True, no_cfunc_wrapper=True, fastmath={"reassoc"}, **_OPTIONS)(
+        function
+    )
+
+
+@inline
+def span(task: Task, size: int) -> tuple[int, int]:
+    """The task's share of `size` items."""
+    return size * task.number // task.total, size * (task.number + 1) // task.total
+
+
+class Job:
+    """A kernel's address followed by its arguments, in one block of memory."""
+
+    def __init__(self, entry: Any, words: list[int], arguments: tuple[Any, ...]) -> None:
+        self._entry = entry
+        self._block = (ctypes.c_int64 * len(words))(*words)
+        self._arguments = arguments  # the block holds bare pointers into these
+        self.address = ctypes.addressof(self._block)
+
+    def __call__(self, number: int = 0, total: int = 1) -> None:
+        """Run one task on this thread."""
+        if self._entry(self.address, number, total, 0):
+            raise IndexError("a compiled kernel indexed out of bounds")
+
+
+class Kernel:
+    """A function of a `Task` and of arrays, numbers, jobs, None and named tuples of those."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = function
+        self._entries: dict[tuple[Any, ...], tuple[int, Any]] = {}
+
+    def __call__(self, *arguments: Any) -> Job:
+        """Bind arguments, compiling for their types if need be."""
+        words = [0]
+        kinds = tuple([_pack(argument, words) for argument in arguments])
+        if kinds not in self._entries:
+            address = cache.load(self.function, ((Task, int, int, int), *kinds), _OPTIONS)
+            self._entries[kinds] = address, _Entry(address)
+        words[0], entry = self._entries[kinds]
+        return Job(entry, words, arguments)
+
+
+kernel = Kernel
+
+
+def _pack(value: Any, words: list[int]) -> Any:
+    """Append a value's words, as `entry.py` reads them, and return its kind."""
+    if isinstance(value, np.ndarray):
+        words.append(value.ctypes.data)
+        words += value.shape
+        words += value.strides
+        return value.dtype, value.ndim, "C" if value.flags.c_contiguous else "A"
+    if isinstance(value, float):
+        words += _WORD.unpack(_DOUBLE.pack(value))
+        return float
+    if value is None:
+        return None
+    if isinstance(value, tuple):
+        return (type(value), *[_pack(item, words) for item in value])
+    words.append(value.address if isinstance(value, Job) else int(value))
+    return int

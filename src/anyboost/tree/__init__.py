@@ -1,0 +1,1 @@
+"""Growing trees on integer histograms, and predicting with them."""

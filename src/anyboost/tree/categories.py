@@ -1,0 +1,91 @@
+"""Categorical splits: put a column's levels in order of their mean gradient, then cut once."""
+
+from typing import Any
+
+import numpy as np
+
+from anyboost.runtime.arrays import Array
+from anyboost.runtime.intrinsics import larger, smaller
+from anyboost.runtime.kernel import inline
+
+RANKS = 64
+ABSENT = 255  # the rank of a level with no rows in the leaf
+_EXACT_LEVELS = 32
+_PRIOR_ROWS = 10.0
+_FREE_LEVELS = 8
+
+
+@inline
+def _telling_channel(histogram: Array, first: int, stop: int, bits: int) -> int:
+    """The channel in which the levels differ most."""
+    best, best_spread = 0, -1.0
+    for channel in range(len(histogram) if len(histogram) > 1 else 0):
+        gradients, rest = histogram[channel, 0, first:stop], histogram[channel, 1, first:stop]
+        mean = gradients[-1] / ((rest[-1] >> bits) + 0.5)
+        spread, before, before_rest = 0.0, 0, 0
+        for level in range(stop - first):
+            hessian = (rest[level] - before_rest) >> bits
+            excess = gradients[level] - before - mean * hessian
+            spread += excess * excess / (hessian + 0.5)
+            before, before_rest = gradients[level], rest[level]
+        if spread > best_spread:
+            best, best_spread = channel, spread
+    return best
+
+
+@inline
+def rank_levels(
+    plan: Any, leaf: Any, histogram: Array, first: int, stop: int, scratch: Array, ranks: Array
+) -> float:
+    """Rank each level below `RANKS`, and return the gain that chance alone would give.
+
+    Few levels are ranked exactly. Many are shrunk towards the leaf's mean, so that rare ones land
+    in the middle, and then bucketed, which needs no sort.
+    """
+    bits = plan.count_bits
+    channel = _telling_channel(histogram, first, stop, bits)
+    gradients, rest = histogram[channel, 0, first:stop], histogram[channel, 1, first:stop]
+    means, levels = scratch[0], scratch[1].view(np.int64)
+    present, before = 0, 0
+    for level in range(stop - first):
+        ranks[level] = ABSENT
+        levels[np.uint64(present)] = level
+        present += rest[level] != before
+        before = rest[level]
+    total = (rest[-1] >> bits) + 0.5
+    centre = gradients[-1] / total
+    prior = 1e-9 if present <= _EXACT_LEVELS else _PRIOR_ROWS * total / leaf.rows
+    low = high = 0.0
+    before = before_rest = 0
+    for place in range(present):
+        level = np.uint64(levels[place])
+        hessian = (rest[level] - before_rest) >> bits
+        means[place] = mean = (gradients[level] - before - centre * hessian) / (hessian + prior)
+        low, high = smaller(low, mean), larger(high, mean)
+        before, before_rest = gradients[level], rest[level]
+    scale = (RANKS - 1) / larger(high - low, 1e-30)
+    for place in range(present):
+        rank = np.int64((means[place] - low) * scale)
+        if present <= _EXACT_LEVELS:
+            rank = 0
+            for other in range(present):
+                rank += means[other] < means[place]
+        ranks[np.uint64(levels[place])] = rank
+    # Sorting noise and cutting it in half explains 2/π of its variance for each level.
+    return 2 / np.pi * larger(present - _FREE_LEVELS, 0) * leaf.variance
+
+
+@inline
+def regroup(gradients: Array, rest: Array, ranks: Array, out: Array) -> None:
+    """A column's cumulative histogram over ranks instead of levels."""
+    for rank in range(RANKS):
+        out[0, rank] = out[1, rank] = 0
+    before = before_rest = 0
+    for level in range(len(gradients)):
+        if rest[level] != before_rest:
+            out[0, ranks[level]] += gradients[level] - before
+            out[1, ranks[level]] += rest[level] - before_rest
+            before, before_rest = gradients[level], rest[level]
+    for rank in range(RANKS - 1):
+        out[0, rank + 1] += out[0, rank]
+        out[1, rank + 1] += out[1, rank]

@@ -1,0 +1,164 @@
+"""Moving rows to the children of a split.
+
+Each shard owns a stretch of two row lists, and a split copies a leaf's rows from one list to the
+same places in the other. `ranges[shard, leaf]` gives the start and stop of the leaf's sampled rows
+and then of its other rows, which follow the splits without being counted.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from anyboost.data.binning import Binned, Dense, Sparse, bisect
+from anyboost.runtime.arrays import Array
+from anyboost.runtime.intrinsics import pointer
+from anyboost.runtime.kernel import Task, inline, kernel, span
+
+
+def spread_for(binned: Binned) -> Array:
+    """Room to lay out one column of a sparse table."""
+    return np.zeros(0) if binned.sparse is None else np.zeros(binned.rows, binned.sparse.bins.dtype)
+
+
+@inline
+def _divide(
+    rows: Array, column: Array, flip: int, split: Any, missing: int, tables: Array, out: Array
+) -> int:
+    """Left rows fill `out` from the front and right rows from the back, without a branch."""
+    target, bins = pointer(out, 0), pointer(column, 0)
+    left, right = 0, len(rows) - 1
+    if split.table >= 0:
+        bits = pointer(tables, split.table)
+        for place in range(len(rows)):
+            row = rows[place]
+            found = bins[row]
+            goes_right = (bits[found >> 3] >> (found & 7)) & 1
+            target[left] = target[right] = row
+            left, right = left + 1 - goes_right, right - goes_right
+    else:
+        above = split.bin + 1
+        width = np.uint64(missing + 1 - split.missing_left - above)
+        for place in range(len(rows)):
+            row = rows[place]
+            goes_right = np.int64(np.uint64((bins[row] ^ flip) - above) < width)
+            target[left] = target[right] = row
+            left, right = left + 1 - goes_right, right - goes_right
+    return left
+
+
+@inline
+def apply_split(
+    task: Task,
+    split: Any,
+    child: int,
+    buffer: int,
+    tables: Array,
+    starts: Array,
+    dense: Dense | None,
+    sparse: Sparse | None,
+    spread: Array,
+    ranges: Array,
+    row_lists: Array,
+) -> None:
+    """Split one shard's rows of a leaf, which are in the row list `buffer`."""
+    missing = starts[split.column + 1] - starts[split.column] - 1
+    if dense is not None:
+        column, flip = dense.columns[split.column], 0
+    if sparse is not None:
+        # Spread the column out; zero in `spread` stands for the bin of the value zero.
+        column, flip = spread, sparse.zero_bins[split.column]
+        low, high = span(task, len(spread))
+        first, stop = sparse.column_starts[split.column], sparse.column_starts[split.column + 1]
+        first = bisect(sparse.rows, first, stop, low)
+        stop = bisect(sparse.rows, first, stop, high)
+        for entry in range(first, stop):
+            spread[sparse.rows[np.uint64(entry)]] = sparse.bins[np.uint64(entry)] ^ flip
+    parent, new = ranges[task.number, split.leaf], ranges[task.number, child]
+    for part in range(0, 4, 2):
+        start, end = parent[part], parent[part + 1]
+        rows, out = row_lists[buffer, start:end], row_lists[1 - buffer, start:end]
+        middle = start + _divide(rows, column, flip, split, missing, tables, out)
+        parent[part + 1], new[part], new[part + 1] = middle, middle, end
+    if sparse is not None:
+        for entry in range(first, stop):
+            spread[sparse.rows[np.uint64(entry)]] = 0
+
+
+@inline
+def start_rows(task: Task, size: int, selected: Array, ranges: Array, row_lists: Array) -> None:
+    """Put a shard's rows in the root. An empty `selected` selects them all."""
+    start, stop = span(task, size)
+    out = row_lists[0, start:stop]
+    middle = len(out)
+    if len(selected):
+        middle, back, chosen = 0, len(out) - 1, selected[start:stop]
+        for place in range(len(out)):
+            out[np.uint64(middle)] = out[np.uint64(back)] = start + place
+            middle, back = middle + chosen[place], back - 1 + chosen[place]
+    else:
+        for place in range(len(out)):
+            out[place] = start + place
+    root = ranges[task.number, 0]
+    root[0], root[1], root[2], root[3] = start, start + middle, start + middle, stop
+
+
+@inline
+def mark_rows(ranges: Array, rows: Array, number: int, out: Array) -> None:
+    for part in range(0, 4, 2):
+        for row in rows[ranges[part] : ranges[part + 1]]:
+            out[row] = number
+
+
+@kernel
+def partition(
+    task: Task,
+    plans: Array,
+    leaves: Array,
+    splits: Array,
+    tables: Array,
+    selected: Array,
+    size: int,
+    starts: Array,
+    dense: Dense | None,
+    sparse: Sparse | None,
+    spread: Array,
+    ranges: Array,
+    row_lists: Array,
+) -> None:
+    """Apply the newest splits of a growing tree to one shard, or start its root."""
+    plan = plans[0]
+    if plan.leaves == 1:
+        start_rows(task, size, selected, ranges, row_lists)
+    own_tables = tables[plan.tree]
+    for place in range(plan.first_split, plan.leaves - 1):
+        split, buffer = splits[plan.tree, place], 1 - leaves[place + 1].buffer
+        apply_split(
+            task,
+            split,
+            place + 1,
+            buffer,
+            own_tables,
+            starts,
+            dense,
+            sparse,
+            spread,
+            ranges,
+            row_lists,
+        )
+
+
+@kernel
+def mark(
+    task: Task,
+    plans: Array,
+    leaves: Array,
+    renumbered: Array,
+    ranges: Array,
+    row_lists: Array,
+    out: Array,
+) -> None:
+    """Write down the leaf of each row of a finished tree."""
+    plan = plans[0]
+    for number in range(plan.leaves):
+        rows = row_lists[leaves[number].buffer]
+        mark_rows(ranges[task.number, number], rows, renumbered[number], out[plan.tree])

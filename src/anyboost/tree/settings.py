@@ -1,0 +1,24 @@
+"""The shape of the trees to grow."""
+
+import math
+from dataclasses import dataclass
+
+from anyboost.runtime.arrays import Array
+
+
+@dataclass(frozen=True)
+class TreeSettings:
+    growth: str = "leafwise"
+    max_leaves: int = 31
+    max_depth: int | None = None
+    min_samples_leaf: int = 20
+    min_split_gain: float = 0.0
+    reg_lambda: float = 0.0
+    reg_alpha: float = 0.0
+    max_bins: int = 255
+    colsample: float = 1.0
+    split_noise: float = 0.0
+    leaf_bound: float = math.inf  # on the size of a leaf's value before shrinkage
+    monotone: Array | None = None  # -1, 0 or 1 for each column
+    interactions: Array | None = None  # (groups, columns) of booleans
+    votes: bool = False  # split by weighted 0-1 error; see `gain.add_votes`
