@@ -32,7 +32,21 @@ class Ensemble:
         return len(self.rounds)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in self.__dataclass_fields__}
+        state, terms = {name: vars(self)[name] for name in self.__dataclass_fields__}, self.terms
+        if terms and terms[0].packs:
+            # A few large arrays pickle far faster than thousands of small ones.
+            divisors = [divisor for _, divisor in self.rounds]
+            state["packed"] = type(terms[0]), terms[0].pack(terms), divisors
+            state["rounds"] = ()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "packed" in state:
+            kind, arrays, divisors = self.__dict__.pop("packed")
+            arrays = {name: np.array(array) for name, array in arrays.items()}
+            terms = kind.unpack(arrays, self.levels, len(self.base))
+            self.__dict__["rounds"] = tuple(map(Round, terms, divisors))
 
     @property
     def terms(self) -> list[Term]:

@@ -52,7 +52,7 @@ def read(X: Any) -> Source:
         if isinstance(frame, nw.DataFrame):
             table = frame.to_arrow()
             _check_shape(table.shape)
-            return Source(*table.shape, table.column_names, None, table.column)
+            return Source(len(table), table.num_columns, table.column_names, None, table.column)
         if isinstance(X, list | tuple) and X and isinstance(X[0], dict):
             names = list(dict.fromkeys(name for row in X for name in row))
             cells = np.array([[row.get(name) for name in names] for row in X], dtype=object)
@@ -100,12 +100,12 @@ def _as_floats(array: Array) -> Array | None:
     if kind in "iu" and size == 8 and array.size and max(-int(array.min()), array.max()) > 2**53:
         return None
     narrow = size <= (4 if kind == "f" else 2)
-    return np.require(array, np.float32 if narrow else np.float64, "AE")
+    return np.require(array, np.float32 if narrow else np.float64, ["A", "E"])
 
 
 def _read_array(X: Any) -> Source:
     if isinstance(X, np.ma.MaskedArray):
-        X = X.filled(np.nan) if X.dtype.kind == "f" else X.astype(object).filled(np.nan)
+        X = np.ma.filled(X if X.dtype.kind == "f" else X.astype(object), np.nan)
     try:
         array = np.asarray(X)
     except ValueError as error:
@@ -113,7 +113,9 @@ def _read_array(X: Any) -> Source:
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         array = np.array(X, dtype=object)  # or numbers beside text would turn into text
     _check_shape(array.shape)
-    return Source(*array.shape, None, _as_floats(array), lambda place: array[:, place])
+    return Source(
+        len(array), array.shape[1], None, _as_floats(array), lambda place: array[:, place]
+    )
 
 
 def _read_sparse(X: Any) -> Source:
@@ -146,4 +148,4 @@ def _read_pandas(frame: Any) -> Source:
             series = series.sparse.to_dense()
         return series.to_numpy() if isinstance(series.dtype, np.dtype) else series
 
-    return Source(*frame.shape, list(frame.columns), matrix, column)
+    return Source(len(frame), frame.shape[1], list(frame.columns), matrix, column)

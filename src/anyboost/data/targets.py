@@ -20,7 +20,7 @@ def as_array(values: Any, name: str, rows: int, *, table: bool = False) -> Array
     if sparse.issparse(values):
         raise ValueError(f"{name} is sparse: pass {name}.toarray()")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        values = values.astype(object).filled(np.nan)
+        values = np.ma.filled(values.astype(object), np.nan)
     array = np.asarray(values)
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         cells = np.array(values, dtype=object)  # NumPy has spelt out any NaN or number

@@ -22,7 +22,7 @@ def level_text(value: Any) -> str | None:
     if is_missing(value):
         return None
     if isinstance(value, float | np.floating | decimal.Decimal):
-        if abs(value) < 1e30 and value == int(value):
+        if abs(float(value)) < 1e30 and value == int(value):
             return str(int(value))
         return str(value if isinstance(value, np.floating) else float(value))
     if isinstance(value, bytes):

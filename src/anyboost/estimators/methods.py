@@ -79,12 +79,15 @@ def _monotone(given: Any, schema: Schema) -> Array | None:
     return signs if signs.any() else None
 
 
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, list | tuple | set | range | np.ndarray)
+
+
 def _interactions(given: Any, schema: Schema) -> Array | None:
     """Columns that no group names form one more group."""
     if given is None:
         return None
-    collection = list | tuple | set | range | np.ndarray
-    if not isinstance(given, collection) or not all(isinstance(g, collection) for g in given):
+    if not _is_collection(given) or not all(map(_is_collection, given)):
         raise ValueError(
             "interaction_constraints must be a list of groups of columns, such as "
             f"[['age', 'income'], ['region']]; got {given!r}"

@@ -22,6 +22,7 @@ class Term:
     """What one round adds to the model. All the terms of a model are of one class."""
 
     kind: ClassVar[str]
+    packs: ClassVar[bool] = True  # if not, `pack` raises an error that points to pickle
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):

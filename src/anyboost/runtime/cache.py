@@ -23,6 +23,7 @@ from numba.misc.appdirs import user_cache_dir
 
 from anyboost.runtime.entry import compile_entry
 
+_FLAGS = ("BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE")
 _libraries: list[Any] = []  # their machine code must outlive every job
 
 
@@ -41,7 +42,7 @@ def load(function: Callable[..., None], kinds: tuple[Any, ...], options: dict[st
             _describe(kinds),
             options,
             codegen.magic_tuple(),
-            (numba.__version__, numba.config.BOUNDSCHECK, str(numba.config.OPT), sys.version),
+            (numba.__version__, [str(getattr(numba.config, flag)) for flag in _FLAGS], sys.version),
         )
         key = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
         path = folder() / f"{function.__name__}-{key}"

@@ -33,11 +33,11 @@ def _numba_type(kind: Any) -> types.Type:
     return types.BaseTuple.from_types([_numba_type(item) for item in kind[1:]], kind[0])
 
 
-def _unpack(context: Any, builder: Any, kind: types.Type, words: Iterator[Any]) -> Any:
+def _unpack(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
     if kind == types.none:
         return context.get_dummy_value()
-    if isinstance(kind, types.BaseTuple):
-        items = [_unpack(context, builder, item, words) for item in kind]
+    if isinstance(kind, types.NamedTuple | types.NamedUniTuple):
+        items = [_unpack(context, builder, item, words) for item in kind.types]
         return context.make_tuple(builder, kind, items)
     if isinstance(kind, types.Array):
         array = context.make_array(kind)(context, builder)

@@ -27,16 +27,15 @@ class Task(NamedTuple):
     worker: int
 
 
-def inline(function: Callable[..., Any]) -> Any:
+def inline(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a helper into the kernels that call it."""
-    return numba.njit(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    options |= {"forceinline": True, "no_cfunc_wrapper": True, **_OPTIONS}
+    return numba.njit(**options)(function)
 
 
 def reduction(function: Callable[..., Any]) -> Any:
     """Like `inline`, for a sum that is exact in any order and so may be vectorised."""
-    return numba.njit(forceinline=True, no_cfunc_wrapper=True, fastmath={"reassoc"}, **_OPTIONS)(
-        function
-    )
+    return inline(function, fastmath={"reassoc"})
 
 
 @inline

@@ -58,14 +58,14 @@ def rank_levels(
     low = high = 0.0
     before = before_rest = 0
     for place in range(present):
-        level = np.uint64(levels[place])
-        hessian = (rest[level] - before_rest) >> bits
-        means[place] = mean = (gradients[level] - before - centre * hessian) / (hessian + prior)
+        code = np.uint64(levels[place])
+        hessian = (rest[code] - before_rest) >> bits
+        means[place] = mean = (gradients[code] - before - centre * hessian) / (hessian + prior)
         low, high = smaller(low, mean), larger(high, mean)
-        before, before_rest = gradients[level], rest[level]
+        before, before_rest = gradients[code], rest[code]
     scale = (RANKS - 1) / larger(high - low, 1e-30)
     for place in range(present):
-        rank = np.int64((means[place] - low) * scale)
+        rank = int((means[place] - low) * scale)
         if present <= _EXACT_LEVELS:
             rank = 0
             for other in range(present):

@@ -40,7 +40,7 @@ def _divide(
         width = np.uint64(missing + 1 - split.missing_left - above)
         for place in range(len(rows)):
             row = rows[place]
-            goes_right = np.int64(np.uint64((bins[row] ^ flip) - above) < width)
+            goes_right = int(np.uint64((bins[row] ^ flip) - above) < width)
             target[left] = target[right] = row
             left, right = left + 1 - goes_right, right - goes_right
     return left
