@@ -1,0 +1,34 @@
+"""The Python blocks of each page run, top to bottom in one namespace."""
+
+import re
+
+import pytest
+from support.paths import ROOT
+
+_BLOCK = re.compile(r"^(<!-- not run -->\s*)?```python\n(.*?)^```", re.M | re.S)
+
+
+def blocks_of(text):
+    """Each block, after enough empty lines that a traceback gives its line in the page."""
+    found = [block for block in _BLOCK.finditer(text) if not block[1]]
+    return ["\n" * text.count("\n", 0, block.start(2)) + block[2] for block in found]
+
+
+_PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in _PAGES if blocks_of(page.read_text("utf-8"))], ids=lambda p: p.name
+)
+def test_page_runs(page, tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    namespace = {"__name__": "__main__"}
+    for block in blocks_of(page.read_text("utf-8")):
+        exec(compile(block, str(page), "exec"), namespace)
+
+
+def test_only_unmarked_python_blocks_are_found():
+    text = "```python\na\n```\n<!-- not run -->\n\n```python\nb\n```\n```sh\nc\n```\n"
+    assert blocks_of(text) == ["\na\n"]

@@ -1,0 +1,1 @@
+"""Helpers and plain reference implementations that the tests share."""
