@@ -1,0 +1,3 @@
+from anyboost.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,84 @@
+"""The `anyboost` command. Each command imports what it needs when it runs, so `--help` is quick."""
+
+import errno
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from anyboost.cli.evaluate import evaluate
+from anyboost.cli.messages import note, say, warn
+from anyboost.cli.options import with_flag_groups
+from anyboost.cli.parameters import flag_advice
+from anyboost.cli.predict import predict
+from anyboost.cli.train import train
+from anyboost.cli.warmup import warmup
+
+__all__ = ["main"]
+
+_app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (train, predict, evaluate, warmup):
+    _app.command()(with_flag_groups(_command))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from anyboost import __version__
+
+        say(f"anyboost {__version__}")
+        raise typer.Exit
+
+
+@_app.callback()
+def _anyboost(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Gradient boosting on a table in a file."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: warn(str(message))
+            command = typer.main.get_command(_app)
+            return int(command.main(arguments, "anyboost", standalone_mode=False) or 0)
+    except (ValueError, TypeError, MemoryError, OSError) as error:
+        if os.environ.get("ANYBOOST_TRACEBACK"):
+            raise
+        return _fail(_explanation(error), 1)
+    except (KeyboardInterrupt, typer.Abort):
+        return 128 + signal.SIGINT
+    except Exception as error:
+        # Typer's usage errors have no public class.
+        if not hasattr(error, "format_message"):
+            raise
+        advice = flag_advice(getattr(error, "option_name", "")) if arguments[0] == "train" else None
+        return _fail(advice or error.format_message(), 2)
+
+
+def _explanation(error: Exception) -> str:
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        return "out of memory; use fewer rows or columns, or a larger machine"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
+
+
+def _fail(message: str, status: int) -> int:
+    note("error: " + " ".join(line.strip() for line in message.splitlines()))
+    return status

@@ -1,0 +1,1 @@
+"""Decide what a column's cells mean, and turn them into values."""

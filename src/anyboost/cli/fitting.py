@@ -1,0 +1,97 @@
+"""From `train`'s flags to an estimator, and its honest score."""
+
+from dataclasses import replace
+from typing import Any
+
+from sklearn.base import clone
+
+import anyboost
+from anyboost.cli.files.source import loosely
+from anyboost.cli.layout import Layout, Roles, layout_of
+from anyboost.cli.messages import listing, quoted
+from anyboost.cli.model_data import read_model_data
+from anyboost.cli.options import FileOptions
+from anyboost.cli.parameters import Parameters
+from anyboost.cli.training_data import Choices, TrainingData
+from anyboost.estimators.parameters import check_values
+from anyboost.losses import registry
+
+_ESTIMATORS = {
+    "regression": "AnyBoostRegressor",
+    "classification": "AnyBoostClassifier",
+    "ranking": "AnyBoostRanker",
+}
+
+
+def chosen_task(
+    task: str | None, parameters: Parameters, qid: str | None, pairs: str | None
+) -> tuple[str | None, str]:
+    """The task that the flags call for, if any, and the flag that says so."""
+    regression, classification = (
+        parameters.loss in names for names in (registry.REGRESSION, registry.CLASSIFICATION)
+    )
+    calls = [
+        (implied, flag)
+        for implied, flag, given in (
+            (task, f"--task {task}", task),
+            ("ranking", "--qid", qid),
+            ("ranking", "--pairs", pairs),
+            ("regression", "--quantile", parameters.quantile),
+            ("classification", "--class-weight", parameters.class_weight),
+            ("regression", f"--loss {parameters.loss}", regression and not classification),
+            ("classification", f"--loss {parameters.loss}", classification and not regression),
+        )
+        if given
+    ]
+    for implied, flag in calls:
+        if implied != calls[0][0]:
+            raise ValueError(f"{flag} is for {implied}, so it cannot go with {calls[0][1]}")
+    return calls[0] if calls else (None, "")
+
+
+def new_model(task: str, has_pairs: bool) -> Any:
+    return getattr(anyboost, _ESTIMATORS[task])(**({"loss": "qbrank"} if has_pairs else {}))
+
+
+def resumed(
+    path: str, data: str, options: FileOptions, choices: Choices
+) -> tuple[Any, TrainingData]:
+    """A saved model that is ready for more rounds, and the file read as its data."""
+    model = anyboost.load(path)
+    layout = layout_of(model)
+    if choices.task not in (None, layout.task):
+        raise ValueError(f"{choices.reason} is for {choices.task}, but {path} does {layout.task}")
+    roles = Roles(**layout.roles.named() | choices.roles.named())
+    if roles.target is None and not choices.has_pairs:
+        raise ValueError("name the column to predict with --target")
+    rows = read_model_data(layout, data, options, roles)
+    model.set_params(warm_start=True, checkpoint=None)
+    return model, TrainingData(rows, replace(layout, roles=roles), f"as in {path}", {})
+
+
+def configure(model: Any, parameters: Parameters, layout: Layout, verbose: bool) -> None:
+    def column(typed: str) -> str | int:
+        if not layout.named and typed.isdigit():
+            return int(typed) - (layout.first_index or 0)
+        near = (name for name in layout.features if loosely(name) == loosely(typed))
+        if found := typed if typed in layout.features else next(near, None):
+            return found
+        raise ValueError(
+            f"a constraint names {quoted(typed)}, but the features are {listing(layout.features)}"
+        )
+
+    classes = [] if layout.classes is None else layout.classes.tolist()
+    model.set_params(**{"verbose": int(verbose)} | parameters.keywords(column, classes))
+    check_values(model.get_params(deep=False))
+
+
+def holdout_scores(model: Any, arguments: dict[str, Any]) -> dict[str, Any] | None:
+    """Fit the same rounds again with some rows held out. None if there are too few rows."""
+    if model.n_estimators == "auto" or model.early_stopping_rounds:
+        return None
+    # A patience that cannot run out makes the estimator hold rows out, yet never stop early.
+    trial = clone(model).set_params(early_stopping_rounds=model.n_estimators, checkpoint=None)
+    scores = trial.fit(**arguments).validation_scores_
+    if scores is None:
+        return None
+    return scores | {"model": trial.evals_result_["validation"][scores["metric"]][-1]}

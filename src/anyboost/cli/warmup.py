@@ -1,0 +1,64 @@
+"""`anyboost warmup`"""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from anyboost.cli.messages import note, say
+
+_ROWS = 3000
+
+
+def warmup() -> None:
+    """Compile the usual kernels now, so that no later run waits for them."""
+    started = time.monotonic()
+    for name, model, X, arguments in _cases():
+        note(f"Compiling for {name}")
+        model.fit(X, **arguments)
+        for rows in (X, X[:20], X[:1]):
+            model.predict(rows)
+        if hasattr(model, "predict_proba"):
+            model.predict_proba(X)
+    say(f"Ready after {time.monotonic() - started:.0f} s")
+
+
+def _cases() -> Iterator[tuple[str, Any, Any, dict[str, Any]]]:
+    import numpy as np
+    import pyarrow as pa
+    import scipy.sparse
+
+    from anyboost import AnyBoostClassifier, AnyBoostRegressor
+
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=(_ROWS, 4))
+    y = matrix[:, 0] + random.normal(size=_ROWS)
+    matrix[::9, 1] = np.nan
+    few = {"number": matrix[:, 0], "gaps": matrix[:, 1], "few": np.digitize(y, [-1, 1]).astype(str)}
+    tables = {
+        "float64": matrix,
+        "float32": matrix.astype(np.float32),
+        "frames": pa.table(few),
+        "frames with many levels": pa.table(few | {"many": (np.arange(_ROWS) % 600).astype(str)}),
+        "sparse float64": scipy.sparse.csr_array(np.where(matrix > 1, matrix, 0)),
+        "sparse float32": scipy.sparse.csr_array(
+            np.where(matrix > 1, matrix, 0).astype(np.float32)
+        ),
+    }
+    quick: dict[str, Any] = {"early_stopping_rounds": 2, "learning_rate": 0.5}
+    tasks: dict[str, tuple[Any, dict[str, Any]]] = {
+        "regression": (AnyBoostRegressor, {"y": y}),
+        "two classes": (AnyBoostClassifier, {"y": y > 0}),
+        "several classes": (AnyBoostClassifier, {"y": np.digitize(y, [-1, 1])}),
+    }
+    for kind, X in tables.items():
+        for task, (estimator, arguments) in tasks.items():
+            yield f"{kind}, {task}", estimator(**quick), X, arguments
+    weighted = {"sample_weight": random.uniform(0.5, 2, _ROWS)}
+    for growth in ("leafwise", "depthwise", "symmetric"):
+        for kind, X in tables.items():
+            model = AnyBoostRegressor(growth=growth, n_estimators=3, subsample=0.8, colsample=0.8)
+            yield f"{kind}, {growth} growth", model, X, {"y": y}
+    for task, (estimator, arguments) in tasks.items():
+        yield f"weights, {task}", estimator(**quick), matrix, arguments | weighted
+    for loss in ("absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"):
+        yield f"the {loss} loss", AnyBoostRegressor(loss=loss, **quick), matrix, {"y": np.exp(y)}

@@ -1,0 +1,184 @@
+"""Whether a column is a number, a date or a category, and what its cells then mean."""
+
+import csv
+import io
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from anyboost.cli.files import source
+from anyboost.cli.layout import Roles
+from anyboost.cli.model_data import read_model_data
+from anyboost.cli.options import FileOptions
+from anyboost.cli.training_data import Choices, read_training_data
+
+
+def table(cells, separator=","):
+    text = io.StringIO()
+    rows = [("x", "y"), *((cell, row) for row, cell in enumerate(cells))]
+    csv.writer(text, delimiter=separator).writerows(rows)
+    return text.getvalue()
+
+
+def train(name, choices=None, **options):
+    choices = Choices(Roles(target="y"), **(choices or {}))
+    return read_training_data(name, FileOptions(**options), choices)
+
+
+@pytest.fixture
+def column(write):
+    def column(cells, separator=",", choices=None, **options):
+        return train(write(table(cells, separator)), choices, **options).rows.X["x"].to_pylist()
+
+    return column
+
+
+@pytest.fixture
+def later(write):
+    """Read cells as the data of a model that was trained on others."""
+
+    def later(trained, cells, separator=",", **options):
+        layout = train(write(table(trained))).layout
+        name = write(table(cells, separator), "later.csv")
+        return read_model_data(layout, name, FileOptions(**options), Roles()).X["x"].to_pylist()
+
+    return later
+
+
+JAN_31, FEB_1 = datetime(2024, 1, 31), datetime(2024, 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,5", "2", "NA"], [1.5, 2, None]),
+        (["1,200", "1,234.5"], [1200, 1234.5]),
+        (["1,200", "1,200,000", "12,34,567"], [1200, 1_200_000, 1_234_567]),
+        (["1.200", "1.234,5"], [1200, 1234.5]),
+        (["1.200", "3.125"], [1.2, 3.125]),
+        (["1\u00a0234,5", "1'000"], [1234.5, 1000]),
+        (["−3", "(4.5)", "6-", "+7", "-.5", "1e-3"], [-3, -4.5, -6, 7, -0.5, 0.001]),
+        (["$1,200.50", "-$3", "($4)", "$-5"], [1200.5, -3, -4, -5]),
+        (["12,5 €", "3 €"], [12.5, 3]),
+        (["50%", "0", "12.5 %"], [0.5, 0, 0.125]),
+        (["inf", "-Infinity", "1,5"], [np.inf, -np.inf, 1.5]),
+        (["9007199254740993", ""], [2**53 + 1, None]),
+        (["0.1", "?", "-", "None", "#N/A"], [0.1, None, None, None, None]),
+        (["007", "12"], ["007", "12"]),
+        (["1" * 25, "2" * 25], ["1" * 25, "2" * 25]),
+        (["0x1F", "0x20"], ["0x1F", "0x20"]),
+        (["0", "1", "2", "3+", "3+"], ["0", "1", "2", "3+", "3+"]),
+        (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
+        (["TRUE", "false", ""], [True, False, None]),
+        (["red", "None", "NA", "null"], ["red", "None", None, None]),
+        (["DE", "NA", ""], ["DE", "NA", None]),
+        (["31/01/2024", "01/02/2024"], [JAN_31, FEB_1]),
+        (["1/31/24", "2/1/24 1:05 PM"], [JAN_31, datetime(2024, 2, 1, 13, 5)]),
+        (["01.02.2024", ""], [FEB_1, None]),
+        (["31 Jan 2024", "1 February 2024"], [JAN_31, FEB_1]),
+        (["Jan 31, 2024", "Feb 1, 2024"], [JAN_31, FEB_1]),
+        (["2024-02-01T02:00+02:00", "2024-02-01 00:00:00Z"], [FEB_1.replace(tzinfo=UTC)] * 2),
+        (["1:30", "-1 days +23:00:00", "2 days"], [timedelta(hours=h) for h in (1.5, -1, 48)]),
+    ],
+)
+def test_spellings(column, cells, expected):
+    assert column(cells) == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1.5", "2.5", "about 3"], "row 3: 'about 3' is not a number.*--categorical"),
+        (["unknown"] * 50 + [f"{row}.5" for row in range(20)], "'unknown' is not a number"),
+        (["1,200", "950"], "row 1: '1,200'.*--decimal"),
+        (["1.5", "2.5", "3,5"], "row 3: '3,5'.*decimal mark"),
+        (["$1", "€2"], "mixes units"),
+        (["12%", "0.5"], "mixes units"),
+        (["01/02/2024", "03/04/2024"], "--date-format %d/%m/%Y or --date-format %m/%d/%Y"),
+        (["31/01/2024", "30/01/2024", "01/31/2024"], "row 3: '01/31/2024' is not a date"),
+        (["2024-01-31", "2024-02-31"], "row 2: '2024-02-31' is not a date"),
+        (["2024-01-31", "2024-01-30", "soon"], "row 3: 'soon' is not a date"),
+        (["2024-01-31 10:00Z", "2024-01-31 10:00"], "row 2.*no time zone"),
+    ],
+)
+def test_doubt_is_an_error(column, cells, message):
+    with pytest.raises(ValueError, match=message):
+        column(cells)
+
+
+def test_flags_settle_doubt(column):
+    assert column(["1,200", "950"], decimal=".") == [1200, 950]
+    assert column(["1,200", "950"], decimal=",") == [1.2, 950]
+    assert column(["01/02/2024"], date_format=["%d/%m/%Y"]) == [FEB_1]
+    assert column(["20240131", "20240201"], date_format=["%Y%m%d"]) == [JAN_31, FEB_1]
+    assert column(["1.5", "-999", "unknown"], missing=["-999", "unknown"]) == [1.5, None, None]
+    assert column(["007", "12"], choices={"numeric": ["x"]}) == [7, 12]
+    assert column(["1.10", "1.1"], choices={"categorical": ["x"]}) == ["1.10", "1.1"]
+    with pytest.raises(ValueError, match="'01/31/2024' is not a date"):
+        column(["01/31/2024", "01/02/2024"], date_format=["%d/%m/%Y"])
+    with pytest.raises(ValueError, match="not a valid format"):
+        column(["01/02/2024"], date_format=["%Q"])
+
+
+def test_other_columns_settle_the_decimal_mark(write, column):
+    assert column(["1,200", "3,125"], ";") == [1.2, 3.125]
+    assert train(write("x;y\n1.200;0,5\n950;1\n")).rows.X["x"].to_pylist() == [1200, 950]
+    assert train(write('x,y\n"1,200",0.5\n950,1\n')).rows.X["x"].to_pylist() == [1200, 950]
+
+
+@pytest.mark.parametrize(("thousands", "decimal"), [("", "."), (",", "."), (".", ","), (" ", ",")])
+def test_any_number_survives_any_style(column, thousands, decimal):
+    random = np.random.default_rng(0)
+    values = np.round(random.normal(size=300) * 10.0 ** random.integers(-2, 9, 300), 2).tolist()
+    style = str.maketrans({",": thousands, ".": decimal})
+    assert column([f"{value:,.2f}".translate(style) for value in values], ";") == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "warning"),
+    [
+        (range(30), "looks like a row id"),
+        ([f"user{row}" for row in range(30)], "looks like a row id"),
+        (["007", "12"], "read as codes"),
+        (["Yes", "yes", "no"], "both 'Yes', 'yes'"),
+        ([f"{row % 15} kg" for row in range(30)], "a number with a unit"),
+    ],
+)
+def test_warnings(column, capsys, cells, warning):
+    column(cells)
+    assert warning in capsys.readouterr().err
+
+
+def test_measurements_draw_no_warning(column, capsys):
+    column(np.random.default_rng(0).normal(size=30))
+    assert not capsys.readouterr().err
+
+
+def test_the_model_decides_how_later_files_are_read(later):
+    assert later(["A1", "B2", "007", "12"], ["007", "12.0", "NA"]) == ["007", "12", None]
+    assert later(["1.5", "2"], ["007"]) == [7]
+    assert later(["DE", "NA", ""], ["NA"]) == ["NA"]
+    assert later(["1,234.5"], ["1,200"]) == [1200]
+    assert later(["1,234.5"], ["1,200"], ";") == [1.2]
+    assert later(["31/01/2024"], ["01/02/2024"]) == [FEB_1]
+    assert later(["01/31/2024"], ["02/01/2024"]) == [FEB_1]
+    assert later(["01/31/2024"], ["01/02/2024"], date_format=["%d/%m/%Y"]) == [FEB_1]
+    assert later(["01/31/2024"], ["2024-02-01", ""]) == [FEB_1, None]
+    for trained, cells, message in [
+        (["1.5"], ["red"], "'red' is not a number"),
+        (["5%"], ["5"], "mixes units"),
+        (["2024-01-31"], ["45322"], "not a date"),
+        (["2024-01-31"], ["01/02/2024"], "day or the month first"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            later(trained, cells)
+
+
+def test_a_later_batch_cannot_overturn_an_earlier_one(later, monkeypatch):
+    monkeypatch.setattr(source, "_BATCH_CELLS", 1)
+    assert later(["1.5"], ["1"] * 250 + ["1,5"])[-1] == 1.5
+    with pytest.raises(ValueError, match="row 251: '1,5'"):
+        later(["1.5"], ["1.200"] * 250 + ["1,5"])
+    with pytest.raises(ValueError, match="row 251: '01/31/2024'"):
+        later(["31/01/2024"], ["01/02/2024"] * 250 + ["01/31/2024"])
