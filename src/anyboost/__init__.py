@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from anyboost.estimators.classifier import AnyBoostClassifier
     from anyboost.estimators.persistence import load
+    from anyboost.estimators.ranker import AnyBoostRanker
     from anyboost.estimators.regressor import AnyBoostRegressor
 
 __version__ = "0.1.0"
 __all__ = [
     "AnyBoostClassifier",
+    "AnyBoostRanker",
     "AnyBoostRegressor",
     "load",
 ]
@@ -18,6 +20,7 @@ __all__ = [
 # Imported on first use, so that the command starts at once. `load` looks classes up here too.
 _HOMES = {
     "AnyBoostClassifier": "classifier",
+    "AnyBoostRanker": "ranker",
     "AnyBoostRegressor": "regressor",
     "load": "persistence",
 }

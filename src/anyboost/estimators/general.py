@@ -42,6 +42,9 @@ class AnyBoost(Estimator):
     warm_start: bool = False
     checkpoint: Any = None
 
+    def _resolve(self, given: dict[str, Any], data: Dataset) -> dict[str, Any]:
+        return defaults.resolve(given, data, self._loss())
+
     def _method(self, params: dict[str, Any], data: Dataset) -> Method:
         loss = self._loss()
         loss.prepare(data)
@@ -53,7 +56,7 @@ class AnyBoost(Estimator):
 
     def _train(self, session: Session, data: Dataset, watched: list[Dataset]) -> Outcome:
         given = self.get_params(deep=False)
-        params = defaults.resolve(given, data, self._loss())
+        params = self._resolve(given, data)
         automatic, earlier = is_auto(self.n_estimators), getattr(self, "_ensemble", None)
         total = defaults.MOST_ROUNDS if automatic else int(self.n_estimators)
         patience = self.early_stopping_rounds or (50 if automatic else None)

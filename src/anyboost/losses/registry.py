@@ -6,6 +6,8 @@ from typing import Any, cast
 from anyboost.losses.base import Objective
 from anyboost.losses.classification import Exponential, Logistic, Softmax
 from anyboost.losses.deviance import Gamma, Poisson, Tweedie
+from anyboost.losses.lambdamart import LambdaMART
+from anyboost.losses.qbrank import QBRank
 from anyboost.losses.regression import AbsoluteError, Huber, Quantile, SquaredError
 
 REGRESSION: dict[str, Any] = {
@@ -13,6 +15,7 @@ REGRESSION: dict[str, Any] = {
     for kind in (SquaredError, AbsoluteError, Huber, Quantile, Poisson, Gamma, Tweedie)
 }
 CLASSIFICATION = ("log_loss", "exponential")
+RANKING = ("lambdamart", "qbrank")
 
 _PEER_SPELLINGS = {
     "squared_error": "l2 ls mse rmse regression reg:squarederror least_squares",
@@ -23,6 +26,7 @@ _PEER_SPELLINGS = {
     "gamma": "reg:gamma",
     "tweedie": "reg:tweedie",
     "quantile": "pinball reg:quantileerror",
+    "lambdamart": "lambdarank rank:ndcg yetirank",
 }
 
 
@@ -54,3 +58,13 @@ def classification_loss(loss: Any, classes: int) -> Objective:
             )
         return Exponential()
     raise _unknown(loss, CLASSIFICATION)
+
+
+def ranking_loss(
+    loss: Any, truncation: int | None, gain: str, pair_weight: float, margin: float | None
+) -> Objective:
+    if loss == "lambdamart":
+        return LambdaMART(truncation, gain)
+    if loss == "qbrank":
+        return QBRank(pair_weight, margin, gain)
+    raise _unknown(loss, RANKING)

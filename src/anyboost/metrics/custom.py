@@ -17,7 +17,8 @@ class Metric:
     """`function(y, prediction)`, which also gets `sample_weight=` if the rows have weights.
 
     A classifier's `y` holds positions in `classes_`, and its prediction is the probability of the
-    second class, or of each class if there are more than two.
+    second class, or of each class if there are more than two. A ranker's function also gets
+    `qid=`, with the queries numbered.
     """
 
     function: Callable[..., float]
@@ -33,6 +34,8 @@ def measure_of(metric: Metric, task: str) -> Measure:
         predicted = predicted[-1] if len(scores) == 1 else predicted.T
         options: dict[str, Any] = {} if data.weight is None else {"sample_weight": data.weight}
         y = y.astype(np.int64) if task == "classification" else y
+        if task == "ranking":
+            y, options["qid"] = data.structure.grades.copy(), data.structure.queries
         return float(metric.function(y, predicted, **options))
 
     return Measure(name, compute, metric.higher_is_better, from_sums=False)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from anyboost.metrics import standard
+from anyboost.metrics import ranking, standard
 from anyboost.metrics.base import Measure
 from anyboost.metrics.custom import Metric, measure_of
 
@@ -35,6 +35,8 @@ def _find(metric: Any, task: str) -> Measure:
         # scikit-learn's convention, so that its own functions point the right way.
         is_score = getattr(metric, "__name__", "").endswith("_score")
         return measure_of(Metric(metric, is_score), task)
+    if task == "ranking":
+        return _find_ranking(metric)
     known = {measure.name: measure for measure in _BY_TASK[task]}
     if isinstance(metric, str) and metric in known:
         return known[metric]
@@ -43,3 +45,13 @@ def _find(metric: Any, task: str) -> Measure:
         f"we call it {ours!r}" if ours in known else f"use one of {', '.join(map(repr, known))}"
     )
     raise ValueError(f"eval_metric={metric!r} is not a metric for {task}: {advice}")
+
+
+def _find_ranking(metric: Any) -> Measure:
+    found = standard.LOSS if metric == "loss" else ranking.ranking_measure(metric)
+    if found is None:
+        raise ValueError(
+            f"eval_metric={metric!r} is not a metric for ranking: use 'ndcg', 'map' or 'mrr' "
+            "(each also with a cut-off, as in 'ndcg@10'), 'pair_accuracy' or 'loss'"
+        )
+    return found

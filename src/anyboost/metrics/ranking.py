@@ -1,0 +1,194 @@
+"""The metrics of ranking. Tied rows get the mean over all their orders."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from anyboost.data import queries, targets
+from anyboost.data.queries import Lists, Preferences
+from anyboost.data.table import Dataset
+from anyboost.losses.ordering import (
+    SortSpace,
+    best_dcg,
+    discounts,
+    end_of_tie,
+    sort_query,
+    sort_space,
+)
+from anyboost.metrics.base import Measure
+from anyboost.runtime.arrays import Array
+from anyboost.runtime.intrinsics import larger, smaller
+from anyboost.runtime.kernel import Task, kernel, span
+from anyboost.runtime.team import Team
+
+_OF_LISTS = ("ndcg", "map", "mrr")
+
+
+@kernel
+def _score_lists(
+    task: Task,
+    lists: Lists,
+    gains: Array,
+    discount: Array,
+    top: int,
+    scores: Array,
+    space: SortSpace,
+    out: Array,
+) -> None:
+    """Each query's NDCG, average precision and reciprocal rank, and 1 if it has a relevant row."""
+    start, stop = span(task, out.shape[1])
+    for query in range(start, stop):
+        best = best_dcg(lists, query, gains, discount)
+        if best == 0:
+            continue
+        ordered, places = sort_query(lists, query, scores, space, task.worker)
+        dcg = precision = reciprocal = 0.0
+        first = found = 0
+        while first < smaller(top, len(ordered)):
+            end = end_of_tie(ordered, first)
+            size, gain, relevant = end - first, 0.0, 0
+            for at in range(first, end):
+                gain += gains[places[at]]
+                relevant += gains[places[at]] > 0
+            none_yet = 0.0 if found else 1.0
+            for at in range(smaller(end, top) - first):
+                dcg += gain / size * discount[first + at]
+                others = at * (relevant - 1) / larger(size - 1, 1)
+                precision += relevant / size * (found + others + 1) / (first + at + 1)
+                reciprocal += none_yet * relevant / (size - at) / (first + at + 1)
+                none_yet *= 1 - relevant / (size - at)
+            first, found = end, found + relevant
+        for at in range(first, len(ordered)):
+            found += gains[places[at]] > 0
+        out[0, query], out[1, query] = dcg / best, precision / smaller(found, top)
+        out[2, query], out[3, query] = reciprocal, 1.0
+
+
+@kernel
+def _count_pairs(task: Task, lists: Lists, scores: Array, out: Array) -> None:
+    """Each query's pairs in the right order, and all its pairs. `scores` is in list order."""
+    start, stop = span(task, out.shape[1])
+    for query in range(start, stop):
+        worse, end = lists.starts[query], lists.starts[query + 1]
+        halves = pairs = 0
+        for winner in range(worse, end):
+            while worse < end and lists.grades[worse] >= lists.grades[winner]:
+                worse += 1
+            score, losers = scores[winner], scores[worse:end]
+            for at in range(len(losers)):
+                halves += int(score > losers[at]) + int(score >= losers[at])
+            pairs += len(losers)
+        out[0, query], out[1, query] = halves / 2, pairs
+
+
+def evaluate(
+    name: str,
+    top: int | None,
+    gain: str,
+    given: Preferences,
+    scores: Array,
+    weight: Array | None,
+    team: Team,
+) -> float:
+    lists, scores = given.lists, np.ascontiguousarray(scores)
+    if name == "pair_accuracy" and given.pairs is not None:
+        winners, losers = scores[given.pairs.T]
+        out = np.stack([(np.sign(winners - losers) + 1) / 2, np.ones(len(winners))])
+        parts = out * given.pair_weights(weight)
+    elif name == "pair_accuracy":
+        out = np.zeros((2, len(given.sizes)))
+        job = _count_pairs(lists, scores[lists.rows], out)
+        team.run_long(job, int(given.sizes @ given.sizes) // 8)
+        parts = out * given.query_weights(weight)
+    else:
+        out, longest = np.zeros((4, len(given.sizes))), given.longest
+        gains = given.gains(gain) if name == "ndcg" else (lists.grades > 0).astype(float)
+        job = _score_lists(
+            lists, gains, discounts(longest, top), min(top or longest, longest), scores,
+            sort_space(team.threads, longest), out,
+        )  # fmt: skip
+        team.run_long(job, 30 * len(scores))
+        parts = out[[_OF_LISTS.index(name), -1]] * given.query_weights(weight)
+    total, count = team.sum(parts)
+    if not count:
+        needs = "a query with a grade above 0"
+        if name == "pair_accuracy":
+            needs = "pairs, or a query with two different grades"
+        raise ValueError(f"{name} needs {needs}, and the rows being scored have none")
+    return float(total / count)
+
+
+def ranking_measure(text: Any) -> Measure | None:
+    found = re.fullmatch(r"(ndcg|map|mrr)(?:@([1-9]\d{0,8}))?|pair_accuracy", str(text).lower())
+    if found is None:
+        return None
+    name, top = found[1] or found[0], int(found[2]) if found[2] else None
+
+    def compute(loss: Any, data: Dataset, scores: Array) -> float:
+        return evaluate(name, top, loss.gain, data.structure, scores[0], data.weight, data.team)
+
+    return Measure(found[0], compute, higher_is_better=True)
+
+
+def _score(
+    name: str,
+    y: Any,
+    scores: Any,
+    qid: Any,
+    weight: Any,
+    k: int | None = None,
+    gain: str = "exponential",
+    pairs: Any = None,
+) -> float:
+    if k is not None and (not isinstance(k, int | np.integer) or k < 1):
+        raise ValueError(f"k must be a whole number from 1 up, or None; got {k!r}")
+    if gain not in queries.GAINS:
+        raise ValueError(f"gain must be 'exponential' or 'linear'; got {gain!r}")
+    if qid is None and pairs is None:
+        raise ValueError(f"{name} needs qid, which says what query each row belongs to")
+    rows, numbers = len(scores), None
+    scores = targets.as_numbers(targets.as_array(scores, "scores", rows), "scores")
+    if qid is not None:
+        ids, numbers = queries.number_queries(qid, rows)
+        weight = queries.as_query_weights(weight, ids, numbers)
+    pairs = None if pairs is None else queries.as_pairs(pairs, rows, numbers)
+    given = Preferences(queries.as_grades(y, rows), numbers, pairs)
+    if (weight := targets.as_weights(weight, rows)) is not None:
+        given, scores, weight = given.take(weight > 0), scores[weight > 0], weight[weight > 0]
+    with Team(1) as team:
+        return evaluate(name, k, gain, given, scores, weight, team)
+
+
+def ndcg_score(
+    y: Any,
+    scores: Any,
+    *,
+    qid: Any,
+    k: int | None = 10,
+    gain: str = "exponential",
+    sample_weight: Any = None,
+) -> float:
+    """The mean NDCG of the first `k` rows, over the queries that have a relevant row."""
+    return _score("ndcg", y, scores, qid, sample_weight, k, gain)
+
+
+def map_score(
+    y: Any, scores: Any, *, qid: Any, k: int | None = None, sample_weight: Any = None
+) -> float:
+    """The mean average precision, over the queries that have a grade above 0."""
+    return _score("map", y, scores, qid, sample_weight, k)
+
+
+def mrr_score(
+    y: Any, scores: Any, *, qid: Any, k: int | None = None, sample_weight: Any = None
+) -> float:
+    """The mean reciprocal rank of the first grade above 0, over the queries that have one."""
+    return _score("mrr", y, scores, qid, sample_weight, k)
+
+
+def pair_accuracy_score(
+    y: Any, scores: Any, *, qid: Any = None, pairs: Any = None, sample_weight: Any = None
+) -> float:
+    """The share in the right order of `pairs`, or else of all pairs of grades within a query."""
+    return _score("pair_accuracy", y, scores, qid, sample_weight, pairs=pairs)
