@@ -175,6 +175,12 @@ def test_the_model_decides_how_later_files_are_read(later):
             later(trained, cells)
 
 
+def test_an_empty_line_of_a_lone_column_is_a_missing_value(write):
+    layout = train(write(table(["1.5"]))).layout
+    rows = read_model_data(layout, write('x\n1\n\n2,5\n""\n\n'), FileOptions(), Roles())
+    assert rows.X["x"].to_pylist() == [1, None, 2.5, None]
+
+
 def test_a_later_batch_cannot_overturn_an_earlier_one(later, monkeypatch):
     monkeypatch.setattr(source, "_BATCH_CELLS", 1)
     assert later(["1.5"], ["1"] * 250 + ["1,5"])[-1] == 1.5

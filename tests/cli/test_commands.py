@@ -227,6 +227,10 @@ def test_mistakes_get_one_line(refusal, write, trained):
         ("train data.csv -t y --ignore colour", "no column 'colour'"),
         ("train data.csv -t y --task classification", "not classes"),
         ("train data.csv -t shop --task regression", "'north' is not a number"),
+        (
+            "train " + write("x,n\n1,2\n2,-1\n", "n.csv") + " -t n --loss poisson",
+            "'n' has -1.0 in row 2",
+        ),
         ("train data.csv -t day", "dates"),
         ("train data.csv -t y --weight size", "is negative"),
         (f"train {write('', 'empty.csv')} -t y", "empty"),

@@ -51,6 +51,7 @@ SAME = {
     "commas in a title": "Sales, by city, day, size, and more\n" + GERMAN,
     "separator line": "sep=;\n" + GERMAN,
     "empty rows": "\n".join([*LINES[:2], "", "  ", ",,,", *LINES[2:], ",,,", ""]),
+    "ruler": CLEAN.replace("y\n", "y\n,-,---,-\n"),
     "totals": CLEAN + "Total,1201.5,,8\n",
     "open rows": LINES[0] + "\n" + ",\n".join(LINES[1:]) + ",\n",
     "open header": CLEAN.replace("y\n", "y,\n"),
@@ -106,12 +107,17 @@ def test_workbook(write):
     fine = book.create_sheet("fine")
     for row in (["x", "code", "y"], [1 / 3, "007", 1], [1.5e-12, 12, 2], ["n/a", "007", 3]):
         fine.append(row)
+    typed = book.create_sheet("typed")
+    for row in ([], ["stored", "text", "y"], [1.125, "1.125", "1,5"], [2.375, "950", "2,5"]):
+        typed.append(row)
     book.save("data.xlsx")
     assert_clean(read("data.xlsx"))
     assert read("data.xlsx", sheet="fine").X.to_pydict() == {
         "x": [1 / 3, 1.5e-12, None],
         "code": ["007", "12", "007"],
     }
+    found = read("data.xlsx", sheet="typed").X.to_pydict()
+    assert found == {"stored": [1.125, 2.375], "text": [1125, 950]}
     with pytest.raises(ValueError, match=r"no sheet 'other'.*'fine'"):
         read("data.xlsx", sheet="other")
 

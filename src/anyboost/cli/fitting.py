@@ -1,5 +1,6 @@
 """From `train`'s flags to an estimator, and its honest score."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -83,6 +84,18 @@ def configure(model: Any, parameters: Parameters, layout: Layout, verbose: bool)
     classes = [] if layout.classes is None else layout.classes.tolist()
     model.set_params(**{"verbose": int(verbose)} | parameters.keywords(column, classes))
     check_values(model.get_params(deep=False))
+
+
+def fit(model: Any, arguments: dict[str, Any], layout: Layout) -> None:
+    try:
+        model.fit(**arguments)
+    except ValueError as error:
+        # The estimator calls the target y and counts rows from 0.
+        found = re.search(r"\by (has \S+ in row) (\d+)", str(error))
+        if found is None:
+            raise
+        ours = f"column {quoted(layout.roles.target)} {found[1]} {int(found[2]) + 1}"
+        raise ValueError(str(error).replace(found[0], ours)) from error
 
 
 def holdout_scores(model: Any, arguments: dict[str, Any]) -> dict[str, Any] | None:

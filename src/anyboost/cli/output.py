@@ -76,6 +76,8 @@ def _lines(rows: Iterable[Iterable[str | None]], separator: str) -> bytes:
 
 
 def _as_text(values: Any) -> list[str | None]:
+    if pa.types.is_nested(values.type):
+        raise ValueError(f"--keep cannot write {values.type} to CSV; name a .parquet --output")
     text = values.cast(pa.string())
     if not pa.types.is_primitive(values.type):
         # A spreadsheet would run these cells; a leading apostrophe is its mark for text.

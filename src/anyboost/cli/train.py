@@ -86,7 +86,7 @@ def train(
         held = read_model_data(layout, valid, files, layout.roles_for_scoring(Roles()))
         arguments["eval_set"] = [held.fit_arguments()]
 
-    model.fit(**arguments)
+    fitting.fit(model, arguments, layout)
     model._notes = layout.notes()
     model.save(output)
     say(f"Saved {output}: {counted(model.n_estimators_, 'round')}")

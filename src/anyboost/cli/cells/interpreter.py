@@ -46,7 +46,8 @@ class Interpreter:
     def survey(self, number_columns: Iterable[Cells]) -> None:
         """Note the decimal marks that are beyond doubt. They decide the doubtful columns."""
         for cells in number_columns:
-            if cells.declared != "number" and len(cells.numbers.marks) == 1:
+            written = not cells.declared and cells.place.column not in self._source.true_numbers
+            if written and len(cells.numbers.marks) == 1:
                 self._marks |= cells.numbers.marks
 
     def values(self, cells: Cells, expected: Reading) -> pa.Array:
@@ -97,13 +98,13 @@ class Interpreter:
 
     def _doubtful_mark(self, cells: Cells, expected: Reading) -> str:
         """The decimal mark of a column whose every cell, like 1,200, can be read with either."""
+        if cells.place.column in self._source.true_numbers:
+            return "."
         if self._options.decimal:
             return self._options.decimal
         text, separator = cells.present, self._source.separator
         commas = pc.match_substring(text, ",")
-        if self._source.decimal and not any_of(commas):
-            return self._source.decimal
-        if len(self._marks) == 1 and not self._source.decimal:
+        if len(self._marks) == 1:
             return min(self._marks)
         if self._as_in_training and expected.decimal:
             return expected.decimal

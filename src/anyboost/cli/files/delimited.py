@@ -26,8 +26,9 @@ _LONGEST_ROW = 8_000_000
 _QUERY = """
     FROM read_csv($path, auto_detect = false, header = false, columns = $columns,
         delim = $separator, quote = '"', escape = '"', comment = '', compression = $compression,
-        nullstr = chr(1), null_padding = true, strict_mode = false, parallel = false,
-        hive_partitioning = false, max_line_size = $longest, buffer_size = $longest)
+        nullstr = $null, allow_quoted_nulls = false, null_padding = true, strict_mode = false,
+        parallel = false, hive_partitioning = false, max_line_size = $longest,
+        buffer_size = $longest)
 """
 
 
@@ -121,6 +122,7 @@ def _cells(path: Path, label: str, separator: str, width: int) -> Iterator[pa.Ta
         "columns": {f"column{position}": "VARCHAR" for position in range(width)},
         "separator": separator,
         "compression": compression_of(path) or "none",
+        "null": "\x01" if width > 1 else "",
         "longest": _LONGEST_ROW,
     }
     quotes_checked = False

@@ -1,9 +1,12 @@
 """A sheet of a workbook, with every cell as text."""
 
 from collections.abc import Collection, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import fastexcel
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -21,8 +24,8 @@ def open_excel(path: Path, label: str, options: FileOptions, wanted: Collection[
         sheet = options.sheet or sheets[0]
         if sheet not in sheets:
             raise ValueError(f"{label} has no sheet {quoted(sheet)}; it has {listing(sheets)}")
-        texts = workbook.load_sheet(sheet, header_row=None, dtypes="string", eager=True)
-        numbers = workbook.load_sheet(sheet, header_row=None, dtypes="float", eager=True)
+        load: Any = partial(workbook.load_sheet, sheet, header_row=None, skip_rows=0, eager=True)
+        texts, numbers = load(dtypes="string"), load(dtypes="float")
     except fastexcel.FastExcelError as error:
         raise ValueError(
             f"{label} is not a workbook that can be read: if it is a zip archive, unpack it; "
@@ -31,16 +34,19 @@ def open_excel(path: Path, label: str, options: FileOptions, wanted: Collection[
     if len(sheets) > 1 and not options.sheet:
         note(f"{label}: reading the sheet {quoted(sheet)}; --sheet chooses another")
     table = pa.table(list(map(_exact, texts.columns, numbers.columns)), texts.schema.names)
-    head = table.filter(~grid.empty_rows(table))[: grid.HEAD_ROWS]
-    if not head.num_rows:
+    head = np.flatnonzero(~grid.empty_rows(table))[: grid.HEAD_ROWS]
+    if not len(head):
         raise ValueError(f"{label} is empty")
-    rows = [[cell or "" for cell in row.values()] for row in head.to_pylist()]
+    rows = [[cell or "" for cell in row.values()] for row in table.take(head).to_pylist()]
     header, _ = grid.find_header(rows, wanted)
+    names = [name.strip() for name in rows[header]]
+    stored = load(skip_rows=int(head[header]) + 1, schema_sample_rows=None).schema.types
+    true_numbers = {name for name, kind in zip(names, stored, strict=False) if kind == pa.float64()}
 
     def batches() -> Iterator[Batch]:
         return map(Batch, grid.body([table], header, label))
 
-    return Source(label, [name.strip() for name in rows[header]], batches, decimal=".")
+    return Source(label, names, batches, true_numbers=true_numbers)
 
 
 def _exact(texts: pa.Array, numbers: pa.Array) -> pa.Array:

@@ -53,6 +53,11 @@ def body(tables: Iterable[pa.Table], header: int, label: str) -> Iterator[pa.Tab
             to_skip -= len(rows)
             start = table.num_rows if to_skip else rows[-1] + 1
             table, empty = table[start:], empty[start:]
+        if held is None and len(empty) and _is_ruler(table):
+            warn(f"{label}: skipped the row of dashes below the header")
+            table, empty = table[1:], empty[1:]
+        if table.num_columns == 1:
+            empty = table.column(0).is_null().to_numpy(False)  # "" is a row, even at the end
         if empty.all():
             pending_gaps += len(empty)
             continue
@@ -71,6 +76,11 @@ def body(tables: Iterable[pa.Table], header: int, label: str) -> Iterator[pa.Tab
         warn(f"{label}: skipped {counted(gaps, 'empty row')}")
     if held is not None:
         yield _without_totals(held, label)
+
+
+def _is_ruler(table: pa.Table) -> bool:
+    row = [cells[0].as_py() or "" for cells in table.columns]
+    return filled(row) > 1 and not "".join(row).strip("-–—=: ")
 
 
 def _without_totals(table: pa.Table, label: str) -> pa.Table:

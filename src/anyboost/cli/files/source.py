@@ -5,7 +5,7 @@ import difflib
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -60,7 +60,8 @@ class Source:
     names: list[str]
     read: Callable[[], Iterator[Batch]]
     separator: str | None = None
-    decimal: str | None = None
+    #: Columns that the file stores as numbers, so their text always has a decimal point.
+    true_numbers: Collection[str] = ()
     sparse: bool = False
 
     def batches(self) -> Iterator[Batch]:

@@ -55,7 +55,7 @@ def open_svmlight(path: Path, label: str, options: FileOptions) -> Source:
             columns = [[line.target for line in lines], [line.comment for line in lines], queries]
             yield Batch(pa.table(columns[: len(names)], names), _matrix(lines, label))
 
-    return Source(label, names, batches, decimal=".", sparse=True)
+    return Source(label, names, batches, true_numbers=[TARGET], sparse=True)
 
 
 def _lines(path: Path, options: FileOptions) -> Iterator[_Line]:
