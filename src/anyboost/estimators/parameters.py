@@ -59,6 +59,8 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "gain": (one_of("exponential", "linear"),),
     "pair_weight": (number("a number from 0 to 1", lambda value: 0 <= value <= 1),),
     "margin": (AUTO, NOT_NEGATIVE),
+    "resample": (FLAG,),
+    "steepness": (AUTO, POSITIVE),
     "class_weight": (one_of(None, "balanced"), instance("a dict by class", Mapping)),
     "early_stopping_rounds": (NONE, whole(1)),
     "validation_fraction": (AUTO, number("a number between 0 and 1", lambda value: 0 < value < 1)),

@@ -42,6 +42,11 @@ class Session:
         self._callbacks, self._verbose = callbacks, verbose
         self._started, self._runs = time.monotonic(), 0
 
+    def resumes_from(self, earlier: Ensemble | None) -> Ensemble | None:
+        """The rounds that the next run will start with: a checkpoint's, or else `earlier`."""
+        records = self.checkpoint.records
+        return records[self._runs].ensemble if self._runs < len(records) else earlier
+
     def run(
         self,
         method: Method,

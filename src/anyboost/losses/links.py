@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, log_expit
 
 from anyboost.runtime.arrays import Array
 
@@ -18,6 +18,13 @@ def _softmax(scores: Array) -> Array:
     return shares
 
 
+def _shares(scores: Array) -> Array:
+    """Of a mean of votes, which are ±1 or one-hot. Before any vote, the classes are level."""
+    if scores.shape[1] == 1:
+        return ((1 + scores * (-1.0, 1.0)) / 2).clip(0, 1)
+    return np.where(scores.any(axis=1, keepdims=True), scores, 1 / scores.shape[1])
+
+
 INVERSE_LINKS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda scores: scores,
     "log": np.exp,
@@ -25,4 +32,7 @@ INVERSE_LINKS: dict[str, Callable[[Array], Array]] = {
     "logit": _two_classes,
     "half_logit": lambda scores: _two_classes(2 * scores),
     "softmax": _softmax,
+    "shares": _shares,
+    # Half the log-odds of each class against the rest: their probabilities, scaled to sum to one.
+    "against_rest": lambda scores: _softmax(log_expit(2 * scores)),
 }
