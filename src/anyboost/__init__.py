@@ -4,24 +4,36 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from anyboost.estimators.adaboost import AdaBoostClassifier
+    from anyboost.estimators.arcing import ArcX4Classifier
     from anyboost.estimators.classifier import AnyBoostClassifier
+    from anyboost.estimators.doom import DoomIIClassifier
+    from anyboost.estimators.logitboost import LogitBoostClassifier
     from anyboost.estimators.persistence import load
     from anyboost.estimators.ranker import AnyBoostRanker
     from anyboost.estimators.regressor import AnyBoostRegressor
 
 __version__ = "0.1.0"
 __all__ = [
+    "AdaBoostClassifier",
     "AnyBoostClassifier",
     "AnyBoostRanker",
     "AnyBoostRegressor",
+    "ArcX4Classifier",
+    "DoomIIClassifier",
+    "LogitBoostClassifier",
     "load",
 ]
 
 # Imported on first use, so that the command starts at once. `load` looks classes up here too.
 _HOMES = {
+    "AdaBoostClassifier": "adaboost",
     "AnyBoostClassifier": "classifier",
     "AnyBoostRanker": "ranker",
     "AnyBoostRegressor": "regressor",
+    "ArcX4Classifier": "arcing",
+    "DoomIIClassifier": "doom",
+    "LogitBoostClassifier": "logitboost",
     "load": "persistence",
 }
 _MODULES = ("callbacks", "dask", "learners", "losses", "metrics", "plot")
