@@ -5,19 +5,10 @@ import functools
 import duckdb
 
 
-@functools.cache
-def _database() -> duckdb.DuckDBPyConnection:
-    database = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "temp_directory": "",
-        }
-    )
-    database.execute("SET GLOBAL TimeZone = 'UTC'")
-    return database
+def new_database(**settings: str) -> duckdb.DuckDBPyConnection:
+    offline = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
+    database = duckdb.connect(config={**offline, "temp_directory": "", **settings})
+    return database.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
 
 
-def connect() -> duckdb.DuckDBPyConnection:
-    """A connection of its own, since a second query would end one that is still streaming."""
-    return _database().cursor().execute("SET enable_progress_bar = false")
+shared_database = functools.cache(new_database)

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anyboost.cli.cells.text import all_match, matches
-from anyboost.cli.database import connect
+from anyboost.cli.database import shared_database
 
 ISO = "%Y-%m-%d"
 _ISO_SHAPE = r"\d{4}-\d\d?-\d\d?([T ]\d\d?:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)?)?"
@@ -55,15 +55,14 @@ def parse(text: pa.Array, date_format: str) -> pa.Array:
         clocks = [""] if "%M" in date_format else _CLOCK_FORMATS
         value = "try_strptime(text, $formats)"
         parameters = {"formats": [day + clock for day in spellings for clock in clocks]}
-    with connect() as connection:
-        connection.register("cells", pa.table({"text": encoded.dictionary}))
-        try:
-            result = connection.sql(f"SELECT {value}::TIMESTAMP FROM cells", params=parameters)
-        except (duckdb.InvalidInputException, duckdb.NotImplementedException) as error:
-            raise ValueError(
-                f"--date-format {date_format!r} is not a valid format; write it like %d/%m/%Y"
-            ) from error
+    database = shared_database().register("cells", pa.table({"text": encoded.dictionary}))
+    try:
+        result = database.sql(f"SELECT {value}::TIMESTAMP FROM cells", params=parameters)
         return result.to_arrow_table().column(0).combine_chunks().take(encoded.indices)
+    except (duckdb.InvalidInputException, duckdb.NotImplementedException) as error:
+        raise ValueError(
+            f"--date-format {date_format!r} is not a valid format; write it like %d/%m/%Y"
+        ) from error
 
 
 def fits(text: pa.Array, date_format: str) -> bool:

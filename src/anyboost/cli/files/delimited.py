@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anyboost.cli.database import connect
+from anyboost.cli.database import new_database
 from anyboost.cli.files import grid
 from anyboost.cli.files.source import Batch, Source, batch_rows, compression_of, open_text
 from anyboost.cli.messages import counted, quoted
@@ -25,7 +25,7 @@ _LONGEST_ROW = 8_000_000
 # DuckDB's sniffer is off: given a ragged row or a cell that starts with #, it silently drops rows.
 _QUERY = """
     FROM read_csv($path, auto_detect = false, header = false, columns = $columns,
-        delim = $separator, quote = '"', escape = '"', comment = '', compression = $compression,
+        delim = $separator, quote = '"', escape = '"', comment = '', compression = 'none',
         nullstr = $null, allow_quoted_nulls = false, null_padding = true, strict_mode = false,
         parallel = false, hive_partitioning = false, max_line_size = $longest,
         buffer_size = $longest)
@@ -46,8 +46,9 @@ def open_delimited(
     if not layouts or (len(layouts) < len(_SEPARATORS) and not options.separator):
         raise ValueError(f"{label} is empty")
     layout = max(layouts, key=lambda layout: (layout.hits, len(layout.names)))
-    if options.encoding or "\\" in path.resolve().as_posix():
-        # DuckDB needs an extension for most encodings, and takes a backslash for a folder's end.
+    if options.encoding or compression_of(path) or "\\" in path.resolve().as_posix():
+        # DuckDB needs an extension for most encodings, holds all that it unzips in memory, and
+        # takes a backslash for a folder's end.
         copy = scratch / "text"
         with open_text(path, options) as text, copy.open("w", encoding="utf-8") as decoded:
             shutil.copyfileobj(text, decoded)
@@ -121,13 +122,13 @@ def _cells(path: Path, label: str, separator: str, width: int) -> Iterator[pa.Ta
         "path": glob.escape(str(path.resolve())),
         "columns": {f"column{position}": "VARCHAR" for position in range(width)},
         "separator": separator,
-        "compression": compression_of(path) or "none",
         "null": "\x01" if width > 1 else "",
         "longest": _LONGEST_ROW,
     }
     quotes_checked = False
     try:
-        with connect() as connection:
+        # DuckDB keeps the text that it has read until it meets its memory limit.
+        with new_database(memory_limit=f"{128 + width // 5}MB") as connection:
             result = connection.sql(_QUERY, params=parameters)
             for batch in result.to_arrow_reader(batch_rows(width)):
                 if not quotes_checked and any(map(_spans_lines, batch.columns)):
