@@ -1,11 +1,13 @@
 """Step rules: how much of a fitted term goes into the model."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from anyboost.learners.base import Learner
-from anyboost.losses.base import Objective
+from anyboost.losses.base import Objective, only
+from anyboost.runtime.arrays import Array
 
 if TYPE_CHECKING:
     from anyboost.boosting.loop import Booster
@@ -43,15 +45,38 @@ class Newton(Step):
             )
 
     def take(self, term: Any, booster: "Booster") -> bool:
-        term.scale(self.learning_rate * booster.loss.newton_factor)
+        loss, has_leaves = booster.loss, booster.method.learner.grows_trees
+        term.scale(self.learning_rate * loss.newton_factor)
+        # Only trees under a built-in loss have bounds that are known to keep Newton's method safe.
+        if (has_leaves and loss.trusted_hessian) or not _overshoots(term, booster):
+            return True
+        return (LeafSearch if has_leaves else LineSearch)(self.learning_rate).take(term, booster)
+
+
+def _direction(term: Any, booster: "Booster") -> Array:
+    direction = np.zeros_like(booster.scores)
+    booster.fitter.add_latest(term, direction)
+    return direction
+
+
+def _overshoots(term: Any, booster: "Booster") -> bool:
+    """Whether the term goes so far that the loss climbs half as steeply as it first fell."""
+    data, targets, direction = booster.data, booster.targets, _direction(term, booster)
+    if data.team.peaks(direction).max() > booster.loss.largest_step:
         return True
+    after = np.empty_like(direction)
+    try:
+        booster.loss.derivatives(data, booster.scores + direction, after, None)
+    except FloatingPointError:
+        after[:] = np.nan
+    slopes = only(targets.selected, direction) * (after + targets.gradient / 2)
+    return not data.team.sum(slopes).sum() <= 0
 
 
 class LineSearch(Step):
     def take(self, term: Any, booster: "Booster") -> bool:
         data, selected = booster.data, booster.targets.selected
-        direction = np.zeros_like(booster.scores)
-        booster.fitter.add_latest(term, direction)
+        direction = _direction(term, booster)
         coefficient = booster.loss.line_search(data, booster.scores, direction, selected)
         term.scale(self.learning_rate * max(coefficient, 0.0))
         # Without a descent direction the fit is over, unless another draw might find one.
@@ -76,9 +101,43 @@ class LeafSearch(Step):
         return True
 
 
+class Stagewise(Step):
+    """Forward stagewise additive modelling: a line search for every candidate; the best stays."""
+
+    def check(self, loss: Objective, learner: Learner) -> None:
+        if not learner.is_finite:
+            raise ValueError(
+                "step='stagewise' tries every candidate, so it needs learner='columns': with this "
+                "learner, use step='line_search'"
+            )
+
+    def take(self, term: Any, booster: "Booster") -> bool:
+        fitter: Any = booster.fitter
+        loss, data, scores = booster.loss, booster.data, booster.scores
+        selected = booster.targets.selected
+        if selected is not None and not data.team.count(np.count_nonzero(selected)):
+            return True  # with the fitter's term, which is zero
+        sample = data if selected is None else data.take(selected)
+
+        def value(scores: Array) -> float:
+            return loss.mean(sample, scores if selected is None else scores[:, selected])
+
+        before, found = value(scores), []
+        for candidate in fitter.candidates():
+            direction = _direction(candidate, booster)
+            coefficient = loss.line_search(data, scores, direction, selected)
+            found.append((before - value(scores + coefficient * direction), coefficient, candidate))
+        fall, coefficient, best = max(found, key=lambda entry: entry[0])
+        gain = max(fall, 0.0) * data.total_rows
+        term.effects = [replace(effect, gain=effect.gain * gain) for effect in best.effects]
+        term.scale(self.learning_rate * coefficient)
+        return fall > 0 or booster.is_random
+
+
 STEPS: dict[str, type[Step]] = {
     "fixed": Fixed,
     "line_search": LineSearch,
     "leaf_search": LeafSearch,
     "newton": Newton,
+    "stagewise": Stagewise,
 }

@@ -7,8 +7,10 @@ from anyboost.boosting.loop import Method
 from anyboost.data.table import Dataset
 from anyboost.estimators import defaults
 from anyboost.estimators.base import Estimator
+from anyboost.estimators.coefficients import Coefficients
 from anyboost.estimators.defaults import is_auto
 from anyboost.estimators.holdout import choose_holdout
+from anyboost.estimators.learners import learner_choices
 from anyboost.estimators.methods import build_method
 from anyboost.estimators.session import Outcome, Session
 from anyboost.runtime.arrays import Array
@@ -16,7 +18,7 @@ from anyboost.runtime.random import derive
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class AnyBoost(Estimator):
+class AnyBoost(Coefficients, Estimator):
     loss: Any = "auto"
     learner: Any = "tree"
     step: str = "auto"
@@ -43,7 +45,11 @@ class AnyBoost(Estimator):
     checkpoint: Any = None
 
     def _resolve(self, given: dict[str, Any], data: Dataset) -> dict[str, Any]:
-        return defaults.resolve(given, data, self._loss())
+        loss = self._loss()
+        loss.prepare(data)  # only now does a user's function show whether it has a Hessian
+        choices = learner_choices(self.learner)
+        chosen = {name: value for name, value in choices.items() if is_auto(given[name])}
+        return defaults.resolve(given | chosen, data, loss)
 
     def _method(self, params: dict[str, Any], data: Dataset) -> Method:
         loss = self._loss()

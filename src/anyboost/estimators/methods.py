@@ -10,6 +10,7 @@ from anyboost.boosting.sampling import Sampler
 from anyboost.boosting.steps import STEPS
 from anyboost.data import limits
 from anyboost.data.schema import Schema
+from anyboost.estimators.learners import is_tree, other_learner
 from anyboost.learners.trees import Trees
 from anyboost.losses.base import Objective
 from anyboost.runtime.arrays import Array
@@ -23,13 +24,16 @@ _TREE_PARAMETERS = (
 
 def build_method(params: dict[str, Any], loss: Objective, schema: Schema) -> Method:
     step = STEPS[params["step"]](params["learning_rate"])
+    sampler, from_zero = Sampler(params["subsample"]), params["init"] == "zero"
+    if not is_tree(params["learner"]):
+        return Method(loss, other_learner(params, schema), step, sampler, from_zero)
     bound = np.inf
     if step.uses_hessian:
         bound = loss.largest_step / (params["learning_rate"] * loss.newton_factor or 1)
     learner = Trees(tree_settings(params, schema, leaf_bound=bound))
     if learner.settings.monotone is not None and loss.link == "softmax":
         raise ValueError("monotone_constraints have no meaning for more than two classes")
-    return Method(loss, learner, step, Sampler(params["subsample"]), params["init"] == "zero")
+    return Method(loss, learner, step, sampler, from_zero)
 
 
 def tree_settings(params: dict[str, Any], schema: Schema, **others: Any) -> TreeSettings:

@@ -40,7 +40,7 @@ NOT_NEGATIVE = number("a number from 0 up", lambda value: 0 <= value < math.inf)
 SHARE = number("a number above 0 and up to 1", lambda value: 0 < value <= 1)
 
 RULES: dict[str, tuple[Rule, ...]] = {
-    "step": (one_of("auto", "newton", "leaf_search", "line_search", "fixed"),),
+    "step": (one_of("auto", "newton", "leaf_search", "line_search", "fixed", "stagewise"),),
     "init": (one_of("auto", "zero"),),
     "n_estimators": (AUTO, whole(1, limits.ROUNDS)),
     "learning_rate": (AUTO, POSITIVE),

@@ -21,7 +21,7 @@ class AnyBoostRegressor(RegressorMixin, AnyBoost):
     """Gradient boosting for one numeric target or several.
 
     `loss` is "squared_error" (the default), "absolute_error", "huber", "quantile", "poisson",
-    "gamma" or "tweedie". Every parameter is described in docs/parameters.md.
+    "gamma", "tweedie" or your own (docs/custom.md). docs/parameters.md describes every parameter.
     """
 
     quantile: Any = None
@@ -44,7 +44,7 @@ class AnyBoostRegressor(RegressorMixin, AnyBoost):
         return replace(checked, y=y)
 
     def _check_loaded(self) -> None:
-        require(self._ensemble.link in ("identity", "log", "sorted"), "link")
+        require(self._ensemble.link in ("identity", "log", "sigmoid", "sorted"), "link")
 
     def _predictions(self, scores: Array) -> Array:
         predictions = INVERSE_LINKS[self._ensemble.link](scores)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from anyboost.callbacks import PrintScores, TimeLimit
+from anyboost.learners import Spline
 from anyboost.losses import Huber, Tweedie
 
 _LONGEST_TEXT = 1 << 16
@@ -23,7 +24,7 @@ class NotSaved:
 
 
 RECORDS: dict[str, Any] = {
-    kind.__name__: kind for kind in (Huber, Tweedie, PrintScores, TimeLimit, NotSaved)
+    kind.__name__: kind for kind in (Huber, Tweedie, Spline, PrintScores, TimeLimit, NotSaved)
 }
 _FROM_TEXT: dict[str, Any] = {
     "float": float,

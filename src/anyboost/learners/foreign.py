@@ -196,12 +196,12 @@ class Regressors(Learner):
     resample: bool = False
 
     def start(self, data: Dataset, targets: Targets) -> "RegressorFitter":
+        fitter = RegressorFitter(self.estimator, data, targets, resample=self.resample)
         if hasattr(self.estimator, "__sklearn_tags__") and is_classifier(self.estimator):
             raise ValueError(
                 f"learner={type(self.estimator).__name__} is a classifier, but gradient boosting "
                 "fits numbers, whatever y holds: pass a regressor, or use AdaBoostClassifier"
             )
-        fitter = RegressorFitter(self.estimator, data, targets, resample=self.resample)
         draws_rows = fitter.resamples and targets.curvature is not None
         self.is_random = draws_rows or bool(_seed_parameters(self.estimator))
         return fitter

@@ -1,6 +1,7 @@
-"""The losses. Pass a name as `loss=`, or one of these objects to set its parameters."""
+"""The losses. Pass as `loss=` a name, one of these objects, or your own `Loss` or function."""
 
 from anyboost.losses.deviance import Tweedie
+from anyboost.losses.protocol import Loss, check_derivatives
 from anyboost.losses.regression import Huber
 
-__all__ = ["Huber", "Tweedie"]
+__all__ = ["Huber", "Loss", "Tweedie", "check_derivatives"]

@@ -22,6 +22,8 @@ class Objective:
     unit_hessian = False  # the Hessian is the row's weight, and is never asked for
     largest_step = np.inf  # no leaf moves a score further than this
     newton_factor = 1.0
+    trusted_hessian = True  # if not, each Newton step is checked for overshooting
+    reach = np.inf  # no search goes further than this
 
     def check(self, y: Array, rows: Array | None) -> None:
         """Raise if the targets are outside the loss's domain; see `targets.reject` for `rows`."""
@@ -69,7 +71,7 @@ class Objective:
             self.derivatives(data, moved, gradient, None)
             return data.team.sum(only(selected, gradient[line]), groups, size)
 
-        return find_minima(slope, size)
+        return find_minima(slope, size, self.reach)
 
     def line_search(self, data: Dataset, scores: Array, direction: Array, selected: Any) -> float:
         """The multiple of a direction that minimises the loss on the selected rows."""
@@ -79,7 +81,7 @@ class Objective:
             self.derivatives(data, scores + step * direction, gradient, None)
             return data.team.sum(only(selected, gradient * direction)).sum(keepdims=True)
 
-        return float(find_minima(slope, 1)[0])
+        return float(find_minima(slope, 1, self.reach)[0])
 
 
 class NewtonLeaves(Objective):

@@ -153,8 +153,8 @@ class LambdaMART(NewtonLeaves):
 
     def mean(self, data: Dataset, scores: Array) -> float:
         raise ValueError(
-            "eval_metric='loss' has no meaning for lambdamart, whose weights change with the "
-            "order: use 'ndcg@10'"
+            "lambdamart has no value to measure, as its weights change with the order: use "
+            "neither eval_metric='loss' nor step='stagewise' with it"
         )
 
     def derivatives(

@@ -28,6 +28,7 @@ def _shares(scores: Array) -> Array:
 INVERSE_LINKS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda scores: scores,
     "log": np.exp,
+    "sigmoid": expit,
     "sorted": lambda scores: np.sort(scores, axis=1),  # quantiles in order, so none cross
     "logit": _two_classes,
     "half_logit": lambda scores: _two_classes(2 * scores),

@@ -5,8 +5,10 @@ from typing import Any, cast
 
 from anyboost.losses.base import Objective
 from anyboost.losses.classification import Exponential, Logistic, Softmax
+from anyboost.losses.custom import CustomLoss
 from anyboost.losses.deviance import Gamma, Poisson, Tweedie
 from anyboost.losses.lambdamart import LambdaMART
+from anyboost.losses.protocol import is_custom
 from anyboost.losses.qbrank import QBRank
 from anyboost.losses.regression import AbsoluteError, Huber, Quantile, SquaredError
 
@@ -37,6 +39,8 @@ def _unknown(loss: Any, names: Any) -> ValueError:
 
 
 def regression_loss(loss: Any, quantile: Any) -> Objective:
+    if is_custom(loss):
+        return CustomLoss(loss)
     if quantile is not None and loss in ("auto", "squared_error", "quantile"):
         if loss == "squared_error":
             raise ValueError("quantile is set but loss='squared_error': use loss='quantile'")
@@ -49,6 +53,8 @@ def regression_loss(loss: Any, quantile: Any) -> Objective:
 
 
 def classification_loss(loss: Any, classes: int) -> Objective:
+    if is_custom(loss):
+        return CustomLoss(loss, classes)
     if loss in ("auto", "log_loss"):
         return Logistic() if classes == 2 else Softmax(classes)
     if loss == "exponential":

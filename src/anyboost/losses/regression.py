@@ -87,6 +87,13 @@ class SquaredError(Objective):
     ) -> Array:
         return _means(data, _residual(data, scores, line), groups, size, selected)
 
+    def line_search(self, data: Dataset, scores: Array, direction: Array, selected: Any) -> float:
+        products = only(selected, direction) * np.stack([data.y - scores, direction])
+        along, length = (
+            data.mean(products.reshape(2 * len(scores), len(data))).reshape(2, -1).sum(axis=1)
+        )
+        return float(along / length) if length else 0.0
+
 
 @dataclass
 class Quantile(Objective):
