@@ -15,6 +15,7 @@ from anyboost.runtime.team import Team
 
 _MANY_LEVELS = 254  # beyond this, levels seen once are pooled: they would only cost time
 _QUANTITY = re.compile(r"\s*[-+]?[$€£]?(0|[1-9][\d,. ]*)([.,]\d+)?(e[-+]?\d+)?\s*%?\s*", re.I)
+_DATE = re.compile(r"\s*(\d{4}([-/.]\d\d?){2}|(\d\d?[-/.]){2}\d\d(\d\d)?)([ T]\d.*)?\s*")
 
 
 class _Survey(NamedTuple):
@@ -22,10 +23,11 @@ class _Survey(NamedTuple):
 
     kind: str | None = "number"
     counts: Any = None
-    least: int | None = None
+    origin: int | None = None
     needs_origin: bool = False
     zoned: bool = False
     is_text: bool = False  # categories by our choice, not the user's
+    empty: bool = False
 
 
 def infer_schema(source: Source, categorical: Any, team: Team) -> Schema:
@@ -35,10 +37,12 @@ def infer_schema(source: Source, categorical: Any, team: Team) -> Schema:
     declared = _declared(categorical, names)
     if declared and sparse.issparse(source.matrix):
         raise ValueError("categorical_features cannot be used with a sparse X: pass a frame")
-    plain = _Survey()
+    plain, maybe_empty = _Survey(), set()
+    if named and source.matrix is not None and not sparse.issparse(source.matrix):
+        maybe_empty = set(np.flatnonzero(np.isnan(source.matrix[:256]).all(axis=0)).tolist())
     surveys = [
         plain
-        if source.matrix is not None and position not in declared
+        if source.matrix is not None and position not in declared and position not in maybe_empty
         else _survey(source.column(position), name, position in declared)
         for position, name in enumerate(names)
     ]
@@ -53,7 +57,7 @@ def infer_schema(source: Source, categorical: Any, team: Team) -> Schema:
 def _declared(categorical: Any, names: list[str]) -> set[int]:
     if categorical is None or (isinstance(categorical, str) and categorical == "auto"):
         return set()
-    items = [categorical] if isinstance(categorical, str | int) else list(categorical)
+    items: Any = [categorical] if np.isscalar(categorical) else list(categorical)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != len(names):
             raise ValueError(
@@ -69,29 +73,40 @@ def _survey(values: Any, name: str, declared: bool) -> _Survey:
     values = columns.to_arrow(values, name, as_levels=declared)
     kind = "category" if declared else columns.kind_of(values)
     if kind != "category":
-        return _Survey(kind, None, *columns.extent(values), columns.is_zoned(values))
+        zoned, empty = columns.is_zoned(values), columns.is_empty(values)
+        return _Survey(kind, None, *columns.extent(values), zoned, empty=empty)
     texts, places = columns.to_levels(values)
     counts: Counter[str] = Counter()
     for text, count in zip(texts, np.bincount(places).tolist(), strict=False):
         if count and text is not None:
             counts[text] += count
-    return _Survey(kind, counts, is_text=not declared and not hasattr(values, "dictionary"))
+    is_text = not declared and not hasattr(values, "dictionary")
+    return _Survey(kind, counts, is_text=is_text, empty=is_text and not counts)
 
 
 def _merge(name: str, parts: tuple[_Survey, ...]) -> Column:
-    kinds = {part.kind for part in parts} - {None} or {"number"}
+    # A partition with no values may have any type.
+    filled = tuple(part for part in parts if not part.empty)
+    if not filled:
+        return Column(name, empty=True)
+    parts = filled
+    kinds = {part.kind for part in parts}
     if len(kinds) > 1:
         raise ValueError(f"column {name!r} has different types in different partitions of X")
     kind = str(kinds.pop())
     if kind != "category":
         origin = 0
         if any(part.needs_origin for part in parts):
-            origin = min(part.least for part in parts if part.least is not None)
+            origin = min(sorted(part.origin for part in parts if part.origin), key=abs, default=0)
         return Column(name, kind, origin=origin, zoned=any(part.zoned for part in parts))
     counts: Counter[str] = Counter()
     for part in parts:
         counts.update(part.counts or {})
     if any(part.is_text for part in parts):
+        from anyboost.data import columns
+
+        if _DATE.fullmatch(next(iter(counts))) and (dates := columns.spelt_dates([*counts])):
+            return Column(name, "datetime", zoned=columns.is_zoned(dates))
         _warn_if_not_categories(name, counts)
     levels = sorted(counts)
     if len(levels) > _MANY_LEVELS:
@@ -104,7 +119,9 @@ def _warn_if_not_categories(name: str, counts: Counter[str]) -> None:
     if len(counts) < 50:
         return
     sample = list(counts)[:: len(counts) // 50]
-    if sum(bool(_QUANTITY.fullmatch(text)) for text in sample) > 0.9 * len(sample):
+    if sum(bool(_DATE.fullmatch(text)) for text in sample) > 0.9 * len(sample):
+        advice = "is text that looks like dates, and is read as categories: convert it"
+    elif sum(bool(_QUANTITY.fullmatch(text)) for text in sample) > 0.9 * len(sample):
         advice = "is text that looks like numbers, and is read as categories: convert it"
     elif len(counts) == counts.total():
         advice = "has a different value in every row, like an id, and can teach nothing: drop it"

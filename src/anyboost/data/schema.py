@@ -15,6 +15,7 @@ from anyboost.data.values import level_text
 from anyboost.runtime.arrays import Array
 
 KINDS = ("number", "boolean", "category", "datetime", "duration")
+_PLAIN_NUMBERS = frozenset([bool, int, float, np.bool_, np.int32, np.int64, np.float32, np.float64])
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Column:
     levels: tuple[str, ...] = ()  # a level's code is its place here; one more is for the unseen
     origin: int = 0  # taken from values too large for float64 to keep all their digits
     zoned: bool = False
+    empty: bool = False  # in training, so its type was never known
 
     @cached_property
     def codes(self) -> dict[str | None, float]:
@@ -36,18 +38,24 @@ class Column:
 
         values = columns.to_arrow(values, self.name, as_levels=self.kind == "category")
         if self.kind != "category":
-            return columns.to_numbers(values, self.name, self.kind, self.origin, self.zoned)
+            try:
+                return columns.to_numbers(values, self.name, self.kind, self.origin, self.zoned)
+            except ValueError:
+                if not self.empty:
+                    raise
+                return np.full(len(values), np.nan)
         texts, places = columns.to_levels(values)
         unseen, known = len(self.levels), self.codes
         codes = np.array([known.get(text, unseen) for text in texts], np.float64)
-        if unseen and len(texts) > 2 and columns.kind_of(values) != "category":
+        distinct = getattr(values, "dictionary", values)
+        if unseen and len(texts) > 2 and columns.kind_of(distinct) != "category":
             self._warn_if_all_unseen(codes, texts)
         return codes.take(places)
 
     def encode_value(self, value: Any) -> float:
         if self.kind == "category":
             return self.codes.get(level_text(value), len(self.levels))
-        if self.is_plain and isinstance(value, int | float | np.floating | np.integer):
+        if self.is_plain and type(value) in _PLAIN_NUMBERS:
             return float(value)
         return np.nan if value is None else self.encode([value])[0]
 
@@ -102,6 +110,10 @@ class Schema:
             renamed = {str(name): value for name, value in row.items()}
             self._check_present(renamed, "the row")
             return self.encode_row(renamed)
+        except (IndexError, TypeError) as error:
+            if hasattr(row, "keys"):
+                raise
+            raise TypeError(f"the row must be a dict with keys {listing(self.names)}") from error
 
     def position(self, column: Any, parameter: str) -> int:
         return find_column(self.names, column, parameter)
@@ -136,6 +148,14 @@ def find_column(names: list[str], column: Any, parameter: str) -> int:
     """The position of a column that a parameter gives by name or by position."""
     if str(column) in names and not isinstance(column, int | np.integer):
         return names.index(str(column))
-    if isinstance(column, int | np.integer) and 0 <= column < len(names):
-        return int(column)
+    if isinstance(column, int | np.integer):
+        if names[column : column + 1] != [str(column)] and str(column) in names:
+            if 0 <= column < len(names):
+                raise ValueError(
+                    f"in {parameter}, {column} may be a column's name or a position: write "
+                    f"'{column}' for the name, or {names[column]!r} for the column in that place"
+                )
+            return names.index(str(column))
+        if 0 <= column < len(names):
+            return int(column)
     raise ValueError(f"{parameter} names the column {column!r}, but X has {listing(names)}")

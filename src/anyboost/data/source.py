@@ -1,8 +1,10 @@
 """The user's X, whatever library it comes from, as a matrix or as named columns."""
 
+import functools
+import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -23,41 +25,55 @@ class Source:
     column: Callable[[int], Any]  # by position, as something that Arrow can convert
 
     def take(self, kept: Array) -> Self:
-        if self.matrix is not None:
+        if self.matrix is not None and self.names is None:
             return replace(self, **_matrix_fields(self.matrix[kept]))
-        from anyboost.data.columns import to_arrow
 
         def column(position: int) -> Any:
             values = self.column(position)
-            if isinstance(values, np.ndarray):
+            if hasattr(values, "dtype"):
                 return values[kept]
-            return to_arrow(values, str(position)).take(np.flatnonzero(kept))
+            from anyboost.data.columns import to_arrow
 
-        return replace(self, rows=int(np.count_nonzero(kept)), column=column)
+            name = position if self.names is None else self.names[position]
+            return to_arrow(values, str(name)).take(np.flatnonzero(kept))
+
+        matrix = None if self.matrix is None else self.matrix[kept]
+        return replace(self, rows=int(np.count_nonzero(kept)), matrix=matrix, column=column)
 
 
 def read(X: Any) -> Source:
     if isinstance(X, Source):
         return X
+    if isinstance(X, np.ndarray):
+        if X.dtype.names:
+            return _read_columns({name: X[name] for name in X.dtype.names})
+        return _read_array(X)
     if sparse.issparse(X):
         _check_shape(X.shape)
         return _read_sparse(X)
-    if not isinstance(X, np.ndarray):
-        pandas = sys.modules.get("pandas")
-        if pandas is not None and isinstance(X, pandas.DataFrame):
-            return _read_pandas(X)
-        frame = nw.from_native(X, pass_through=True)
-        if isinstance(frame, nw.LazyFrame):
-            raise TypeError("X is a lazy frame: collect it first, or use anyboost.dask")
-        if isinstance(frame, nw.DataFrame):
-            table = frame.to_arrow()
-            _check_shape(table.shape)
-            return Source(len(table), table.num_columns, table.column_names, None, table.column)
-        if isinstance(X, list | tuple) and X and isinstance(X[0], dict):
-            names = list(dict.fromkeys(name for row in X for name in row))
-            cells = np.array([[row.get(name) for name in names] for row in X], dtype=object)
-            return replace(_read_array(cells), names=names)
-    return _read_array(X)
+    if _is(X, "pandas", "DataFrame"):
+        return _read_pandas(X)
+    if _is(X, "polars", "DataFrame"):
+        return _read_polars(X)
+    if _is(X, "pyarrow", "Table") or _is(X, "pyarrow", "RecordBatch"):
+        _check_shape(X.shape)
+        return Source(len(X), X.num_columns, X.column_names, None, X.column)
+    if isinstance(X, Mapping):
+        return _read_columns(X)
+    if isinstance(X, list | tuple) and X and hasattr(X[0], "keys"):
+        records = list(map(dict, X))
+        names = dict.fromkeys(name for row in records for name in row)
+        return _read_columns({name: [row.get(name) for row in records] for name in names})
+    if isinstance(X, str | os.PathLike):
+        raise TypeError("X must be a table, not a path: read the file first, as with pd.read_csv")
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame: collect it first, or use anyboost.dask")
+    return read(frame.to_arrow()) if isinstance(frame, nw.DataFrame) else _read_array(X)
+
+
+def _is(X: Any, library: str, kind: str) -> bool:
+    return isinstance(X, getattr(sys.modules.get(library), kind, ()))
 
 
 def check_unique(names: Sequence[str]) -> None:
@@ -103,11 +119,40 @@ def _as_floats(array: Array) -> Array | None:
     return np.require(array, np.float32 if narrow else np.float64, ["A", "E"])
 
 
+def _unmasked(values: Any) -> Any:
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    if values.dtype.kind in "mM":
+        return values.filled(values.dtype.type("NaT"))
+    return np.ma.filled(values if values.dtype.kind == "f" else values.astype(object), np.nan)
+
+
+def _read_columns(given: Mapping[Any, Any]) -> Source:
+    for name, values in given.items():
+        if np.isscalar(values) or not hasattr(values, "__len__") or isinstance(values, Mapping):
+            raise ValueError(f"X[{name!r}] must be a list of values; for one row, use predict_row")
+    lengths = {name: len(values) for name, values in given.items()}
+    rows, columns = max(lengths.values(), default=0), list(map(_unmasked, given.values()))
+    if short := [name for name, length in lengths.items() if length < rows]:
+        raise ValueError(f"X has {rows:,} rows, but fewer in the column {listing(short)}")
+    _check_shape((rows, len(columns)))
+
+    def column(position: int) -> Any:
+        values = columns[position]
+        if _is(values, "pandas", "Series"):
+            return _from_pandas(values)
+        if _is(values, "polars", "Series"):
+            return _from_polars(values)
+        is_array = isinstance(values, np.ndarray) and values.ndim == 1
+        is_arrow = _is(values, "pyarrow", "Array") or _is(values, "pyarrow", "ChunkedArray")
+        return values if is_array or is_arrow else np.fromiter(values, object, rows)
+
+    return Source(rows, len(columns), list(given), None, column)
+
+
 def _read_array(X: Any) -> Source:
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.ma.filled(X if X.dtype.kind == "f" else X.astype(object), np.nan)
     try:
-        array = np.asarray(X)
+        array = np.asarray(_unmasked(X))
     except ValueError as error:
         raise ValueError("the rows of X differ in length: give each the same columns") from error
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
@@ -141,11 +186,26 @@ def _read_pandas(frame: Any) -> Source:
     matrix = None
     if all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in dtypes):
         matrix = _as_floats(frame.to_numpy())
+    (rows, width), names = frame.shape, list(frame.columns)
+    return Source(rows, width, names, matrix, lambda place: _from_pandas(frame.iloc[:, place]))
 
-    def column(position: int) -> Any:
-        series = frame.iloc[:, position]
-        if hasattr(series, "sparse"):
-            series = series.sparse.to_dense()
-        return series.to_numpy() if isinstance(series.dtype, np.dtype) else series
 
-    return Source(len(frame), frame.shape[1], list(frame.columns), matrix, column)
+def _from_pandas(series: Any) -> Any:
+    if hasattr(series, "sparse"):
+        series = series.sparse.to_dense()
+    if series.dtype.name.startswith("period"):
+        series = series.dt.to_timestamp()
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series
+
+
+def _read_polars(frame: Any) -> Source:
+    _check_shape(frame.shape)
+    column = functools.cache(lambda place: _from_polars(frame.to_series(place)))
+    return Source(len(frame), frame.width, frame.columns, None, column)
+
+
+def _from_polars(series: Any) -> Any:
+    # Arrow refuses 128-bit integers, and would get objects as their addresses in memory.
+    if str(series.dtype) in ("Object", "Int128", "UInt128"):
+        return np.fromiter(series.to_list(), object, len(series))
+    return series.to_arrow()

@@ -2,6 +2,8 @@
 
 import hashlib
 import warnings
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -74,7 +76,8 @@ def as_numbers(values: Array, name: str, rows: Array | None = None) -> Array:
     try:
         numbers = values.astype(np.float64, copy=False)
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{name} must hold numbers ({error})") from error
+        advice = "; for labels, use AnyBoostClassifier" * (name == "y")
+        raise ValueError(f"{name} must hold numbers ({error}){advice}") from error
     advice = f"infinity and values beyond {limits.TARGET:g} cannot be fitted; rescale or drop them"
     reject(~((numbers <= limits.TARGET) & (numbers >= -limits.TARGET)), numbers, name, advice, rows)
     return numbers
@@ -83,7 +86,7 @@ def as_numbers(values: Array, name: str, rows: Array | None = None) -> Array:
 def as_weights(values: Any, rows: int, name: str = "sample_weight") -> Array | None:
     if values is None:
         return None
-    if isinstance(values, int | float):
+    if isinstance(values, Real):
         values = np.full(rows, values)
     weights = as_numbers(as_array(values, name, rows), name)
     reject(weights < 0, weights, name, "negative weights are not allowed")
@@ -131,19 +134,33 @@ def find_classes(labels: Array, team: Team, rows: Array | None = None) -> Array:
     if labels.dtype.kind == "c":
         raise ValueError("Complex data not supported in y")
     classes = _distinct(np.concatenate(team.gather(_distinct(labels)[: limits.CLASSES + 1])))
-    floats = np.array([label for label in classes if isinstance(label, float | np.floating)])
-    if np.isinf(floats).any():
+    if any(isinstance(label, float | np.floating) and np.isinf(label) for label in classes):
         raise ValueError("y has infinity among its labels: drop those rows")
     total = team.count(len(labels))
-    crowded = len(classes) > max(100, total / 2)
-    if (floats % 1).any() or crowded or len(classes) > limits.CLASSES:
+    if len(classes) > limits.CLASSES or _looks_continuous(labels, classes, total, team):
         count = f"over {limits.CLASSES:,}" if len(classes) > limits.CLASSES else len(classes)
         raise ValueError(
             f"Unknown label type: y looks continuous, with {count} distinct values in {total:,} "
             f"rows ({listing(classes[:3].tolist())}, ...). Use AnyBoostRegressor, or give fewer "
-            "classes, as text or whole numbers"
+            "classes, as text or numbered from zero"
         )
     return classes
+
+
+def _looks_continuous(labels: Array, classes: Array, total: int, team: Team) -> bool:
+    count = len(classes)
+    if count > max(100, total / 2):
+        return True
+    if not all(isinstance(label, Real | Decimal) for label in classes) or classes.dtype.kind == "m":
+        return False
+    numbers = classes.astype(float)
+    if (numbers % 1).any():
+        return count > min(20, total / 5)  # a few grades, such as half stars, are classes
+    if count <= 100 or numbers[-1] - numbers[0] < 1.05 * count:
+        return False
+    # Whole amounts, unlike the numbers of classes, have gaps, and many of them occur only once.
+    places = number_labels(labels, classes, "y").astype(np.intp)
+    return bool(np.mean(team.add(np.bincount(places, minlength=count)) == 1) > 0.05)
 
 
 def number_labels(labels: Array, classes: Array, name: str, rows: Array | None = None) -> Array:

@@ -93,11 +93,12 @@ class Estimator(BaseEstimator):
         return self._fit(inputs, validation_inputs(X_val, y_val, eval_set))
 
     def _fit(self, inputs: Inputs, validation: Sequence[Inputs]) -> Self:
-        parameters.check_values(self.get_params(deep=False))
+        parameters.check_values(params := self.get_params(deep=False))
         draft = copy.copy(self)  # a fit that fails leaves this model as it was
+        draft.__dict__.update(parameters.plain_numbers(params))
         with self._team() as team:
             draft._fit_on(team, inputs, validation)
-        self.__dict__ = draft.__dict__
+        self.__dict__ = draft.__dict__ | params
         return self
 
     def _fit_on(

@@ -58,7 +58,7 @@ class FileCheckpoint(Checkpoint):
         super().__init__()
         self._path, self._fingerprint = Path(path), _fingerprint(params, sets)
         self._levels = sets[0].table.levels
-        if self._path.exists():
+        if self._path.exists() and self._path.stat().st_size:
             self._read()
         else:
             self.write()  # a path that cannot be written should fail now

@@ -1,5 +1,6 @@
 """The arguments of `fit`, gathered for the training rows and for each validation set."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -51,10 +52,24 @@ def check_inputs(inputs: Inputs, several_targets: bool) -> Checked:
     rows = source.rows
     y = targets.as_array(inputs.y, "y", rows, table=several_targets)
     weight = targets.as_weights(inputs.sample_weight, rows)
+    for name in "y", "sample_weight", "offset", "groups":
+        _warn_if_shuffled(inputs.X, getattr(inputs, name), name)
     group_keys = None
     if inputs.groups is not None:
         group_keys = targets.group_keys(targets.as_array(inputs.groups, "groups", rows), "groups")
     return Checked(source, y, weight, targets.as_offset(inputs.offset, rows), group_keys)
+
+
+def _warn_if_shuffled(X: Any, values: Any, name: str) -> None:
+    """pandas would match rows by their index, and its users may expect that here."""
+    if not (hasattr(X, "iloc") and hasattr(values, "iloc")) or X.index.equals(values.index):
+        return
+    if X.index.is_unique and X.index.isin(values.index).all():
+        warnings.warn(
+            f"{name} has the index of X in another order, but rows are matched by position: pass "
+            f"{name}.loc[X.index] to match by index, or {name}.to_numpy() if the order is right",
+            stacklevel=2,
+        )
 
 
 def validation_inputs(X_val: Any, y_val: Any, eval_set: Any) -> list[Inputs]:

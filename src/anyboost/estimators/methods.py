@@ -67,7 +67,7 @@ def _monotone(given: Any, schema: Schema) -> Array | None:
                 "monotone_constraints must be a dict such as {'price': -1}, or a list with one "
                 f"entry for each of the {len(schema.columns)} columns; got {given!r}"
             )
-        given = dict(enumerate(given))
+        given = dict(zip(schema.names, given, strict=True))
     signs = np.zeros(len(schema.columns), np.int64)
     for column, sign in given.items():
         position = schema.position(column, "monotone_constraints")

@@ -61,6 +61,10 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "margin": (AUTO, NOT_NEGATIVE),
     "resample": (FLAG,),
     "steepness": (AUTO, POSITIVE),
+    "quantile": (
+        NONE,
+        ("a level or a list of levels", lambda value: np.asarray(value).dtype.kind in "fiu"),
+    ),
     "class_weight": (one_of(None, "balanced"), instance("a dict by class", Mapping)),
     "early_stopping_rounds": (NONE, whole(1)),
     "validation_fraction": (AUTO, number("a number between 0 and 1", lambda value: 0 < value < 1)),
@@ -89,6 +93,11 @@ def check_values(params: dict[str, Any]) -> None:
         if name in RULES and not any(holds(value) for _, holds in RULES[name]):
             allowed = " or ".join(words for words, _ in RULES[name])
             raise ValueError(f"{name} must be {allowed}; got {value!r}")
+
+
+def plain_numbers(params: dict[str, Any]) -> dict[str, Any]:
+    """Python's numbers for those that are NumPy's, whose narrow types overflow in arithmetic."""
+    return {name: value.item() for name, value in params.items() if isinstance(value, np.generic)}
 
 
 def unknown_name(given: Collection[str], known: Collection[str], owner: str) -> str | None:

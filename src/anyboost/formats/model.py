@@ -18,17 +18,17 @@ def require(holds: object, what: str) -> None:
 
 
 def pack_schema(schema: Schema) -> dict[str, Any]:
-    columns = [[c.name, c.kind, c.levels, c.origin, c.zoned] for c in schema.columns]
+    columns = [[c.name, c.kind, c.levels, c.origin, c.zoned, c.empty] for c in schema.columns]
     return {"named": schema.named, "columns": columns}
 
 
 def unpack_schema(document: dict[str, Any]) -> Schema:
     columns = []
-    for name, kind, levels, origin, zoned in document["columns"]:
+    for name, kind, levels, origin, *flags in document["columns"]:
         require(kind in KINDS and all(isinstance(text, str) for text in (name, *levels)), "columns")
         require(len(set(levels)) == len(levels) <= limits.LEVELS, "levels")
-        require(type(origin) is int and abs(origin) < 2**64, "origins")
-        columns.append(Column(name, kind, tuple(levels), origin, bool(zoned)))
+        require(type(origin) is int and abs(origin) < 10**76, "origins")
+        columns.append(Column(name, kind, tuple(levels), origin, *map(bool, flags)))
     schema = Schema(tuple(columns), bool(document["named"]))
     require(0 < len(set(schema.names)) == len(columns), "column names")
     return schema

@@ -5,6 +5,8 @@ import datetime
 import decimal
 import math
 import os
+import re
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from anyboost.learners import Spline
 from anyboost.losses import Huber, Tweedie
 
 _LONGEST_TEXT = 1 << 16
+_DTYPE = re.compile(r"[<>|][biufUSOmM]\d*(\[\w+\])?")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,9 +59,11 @@ def encode(value: Any, *, lenient: bool = False) -> Any:
         return value
     if isinstance(value, list):
         return each(value)
-    if isinstance(value, tuple | set | frozenset | range):
-        return {"set" if isinstance(value, set | frozenset) else "tuple": each(value)}
-    if isinstance(value, dict):
+    if isinstance(value, tuple | range):
+        return {"tuple": each(value)}
+    if isinstance(value, Set):
+        return {"set": sorted(each(value), key=repr)}  # or each process has its own order
+    if isinstance(value, Mapping):
         return {"dict": [each(pair) for pair in value.items()]}
     for name in ("datetime", "date", "time"):
         if isinstance(value, getattr(datetime, name)):
@@ -90,9 +95,9 @@ def decode(value: Any) -> Any:
     if tag == "record":
         return RECORDS[content[0]](**decode(content[1]))
     if tag == "array":
-        dtype, items = np.dtype(str(content[0])), decode(content[2])
-        if dtype.kind not in "biufUSOmM" or dtype.itemsize > _LONGEST_TEXT:
-            raise ValueError(f"it holds an array of {dtype}")
+        if not _DTYPE.fullmatch(content[0]) or np.dtype(content[0]).itemsize > _LONGEST_TEXT:
+            raise ValueError(f"it holds an array of {content[0]}")
+        dtype, items = np.dtype(content[0]), decode(content[2])
         array = np.fromiter(items, object, len(items))
         array = array.astype(np.int64) if dtype.kind in "mM" else array
         return array.astype(dtype).reshape(content[1])[()]
