@@ -171,6 +171,21 @@ def left_sums(planes: Array, bins: Bins, leaf: Any, ranks: Array | None) -> tupl
     return gradient, rest
 
 
+@inline
+def _send_unseen_with_most(plan: Any, leaves: Array, bins: Bins, slots: Array) -> None:
+    """A level of a symmetric tree makes one test, so its leaves decide together."""
+    lead = 0
+    for number in range(plan.leaves):
+        leaf = leaves[number]
+        if leaf.gain:
+            stop = bins.starts[leaf.column + 1]
+            if not bins.levels[leaf.column] and _has_missing(slots[leaf.slot], stop):
+                return
+            lead += 2 * leaf.left_rows - leaf.rows
+    for number in range(plan.leaves):
+        leaves[number].missing_left = lead > 0
+
+
 @kernel
 def choose(
     task: Task,
@@ -221,3 +236,5 @@ def choose(
             while last < stop - 3 and planes[1, last + 1] == planes[1, last]:
                 last += 1
             leaf.bin = (leaf.bin + last - first) >> 1
+    if together:
+        _send_unseen_with_most(plan, leaves, bins, slots)
