@@ -35,6 +35,7 @@ _FROM_TEXT: dict[str, Any] = {
     "datetime": datetime.datetime.fromisoformat,
     "date": datetime.date.fromisoformat,
     "time": datetime.time.fromisoformat,
+    "microseconds": lambda text: datetime.timedelta(microseconds=int(text)),
     "bytes": bytes.fromhex,
 }
 
@@ -68,6 +69,8 @@ def encode(value: Any, *, lenient: bool = False) -> Any:
     for name in ("datetime", "date", "time"):
         if isinstance(value, getattr(datetime, name)):
             return {name: value.isoformat()}
+    if isinstance(value, datetime.timedelta):
+        return {"microseconds": str(value // datetime.timedelta(microseconds=1))}
     if isinstance(value, bytes):
         return {"bytes": value.hex()}
     if isinstance(value, os.PathLike):

@@ -104,3 +104,15 @@ def _check(forest: Forest, outputs: int) -> None:
     _require(_within(level, -1, limits.SYMMETRIC_DEPTH), "level")
     _require(((level < 0) == (level[firsts] < 0)).all(), "level")
     _require((level[later] >= level[later - 1]).all(), "level")
+    _check_levels(forest, later[(level[later] >= 0) & (level[later] == level[later - 1])])
+
+
+def _check_levels(forest: Forest, followers: Array) -> None:
+    """Each split of a symmetric tree that follows another on its level makes the same test."""
+    own, before = forest.splits[followers], forest.splits[followers - 1]
+    for field in "column", "threshold", "missing_left":
+        _require((own[field] == before[field]).all(), field)
+    sizes = np.where(own["table"] >= 0, forest.levels[own["column"]] // 8 + 1, 0)
+    within = np.arange(sizes.sum()) - np.repeat(starts_of(sizes)[:-1], sizes)
+    bits = (forest.tables[np.repeat(side["table"], sizes) + within] for side in (own, before))
+    _require(np.array_equal(*bits), "tables")
