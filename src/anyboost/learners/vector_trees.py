@@ -15,9 +15,10 @@ from anyboost.learners.class_pairs import pair_derivatives, row_weights
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter
 from anyboost.runtime.arrays import Array, aligned, starts_of
-from anyboost.runtime.intrinsics import larger, smaller
+from anyboost.runtime.intrinsics import advance, larger, pointer, smaller
 from anyboost.runtime.kernel import Job, Task, inline, kernel, span
 from anyboost.runtime.random import scramble
+from anyboost.runtime.singles import SINGLES, add_multiples, add_variances
 from anyboost.tree.grower import Grower
 from anyboost.tree.quantize import pack, set_units
 from anyboost.tree.settings import TreeSettings
@@ -32,6 +33,7 @@ _LEAST_SHARE, _LEAST_FACTOR = 1e-25, 1e-10
 class _Rows(NamedTuple):
     labels: Array
     weights: Array
+    inverses: Array  # of the weights
     slopes: Array  # (rows, classes rounded up): the gradient over its peak
     peak: Array  # one number
     classes: int
@@ -61,30 +63,33 @@ def _flush(parts: Array, sums: Array) -> None:
 @inline
 def _choose_pair(rows: _Rows, members: Array, parts: Array, sums: Array) -> tuple[int, int]:
     """The class that most wants to rise, and the one against which that gains most."""
-    slopes, bends, crossed = parts[0], parts[1], parts[2]
-    one, peak = np.float32(1), rows.peak[0]
-    for line in range(len(slopes)):
+    width, peak = parts.shape[1], rows.peak[0]
+    slopes, bends, crossed = pointer(parts, 0), pointer(parts, width), pointer(parts, 2 * width)
+    table, labels, inverses = rows.slopes, pointer(rows.labels, 0), pointer(rows.inverses, 0)
+    for line in range(width):
         sums[0, line] = sums[1, line] = sums[2, line] = 0.0
     for first in range(0, len(members), _RUN):
         for row in members[first : first + _RUN]:
-            own, factor = rows.slopes[row], peak / rows.weights[row]
-            to_chance = np.float32(smaller(factor, 1e30) if factor > _LEAST_FACTOR else 0.0)
-            for line in range(len(slopes)):
-                size = abs(own[line])
-                slopes[line] += own[line]
-                bends[line] += size * (one - size * to_chance)
+            own, factor = pointer(table, row * width), smaller(peak * inverses[row], 1e30)
+            factor *= factor > _LEAST_FACTOR
+            for part in range(width // SINGLES):
+                at = part * SINGLES
+                add_multiples(advance(slopes, at), advance(own, at), 1.0)
+                add_variances(advance(bends, at), advance(own, at), factor)
         _flush(parts, sums)
     up = 0
     for line in range(rows.classes):
         up = line if sums[0, line] < sums[0, up] else up
+    # A class's probability is its slope plus one where it is the true class.
     for first in range(0, len(members), _RUN):
         for row in members[first : first + _RUN]:
-            own, label = rows.slopes[row], rows.labels[row]
+            own, label = pointer(table, row * width), labels[row]
             sums[2, label] += own[up]
-            chance = np.float32((label == up) + own[up] * peak / rows.weights[row])
-            if chance > _LEAST_FACTOR:
-                for line in range(len(crossed)):
-                    crossed[line] += chance * own[line]
+            chance = (label == up) + own[up] * peak * inverses[row]
+            chance *= chance > _LEAST_FACTOR
+            for part in range(width // SINGLES):
+                at = part * SINGLES
+                add_multiples(advance(crossed, at), advance(own, at), chance)
         _flush(parts, sums)
     down, best = int(up == 0), 0.0
     for line in range(rows.classes):
@@ -178,9 +183,10 @@ class _Fitter(TreeFitter):
 
     def __init__(self, data: Dataset, targets: Targets, settings: TreeSettings) -> None:
         self._gradient, classes = targets.gradient, len(targets.gradient)
-        width = -(-classes // 8) * 8
+        width = -(-classes // SINGLES) * SINGLES
         slopes = aligned((len(data), width), np.float32)
-        self._rows = _Rows(data.y.astype(np.uint16), row_weights(data), slopes, np.ones(1), classes)
+        labels, weights = data.y.astype(np.uint16), row_weights(data)
+        self._rows = _Rows(labels, weights, 1 / weights, slopes, np.ones(1), classes)
         shape = data.team.threads, 4, width  # a spare line keeps the threads' cache lines apart
         self._scratch = aligned(shape, np.float32), aligned(shape, np.float64)
         self._transpose = _transpose(self._gradient, self._rows)
