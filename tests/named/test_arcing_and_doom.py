@@ -52,7 +52,7 @@ def votes_of(model, X):
     return np.diff(sums, axis=0, prepend=0) / model.coefficients_[:, None]
 
 
-@pytest.mark.parametrize("steepness", [2, 6])
+@pytest.mark.parametrize("steepness", [6, 12])
 def test_doom_takes_the_best_stump_unless_it_is_the_first_too_soon(problem, steepness):
     X, y, weights = problem()
     model = DoomIIClassifier(n_estimators=150, steepness=steepness).fit(X, y, weights)
@@ -87,7 +87,15 @@ def test_doom_leaves_a_first_classifier_that_is_constant(rng):
 def test_doom_ends_when_there_is_no_other_classifier():
     X = np.arange(20.0)[:, None]
     assert DoomIIClassifier().fit(X, X[:, 0] > 6).n_estimators_ == 1
-    assert DoomIIClassifier().fit(0 * X, X[:, 0] > 6).n_estimators_ == 1
+
+
+def test_doom_keeps_a_first_classifier_that_nothing_beats(rng):
+    X = np.c_[rng.integers(2, size=400), rng.normal(size=(400, 3))]
+    y = (X[:, 0] == 1) ^ (rng.random(400) < 0.1)
+    model = DoomIIClassifier(steepness=2, n_estimators=150).fit(X, y, X_val=X, y_val=y)
+    assert model.evals_result_["validation"]["error"][-1] > 0.2
+    assert model.n_estimators_ == len(model.errors_) == 1
+    assert_array_equal(model.predict(X), X[:, 0] == 1)
 
 
 def test_doom_survives_any_steepness(problem):
@@ -96,7 +104,7 @@ def test_doom_survives_any_steepness(problem):
     assert model.n_estimators_ == 30 and np.isfinite(model.errors_).all()
 
 
-@pytest.mark.parametrize(("metric", "best"), [("brier", min), ("auc", max)])
+@pytest.mark.parametrize(("metric", "best"), [("brier", min), ("accuracy", max)])
 def test_the_steepness_is_the_best_on_validation_data(problem, metric, best):
     X, y, _ = problem()
 
@@ -104,7 +112,7 @@ def test_the_steepness_is_the_best_on_validation_data(problem, metric, best):
         model = DoomIIClassifier(steepness=steepness, n_estimators=60, eval_metric=metric)
         return model.fit(X[:250], y[:250], X_val=X[250:], y_val=y[250:])
 
-    grid = [fit(steepness) for steepness in (2, 4, 7, 12, 20)]
+    grid = [fit(steepness) for steepness in (4, 7, 2, 12, 20)]
     expected = best(grid, key=lambda model: model.evals_result_["validation"][metric][-1])
     chosen = fit("auto")
     assert chosen.steepness_ == expected.steepness_

@@ -14,8 +14,8 @@ VARIANTS = ("classic", "robust", "abc", "aoso")
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_it_follows_the_definition(problem, variant, classes):
     X, y, weights = problem(classes)
-    expected = PlainLogitBoost(X, y, weights, size=3, rate=0.2).run(variant, 12)
-    model = LogitBoostClassifier(variant=variant, n_estimators=12, max_leaves=3, learning_rate=0.2)
+    expected = PlainLogitBoost(X, y, weights, size=3, rate=0.1).run(variant, 12)
+    model = LogitBoostClassifier(variant=variant, n_estimators=12, max_leaves=3)
     found = model.fit(X, y, weights).decision_function(X)
     assert_allclose(found, expected[:, 1] - expected[:, 0] if classes == 2 else expected, atol=1e-9)
 

@@ -42,8 +42,22 @@ def classes_for(model):
 @each(MODELS)
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learn_checks(model):
-    results = check_estimator(model, on_fail=None)
-    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+    model.set_params(n_estimators=5)
+    reason = "among its 15 rows and 30 columns many splits tie; see the test of repeated rows"
+    unmet = {
+        f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")
+    }
+    check_estimator(model, expected_failed_checks=unmet)
+
+
+# Real AdaBoost smooths by the number of rows, and Arc-x4 draws that many.
+@each([VOTING[0], VOTING[2], *MODELS[4:]])
+def test_a_whole_weight_is_a_repeated_row(model, problem, rng):
+    X, y, _ = problem(classes_for(model))
+    counts = rng.integers(40, size=len(y))
+    model.set_params(n_estimators=4, max_leaves=2)
+    repeated = clone(model).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    assert_allclose(model.fit(X, y, counts).predict_proba(X), repeated.predict_proba(X))
 
 
 @each(MODELS)

@@ -61,6 +61,15 @@ class DoomIIClassifier(VotingClassifier):
         self.steepness_ = _STEEPNESSES[0] if is_auto(self.steepness) else float(self.steepness)
         return super()._train(session, data, watched)
 
+    def _review(self, outcome: Outcome, method: Method, data: Dataset) -> Outcome:
+        """If the first classifier was the true minimum, keeping it out has only drowned it."""
+        ensemble, first = outcome.ensemble, outcome.ensemble.first(1)
+        assert isinstance(method.loss, SigmoidCost)
+        if method.loss.beat_first_round or _error(ensemble, data) <= _error(first, data):
+            return outcome
+        curves = next(reversed(outcome.history.values()), {}).values()
+        return Outcome(first, outcome.history, 1, next((curve[0] for curve in curves), None))
+
     def _tune(
         self, session: Session, params: dict[str, Any], data: Dataset, watched: list[Dataset]
     ) -> dict[str, Any]:
@@ -78,3 +87,7 @@ class DoomIIClassifier(VotingClassifier):
             if session.stopped:
                 break
         return {"steepness": self.steepness_}
+
+
+def _error(ensemble: Ensemble, data: Dataset) -> float:
+    return data.mean((ensemble.predict(data.table, None, data.team)[:, 0] > 0) != data.y)

@@ -28,6 +28,9 @@ class NamedClassifier(Classifier):
     early_stopping_rounds: int | None = None
     validation_fraction: float | str = "auto"
 
+    # Not a parameter: methods that fit every training row soon undo any weights of classes.
+    class_weight: ClassVar[None] = None  # type: ignore[misc]
+
     _variants: ClassVar[tuple[str, ...]] = ()
     _most_rounds: ClassVar[int] = 3000  # for n_estimators="auto"
     _patience: ClassVar[int] = 100

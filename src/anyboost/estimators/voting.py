@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from anyboost.boosting.loop import Method
 from anyboost.boosting.votes import VoteStep
 from anyboost.data import targets
 from anyboost.data.table import Dataset
@@ -63,8 +64,13 @@ class VotingClassifier(NamedClassifier):
         method = self._method(params, options.get("earlier"))
         outcome, step = session.run(method, data, watched, total, **options), method.step
         assert isinstance(step, VoteStep)
+        outcome = self._review(outcome, method, data)
         self.errors_ = np.append(self._past[0], step.errors)[: len(outcome.ensemble)]
         self.coefficients_ = np.append(self._past[1], step.coefficients)[: len(outcome.ensemble)]
+        return outcome
+
+    def _review(self, outcome: Outcome, method: Method, data: Dataset) -> Outcome:
+        """A chance to drop a run's later rounds."""
         return outcome
 
     def _check_offset(self, offset: Any) -> None:

@@ -94,6 +94,7 @@ class _WithoutFirst(VotingFitter):
         super().__init__(learner, data, targets)
         self._cost = learner.cost
         self._first_wrong: Array | None = None
+        self._last_tilt = 0
 
     def choose(self, weights: Array, seed: int) -> Any:
         term = super().choose(weights, seed)
@@ -108,11 +109,12 @@ class _WithoutFirst(VotingFitter):
 
     def _another(self, weights: Array, seed: int) -> Any:
         """Make the first classifier's mistakes ever dearer, until the learner gives it up."""
-        for tilt in _TILTS if self.error else ():
-            tilted = np.where(self.wrong, tilt * weights, weights)
+        for place in range(max(self._last_tilt - 1, 0), len(_TILTS)) if self.error else ():
+            tilted = np.where(self.wrong, _TILTS[place] * weights, weights)
             tilted *= self.data.total_rows / self.data.team.sum(tilted)
-            term, labels = self.voter.vote(tilted, derive(seed, float(tilt)))
+            term, labels = self.voter.vote(tilted, derive(seed, place))
             self.judge(labels, weights)
             if not self._is_first():
+                self._last_tilt = place
                 return term
         return None
