@@ -28,7 +28,7 @@ class Jobs(NamedTuple):
 
     pool: Any
     quantize: Any
-    requantize: Any  # makes new words for the rows of pending leaf `task.number`
+    requantize: Any  # makes new words for the rows of the pending leaves, and may use the pool
     partition: Any
     fill: Any
     merge: Any
@@ -235,7 +235,7 @@ def grow(
             share(jobs.pool, jobs.search, plan.blocks, 0)
         else:
             if jobs.requantize:
-                share(jobs.pool, jobs.requantize, plan.pending, 0)
+                call_job(jobs.requantize, 0, 1, 0)
             for entry in range(plan.pending):
                 leaf = leaves[lists.pending[entry]]
                 work += len(bins.edges) + leaf.rows * len(bins.levels) * slots.shape[1] // 2

@@ -19,6 +19,7 @@ from anyboost.tree.settings import TreeSettings
 from anyboost.tree.state import CANDIDATE, GROWTHS, LEAF, PLAN
 
 _HISTOGRAM_BYTES = 1 << 30  # beyond this, histograms are dropped and built again when needed
+_FIXED_SHARDS = 4
 _SYMMETRIC_BYTES = 1 << 33
 _BLOCK_CELLS = 4200
 _ROWS_PER_SHARD = 2048
@@ -74,7 +75,9 @@ class Workspace:
         columns, cells = len(bins.levels), len(bins.edges)
         symmetric = settings.growth == "symmetric"
         # New words are made leaf by leaf from float sums, so their order must not vary.
-        shards = 1 if requantize else max(1, min(threads, binned.rows // _ROWS_PER_SHARD))
+        most_shards = _FIXED_SHARDS if requantize else threads
+        shards = max(1, min(most_shards, binned.rows // _ROWS_PER_SHARD))
+        self.pool = pool
         units, panels = _units(binned, threads)
         batch = {"leafwise": 1, "depthwise": _DEPTHWISE_BATCH}.get(settings.growth, max_leaves)
         batch = min(batch, max_leaves)
