@@ -10,8 +10,8 @@ from anyboost.boosting.sampling import Sampler
 from anyboost.estimators.named import NamedClassifier
 from anyboost.learners.base import Learner
 from anyboost.learners.base_class import BaseClassTrees
+from anyboost.learners.pair_trees import PairTrees
 from anyboost.learners.trees import Trees
-from anyboost.learners.vector_trees import VectorTrees
 from anyboost.losses.base import Objective
 from anyboost.losses.classification import Logistic, Softmax
 from anyboost.losses.logitboost import ClippedResponse
@@ -61,7 +61,7 @@ class LogitBoostClassifier(NamedClassifier):
             terms: list[Any] = earlier.terms if earlier else []
             learner = BaseClassTrees(trees, rate, terms)
         else:
-            learner = VectorTrees(trees)
+            learner = PairTrees(trees)
         step = UntilConverged(rate, uses_hessian=not in_pairs)
         return Method(loss, learner, step, Sampler(params["subsample"]), from_zero=True)
 

@@ -16,7 +16,8 @@ def pair_derivatives(
     up: float, down: float, is_up: bool, is_down: bool, weight: float
 ) -> tuple[float, float]:
     """A row's gradient and Hessian, from the two classes' gradients and which one is true."""
-    first, second = up / weight, down / weight
+    inverse = 1 / weight
+    first, second = up * inverse, down * inverse
     spread = abs(first) * (1 - abs(first)) + abs(second) * (1 - abs(second))
     return up - down, weight * abs(spread + 2 * (is_up + first) * (is_down + second))
 
