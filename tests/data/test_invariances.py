@@ -202,3 +202,12 @@ def test_the_same_model_comes_from_any_labels_and_gives_them_back():
     assert classifier().fit(FRAME, pd.array(codes > 0, "boolean")).predict(NEW).dtype == bool
     mixed = np.array([1, "1", 2.5], object)
     assert set(classifier().fit(FRAME, list(mixed[codes])).predict(NEW)) == set(mixed)
+
+
+@pytest.mark.parametrize("step", ["newton", "leaf_search"])
+def test_weights_that_decay_to_almost_nothing_do_no_harm(step):
+    X, y = numbers(1000)
+    X[:, 0], weight = np.arange(1000), np.exp(-np.arange(1000) / 5)
+    model = regressor(growth="symmetric", step=step, max_leaves=256, min_samples_leaf=1)
+    found = model.set_params(n_estimators=30).fit(X, y, weight).predict(X)
+    assert np.abs(found).max() < 3 * np.abs(y).max()

@@ -135,7 +135,7 @@ def test_missing_is_a_level_however_spelt(gap):
 @pytest.mark.parametrize("growth", ["leafwise", "symmetric"])
 def test_what_training_never_met_goes_with_most_rows(cut, as_text, growth):
     X = in_pandas(STEPS.astype(str) if as_text else STEPS)
-    model = memoriser(X, 1.0 * (STEPS < cut), growth=growth)
+    model = memoriser(X, 1.0 * (cut > STEPS), growth=growth)
     found = model.predict(objects([None, "new" if as_text else None]))
     assert found == pytest.approx([float(cut > 4)] * 2)
 

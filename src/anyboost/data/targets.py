@@ -16,6 +16,8 @@ from anyboost.data.values import is_missing, level_text
 from anyboost.runtime.arrays import Array
 from anyboost.runtime.team import Team
 
+_LEAST_WEIGHT = 2.0**-50
+
 
 def as_array(values: Any, name: str, rows: int, *, table: bool = False) -> Array:
     """One entry for each row of X; with `table`, one or several."""
@@ -100,7 +102,8 @@ def normalise(weights: Array | None, team: Team) -> Array | None:
     largest, least = team.maximum(np.array([weights.max(initial=0), -weights.min(initial=np.inf)]))
     if largest == -least:
         return None
-    weights = weights / largest
+    # Exact sums drop what is far smaller still, and a leaf would then divide by a weight of zero.
+    weights = np.maximum(weights / largest, _LEAST_WEIGHT)
     return weights * (team.count(len(weights)) / team.sum(weights))
 
 
