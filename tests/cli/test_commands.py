@@ -246,6 +246,12 @@ def test_mistakes_get_one_line(refusal, write, trained):
     assert Path("model.abm").read_bytes() == stored
 
 
+def test_warmup_runs_every_stage(run):
+    result = run("warmup")
+    assert "Ready" in result.out and "warning" not in result.err
+    assert all(stage in result.err for stage in ("float32", "sparse", "symmetric", "ranking"))
+
+
 def test_help_imports_nothing_heavy():
     script = (
         "import sys; from anyboost.cli import main; main(['--help']); main(['train', '--help']);"

@@ -1,6 +1,7 @@
 """`anyboost evaluate`"""
 
 import json
+from dataclasses import replace
 from typing import Annotated
 
 from anyboost.cli.messages import counted, say, say_table
@@ -19,6 +20,9 @@ def evaluate(
         str | None, flag("COLUMN", "Scores to start from. Default: as in training.")
     ] = None,
     qid: Annotated[str | None, flag("COLUMN", "The queries. Default: as in training.")] = None,
+    pairs: Annotated[
+        str | None, flag("FILE", "Score a ranker on these pairs of rows, not on grades.")
+    ] = None,
     as_json: Annotated[bool, flag(None, "Print JSON.", "--json")] = False,
     files: FileOptions,
 ) -> None:
@@ -26,13 +30,23 @@ def evaluate(
     from anyboost import load
     from anyboost.cli.layout import Roles, layout_of
     from anyboost.cli.model_data import open_model_data
-    from anyboost.cli.scores import score
+    from anyboost.cli.pairs import read_pairs
+    from anyboost.cli.scores import pair_scores, predicted, score
 
     estimator = load(model)
     layout = layout_of(estimator)
     given = Roles(target=target, weight=weight, offset=offset, qid=qid)
-    with open_model_data(layout, data, files, layout.roles_for_scoring(given)) as reader:
-        count, scores = score(estimator, reader.batches())
+    roles = layout.roles_for_scoring(given, pairs is not None)
+    if layout.task == "ranking" and not (pairs or roles.qid):
+        roles = replace(roles, qid="qid")
+    with open_model_data(layout, data, files, roles) as reader:
+        rows = predicted(estimator, reader.batches())
+    count = len(rows)
+    scores = (
+        pair_scores(rows, read_pairs(pairs, files, count)["pairs"])
+        if pairs
+        else score(estimator, rows)
+    )
     if as_json:
         metrics = {name: {"model": own, "baseline": other} for name, (own, other) in scores.items()}
         return say(json.dumps({"rows": count, "metrics": metrics}))

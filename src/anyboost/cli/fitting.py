@@ -1,6 +1,7 @@
 """From `train`'s flags to an estimator, and its honest score."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -17,10 +18,15 @@ from anyboost.cli.training_data import Choices, TrainingData
 from anyboost.estimators.parameters import check_values
 from anyboost.losses import registry
 
-_ESTIMATORS = {
-    "regression": "AnyBoostRegressor",
-    "classification": "AnyBoostClassifier",
-    "ranking": "AnyBoostRanker",
+ESTIMATORS = {
+    "regression": anyboost.AnyBoostRegressor,
+    "classification": anyboost.AnyBoostClassifier,
+    "ranking": anyboost.AnyBoostRanker,
+}
+_LOSSES: dict[str, Collection[str]] = {
+    "regression": registry.REGRESSION,
+    "classification": registry.CLASSIFICATION,
+    "ranking": registry.RANKING,
 }
 
 
@@ -28,9 +34,7 @@ def chosen_task(
     task: str | None, parameters: Parameters, qid: str | None, pairs: str | None
 ) -> tuple[str | None, str]:
     """The task that the flags call for, if any, and the flag that says so."""
-    regression, classification = (
-        parameters.loss in names for names in (registry.REGRESSION, registry.CLASSIFICATION)
-    )
+    by_loss = [name for name, losses in _LOSSES.items() if parameters.loss in losses]
     calls = [
         (implied, flag)
         for implied, flag, given in (
@@ -39,8 +43,7 @@ def chosen_task(
             ("ranking", "--pairs", pairs),
             ("regression", "--quantile", parameters.quantile),
             ("classification", "--class-weight", parameters.class_weight),
-            ("regression", f"--loss {parameters.loss}", regression and not classification),
-            ("classification", f"--loss {parameters.loss}", classification and not regression),
+            *((name, f"--loss {parameters.loss}", len(by_loss) == 1) for name in by_loss),
         )
         if given
     ]
@@ -48,10 +51,6 @@ def chosen_task(
         if implied != calls[0][0]:
             raise ValueError(f"{flag} is for {implied}, so it cannot go with {calls[0][1]}")
     return calls[0] if calls else (None, "")
-
-
-def new_model(task: str, has_pairs: bool) -> Any:
-    return getattr(anyboost, _ESTIMATORS[task])(**({"loss": "qbrank"} if has_pairs else {}))
 
 
 def resumed(

@@ -38,16 +38,16 @@ class Layout:
     missing: tuple[str, ...] = ()
     first_index: int | None = None
 
-    def roles_for_scoring(self, given: Roles) -> Roles:
-        """The roles of training, except where others are given."""
-        roles = Roles(**self.roles.named() | given.named())
+    def roles_for_scoring(self, given: Roles, has_pairs: bool = False) -> Roles:
+        """The roles of training, except where others are given. Pairs stand in for a target."""
+        if (given.qid or has_pairs) and self.task != "ranking":
+            raise ValueError(f"--qid and --pairs are for ranking, but this model does {self.task}")
+        roles = replace(Roles(**self.roles.named() | given.named()), groups=None)
+        if has_pairs:
+            return replace(roles, target=None, qid=None)
         if roles.target is None:
             raise ValueError("a score needs the true values; name their column with --target")
-        if self.task == "ranking":
-            return replace(roles, groups=None, qid=roles.qid or "qid")
-        if roles.qid:
-            raise ValueError(f"--qid is for ranking, but this model does {self.task}")
-        return replace(roles, groups=None)
+        return roles
 
     def notes(self) -> dict[str, Any]:
         """What is saved with the model, beyond its own schema."""
@@ -64,6 +64,7 @@ class Layout:
 
 def layout_of(model: Any) -> Layout:
     notes, columns = model._notes, model._schema.columns
+    qid = getattr(model, "qid_column_", None)
     try:
         spelt = {name: Reading(**one) for name, one in notes.get("features", {}).items()}
         return Layout(
@@ -73,7 +74,7 @@ def layout_of(model: Any) -> Layout:
             levels={one.name: one.levels for one in columns if one.kind == "category"},
             classes=getattr(model, "classes_", None),
             needs_offset=model._used_offset,
-            roles=Roles(**notes.get("roles", {})),
+            roles=Roles(**notes.get("roles", {"qid": qid if isinstance(qid, str) else None})),
             role_readings={
                 role: Reading(**one) for role, one in notes.get("role_readings", {}).items()
             },

@@ -11,6 +11,7 @@ from anyboost.cli.options import flag
 
 _method = functools.partial(flag, panel="Boosting")
 _trees = functools.partial(flag, panel="Trees")
+_ranking = functools.partial(flag, panel="Ranking")
 _running = functools.partial(flag, panel="Validation and running")
 
 # Where our flag is not the parameter's name, or a peer's command has a word of its own.
@@ -68,6 +69,11 @@ class Parameters:
     interaction: Annotated[
         list[str] | None, _trees("A,B,...", "Columns that may share a branch. Repeatable.")
     ] = None
+
+    truncation: Annotated[str | None, _ranking("N", "lambdamart: the places that count.")] = None
+    gain: Annotated[str | None, _ranking("NAME", "A grade's worth: exponential or linear.")] = None
+    pair_weight: Annotated[str | None, _ranking("SHARE", "qbrank: pairs against labels.")] = None
+    margin: Annotated[str | None, _ranking("LEAD", "qbrank: the lead that a winner needs.")] = None
 
     eval_metric: Annotated[str | None, _running("NAME", "The validation score.")] = None
     early_stopping_rounds: Annotated[

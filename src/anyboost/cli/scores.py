@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,21 +10,31 @@ from sklearn import metrics
 
 from anyboost.cli.layout import quantile_levels
 from anyboost.cli.rows import Rows
+from anyboost.metrics import ranking
 
 Scores = dict[str, tuple[float, float]]
 
 
-def score(model: Any, batches: Iterable[Rows]) -> tuple[int, Scores]:
-    """The count of rows, and the scores. Only predictions are kept in memory, not features."""
+def predicted(model: Any, batches: Iterable[Rows]) -> Rows:
+    """The rows with predictions for `X`, so that the features need not fit in memory."""
     predict = model.predict_proba if model._task == "classification" else model.predict
     rows = Rows.joined(
         [replace(one, X=predict(one.X, **one.offset_argument()), kept=None) for one in batches]
     )
     if rows.weight is not None and not rows.weight.any():
         raise ValueError("every weight is zero; give some rows a positive weight")
+    return rows
+
+
+def score(model: Any, rows: Rows) -> Scores:
     by_task = {"classification": _classification, "regression": _regression, "ranking": _ranking}
     scores = by_task[model._task](model, rows.X, rows)
-    return len(rows), {name: (float(own), float(other)) for name, (own, other) in scores.items()}
+    return {name: (float(own), float(other)) for name, (own, other) in scores.items()}
+
+
+def pair_scores(rows: Rows, pairs: np.ndarray) -> Scores:
+    own = ranking.pair_accuracy_score(None, rows.X, pairs=pairs, sample_weight=rows.weight)
+    return {"pair_accuracy": (own, 0.5)}
 
 
 def _classification(model: Any, chances: np.ndarray, rows: Rows) -> Scores:
@@ -75,12 +86,14 @@ def _regression(model: Any, predicted: np.ndarray, rows: Rows) -> Scores:
 
 
 def _ranking(model: Any, predicted: np.ndarray, rows: Rows) -> Scores:
-    _, queries = np.unique(rows.qid, return_inverse=True)
-    members = np.split(np.argsort(queries), np.cumsum(np.bincount(queries))[:-1])
-    gains = 2**rows.target - 1
-    members = [one for one in members if len(one) > 1 and gains[one].any()]
-
-    def ndcg(scores: np.ndarray) -> float:
-        return np.mean([metrics.ndcg_score([gains[one]], [scores[one]], k=10) for one in members])
-
-    return {"ndcg@10": (ndcg(predicted), ndcg(np.zeros(len(rows))))}
+    measures: dict[str, Any] = {
+        "ndcg@10": partial(ranking.ndcg_score, gain=model.gain),
+        "map": ranking.map_score,
+        "mrr": ranking.mrr_score,
+    }
+    given = {"qid": rows.qid, "sample_weight": rows.weight}
+    tied = np.zeros(len(rows))
+    return {
+        name: (measure(rows.target, predicted, **given), measure(rows.target, tied, **given))
+        for name, measure in measures.items()
+    }

@@ -75,7 +75,7 @@ def train(
         model, training = fitting.resumed(warm_start, data, files, choices)
     else:
         training = read_training_data(data, files, choices)
-        model = fitting.new_model(training.layout.task, pairs is not None)
+        model = fitting.ESTIMATORS[training.layout.task]()
     layout = training.layout
     fitting.configure(model, parameters, layout, verbose=not quiet)
     arguments = training.rows.fit_arguments()
@@ -87,7 +87,7 @@ def train(
         arguments["eval_set"] = [held.fit_arguments()]
 
     fitting.fit(model, arguments, layout)
-    model._notes = layout.notes()
+    model._notes |= layout.notes()
     model.save(output)
     say(f"Saved {output}: {counted(model.n_estimators_, 'round')}")
 

@@ -110,8 +110,8 @@ class _Reader:
         kinds = {name: self._kind(cells) for name, cells in features.items()}
         target_kind = self._target_kind(roles["target"]) if "target" in roles else None
         numbers = [features[name] for name, kind in kinds.items() if kind == "number"]
-        interpreter.survey(numbers + [roles["target"]] * (target_kind == "number"))
-        del numbers
+        interpreter.survey([*numbers, roles["target"]] if target_kind == "number" else numbers)
+        del numbers  # so that each column's text is freed once it is read
 
         task, reason, target = self._target(roles.get("target"), target_kind)
         others = {

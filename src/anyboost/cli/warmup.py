@@ -12,8 +12,11 @@ _ROWS = 3000
 def warmup() -> None:
     """Compile the usual kernels now, so that no later run waits for them."""
     started = time.monotonic()
+    stage = None
     for name, model, X, arguments in _cases():
-        note(f"Compiling for {name}")
+        if name != stage:
+            note(f"Compiling for {name}")
+            stage = name
         model.fit(X, **arguments)
         for rows in (X, X[:20], X[:1]):
             model.predict(rows)
@@ -27,7 +30,7 @@ def _cases() -> Iterator[tuple[str, Any, Any, dict[str, Any]]]:
     import pyarrow as pa
     import scipy.sparse
 
-    from anyboost import AnyBoostClassifier, AnyBoostRegressor
+    from anyboost import AnyBoostClassifier, AnyBoostRanker, AnyBoostRegressor
 
     random = np.random.default_rng(0)
     matrix = random.normal(size=(_ROWS, 4))
@@ -45,20 +48,23 @@ def _cases() -> Iterator[tuple[str, Any, Any, dict[str, Any]]]:
         ),
     }
     quick: dict[str, Any] = {"early_stopping_rounds": 2, "learning_rate": 0.5}
-    tasks: dict[str, tuple[Any, dict[str, Any]]] = {
-        "regression": (AnyBoostRegressor, {"y": y}),
-        "two classes": (AnyBoostClassifier, {"y": y > 0}),
-        "several classes": (AnyBoostClassifier, {"y": np.digitize(y, [-1, 1])}),
-    }
+    tasks: list[tuple[Any, dict[str, Any]]] = [
+        (AnyBoostRegressor, {"y": y}),
+        (AnyBoostClassifier, {"y": y > 0}),
+        (AnyBoostClassifier, {"y": np.digitize(y, [-1, 1])}),
+    ]
     for kind, X in tables.items():
-        for task, (estimator, arguments) in tasks.items():
-            yield f"{kind}, {task}", estimator(**quick), X, arguments
+        for estimator, arguments in tasks:
+            yield kind, estimator(**quick), X, arguments
     weighted = {"sample_weight": random.uniform(0.5, 2, _ROWS)}
     for growth in ("leafwise", "depthwise", "symmetric"):
-        for kind, X in tables.items():
+        for X in tables.values():
             model = AnyBoostRegressor(growth=growth, n_estimators=3, subsample=0.8, colsample=0.8)
-            yield f"{kind}, {growth} growth", model, X, {"y": y}
-    for task, (estimator, arguments) in tasks.items():
-        yield f"weights, {task}", estimator(**quick), matrix, arguments | weighted
+            yield f"{growth} growth", model, X, {"y": y}
+    for estimator, arguments in tasks:
+        yield "weights", estimator(**quick), matrix, arguments | weighted
+    graded = {"y": np.digitize(y, [0, 1]), "qid": np.arange(_ROWS) // 10}
+    for loss in ("lambdamart", "qbrank"):
+        yield "ranking", AnyBoostRanker(loss=loss, **quick), matrix, graded
     for loss in ("absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"):
-        yield f"the {loss} loss", AnyBoostRegressor(loss=loss, **quick), matrix, {"y": np.exp(y)}
+        yield "other losses", AnyBoostRegressor(loss=loss, **quick), matrix, {"y": np.exp(y)}
