@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 from anyboost.cli.messages import note, say
@@ -20,6 +21,9 @@ def warmup() -> None:
         model.fit(X, **arguments)
         for rows in (X, X[:20], X[:1]):
             model.predict(rows)
+        model.apply(X[:20])
+        if hasattr(X, "to_pylist"):
+            model.predict_row(X[:1].to_pylist()[0])
         if hasattr(model, "predict_proba"):
             model.predict_proba(X)
     say(f"Ready after {time.monotonic() - started:.0f} s")
@@ -41,7 +45,9 @@ def _cases() -> Iterator[tuple[str, Any, Any, dict[str, Any]]]:
         "float64": matrix,
         "float32": matrix.astype(np.float32),
         "frames": pa.table(few),
-        "frames with many levels": pa.table(few | {"many": (np.arange(_ROWS) % 600).astype(str)}),
+        "frames with many levels": pa.table(
+            few | {"many": [f"n{row % 600}" for row in range(_ROWS)]}
+        ),
         "sparse float64": scipy.sparse.csr_array(np.where(matrix > 1, matrix, 0)),
         "sparse float32": scipy.sparse.csr_array(
             np.where(matrix > 1, matrix, 0).astype(np.float32)
@@ -56,6 +62,11 @@ def _cases() -> Iterator[tuple[str, Any, Any, dict[str, Any]]]:
     for kind, X in tables.items():
         for estimator, arguments in tasks:
             yield kind, estimator(**quick), X, arguments
+    # Threads share out the rows only of a long table, and large trees predict in their own way.
+    long = random.normal(size=(100_000, 10))
+    for dtype, arranged in product(("float32", "float64"), (np.asarray, np.asfortranarray)):
+        model = AnyBoostRegressor(n_estimators=2, max_leaves=1000, n_jobs=2)
+        yield "large tables", model, arranged(long, dtype), {"y": long[:, 0]}
     weighted = {"sample_weight": random.uniform(0.5, 2, _ROWS)}
     for growth in ("leafwise", "depthwise", "symmetric"):
         for X in tables.values():
