@@ -15,11 +15,13 @@ import pandas as pd
 import pytest
 from support.awkward import MODELS, shop
 from support.datasets import GROWTHS, LOSSES, labels, target_for
+from support.paths import ROOT
 from support.textbook import booster, classifier, raw, regressor
 
 import anyboost
 from anyboost.callbacks import TimeLimit
 from anyboost.losses import Huber
+from anyboost.losses.links import INVERSE_LINKS
 
 FRAME, SIGNAL = shop()
 
@@ -182,6 +184,62 @@ def victims():
     yield classifier(growth="symmetric", n_estimators=2).fit(FRAME, labels(SIGNAL, 3))
     yield regressor(n_estimators=2).fit(FRAME, SIGNAL)
     yield anyboost.AnyBoostRegressor(n_estimators=2, n_jobs=1).fit(FRAME, SIGNAL)
+    yield anyboost.AnyBoostRegressor(n_estimators=2, learner="spline").fit(FRAME, SIGNAL)
+
+
+def test_every_part_of_a_file_is_documented(path):
+    page = (ROOT / "docs" / "format.md").read_text("utf-8")
+    names = {*INVERSE_LINKS}
+    for model in victims():
+        model.save(path)
+        document, arrays = take_apart(path.read_bytes())
+        names |= {*document, *document["schema"], *document["ensemble"], *arrays}
+    assert [name for name in names if f"`{name}`" not in page] == []
+
+
+def documented_score(document, arrays, row):
+    """One row of a regressor of trees, by docs/format.md alone."""
+    values, codes = [], []
+    for name, kind, levels, origin, *_ in document["schema"]["columns"]:
+        value = row[name]
+        if pd.isna(value):
+            value = np.nan
+        elif kind == "category":
+            value = levels.index(value) if value in levels else len(levels)
+        elif kind in ("datetime", "duration"):
+            value = value.timestamp() if kind == "datetime" else value.total_seconds()
+        values.append(value - origin)
+        codes.append(len(levels) + 1)
+    derived = [values[column] for column in arrays.get("kept_columns", range(len(values)))]
+    for lookup, pair in enumerate(arrays.get("lookup_pairs", [])):
+        key, (start, stop) = 0, arrays["lookup_starts"][lookup : lookup + 2]
+        for column in pair[pair >= 0]:
+            key = key * (codes[column] + 1) + np.nan_to_num(values[column], nan=codes[column])
+        places = [p + 1 for p in range(start, stop) if arrays["lookup_keys"][p] == key]
+        derived += [*arrays["lookup_values"][lookup + (places or [start])[0]]]
+    score, first = arrays["base"][0], 0
+    for tree, count in enumerate(arrays["splits_in_tree"]):
+        leaf = 0
+        for split in range(first, first + count):
+            value, table = derived[arrays["column"][split]], arrays["table"][split]
+            moves = value > arrays["threshold"][split]
+            if np.isnan(value):
+                moves = not arrays["missing_left"][split]
+            elif table >= 0:
+                moves = arrays["tables"][table + int(value) // 8] >> int(value) % 8 & 1
+            leaf = split - first + 1 if moves and leaf == arrays["leaf"][split] else leaf
+        score, first = score + arrays["values"][first + tree + leaf, 0], first + count
+    return score / arrays["divisors"][-1]
+
+
+@pytest.mark.parametrize("growth", ["auto", "leafwise"])
+def test_the_documentation_is_enough_to_predict(growth, path):
+    X = FRAME.assign(stock=FRAME["stock"].astype("string"))
+    model = anyboost.AnyBoostRegressor(n_estimators=8, growth=growth).fit(X, SIGNAL)
+    model.save(path)
+    parts, new = take_apart(path.read_bytes()), X[:40].replace("Oslo", "unseen")
+    found = [documented_score(*parts, row) for row in new.to_dict("records")]
+    np.testing.assert_allclose(found, model.predict(new))
 
 
 @pytest.mark.filterwarnings("ignore")
