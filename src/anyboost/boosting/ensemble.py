@@ -3,11 +3,12 @@
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from anyboost.data.derivation import Derivation
 from anyboost.data.table import Table
 from anyboost.learners.base import Predictor, Term
 from anyboost.runtime.arrays import Array
@@ -27,6 +28,7 @@ class Ensemble:
     link: str
     levels: Array  # of the table that the terms read
     rounds: tuple[Round, ...] = ()
+    derivation: Derivation | None = None  # from the user's columns to that table
 
     def __len__(self) -> int:
         return len(self.rounds)
@@ -63,15 +65,20 @@ class Ensemble:
     def first(self, rounds: int) -> Self:
         return replace(self, rounds=self.rounds[:rounds])
 
+    def derive(self, table: Table, team: Team) -> Table:
+        """The table that the terms read."""
+        return table if self.derivation is None else self.derivation.apply(table, team)
+
     def predict(self, table: Table, offset: Array | None, team: Team) -> Array:
         """Raw scores, shaped (rows, outputs)."""
         scores = self._start(table, offset)
         if self.predictor is not None and len(table):
-            self.predictor.add_to(table, scores, team)
+            self.predictor.add_to(self.derive(table, team), scores, team)
         return scores if self.divisor == 1 else scores / self.divisor
 
     def stages(self, table: Table, offset: Array | None, threads: int) -> Iterator[Array]:
         scores = self._start(table, offset)
+        table = self.derive(table, Team(1))
         for term, divisor in self.rounds:
             with Team(threads) as team:  # an abandoned generator must leave no threads behind
                 term.predictor([term]).add_to(table, scores, team)
@@ -82,33 +89,41 @@ class Ensemble:
             return np.zeros((len(table), 0), np.int64)
         if not hasattr(self.predictor, "apply"):
             raise ValueError("apply needs a model of trees, and this one has another learner")
-        return self.predictor.apply(table, team)
+        return self.predictor.apply(self.derive(table, team), team)
 
     def importances(self, kind: str) -> Array:
         terms, columns = self.terms, len(self.levels)
-        return terms[0].importances(terms, columns, kind) if terms else np.zeros(columns)
+        amounts = terms[0].importances(terms, columns, kind) if terms else np.zeros(columns)
+        return amounts if self.derivation is None else self.derivation.credit(amounts)
 
     def predict_row(self, values: Any) -> Array:
         """Like `predict` for one encoded row, with no set-up after a thread's first call."""
         try:
-            row, scores, add = self._per_thread.bound
+            row, scores, calls = self._per_thread.bound
         except AttributeError:
-            row, scores, add = self._per_thread.bound = self._bind_row()
+            row, scores, calls = self._per_thread.bound = self._bind_row()
         row[...], scores[...] = values, self.base
-        add()
+        for call in calls:
+            call()
         return scores / self.divisor
 
     @cached_property
     def _per_thread(self) -> threading.local:
         return threading.local()
 
-    def _bind_row(self) -> tuple[Array, Array, Any]:
-        row, scores = np.zeros((1, len(self.levels))), np.zeros((1, len(self.base)))
+    def _bind_row(self) -> tuple[Array, Array, list[Any]]:
+        row = derived = np.zeros((1, len(self.levels)))
+        scores, calls = np.zeros((1, len(self.base))), list[Any]()
+        if self.derivation is not None:
+            row = np.zeros((1, len(self.derivation.source_levels)))
+            job, derived = self.derivation.bind(row)
+            calls.append(job)
         predictor: Any = self.predictor
         if hasattr(predictor, "bind_row"):
-            return row, scores, predictor.bind_row(row, scores)
-        table, team = Table(row, self.levels), Team(1)
-        return row, scores, lambda: predictor and predictor.add_to(table, scores, team)
+            calls.append(predictor.bind_row(derived, scores))
+        elif predictor is not None:
+            calls.append(partial(predictor.add_to, Table(derived, self.levels), scores, Team(1)))
+        return row, scores, calls
 
     def _start(self, table: Table, offset: Array | None) -> Array:
         scores = np.empty((len(table), len(self.base)))

@@ -7,6 +7,7 @@ import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble, Round
 from anyboost.boosting.sampling import Sampler
+from anyboost.boosting.statistics import with_statistics
 from anyboost.boosting.steps import Step
 from anyboost.data.table import Dataset
 from anyboost.learners.base import Learner, Targets, add_terms
@@ -24,6 +25,7 @@ class Method:
     step: Step
     sampler: Sampler
     from_zero: bool = False
+    statistics: int | None = None  # derive target statistics, with this many pairs of columns
 
 
 class Booster:
@@ -42,18 +44,27 @@ class Booster:
         outputs = self.loss.prepare(data)
         self._sets = [data, *watched]
         self._sums = [rows.offsets(outputs) for rows in self._sets]
+        gradient, fresh = np.zeros((outputs, len(data))), earlier is None
         if earlier is None:
             base = np.zeros(outputs) if method.from_zero else self.loss.start(data, self._sums[0])
             earlier = Ensemble(base, self.loss.link, data.table.levels)
         elif (len(earlier.base), earlier.link) != (outputs, self.loss.link):
             raise ValueError("warm_start needs the same kind of target and loss as the first fit")
+        for sums in self._sums:
+            sums += earlier.base[:, None]
+        if earlier.derivation is not None or (fresh and method.statistics is not None):
+            self.loss.refresh(data, self._sums[0])
+            self.loss.derivatives(data, self._sums[0], gradient, None)
+            pairs, known = method.statistics or 0, earlier.derivation
+            derivation, self._sets = with_statistics(self._sets, gradient, pairs, seed, known)
+            self.data, *watched = self._sets
+            data = self.data
+            earlier = replace(earlier, levels=data.table.levels, derivation=derivation)
         self._start, self.rounds = earlier.first(0), list(earlier.rounds)
         for rows, sums in zip(self._sets, self._sums, strict=True):
-            sums += earlier.base[:, None]
             if earlier.rounds:
                 add_terms(earlier.terms, rows, sums)
 
-        gradient = np.zeros((outputs, len(data)))
         self._hessian = curvature = None
         if method.step.uses_hessian and not self.loss.unit_hessian:
             self._hessian = curvature = np.zeros_like(gradient)

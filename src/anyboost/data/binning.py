@@ -7,20 +7,24 @@ import numpy as np
 from anyboost.data.edges import Bins
 from anyboost.data.table import Table
 from anyboost.runtime.arrays import Array, aligned, starts_of
-from anyboost.runtime.intrinsics import smaller
+from anyboost.runtime.intrinsics import count_less, smaller
 from anyboost.runtime.kernel import Task, inline, kernel, span
 from anyboost.runtime.lanes import LANES
 from anyboost.runtime.team import Team
 
 BLOCK = LANES  # rows binned at a time
+BYTE_STRIDE = 264  # a little over 256, so that the columns' first cells share no cache set
 _PANEL_BYTES = 32
-_FEW_EDGES = 48  # up to here, comparing with every edge in vectors beats bisection
+_WIDE, _SHORT = 128, 250_000
 
 
 class Dense(NamedTuple):
     panels: Array  # (panels, rows, padded width): each holds `width` neighbouring columns
-    columns: Array  # (columns, rows)
+    columns: Array  # (columns, rows), or empty
     width: int
+    # Where a column's cells start while its panel is summed. Two-byte panels hold bins with this
+    # already added; one-byte columns are `BYTE_STRIDE` apart.
+    offsets: Array
 
 
 class Sparse(NamedTuple):
@@ -38,26 +42,47 @@ class Binned(NamedTuple):
     dense: Dense | None
     sparse: Sparse | None
 
+    @property
+    def bytes(self) -> int:
+        return sum(getattr(part, "nbytes", 0) for part in self.dense or self.sparse or ())
+
 
 @inline
-def count_below(values: Array, edges: Array, out: Array) -> None:
-    """For each of a block of values, how many edges are less than it."""
+def bisect(ordered: Array, low: int, high: int, value: float) -> int:
+    """The first place from `low` whose entry is not less than the value, or `high`."""
+    while low < high:
+        middle = (low + high) >> 1
+        if ordered[middle] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def new_scratch(threads: int) -> Array:
+    """For each thread, what `count_below` works on."""
+    return aligned((threads, 4, BLOCK), np.float64)
+
+
+@inline
+def count_below(scratch: Array, edges: Array, out: Array) -> None:
+    """For each of the values in `scratch[0]`, how many edges are less than it."""
+    values, fine, coarse = scratch[0], scratch[2], scratch[3]
+    if len(edges) >= 256:
+        for row in range(BLOCK):
+            out[row] = bisect(edges, 0, len(edges), values[row])
+        return
+    # Up to 255 edges are 16 groups of 16: one vector comparison finds the group, one the edge.
+    groups = len(edges) // 16 + 1
+    for place in range(16):
+        fine[16 * (groups - 1) + place] = coarse[place] = np.inf
+    for place in range(len(edges)):
+        fine[place] = edges[place]
+    for group in range(groups):
+        coarse[group] = fine[16 * group + 15]
     for row in range(BLOCK):
-        out[row] = 0
-    size = len(edges)
-    while size > 1 and len(edges) > _FEW_EDGES:
-        half = size >> 1
-        probes = edges[half - 1 :]
-        for row in range(BLOCK):
-            out[row] += half * (probes[np.uint64(out[row])] < values[row])
-        size -= half
-    if len(edges) > _FEW_EDGES:
-        for row in range(BLOCK):
-            out[row] += edges[np.uint64(out[row])] < values[row]
-    else:
-        for edge in edges:
-            for row in range(BLOCK):
-                out[row] += edge < values[row]
+        first = 16 * count_less(coarse, 0, values[row]) if groups > 1 else 0
+        out[row] = first + count_less(fine, first, values[row])
 
 
 @kernel
@@ -75,26 +100,20 @@ def _bin_dense(task: Task, matrix: Array, bins: Bins, scratch: Array, out: Dense
                 for row in range(size):
                     found[row] = np.int64(values[row] if values[row] >= 0 else 0.0)
             else:
-                count_below(values, bins.edges[bins.starts[column] :][: missing - 1], found)
-            line = out.columns[column, first:]
-            for row in range(size):
-                line[row] = found[row] if values[row] == values[row] else missing
+                count_below(
+                    scratch[task.worker], bins.edges[bins.starts[column] :][: missing - 1], found
+                )
+            for row in range(BLOCK):
+                found[row] = found[row] if values[row] == values[row] else missing
+            if len(out.columns):
+                line = out.columns[column, first:]
+                for row in range(size):
+                    line[row] = found[row]
             if len(out.panels):
                 panel, place = out.panels[column // out.width, first:], column % out.width
+                offset = out.offsets[column] if panel.itemsize > 1 else 0
                 for row in range(size):
-                    panel[row, np.uint64(place)] = line[row]
-
-
-@inline
-def bisect(ordered: Array, low: int, high: int, value: float) -> int:
-    """The first place from `low` whose entry is not less than the value, or `high`."""
-    while low < high:
-        middle = (low + high) >> 1
-        if ordered[middle] < value:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+                    panel[row, np.uint64(place)] = found[row] + offset
 
 
 @kernel
@@ -113,6 +132,18 @@ def _bin_sparse(
             out.cells[entry] = cell
             out.rows[places[column]], out.bins[places[column]] = row, cell - first
             places[column] += 1
+
+
+def _lay_out(starts: Array, dtype: np.dtype) -> tuple[int, Array]:
+    """The width of the panels, and `Dense.offsets`."""
+    columns = np.arange(len(starts) - 1)
+    panels = -(-len(columns) * dtype.itemsize // _PANEL_BYTES)
+    width = -(-len(columns) // panels)
+    if dtype == np.uint8:
+        return width, columns % width * BYTE_STRIDE
+    while (starts[1:] - starts[columns - columns % width]).max() > 2**16:
+        width -= 1
+    return width, starts[:-1] - starts[columns - columns % width]
 
 
 def bin_table(table: Table, bins: Bins, team: Team, *, by_rows: bool = True) -> Binned:
@@ -134,10 +165,13 @@ def bin_table(table: Table, bins: Bins, team: Team, *, by_rows: bool = True) -> 
         )
         _bin_sparse(matrix.indices, matrix.data, bins, starts.copy(), sparse)()
         return Binned(bins, rows, None, sparse)
-    panels = -(-columns * dtype.itemsize // _PANEL_BYTES)
-    width = -(-columns // panels)
-    shape = (panels * by_rows, rows, 1 << (width - 1).bit_length())
-    dense = Dense(aligned(shape, dtype), np.empty((columns, rows), dtype), width)
-    job = _bin_dense(table.matrix, bins, aligned((team.threads, 2, BLOCK), np.float64), dense)
+    width, offsets = _lay_out(bins.starts, dtype)
+    shape = (-(-columns // width) * by_rows, rows, 1 << (width - 1).bit_length())
+    # A tree reads few of a wide table's columns, and a short panel is nearly as quick to read.
+    by_columns = not (by_rows and dtype == np.uint8 and columns > _WIDE and rows < _SHORT)
+    dense = Dense(
+        aligned(shape, dtype), np.empty((columns * by_columns, rows), dtype), width, offsets
+    )
+    job = _bin_dense(table.matrix, bins, new_scratch(team.threads), dense)
     team.run_long(job, rows * columns)
     return Binned(bins, rows, dense, None)

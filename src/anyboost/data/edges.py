@@ -10,9 +10,9 @@ from anyboost.runtime.arrays import Array, starts_of
 from anyboost.runtime.kernel import Task, inline, kernel
 from anyboost.runtime.summary import Summary
 
-_SAMPLE_ROWS = 200_000
+_SAMPLE_ROWS = 100_000
 _POINTS_PER_BIN = 8
-_VALUES_AT_ONCE = 1 << 20
+_VALUES_AT_ONCE = 1 << 19
 
 
 class Bins(NamedTuple):
@@ -77,9 +77,22 @@ def _find_edges(
         out.starts[column + 1] = out.starts[column] + count + 2
 
 
-def _dense_runs(matrix: Array, rows: Any, step: int, data: Dataset) -> Iterator[tuple[Array, ...]]:
+@kernel
+def _transpose(task: Task, matrix: Array, rows: Array, first: int, out: Array) -> None:
+    for start in range(0, len(rows), 256):
+        own = rows[start : start + 256]
+        for column in range(len(out)):
+            given, line = matrix[:, first + column], out[column, start:]
+            for place in range(len(own)):
+                line[place] = given[np.uint64(own[place])]
+
+
+def _dense_runs(
+    matrix: Array, rows: Array, step: int, data: Dataset
+) -> Iterator[tuple[Array, ...]]:
     def sort(first: int) -> tuple[Array, ...]:
-        block = np.array(matrix[:, first : first + step][rows].T, order="C")
+        block = np.empty((min(step, matrix.shape[1] - first), len(rows)), matrix.dtype)
+        _transpose(matrix, rows, first, block)()
         block.sort(axis=1)
         zero = block == 0
         kept = (block == block) ^ zero
@@ -88,13 +101,13 @@ def _dense_runs(matrix: Array, rows: Any, step: int, data: Dataset) -> Iterator[
         return block[kept], np.count_nonzero(kept, axis=1), np.count_nonzero(zero, axis=1)
 
     firsts = range(0, matrix.shape[1], step)
-    wave = 4 * data.team.threads if not data.team.sharded else 8
+    wave = 2 * data.team.threads
     for start in range(0, len(firsts), wave):
         yield from data.team.map(sort, firsts[start : start + wave])
 
 
-def _sparse_runs(matrix: Any, rows: Any) -> Iterator[tuple[Array, ...]]:
-    columns = (matrix if isinstance(rows, slice) else matrix[rows]).tocsc()
+def _sparse_runs(matrix: Any, rows: Array) -> Iterator[tuple[Array, ...]]:
+    columns = (matrix if len(rows) == matrix.shape[0] else matrix[rows]).tocsc()
     columns.eliminate_zeros()
     zeros = columns.shape[0] - np.diff(columns.indptr).astype(np.int64)
     columns.data[np.isnan(columns.data)] = 0
@@ -107,9 +120,7 @@ def _sparse_runs(matrix: Any, rows: Any) -> Iterator[tuple[Array, ...]]:
 
 def find_bins(data: Dataset, max_bins: int) -> Bins:
     team, table = data.team, data.table
-    rows: Any = slice(None)
-    if data.total_rows > _SAMPLE_ROWS:
-        rows = np.flatnonzero(data.keys < 2**32 * _SAMPLE_ROWS // data.total_rows)
+    rows = np.flatnonzero(data.keys <= min(2**32 * _SAMPLE_ROWS // data.total_rows, 2**32 - 1))
     step = max(1, _VALUES_AT_ONCE // min(data.total_rows, _SAMPLE_ROWS))
     if table.is_sparse:
         runs = _sparse_runs(table.matrix, rows)

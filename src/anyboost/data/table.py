@@ -23,6 +23,7 @@ class Table:
 
     matrix: Any
     levels: Array
+    origins: Array | None = None  # if the columns are derived; see `Derivation.origins`
 
     def __len__(self) -> int:
         return self.matrix.shape[0]

@@ -1,12 +1,28 @@
-"""What "auto" means."""
+"""What "auto" means. The constants come from the development sets of `benchmarks/accuracy.py`."""
 
+import math
 from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
 
 MOST_ROUNDS = 3000
+BLIND_ROUNDS = 100  # where there are too few rows to hold any out
+
+_PLAIN = {
+    "reg_lambda": 0.0,
+    "subsample": 1.0,
+    "colsample": 1.0,
+    "split_noise": 0.0,
+    "target_statistics": False,
+    "column_pairs": 0,
+    "vector_leaves": False,
+}
+_WIDEST_SYMMETRIC = 1000  # columns; such tables need trees that can ask different questions
+_DEEPEST_SYMMETRIC = 10
 
 
 def is_auto(value: Any) -> bool:
@@ -14,21 +30,81 @@ def is_auto(value: Any) -> bool:
 
 
 def resolve(params: dict[str, Any], data: Dataset, loss: Objective) -> dict[str, Any]:
-    """The parameters, with a value for every "auto" but `n_estimators`."""
-    choices: dict[str, Any] = {
-        "step": "newton" if loss.has_hessian else "leaf_search",
-        "learning_rate": 0.1,
-        "growth": "leafwise",
-        "min_samples_leaf": min(20, max(1, data.total_rows // 10)),
-        "reg_lambda": 0.0,
-        "subsample": 1.0,
-        "colsample": 1.0,
-        "split_noise": 0.0,
-        "validation_fraction": 0.15,
-        "max_leaves": None,
-        "max_depth": None,
+    """The parameters, with a value for every "auto" but `n_estimators`, `loss` and `init`."""
+
+    def fill(choices: dict[str, Any]) -> dict[str, Any]:
+        return params | {name: value for name, value in choices.items() if is_auto(params[name])}
+
+    rows, tuned = data.total_rows, is_auto(params["growth"])
+    params = fill({"step": "newton" if loss.has_hessian else "leaf_search"})
+    params = fill({"growth": _growth(params, data)})
+    if tuned:
+        params = fill(_extras(params, data, loss))
+    limited = isinstance(params["max_leaves"], Integral) or isinstance(
+        params["max_depth"], Integral
+    )
+    shape = {"max_leaves": 31} if params["growth"] == "leafwise" else {"max_depth": 6}
+    params = fill({} if limited else shape)
+    return fill(
+        {
+            **_PLAIN,
+            "max_leaves": None,
+            "max_depth": None,
+            "learning_rate": 0.1,
+            "min_samples_leaf": min(20, max(1, rows // 10)),
+            "validation_fraction": min(0.2, max(0.1, 8000 / rows), 100_000 / rows),
+        }
+    )
+
+
+def folds(rows: int, fraction: float) -> int:
+    """How many hold-outs choose the number of rounds: on few rows, one is too noisy."""
+    return max(1, min(3, 30_000 // rows, int(1 / fraction)))
+
+
+def patience(learning_rate: float) -> int:
+    return min(300, max(30, math.ceil(4 / learning_rate)))
+
+
+def _growth(params: dict[str, Any], data: Dataset) -> str:
+    leaves, depth = params["max_leaves"], params["max_depth"]
+    if isinstance(leaves, Integral) or depth is None:
+        return "leafwise"
+    wide = data.table.is_sparse or len(data.table.levels) > _WIDEST_SYMMETRIC
+    if isinstance(depth, Integral):
+        return "depthwise" if wide or int(depth) > _DEEPEST_SYMMETRIC else "symmetric"
+    return "leafwise" if wide else "symmetric"
+
+
+def _extras(params: dict[str, Any], data: Dataset, loss: Objective) -> dict[str, Any]:
+    rows, many_classes = data.total_rows, loss.link == "softmax"
+    rate = min(0.15, max(0.03, 0.04 * (rows / 3000) ** 0.25)) * (2 if many_classes else 1)
+    if not is_auto(params["n_estimators"]):
+        rate = min(0.3, rate * (500 / params["n_estimators"]) ** 0.5)
+    choices = {
+        "learning_rate": round(rate, 3),
+        "reg_lambda": 3.0 * _hessian_unit(params, data, loss),
+        "subsample": 1.0 if many_classes or rows < 100 else 0.8,
+        "split_noise": 1.0 if many_classes else 0.5,
+        # Statistics made from the first rows would leak their targets into a later fit on them.
+        "target_statistics": not params["warm_start"],
+        "column_pairs": 3,
+        "vector_leaves": many_classes,
     }
-    growth = choices["growth"] if is_auto(params["growth"]) else params["growth"]
-    if is_auto(params["max_leaves"]) and not isinstance(params["max_depth"], Integral):
-        choices |= {"max_leaves": 31} if growth == "leafwise" else {"max_leaves": 64}
-    return params | {name: value for name, value in choices.items() if is_auto(params[name])}
+    if params["growth"] == "symmetric":
+        choices["max_depth"] = 6 if rows < 50_000 else 8
+        if params["step"] == "newton":
+            choices["min_samples_leaf"] = 1
+    return choices
+
+
+def _hessian_unit(params: dict[str, Any], data: Dataset, loss: Objective) -> float:
+    """Where the Hessian has the target's unit, so must the penalty."""
+    if params["step"] != "newton" or loss.unit_hessian or loss.link not in ("identity", "log"):
+        return 1.0
+    scores = data.offsets(loss.prepare(data))
+    scores += loss.start(data, scores)[:, None]
+    gradient, hessian = np.empty((2, *scores.shape))
+    loss.refresh(data, scores)
+    loss.derivatives(data, scores, gradient, hessian)
+    return float(data.team.sum(hessian).min() / data.total_weight)

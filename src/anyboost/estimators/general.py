@@ -1,5 +1,6 @@
 """The parameters and the training plan of the regressor, the classifier and the ranker."""
 
+import statistics
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,6 +37,9 @@ class AnyBoost(Coefficients, Estimator):
     subsample: float | str = "auto"
     colsample: float | str = "auto"
     split_noise: float | str = "auto"
+    target_statistics: bool | str = "auto"
+    column_pairs: int | str = "auto"
+    vector_leaves: bool | str = "auto"
     monotone_constraints: Any = None
     interaction_constraints: Any = None
     early_stopping_rounds: int | None = None
@@ -53,48 +57,88 @@ class AnyBoost(Coefficients, Estimator):
 
     def _method(self, params: dict[str, Any], data: Dataset) -> Method:
         loss = self._loss()
-        loss.prepare(data)
-        return build_method(params, loss, self._schema)
+        return build_method(params, loss, loss.prepare(data), self._schema)
 
-    def _holdout(self, data: Dataset, fraction: float, seed: int) -> Array | None:
+    def _holdout(self, data: Dataset, fraction: float, seed: int, fold: int = 0) -> Array | None:
         classes = len(getattr(self, "classes_", ()))
-        return choose_holdout(data, fraction, seed, classes=classes, time_ordered=self.time_ordered)
+        return choose_holdout(
+            data, fraction, seed, classes=classes, time_ordered=self.time_ordered, fold=fold
+        )
 
     def _train(self, session: Session, data: Dataset, watched: list[Dataset]) -> Outcome:
         given = self.get_params(deep=False)
         params = self._resolve(given, data)
         automatic, earlier = is_auto(self.n_estimators), getattr(self, "_ensemble", None)
         total = defaults.MOST_ROUNDS if automatic else int(self.n_estimators)
-        patience = self.early_stopping_rounds or (50 if automatic else None)
         if earlier is not None and ((automatic and not watched) or total < len(earlier)):
             raise ValueError(
                 f"warm_start needs n_estimators to be the total number of rounds, at least the "
                 f"{len(earlier)} that the model has; got {self.n_estimators!r}"
             )
-        training, stage = data, "fit"
-        if patience and not watched:
-            held = self._holdout(
-                data, params["validation_fraction"], derive(session.seed, "holdout")
-            )
-            if held is None:
-                total, patience = 100 if automatic else total, None
-            else:
-                training, watched = data.take(~held), [data.take(held)]
-                stage = "search" if automatic else "fit"
-        method = self._method(params, training)
-        outcome = session.run(
-            method, training, watched, total, patience=patience, earlier=earlier, stage=stage
-        )
-        self.validation_scores_ = _beside_baseline(session, method, outcome, training, watched)
-        if stage == "search" and not session.stopped:
-            final = session.run(self._method(params, data), data, [], outcome.best_round)
-            outcome = replace(outcome, ensemble=final.ensemble)
+        patience = self.early_stopping_rounds
+        if automatic and not patience:
+            patience = defaults.patience(params["learning_rate"])
+        if automatic and not watched:
+            outcome = self._search_and_refit(session, params, data, patience)
+        else:
+            if patience and not watched:
+                held = self._holdout(
+                    data, params["validation_fraction"], derive(session.seed, "holdout")
+                )
+                if held is not None:
+                    data, watched = data.take(~held), [data.take(held)]
+            method = self._method(params, data)
+            outcome = session.run(method, data, watched, total, patience=patience, earlier=earlier)
+            self.validation_scores_ = _beside_baseline(session, method, outcome, data, watched)
+        params["n_estimators"] = max(1, len(outcome.ensemble))
         self.chosen_params_ = {
-            n: v for n, v in params.items() if is_auto(given[n]) and not is_auto(v)
+            name: value
+            for name, value in params.items()
+            if is_auto(given[name]) and not is_auto(value)
         }
-        if automatic:
-            self.chosen_params_["n_estimators"] = max(1, len(outcome.ensemble))
         return outcome
+
+    def _search_and_refit(
+        self, session: Session, params: dict[str, Any], data: Dataset, patience: int | None
+    ) -> Outcome:
+        """Find the best number of rounds on held-out rows, then train on all the rows."""
+        fraction, searches, scores = params["validation_fraction"], [], []
+        for fold in range(1 if self.time_ordered else defaults.folds(data.total_rows, fraction)):
+            held = self._holdout(data, fraction, derive(session.seed, "holdout"), fold)
+            if held is None or session.stopped:
+                continue
+            training, watched = data.take(~held), [data.take(held)]
+            method = self._method(params, training)
+            searches.append(
+                session.run(
+                    method,
+                    training,
+                    watched,
+                    defaults.MOST_ROUNDS,
+                    patience=patience,
+                    stage="search",
+                )
+            )
+            scores.append(_beside_baseline(session, method, searches[-1], training, watched))
+            del training, watched
+        self.validation_scores_ = scores[0] if scores else None
+        if session.stopped or not (searches and all(scores)):
+            return (
+                searches[0]
+                if searches
+                else session.run(self._method(params, data), data, [], defaults.BLIND_ROUNDS)
+            )
+        search = session.average(searches)
+        baseline = statistics.fmean(score["baseline"] for score in scores if score)
+        self.validation_scores_ = {
+            **(scores[0] or {}),
+            "model": search.best_score,
+            "baseline": baseline,
+        }
+        # More rows bear more rounds.
+        rounds = round(search.best_round / (1 - min(fraction, 0.2)))
+        final = session.run(self._method(params, data), data, [], rounds)
+        return replace(search, ensemble=final.ensemble)
 
 
 def _beside_baseline(

@@ -8,25 +8,38 @@ from anyboost.runtime.random import uniforms
 
 
 def choose_holdout(
-    data: Dataset, fraction: float, seed: int, *, classes: int = 0, time_ordered: bool = False
+    data: Dataset,
+    fraction: float,
+    seed: int,
+    *,
+    classes: int = 0,
+    time_ordered: bool = False,
+    fold: int = 0,
 ) -> Array | None:
-    """A mask of the last rows, of whole groups, or of a share of each class. None if too few."""
-    team, level = data.team, 1 - fraction
+    """A mask of the last rows, of whole groups, or of a share of each class. None if too few.
+
+    The folds of one seed do not overlap.
+    """
+    team, groups, size = data.team, np.zeros(len(data), np.uint16), 1
     if time_ordered:
         draws = data.numbers().astype(float)
         if data.group_keys is not None:
             draws = _first_of_group(data, draws)
     else:
         draws = uniforms(data.keys if data.group_keys is None else data.group_keys, seed)
-    if classes and data.group_keys is None and not time_ordered:
-        # The quantile itself stays, so every class keeps a row to train on.
-        labels = data.y.astype(np.uint16)
-        held = draws > team.quantiles(draws, level, None, labels, classes)[labels]
-    else:
-        cut = team.quantiles(draws, level)[0]
-        held = draws > cut
-        if not team.count(np.count_nonzero(held)) and data.group_keys is not None:
-            held = draws >= cut  # one large group covers the end
+        if classes and data.group_keys is None:
+            groups, size = data.y.astype(np.uint16), classes
+
+    def cut(folds: int) -> Array:
+        return team.quantiles(draws, 1 - folds * fraction, None, groups, size)[groups]
+
+    # The quantile itself stays, so every class keeps a row to train on.
+    low = cut(fold + 1)
+    held = draws > low
+    if fold:
+        held &= draws <= cut(fold)
+    elif not team.count(np.count_nonzero(held)) and data.group_keys is not None:
+        held = draws >= low  # one large group covers the end
     return held if 0 < team.count(np.count_nonzero(held)) < data.total_rows else None
 
 

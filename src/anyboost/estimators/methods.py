@@ -11,6 +11,7 @@ from anyboost.boosting.steps import STEPS
 from anyboost.data import limits
 from anyboost.data.schema import Schema
 from anyboost.estimators.learners import is_tree, other_learner
+from anyboost.learners.projected_trees import ProjectedTrees
 from anyboost.learners.trees import Trees
 from anyboost.losses.base import Objective
 from anyboost.runtime.arrays import Array
@@ -22,7 +23,7 @@ _TREE_PARAMETERS = (
 )  # fmt: skip
 
 
-def build_method(params: dict[str, Any], loss: Objective, schema: Schema) -> Method:
+def build_method(params: dict[str, Any], loss: Objective, outputs: int, schema: Schema) -> Method:
     step = STEPS[params["step"]](params["learning_rate"])
     sampler, from_zero = Sampler(params["subsample"]), params["init"] == "zero"
     if not is_tree(params["learner"]):
@@ -30,10 +31,14 @@ def build_method(params: dict[str, Any], loss: Objective, schema: Schema) -> Met
     bound = np.inf
     if step.uses_hessian:
         bound = loss.largest_step / (params["learning_rate"] * loss.newton_factor or 1)
-    learner = Trees(tree_settings(params, schema, leaf_bound=bound))
+    vectors = params["vector_leaves"] and outputs > 1
+    learner = (ProjectedTrees if vectors else Trees)(
+        tree_settings(params, schema, leaf_bound=bound)
+    )
     if learner.settings.monotone is not None and loss.link == "softmax":
         raise ValueError("monotone_constraints have no meaning for more than two classes")
-    return Method(loss, learner, step, sampler, from_zero)
+    statistics = params["column_pairs"] if params["target_statistics"] else None
+    return Method(loss, learner, step, sampler, from_zero, statistics)
 
 
 def tree_settings(params: dict[str, Any], schema: Schema, **others: Any) -> TreeSettings:

@@ -144,8 +144,8 @@ class AnyBoostRanker(AnyBoost):
         method.step.uses_hessian |= isinstance(method.loss, QBRank)
         return method
 
-    def _holdout(self, data: Dataset, fraction: float, seed: int) -> Array | None:
-        held = super()._holdout(data, fraction, seed)
+    def _holdout(self, data: Dataset, fraction: float, seed: int, fold: int = 0) -> Array | None:
+        held = super()._holdout(data, fraction, seed, fold)
         if held is None:
             return None
         for part in map(data.structure.take, (held, ~held)):

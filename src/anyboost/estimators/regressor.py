@@ -1,18 +1,26 @@
 """The regressor."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import RegressorMixin
 
+from anyboost.boosting.ensemble import Ensemble
+from anyboost.data.table import Dataset
 from anyboost.data.targets import as_numbers
+from anyboost.estimators import intervals
+from anyboost.estimators.defaults import is_auto
 from anyboost.estimators.general import AnyBoost
-from anyboost.estimators.inputs import Checked
+from anyboost.estimators.inputs import Checked, Inputs
+from anyboost.estimators.session import Outcome, Session
 from anyboost.formats.model import require
+from anyboost.formats.values import NotSaved
 from anyboost.losses.base import Objective
 from anyboost.losses.links import INVERSE_LINKS
 from anyboost.losses.registry import regression_loss
 from anyboost.runtime.arrays import Array
+from anyboost.runtime.random import derive
 from anyboost.runtime.team import Team
 
 
@@ -40,10 +48,67 @@ class AnyBoostRegressor(RegressorMixin, AnyBoost):
     def _encode_targets(self, checked: Checked, team: Team, learn: bool) -> Checked:
         y = as_numbers(checked.y, "y", checked.rows)
         y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
-        self._loss().check(y, checked.rows)
+        if not isinstance(self.loss, NotSaved):  # a loaded model can be calibrated without its loss
+            self._loss().check(y, checked.rows)
         return replace(checked, y=y)
 
+    def _train(self, session: Session, data: Dataset, watched: list[Dataset]) -> Outcome:
+        self._calibration: dict[str, Any] | None = None  # of the model before a warm start
+        reserved = None
+        if self._quantile_levels() and is_auto(self.n_estimators):
+            share = intervals.reserved_share(data.total_rows)
+            reserved = self._holdout(data, share, derive(session.seed, "calibration"))
+        if reserved is None:
+            return super()._train(session, data, watched)
+        outcome = super()._train(session, data.take(~reserved), watched)
+        self._calibrate_on(data.take(reserved), outcome.ensemble)
+        return outcome
+
+    def _quantile_levels(self) -> list[float]:
+        levels = np.ravel(self.quantile)
+        return levels.tolist() if len(levels) > 1 and self._loss().link == "sorted" else []
+
+    def _calibrate_on(self, data: Dataset, ensemble: Ensemble) -> None:
+        scores = ensemble.predict(
+            data.table, None if data.offset is None else data.offset.T, data.team
+        )
+        levels = self._quantile_levels() if ensemble.link == "sorted" else []
+        if len(np.atleast_2d(data.y)) != (1 if levels else len(ensemble.base)):
+            raise ValueError("y must have the same columns as the y that the model was fitted on")
+        self._calibration = intervals.measure_misses(
+            data, INVERSE_LINKS[ensemble.link](scores), levels
+        )
+
+    def calibrate(self, X: Any, y: Any, *, offset: Any = None) -> Self:
+        """Measure the errors on rows that the model did not train on, for `predict_interval`."""
+        ensemble = self._fitted()
+        if self._used_offset and offset is None:
+            raise ValueError("the model was fitted with offset=, so calibrate needs one too")
+        with self._team() as team:
+            self._calibrate_on(
+                self._dataset(Inputs(X, y, offset=offset), team, learn=False), ensemble
+            )
+        return self
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
+        """Bounds, shaped (rows, 2), that hold this share of new targets.
+
+        With several targets the shape is (rows, targets, 2).
+        """
+        link = self._fitted().link
+        if self._calibration is None:
+            raise ValueError(
+                "predict_interval needs rows that the model never saw: call calibrate(X, y) with "
+                "some, or fit with quantile=[0.05, 0.5, 0.95] and n_estimators='auto'"
+            )
+        predictions = INVERSE_LINKS[link](self._scores(X, offset))
+        bounds = intervals.intervals(self._calibration, predictions, coverage)
+        bounds = bounds.clip(min=0) if link == "log" else bounds
+        return bounds[:, 0] if bounds.shape[1] == 1 else bounds
+
     def _check_loaded(self) -> None:
+        if self._calibration is not None:
+            intervals.check_calibration(self._calibration, len(self._ensemble.base))
         require(self._ensemble.link in ("identity", "log", "sigmoid", "sorted"), "link")
 
     def _predictions(self, scores: Array) -> Array:

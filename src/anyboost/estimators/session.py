@@ -94,6 +94,20 @@ class Session:
         self.checkpoint.keep(number, record)
         return self._outcome(record, patience)
 
+    def average(self, outcomes: list[Outcome]) -> Outcome:
+        """The first outcome, with the mean of their curves; one that ended early stays level."""
+        history: History = {}
+        for name, curves in outcomes[0].history.items():
+            history[name] = {}
+            for metric in curves:
+                own = [outcome.history[name][metric] for outcome in outcomes]
+                length = max(map(len, own))
+                padded = [curve + curve[-1:] * (length - len(curve)) for curve in own]
+                history[name][metric] = np.mean(padded, axis=0).tolist()
+        curve = history[name][self.measures[0].name]
+        best = self._best(curve)
+        return Outcome(outcomes[0].ensemble, history, best + 1, curve[best])
+
     def _tell(
         self, listeners: list[Any], data: Dataset, stage: str, done: int, total: int, past: History
     ) -> None:

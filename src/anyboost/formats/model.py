@@ -6,6 +6,7 @@ import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble, Round
 from anyboost.data import limits
+from anyboost.data.derivation import Derivation, Lookups
 from anyboost.data.schema import KINDS, Column, Schema
 from anyboost.learners.base import TERM_KINDS
 from anyboost.losses.links import INVERSE_LINKS
@@ -37,6 +38,11 @@ def unpack_schema(document: dict[str, Any]) -> Schema:
 def pack_ensemble(ensemble: Ensemble) -> tuple[dict[str, Any], dict[str, Array]]:
     terms = ensemble.terms
     arrays = {"base": ensemble.base, "divisors": np.array([r.divisor for r in ensemble.rounds])}
+    if ensemble.derivation is not None:
+        arrays["kept_columns"] = ensemble.derivation.kept
+        arrays |= {
+            f"lookup_{name}": part for name, part in ensemble.derivation.lookups._asdict().items()
+        }
     if terms:
         arrays |= terms[0].pack(terms)
     return {"link": ensemble.link, "terms": terms[0].kind if terms else None}, arrays
@@ -48,6 +54,27 @@ def unpack_ensemble(document: dict[str, Any], arrays: dict[str, Array], levels: 
         require(array.dtype == float and array.ndim == 1 and np.isfinite(array).all(), "scores")
     require(len(base) and (divisors > 0).all(), "scores")
     require(document["link"] in INVERSE_LINKS, "link")
+    derivation = _unpack_derivation(arrays, levels) if "kept_columns" in arrays else None
+    levels = levels if derivation is None else derivation.levels
     terms = [] if kind is None else TERM_KINDS[kind].unpack(arrays, levels, len(base))
     rounds = tuple(Round(*pair) for pair in zip(terms, divisors.tolist(), strict=True))
-    return Ensemble(base, document["link"], levels, rounds)
+    return Ensemble(base, document["link"], levels, rounds, derivation)
+
+
+def _unpack_derivation(arrays: dict[str, Array], levels: Array) -> Derivation:
+    kept = arrays["kept_columns"]
+    pairs, starts, keys, values = lookups = Lookups(
+        *(arrays[f"lookup_{name}"] for name in Lookups._fields)
+    )
+    require(all(part.dtype == np.int64 for part in (kept, pairs, starts, keys)), "lookups")
+    require(kept.ndim == keys.ndim == 1 and values.ndim == 2 and values.dtype == float, "lookups")
+    require(len(pairs) and pairs.shape[1:] == (2,) and starts.shape == (len(pairs) + 1,), "lookups")
+    require(
+        starts[0] == 0 and (starts[1:] >= starts[:-1]).all() and starts[-1] == len(keys), "lookups"
+    )
+    require(len(values) == len(keys) + len(pairs) and np.isfinite(values).all(), "lookups")
+    paired = np.concatenate([pairs[:, 0], pairs[pairs[:, 1] != -1, 1]])
+    used = np.concatenate([kept, paired])
+    require(values.size and (used >= 0).all() and (used < len(levels)).all(), "lookups")
+    require(levels[paired].all(), "lookups")
+    return Derivation(levels, kept, lookups)

@@ -36,7 +36,8 @@ class TreeFitter(Fitter):
     """One tree for each output. A subclass may instead grow one tree whose leaves are vectors."""
 
     def __init__(self, data: Dataset, targets: Targets, settings: TreeSettings) -> None:
-        self.data, self.targets, self.settings = data, targets, settings
+        self.data, self.targets = data, targets
+        self.settings = settings.for_derived(data.table.origins)
         self.binned = bin_table(data.table, find_bins(data, settings.max_bins), data.team)
         self.grower = self.make_grower()
         self.leaf_of_row = self.grower.leaf_of_row

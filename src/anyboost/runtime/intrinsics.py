@@ -23,6 +23,13 @@ def element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     )
 
 
+def spread(builder: Any, value: Any, lanes: int) -> Any:
+    """A vector with the value in every lane."""
+    empty = ir.VectorType(value.type, lanes)(ir.Undefined)
+    first = builder.insert_element(empty, value, _INT32(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(_INT32, lanes)(None))
+
+
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
@@ -41,13 +48,15 @@ def advance(typing: Any, start: Any, count: Any) -> Any:
     )
 
 
+def emit_prefetch(builder: Any, address: Any) -> None:
+    address = builder.bitcast(address, cgutils.voidptr_t)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (0, 3, 1)))
+
+
 @intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(
-            element(context, builder, signature, arguments), cgutils.voidptr_t
-        )
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (0, 3, 1)))
+        emit_prefetch(builder, element(context, builder, signature, arguments))
 
     return types.void(array, index), generate
 
@@ -103,6 +112,20 @@ def smaller(typing: Any, first: Any, second: Any) -> Any:
         return builder.select(compare("<", *values), *values)
 
     return kind(kind, kind), generate
+
+
+@intrinsic
+def count_less(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """How many of the 16 floats from `index` are less than the value."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, flags = ir.VectorType(ir.DoubleType(), 16), ir.IntType(16)
+        address = element(context, builder, signature, arguments)
+        floats = builder.load(builder.bitcast(address, vector.as_pointer()), align=8)
+        less = builder.fcmp_ordered("<", floats, spread(builder, arguments[2], 16))
+        return builder.zext(builder.ctpop(builder.bitcast(less, flags)), WORD)
+
+    return types.int64(array, index, types.float64), generate
 
 
 @intrinsic

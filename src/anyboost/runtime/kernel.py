@@ -4,6 +4,7 @@ Every kernel has the same C entry point, so Python, the helper threads and other
 start it from one address. Kernels never allocate, hold the GIL or count references.
 """
 
+import array
 import ctypes
 import struct
 from collections.abc import Callable
@@ -16,6 +17,9 @@ from anyboost.runtime import cache
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True}
 _Entry = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
+_read_word = ctypes.c_ssize_t.from_address
+# Where NumPy's C interface keeps an array's address. `array.ctypes.data` is ten times slower.
+_DATA_FIELD = object.__basicsize__
 _WORD, _DOUBLE = struct.Struct("q"), struct.Struct("d")
 
 
@@ -49,9 +53,9 @@ class Job:
 
     def __init__(self, entry: Any, words: list[int], arguments: tuple[Any, ...]) -> None:
         self._entry = entry
-        self._block = (ctypes.c_int64 * len(words))(*words)
+        self._block = array.array("q", words)
         self._arguments = arguments  # the block holds bare pointers into these
-        self.address = ctypes.addressof(self._block)
+        self.address = self._block.buffer_info()[0]
 
     def __call__(self, number: int = 0, total: int = 1) -> None:
         """Run one task on this thread."""
@@ -83,7 +87,7 @@ kernel = Kernel
 def _pack(value: Any, words: list[int]) -> Any:
     """Append a value's words, as `entry.py` reads them, and return its kind."""
     if isinstance(value, np.ndarray):
-        words.append(value.ctypes.data)
+        words.append(_read_word(id(value) + _DATA_FIELD).value)
         words += value.shape
         words += value.strides
         return value.dtype, value.ndim, "C" if value.flags.c_contiguous else "A"

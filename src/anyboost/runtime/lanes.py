@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import models, register_model
 
-from anyboost.runtime.intrinsics import element, intrinsic
+from anyboost.runtime.intrinsics import element, intrinsic, spread
 
 LANES = 256
 
@@ -27,9 +27,7 @@ _BYTES, _FLAGS, _BYTE = _Vector(8), _Vector(1), types.uint8
 
 
 def _spread(builder: Any, byte: Any) -> Any:
-    empty, index = _BYTES.lowered(ir.Undefined), ir.IntType(32)
-    first = builder.insert_element(empty, byte, index(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(index, LANES)(None))
+    return spread(builder, byte, LANES)
 
 
 @intrinsic

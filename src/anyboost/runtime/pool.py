@@ -140,15 +140,16 @@ class Pool:
         for _, alarm in self._helpers:
             alarm.set()
         for thread, _ in self._helpers:
-            thread.join()
+            if thread.is_alive():
+                thread.join()
 
     def _start(self) -> None:
         serve = _serve(self._board)
         for worker in range(len(self._helpers) + 1, self.threads):
             alarm = threading.Event()
             thread = threading.Thread(target=self._help, args=(serve, worker, alarm), daemon=True)
+            self._helpers.append((thread, alarm))  # first, in case Ctrl-C interrupts the start
             thread.start()
-            self._helpers.append((thread, alarm))
 
     def _help(self, serve: Job, worker: int, alarm: threading.Event) -> None:
         while not self._board[_CLOSED]:

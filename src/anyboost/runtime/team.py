@@ -22,7 +22,7 @@ from anyboost.runtime.summary import Summary, summarise
 
 Item = TypeVar("Item")
 
-_ROWS_PER_TASK = 4096
+_ROWS_PER_TASK = 16384  # fewer are done sooner than another core can fetch them
 _WORTH_SHARING, _WAVE = 200_000, 100_000_000  # nanoseconds
 
 

@@ -13,6 +13,7 @@ ABSENT = 255  # the rank of a level with no rows in the leaf
 _EXACT_LEVELS = 32
 _PRIOR_ROWS = 10.0
 _FREE_LEVELS = 8
+_CHARGE = 2.0
 
 
 @inline
@@ -37,7 +38,7 @@ def _telling_channel(histogram: Array, first: int, stop: int, bits: int) -> int:
 def rank_levels(
     plan: Any, leaf: Any, histogram: Array, first: int, stop: int, scratch: Array, ranks: Array
 ) -> float:
-    """Rank each level below `RANKS`, and return the gain that chance alone would give.
+    """Rank each level below `RANKS`, and return what to take off the gain for chance.
 
     Few levels are ranked exactly. Many are shrunk towards the leaf's mean, so that rare ones land
     in the middle, and then bucketed, which needs no sort.
@@ -71,8 +72,9 @@ def rank_levels(
             for other in range(present):
                 rank += means[other] < means[place]
         ranks[np.uint64(levels[place])] = rank
-    # Sorting noise and cutting it in half explains 2/π of its variance for each level.
-    return 2 / np.pi * larger(present - _FREE_LEVELS, 0) * leaf.variance
+    # Sorting noise and cutting it in half explains 2/π of its variance for each level, and costs
+    # as much again on new rows. Real noise is not quite independent, so the charge is higher.
+    return _CHARGE * larger(present - _FREE_LEVELS, 0) * leaf.variance
 
 
 @inline

@@ -134,6 +134,7 @@ def _make_children(plan: Any, number: int, leaves: Array, lists: Lists) -> None:
     right.rows, left.rows = left.rows - left.left_rows, left.left_rows
     right.reg_lambda, right.reg_alpha = left.reg_lambda, left.reg_alpha
     right.inverse_bound, right.variance = left.inverse_bound, left.variance
+    right.gradient_peak, right.hessian_peak = left.gradient_peak, left.hessian_peak
     right.gain_unit, right.value_unit = left.gain_unit, left.value_unit
     small, large = (number, new) if left.rows < right.rows else (new, number)
     if left.depth >= plan.max_depth or leaves[large].rows < 2 * plan.min_rows:

@@ -21,6 +21,7 @@ from anyboost.tree.state import FINISHED, IDLE, SPLIT, SUMMING
 from anyboost.tree.workspace import Shared, Workspace
 
 _ROWS_FOR_LANES = 200_000  # up to here, threads do better growing a tree each than sharing one
+_VALUES_TO_SHARE = 250_000  # below this, a tree grows sooner than threads can agree on it
 
 
 @kernel
@@ -67,7 +68,12 @@ class Grower:
         )  # fmt: skip
         in_lanes = count >= 2 * team.threads or count == team.threads
         in_lanes &= data.total_rows <= _ROWS_FOR_LANES and not team.sharded
-        pools = [Pool(1) for _ in range(team.threads)] if in_lanes else [team]
+        pools: list[Pool] = [team]
+        if in_lanes:
+            pools = [Pool(1) for _ in range(team.threads)]
+        elif (len(data) + 64 * leaves) * len(levels) * channels < _VALUES_TO_SHARE:
+            pools = [Pool(1)]
+        self._pool = team if in_lanes else pools[0]
         self._spaces = [
             Workspace(binned, settings, shared, team, pool, data.total_rows, channels, requantize)
             for pool in pools
@@ -106,7 +112,7 @@ class Grower:
             if len(spaces) > 1:
                 team.run(self._lanes, len(spaces))
             else:
-                team.lead(self._lanes)
+                self._pool.lead(self._lanes)
             if plans[0]["phase"] == SUMMING:
                 self._add_across_shards(spaces[0])
         return self._collect()

@@ -11,115 +11,115 @@ import numpy as np
 
 from anyboost.data.binning import Dense, Sparse
 from anyboost.runtime.arrays import Array
-from anyboost.runtime.intrinsics import advance, pointer, prefetch, smaller
+from anyboost.runtime.intrinsics import pointer, prefetch, smaller
 from anyboost.runtime.kernel import Task, inline, kernel
 from anyboost.tree.state import FROM_ROWS
+from anyboost.tree.sweep import SWEEP_COLUMNS, sweep
 
-CHUNK = 2048  # rows whose bins stay in the second-level cache while we sweep their columns
-GATHERED = CHUNK + 8
-SWEEP_COLUMNS = 16  # columns whose cells stay in the first-level cache
-AHEAD = 48  # rows to prefetch ahead
-ROW_PADDING = AHEAD + 4
+_CHUNK = 2048  # rows whose bins stay in the second-level cache from one sweep to the next
 
 
 @inline
-def _gather(
-    words: Array, rows: Array, size: int, room: tuple[int, int, int], plan: Any, out: Array
-) -> tuple[int, tuple[int, int, int], int]:
-    """Copy out the words of as many rows as fit in the room that each field has left."""
+def _rows_that_fit(leaf: Any, gradient_room: int, hessian_room: int) -> int:
+    return smaller(
+        gradient_room // leaf.gradient_peak if leaf.gradient_peak else 1 << 62,
+        hessian_room // leaf.hessian_peak if leaf.hessian_peak else 1 << 62,
+    )
+
+
+@inline
+def _room_taken(plan: Any, words: Array, rows: Array) -> tuple[int, int]:
     low, high = plan.hessian_shift, plan.gradient_shift
-    below = (1 << high) - 1
-    size = smaller(size, room[2])
-    for place in range(size):
-        prefetch(words, rows[place + AHEAD])
-        out[place] = words[rows[place]]
-    while True:
-        absolute = curvature = total = 0
-        for place in range(size):
-            absolute += abs(out[place] >> high)
-            curvature += (out[place] & below) >> low
-            total += out[place]
-        if absolute <= room[0] and curvature <= room[1]:
-            return size, (room[0] - absolute, room[1] - curvature, room[2] - size), total
-        size >>= 1
+    absolute = curvature = 0
+    for place in range(len(rows)):
+        word = words[rows[place]]
+        absolute += abs(word >> high)
+        curvature += (word & ((1 << high) - 1)) >> low
+    return absolute, curvature
 
 
 @inline
 def _add_dense(
-    dense: Dense, rows: Array, words: Array, size: int, starts: Array, first: int, sums: Array
+    dense: Dense, rows: Array, size: int, words: Array, first: int, stop: int, sums: Array
 ) -> None:
-    """Add rows to the columns from `first`, whose first cells are `starts`."""
     panel, skipped = dense.panels[first // dense.width], first % dense.width
-    width = panel.shape[1]
-    # Four rows go together. Those beyond the last are rows of some other leaf, and add zero.
-    words[size] = words[size + 1] = words[size + 2] = 0
-    sweeps = (len(starts) + SWEEP_COLUMNS - 1) // SWEEP_COLUMNS
-    for sweep in range(sweeps):
-        low, high = len(starts) * sweep // sweeps, len(starts) * (sweep + 1) // sweeps
-        offsets = starts[low:high]
-        for group in range((size + 3) >> 2):
-            place = 4 * group
-            for lane in range(4):
-                prefetch(panel, rows[place + lane + AHEAD] * width)
-            a = pointer(panel, rows[place] * width + skipped + low)
-            b = pointer(panel, rows[place + 1] * width + skipped + low)
-            c = pointer(panel, rows[place + 2] * width + skipped + low)
-            d = pointer(panel, rows[place + 3] * width + skipped + low)
-            word_a, word_b = words[place], words[place + 1]
-            word_c, word_d = words[place + 2], words[place + 3]
-            base = pointer(sums, -starts[0])
-            for column in range(len(offsets)):
-                cells = advance(base, offsets[column])
-                cells[a[column]] += word_a
-                cells[b[column]] += word_b
-                cells[c[column]] += word_c
-                cells[d[column]] += word_d
+    sweeps = (stop - first + SWEEP_COLUMNS - 1) // SWEEP_COLUMNS
+    for number in range(sweeps):
+        low, high = (stop - first) * number // sweeps, (stop - first) * (number + 1) // sweeps
+        cells = pointer(sums, dense.offsets[first + low] if panel.itemsize == 1 else 0)
+        bins = pointer(panel, skipped + low)
+        sweep(bins, panel.shape[1], high - low, pointer(rows, 0), size, pointer(words, 0), cells)
 
 
 @inline
-def _add_zeros(sparse: Sparse, starts: Array, total: int, sums: Array) -> None:
-    """The rows that a column does not store are all the others."""
-    for column in range(len(starts) - 1):
-        stored = 0
-        for cell in range(starts[column], starts[column + 1]):
-            stored += sums[np.uint64(cell)]
-        sums[starts[column] + sparse.zero_bins[column]] += total - stored
-
-
-@inline
-def _add_sparse(sparse: Sparse, rows: Array, words: Array, sums: Array) -> None:
-    for place in range(len(words)):
+def _add_sparse(sparse: Sparse, rows: Array, size: int, words: Array, sums: Array) -> int:
+    """Returns the sum of the words."""
+    total, cells = 0, pointer(sparse.cells, 0)
+    for place in range(size):
         prefetch(sparse.row_starts, rows[place + 16])
-        ahead = sparse.row_starts[rows[place + 6]]
+        prefetch(words, rows[place + 16])
+        ahead = sparse.row_starts[rows[place + 8]]
         prefetch(sparse.cells, ahead)
         prefetch(sparse.cells, ahead + 32)
-        row, word = np.int64(rows[place]), words[place]
+        row, word = np.int64(rows[place]), words[rows[place]]
+        total += word
         for entry in range(sparse.row_starts[row], sparse.row_starts[row + 1]):
-            sums[sparse.cells[np.uint64(entry)]] += word
+            sums[cells[entry]] += word
+    return total
 
 
 @inline
-def _widen(
-    sums: Array, starts: Array, total: int, plan: Any, fresh: bool, gradients: Array, rest: Array
+def _accumulate_dense(
+    dense: Dense, starts: Array, first: int, stop: int, sums: Array, out: Array
 ) -> None:
-    """Move the sums, made cumulative, into a stored histogram, and clear them."""
-    low, high, count_bits = plan.hessian_shift, plan.gradient_shift, plan.count_bits
-    count_mask = (1 << low) - 1
-    hessian_shift = low if high > low else 0
-    below, keep = (1 << high) - 1, 0 if fresh else -1
-    # Every column sums to the total, so taking it from each first cell restarts the running sum.
-    for column in range(1, len(starts) - 1):
-        sums[np.uint64(starts[column] - starts[0])] -= total
+    """Move the columns' sums to `out`, side by side and cumulative."""
+    for column in range(first, stop):
+        own = pointer(sums, dense.offsets[column])
+        target, running = pointer(out, starts[column] - starts[first]), 0
+        for cell in range(starts[column + 1] - starts[column]):
+            running += own[cell]
+            target[cell] = running
+        for cell in range(starts[column + 1] - starts[column]):
+            own[cell] = 0
+
+
+@inline
+def _accumulate_sparse(sparse: Sparse, starts: Array, total: int, sums: Array, out: Array) -> None:
+    """Likewise, with no loop over a column's few cells, whose end would be mispredicted."""
+    own, target, size = pointer(sums, 0), pointer(out, 0), starts[-1]
+    running = before = 0
+    for cell in range(size):
+        running += own[cell]
+        target[cell] = running
+    for column in range(len(starts) - 1):
+        # The rows that a column does not store are zeros. With them it sums to the total, so
+        # taking that from the next column's first cell restarts the running sum.
+        stop = starts[column + 1]
+        own[starts[column] + sparse.zero_bins[column]] += total - (target[stop - 1] - before)
+        own[stop] -= total
+        before = target[stop - 1]
     running = 0
+    for cell in range(size):
+        running += own[cell]
+        target[cell] = running
+    for cell in range(size + 1):
+        own[cell] = 0
+
+
+@inline
+def _widen(plan: Any, words: Array, fresh: bool, gradients: Array, rest: Array) -> None:
+    low, high, count_bits = plan.hessian_shift, plan.gradient_shift, plan.count_bits
+    count_mask, below = (1 << low) - 1, (1 << high) - 1
+    hessian_shift = low if high > low else 0
     for cell in range(len(gradients)):
-        running += sums[cell]
-        sums[cell] = running
-    for cell in range(len(gradients)):
-        word = sums[cell]
-        sums[cell] = 0
-        gradients[cell] = (gradients[cell] & keep) + (word >> high)
-        hessian = (word & below) >> hessian_shift
-        rest[cell] = (rest[cell] & keep) + (hessian << count_bits) + (word & count_mask)
+        word = words[cell]
+        gradient = word >> high
+        others = ((word & below) >> hessian_shift << count_bits) + (word & count_mask)
+        if fresh:
+            gradients[cell], rest[cell] = gradient, others
+        else:
+            gradients[cell] += gradient
+            rest[cell] += others
 
 
 @kernel
@@ -146,41 +146,48 @@ def fill(
     first_shard = task.number // plan.panels if shared else 0
     stop_shard = first_shard + 1 if shared else plan.shards
     first, stop = units[unit, 0], units[unit, 1]
-    gathered, sums = scratch[task.worker, :GATHERED], scratch[task.worker, GATHERED:]
+    sums, cumulative = scratch[task.worker, 0], scratch[task.worker, 1]
     low, high = plan.hessian_shift, plan.gradient_shift
-    empty = (1 << (63 - high)) - 1, (1 << (high - low)) - 1, (1 << low) - 1
+    most_gradient, most_hessian = (1 << (63 - high)) - 1, (1 << (high - low)) - 1
     for entry in range(1 if shared else plan.pending):
         number = plan.by_rows if shared else pending[entry]
         leaf = leaves[number]
         if leaf.source != FROM_ROWS:
             continue
         slot = len(slots) - first_shard if first_shard else leaf.slot
+        # Only with outliers can a field overflow before the count does, and need watching.
+        watch = _rows_that_fit(leaf, most_gradient, most_hessian) < 1 << low
         for channel in range(len(words)):
-            shard, place = first_shard, ranges[first_shard, number, 0]
-            room, total, fresh = empty, 0, True
+            shard, place, fresh = first_shard, ranges[first_shard, number, 0], True
             while shard < stop_shard:
-                left = ranges[shard, number, 1] - place
-                rows = row_lists[leaf.buffer, place:]
-                size, room, added = _gather(
-                    words[channel], rows, smaller(left, CHUNK), room, plan, gathered
-                )
-                total += added
-                place += size
-                if dense is not None:
-                    _add_dense(dense, rows, gathered, size, starts[first:stop], first, sums)
-                if sparse is not None:
-                    _add_sparse(sparse, rows, gathered[:size], sums)
-                if size == left:
-                    shard += 1
-                    place = ranges[smaller(shard, stop_shard - 1), number, 0]
-                if shard == stop_shard or size < smaller(left, CHUNK):
+                gradient_room, hessian_room, room = most_gradient, most_hessian, (1 << low) - 1
+                total = 0
+                while shard < stop_shard:
+                    left, rows = ranges[shard, number, 1] - place, row_lists[leaf.buffer, place:]
+                    size = smaller(smaller(left, room), _CHUNK)
+                    if watch:
+                        size = smaller(size, _rows_that_fit(leaf, gradient_room, hessian_room))
+                    if left and not size:
+                        break
+                    if dense is not None:
+                        _add_dense(dense, rows, size, words[channel], first, stop, sums)
                     if sparse is not None:
-                        _add_zeros(sparse, starts, total, sums)
-                    planes = slots[slot, channel]
-                    cells = slice(starts[first], starts[stop])
-                    own_starts = starts[first : stop + 1]
-                    _widen(sums, own_starts, total, plan, fresh, planes[0, cells], planes[1, cells])
-                    room, total, fresh = empty, 0, False
+                        total += _add_sparse(sparse, rows, size, words[channel], sums)
+                    if watch:
+                        absolute, curvature = _room_taken(plan, words[channel], rows[:size])
+                        gradient_room -= absolute
+                        hessian_room -= curvature
+                    room, place = room - size, place + size
+                    if size == left:
+                        shard += 1
+                        place = ranges[smaller(shard, stop_shard - 1), number, 0]
+                if dense is not None:
+                    _accumulate_dense(dense, starts, first, stop, sums, cumulative)
+                if sparse is not None:
+                    _accumulate_sparse(sparse, starts, total, sums, cumulative)
+                planes, cells = slots[slot, channel], slice(starts[first], starts[stop])
+                _widen(plan, cumulative, fresh, planes[0, cells], planes[1, cells])
+                fresh = False
 
 
 @kernel

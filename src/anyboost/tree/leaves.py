@@ -8,6 +8,8 @@ from anyboost.runtime.intrinsics import add_lanes, pointer
 from anyboost.runtime.kernel import Task, kernel, span
 from anyboost.runtime.sums import cut, grids
 
+_COPIES = 4
+
 
 @kernel
 def _sum_leaves(
@@ -25,17 +27,24 @@ def _sum_leaves(
         first, second = grids(peaks[0, line], row_bits), grids(peaks[1, line], row_bits)
         leaves = leaf_of_row[line * len(leaf_of_row) // len(gradient), start:stop]
         sums, own_gradient = out[task.number, line], gradient[line, start:stop]
-        for leaf in range(len(sums)):
-            sums[leaf, 0] = sums[leaf, 1] = sums[leaf, 2] = sums[leaf, 3] = 0.0
+        cells = pointer(sums, 0)
+        for cell in range(sums.size):
+            cells[cell] = 0.0
         for row in range(len(leaves)):
             at = np.uint64(start + row)
             counted = 1.0 if selected is None else np.float64(selected[at])
             parts = cut(own_gradient[row] * counted, *first)
+            # Neighbours often share a leaf: separate sums keep them from waiting on each other.
+            place = 4 * (_COPIES * np.int64(leaves[row]) + (row & (_COPIES - 1)))
             if hessian is None:
-                add_lanes(sums, 4 * np.int64(leaves[row]), parts)
+                add_lanes(sums, place, parts)
             else:
                 more = cut(hessian[line, at] * counted, *second)
-                add_lanes(sums, 4 * np.int64(leaves[row]), (parts[0], parts[1], more[0], more[1]))
+                add_lanes(sums, place, (parts[0], parts[1], more[0], more[1]))
+        for leaf in range(len(sums)):
+            for copy in range(1, _COPIES):
+                for part in range(4):
+                    sums[leaf, 0, part] += sums[leaf, copy, part]
 
 
 class LeafSums:
@@ -53,7 +62,7 @@ class LeafSums:
         self._team, self._derivatives = data.team, (gradient, hessian)
         tasks, row_bits = data.team.tasks_for(gradient.size), (data.total_rows + 1).bit_length()
         self._peaks = np.ones((2, len(gradient)))
-        self._out = aligned((tasks, len(gradient), max_leaves, 4), float)
+        self._out = aligned((tasks, len(gradient), max_leaves, _COPIES, 4), float)
         self._job = _sum_leaves(
             gradient, hessian, selected, leaf_of_row, self._peaks, row_bits, self._out
         )
@@ -67,7 +76,7 @@ class LeafSums:
             if values is not None:
                 self._peaks[kind] = self._team.peaks(values) if peaks is None else peaks[kind]
         self._team.run(self._job, len(self._out))
-        sums = self._team.add(self._out.sum(axis=0))
+        sums = self._team.add(self._out[:, :, :, 0].sum(axis=0))
         return sums[..., 0] + sums[..., 1], sums[..., 2] + sums[..., 3]
 
 

@@ -11,8 +11,15 @@ import numpy as np
 
 from anyboost.data.binning import Binned, Dense, Sparse, bisect
 from anyboost.runtime.arrays import Array
-from anyboost.runtime.intrinsics import pointer
-from anyboost.runtime.kernel import Task, inline, kernel, span
+from anyboost.runtime.intrinsics import larger, pointer, smaller
+from anyboost.runtime.kernel import Task, inline, kernel
+from anyboost.tree.sweep import AHEAD
+
+_STRIPES = 16
+
+
+def new_row_lists(rows: int, shards: int) -> Array:
+    return np.zeros((2, rows + _STRIPES * shards + AHEAD), np.uint32)
 
 
 def spread_for(binned: Binned) -> Array:
@@ -22,28 +29,34 @@ def spread_for(binned: Binned) -> Array:
 
 @inline
 def _divide(
-    rows: Array, column: Array, flip: int, split: Any, missing: int, tables: Array, out: Array
+    rows: Array,
+    bins: Any,
+    step: int,
+    flip: int,
+    split: Any,
+    missing: int,
+    tables: Array,
+    out: Array,
 ) -> int:
     """Left rows fill `out` from the front and right rows from the back, without a branch."""
-    target, bins = pointer(out, 0), pointer(column, 0)
-    left, right = 0, len(rows) - 1
+    target, gone, last = pointer(out, 0), 0, len(rows) - 1
+    above = split.bin + 1
+    width = np.uint64(missing + 1 - split.missing_left - above)
     if split.table >= 0:
         bits = pointer(tables, split.table)
         for place in range(len(rows)):
-            row = rows[place]
-            found = bins[row]
-            goes_right = (bits[found >> 3] >> (found & 7)) & 1
-            target[left] = target[right] = row
-            left, right = left + 1 - goes_right, right - goes_right
-    else:
-        above = split.bin + 1
-        width = np.uint64(missing + 1 - split.missing_left - above)
+            target[place + gone] = target[last + gone] = row = rows[place]
+            found = bins[row * step]
+            gone -= (bits[found >> 3] >> (found & 7)) & 1
+    elif step == 1 and flip == 0:
         for place in range(len(rows)):
-            row = rows[place]
-            goes_right = int(np.uint64((bins[row] ^ flip) - above) < width)
-            target[left] = target[right] = row
-            left, right = left + 1 - goes_right, right - goes_right
-    return left
+            target[place + gone] = target[last + gone] = row = rows[place]
+            gone -= int(np.uint64(bins[row] - above) < width)
+    else:
+        for place in range(len(rows)):
+            target[place + gone] = target[last + gone] = row = rows[place]
+            gone -= int(np.uint64((bins[row * step] ^ flip) - above) < width)
+    return len(rows) + gone
 
 
 @inline
@@ -63,11 +76,15 @@ def apply_split(
     """Split one shard's rows of a leaf, which are in the row list `buffer`."""
     missing = starts[split.column + 1] - starts[split.column] - 1
     if dense is not None:
-        column, flip = dense.columns[split.column], 0
+        column, step, flip = pointer(dense.columns, split.column * dense.columns.shape[1]), 1, 0
+        if not len(dense.columns):
+            panel = dense.panels[split.column // dense.width]
+            column, step = pointer(panel, split.column % dense.width), panel.shape[1]
     if sparse is not None:
         # Spread the column out; zero in `spread` stands for the bin of the value zero.
-        column, flip = spread, sparse.zero_bins[split.column]
-        low, high = span(task, len(spread))
+        column, step, flip = pointer(spread, 0), 1, sparse.zero_bins[split.column]
+        stretch = _STRIPES * _stripe(task, len(spread))
+        low, high = task.number * stretch, (task.number + 1) * stretch
         first, stop = sparse.column_starts[split.column], sparse.column_starts[split.column + 1]
         first = bisect(sparse.rows, first, stop, low)
         stop = bisect(sparse.rows, first, stop, high)
@@ -77,7 +94,7 @@ def apply_split(
     for part in range(0, 4, 2):
         start, end = parent[part], parent[part + 1]
         rows, out = row_lists[buffer, start:end], row_lists[1 - buffer, start:end]
-        middle = start + _divide(rows, column, flip, split, missing, tables, out)
+        middle = start + _divide(rows, column, step, flip, split, missing, tables, out)
         parent[part + 1], new[part], new[part + 1] = middle, middle, end
     if sparse is not None:
         for entry in range(first, stop):
@@ -85,21 +102,39 @@ def apply_split(
 
 
 @inline
-def start_rows(task: Task, size: int, selected: Array, ranges: Array, row_lists: Array) -> None:
-    """Put a shard's rows in the root. An empty `selected` selects them all."""
-    start, stop = span(task, size)
-    out = row_lists[0, start:stop]
-    middle = len(out)
-    if len(selected):
-        middle, back, chosen = 0, len(out) - 1, selected[start:stop]
-        for place in range(len(out)):
-            out[np.uint64(middle)] = out[np.uint64(back)] = start + place
-            middle, back = middle + chosen[place], back - 1 + chosen[place]
-    else:
-        for place in range(len(out)):
-            out[place] = start + place
+def _stripe(task: Task, size: int) -> int:
+    return (size + _STRIPES * task.total - 1) // (_STRIPES * task.total)
+
+
+@inline
+def start_rows(
+    task: Task, size: int, striped: bool, selected: Array, ranges: Array, row_lists: Array
+) -> None:
+    """Put a shard's rows in the root. An empty `selected` selects them all.
+
+    Shards take stripes of rows in turn, so that they have equal work even if the rows are sorted.
+    """
+    stripe = _stripe(task, size)
+    start = _STRIPES * stripe * task.number
+    first, step = (task.number * stripe, task.total * stripe) if striped else (start, stripe)
+    front = back = start
+    for low in range(first, first + _STRIPES * step, step):
+        back += larger(0, smaller(stripe, size - low))
+    stop, out = back, pointer(row_lists, 0)
+    for low in range(first, first + _STRIPES * step, step):
+        count = larger(0, smaller(stripe, size - low))
+        if len(selected):
+            chosen = pointer(selected, low)
+            for place in range(count):
+                taken = np.int64(chosen[place])
+                out[front] = out[back - 1] = low + place
+                front, back = front + taken, back - 1 + taken
+        else:
+            for place in range(count):
+                out[front + place] = low + place
+            front += count
     root = ranges[task.number, 0]
-    root[0], root[1], root[2], root[3] = start, start + middle, start + middle, stop
+    root[0], root[1], root[2], root[3] = start, front, front, stop
 
 
 @inline
@@ -128,7 +163,7 @@ def partition(
     """Apply the newest splits of a growing tree to one shard, or start its root."""
     plan = plans[0]
     if plan.leaves == 1:
-        start_rows(task, size, selected, ranges, row_lists)
+        start_rows(task, size, sparse is None, selected, ranges, row_lists)
     own_tables = tables[plan.tree]
     for place in range(plan.first_split, plan.leaves - 1):
         split, buffer = splits[plan.tree, place], 1 - leaves[place + 1].buffer

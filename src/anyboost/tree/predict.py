@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from anyboost.data.binning import BLOCK
+from anyboost.data.binning import BLOCK, new_scratch
 from anyboost.data.table import Table
 from anyboost.runtime.arrays import Array, aligned
 from anyboost.runtime.team import Team
@@ -38,7 +38,7 @@ class ForestPredictor:
         if len(table) < _FEW_ROWS or not self._programs:
             self._walk(table, scores, None, team)
             return
-        scratch = aligned((team.threads, 2, BLOCK), np.float64)
+        scratch = new_scratch(team.threads)
         for lines, steps in self._programs:
             blocks = aligned((team.threads, len(lines.columns) + 1, BLOCK), np.uint8)
             job = replay(lines, steps, *_forms(table), scratch, blocks, scores)

@@ -39,13 +39,18 @@ def _round(value: float) -> int:
 
 
 @inline
-def _scale(peak: float, total: float, field_bits: int, wide_bits: int, rows: int) -> float:
-    """A power of two, so that whole numbers stay whole. It follows the sum, not the peak."""
+def _scale(peak: float, total: float, bits: int, wide_bits: int, rows: int) -> tuple[float, int]:
+    """A scale for a field of a word, and the most that a row then adds (see `state.LEAF`).
+
+    The scale follows the sum, so outliers do not flatten the rest. It is a power of two, so whole
+    numbers stay whole.
+    """
     if not peak > 1e-280:
-        return 1.0
-    field = 0.9 * (1 << field_bits)
+        return 1.0, 0
+    field = 0.9 * (1 << bits)
     scale = smaller(field * larger(1.0, rows / _WORD_ROWS), 0.9 * (1 << wide_bits)) / total
-    return float_of(bits_of(smaller(scale, field / 2 / peak)) & 0x7FF0000000000000)
+    scale = float_of(bits_of(smaller(scale, field / 4 / peak)) & 0x7FF0000000000000)
+    return scale, 0 if scale * total + rows < 1 << bits else int(scale * peak) + 1
 
 
 @inline
@@ -53,11 +58,14 @@ def set_units(
     plan: Any, leaf: Any, rows: int, peaks: tuple[float, float], sums: tuple[float, float, float]
 ) -> tuple[float, float]:
     """The two scales for some rows, given the peaks of |g| and h and the sums of |g|, h and g²."""
-    gradient_scale = _scale(peaks[0], sums[0], smaller(63 - plan.gradient_shift, 50), 50, rows)
-    hessian_scale = 1.0
+    bits = smaller(63 - plan.gradient_shift, 49)
+    gradient_scale, leaf.gradient_peak = _scale(peaks[0], sums[0], bits, 49, rows)
+    hessian_scale, leaf.hessian_peak = 1.0, 0
     if plan.gradient_shift > plan.hessian_shift:
-        bits = plan.gradient_shift - plan.hessian_shift
-        hessian_scale = _scale(peaks[1], sums[1], bits, smaller(62 - plan.count_bits, 50), rows)
+        bits, wide_bits = plan.gradient_shift - plan.hessian_shift, 62 - plan.count_bits
+        hessian_scale, leaf.hessian_peak = _scale(
+            peaks[1], sums[1], bits, smaller(wide_bits, 49), rows
+        )
     leaf.reg_lambda = plan.reg_lambda * hessian_scale
     leaf.reg_alpha = plan.reg_alpha * gradient_scale
     leaf.value_unit = hessian_scale / gradient_scale

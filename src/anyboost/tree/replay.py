@@ -29,7 +29,7 @@ def _encode_dense(lines: Lines, matrix: Array, size: int, scratch: Array, block:
             for row in range(size):
                 out[row] = answers[found[row]]
         else:
-            count_below(values, lines.thresholds[lines.starts[line] :][:count], found)
+            count_below(scratch, lines.thresholds[lines.starts[line] :][:count], found)
             for row in range(BLOCK):
                 out[row] = found[row] if values[row] == values[row] else 255
 

@@ -7,7 +7,7 @@ from anyboost.runtime.arrays import Array, aligned
 from anyboost.runtime.kernel import Task, kernel
 from anyboost.runtime.team import Team
 from anyboost.tree.forest import Forest
-from anyboost.tree.partition import apply_split, mark_rows, spread_for, start_rows
+from anyboost.tree.partition import apply_split, mark_rows, new_row_lists, spread_for, start_rows
 
 
 @kernel
@@ -27,7 +27,7 @@ def _route(
 ) -> None:
     buffer = buffers[task.number]
     for tree in range(len(tree_starts) - 1):
-        start_rows(task, out.shape[1], buffer[:0], ranges, row_lists)
+        start_rows(task, out.shape[1], sparse is None, buffer[:0], ranges, row_lists)
         buffer[0] = False
         own = splits[tree_starts[tree] : tree_starts[tree + 1]]
         for place in range(len(own)):
@@ -62,7 +62,7 @@ class Router:
             spread_for(binned),
             np.zeros((self._tasks, max_leaves + 64), bool),
             aligned((self._tasks, max_leaves + 2, 4), np.int64),
-            np.zeros((2, binned.rows), np.uint32),
+            new_row_lists(binned.rows, self._tasks),
             self.leaf_of_row,
         )
 

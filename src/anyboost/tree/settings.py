@@ -1,7 +1,8 @@
 """The shape of the trees to grow."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from anyboost.runtime.arrays import Array
 
@@ -22,3 +23,14 @@ class TreeSettings:
     monotone: Array | None = None  # -1, 0 or 1 for each column
     interactions: Array | None = None  # (groups, columns) of booleans
     votes: bool = False  # split by weighted 0-1 error; see `gain.add_votes`
+
+    def for_derived(self, origins: Array | None) -> Self:
+        """A derived column is bound by the constraints of the columns that it comes from."""
+        if origins is None:
+            return self
+        (first, second), signs, groups = origins.T, self.monotone, self.interactions
+        return replace(
+            self,
+            monotone=None if signs is None else signs[first],
+            interactions=None if groups is None else groups.take(first, 1) & groups.take(second, 1),
+        )

@@ -35,7 +35,9 @@ PLAN = _record(
 LEAF = _record(
     "rows depth slot source buffer "
     # Its best split.
-    "column bin missing_left left_rows",
+    "column bin missing_left left_rows "
+    # The most that one row adds to each field of a word; zero if all the rows together fit.
+    "gradient_peak hessian_peak",
     "gain "
     # Its gradients are integers: these put the penalties in their units, and gains in ours.
     "reg_lambda reg_alpha inverse_bound gain_unit value_unit variance "

@@ -18,12 +18,14 @@ from anyboost.tree.grow import Jobs, Lists, Trees, grow
 from anyboost.tree.settings import TreeSettings
 from anyboost.tree.state import CANDIDATE, GROWTHS, LEAF, PLAN
 
-_HISTOGRAM_BYTES = 1 << 30  # beyond this, histograms are dropped and built again when needed
 _FIXED_SHARDS = 4
+# Histograms may take this much memory, or as much as the bins if that is more. Beyond it, those
+# least likely to be wanted are dropped, and built again if need be.
+_HISTOGRAM_BYTES = 16 << 20
 _SYMMETRIC_BYTES = 1 << 33
 _BLOCK_CELLS = 4200
 _ROWS_PER_SHARD = 2048
-_DEPTHWISE_BATCH = 32
+_DEPTHWISE_BATCH = 16
 _ROWS_PER_CELL = 40  # with more values than this for each cell, sharing out rows repays the merge
 
 
@@ -98,7 +100,8 @@ class Workspace:
             plan["rows_to_share"] = enough if shards > 1 else total_rows + 1
 
         slot_bytes = 16 * channels * cells
-        slots = min(max_leaves, max(_HISTOGRAM_BYTES // slot_bytes, 2 * batch + 2))
+        budget = max(_HISTOGRAM_BYTES, binned.bytes * 3 // 4)
+        slots = min(max_leaves, max(budget // slot_bytes, 2 * batch + 6))
         if symmetric and slots * slot_bytes > _SYMMETRIC_BYTES:
             raise ValueError(
                 f"symmetric trees of {max_leaves} leaves need {slots * slot_bytes >> 30} GB of "
@@ -108,12 +111,12 @@ class Workspace:
         self.leaves = aligned((max_leaves + shards,), LEAF)
         self.lists = Lists(*(np.zeros(max_leaves + 2, np.int64) for _ in Lists._fields))
         self.ranges = aligned((shards, max_leaves + 2, 4), np.int64)
-        self.row_lists = np.zeros((2, binned.rows + histogram.ROW_PADDING), np.uint32)
+        self.row_lists = partition.new_row_lists(binned.rows, shards)
         self.words = np.zeros((channels, binned.rows), np.int64)
 
         sizes = np.diff(bins.starts)
-        unit_cells = int((bins.starts[units[:, 1]] - bins.starts[units[:, 0]]).max())
-        sums = aligned((threads, histogram.GATHERED + (unit_cells + 15) // 8 * 8), np.int64)
+        room = cells if binned.dense is None else int((binned.dense.offsets + sizes).max())
+        sums = aligned((threads, 2, room // 8 * 8 + 16), np.int64)
         scratch = aligned((threads, 3, (int(sizes.max()) + split.RUN_CELLS + RANKS) | 7), float)
         entries = 1 if symmetric else 2 * batch
         candidates = aligned((len(units) - panels, entries), CANDIDATE)
