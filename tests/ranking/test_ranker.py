@@ -47,6 +47,14 @@ def test_every_step_learns(loss, step):
     assert quality(model.fit(X, y, qid=qid)) > 0.92
 
 
+def test_the_choices_can_be_passed_back_and_an_early_peak_is_passed_over():
+    model = AnyBoostRanker(learning_rate=0.25).fit(X, y, qid=qid)
+    curve = model.evals_result_["validation"]["ndcg@10"]
+    assert model.n_estimators_ == 50 + np.argmax(curve[49:])
+    again = AnyBoostRanker(learning_rate=0.25, **model.chosen_params_).fit(X, y, qid=qid)
+    np.testing.assert_array_equal(again.predict(X), model.predict(X))
+
+
 @pytest.mark.parametrize("weigh", [False, True])
 def test_pairs_alone_choose_qbrank(weigh):
     weight = np.arange(len(y)) % 7 if weigh else None

@@ -17,8 +17,8 @@ def derivatives(loss, data, scores):
     return found[:, 0]
 
 
-def by_swapping(grades, scores, top, gain):
-    found, allowed = np.zeros((2, len(grades))), orders(scores)
+def by_swapping(grades, scores, top, gain, normalize):
+    found, allowed, total = np.zeros((2, len(grades))), orders(scores), 0
     for order in allowed:
         for a, b in itertools.permutations(range(len(order)), 2):
             i, j = order[a], order[b]
@@ -26,16 +26,20 @@ def by_swapping(grades, scores, top, gain):
                 swapped = order.copy()
                 swapped[[a, b]] = j, i
                 change = abs(ndcg(grades[swapped], top, gain) - ndcg(grades[order], top, gain))
+                change /= 0.01 + abs(scores[j] - scores[i]) if normalize else 1
                 q = expit(scores[j] - scores[i])
+                total += 2 * change * q / len(allowed)
                 found[0, [i, j]] += -change * q, change * q
                 found[1, [i, j]] += change * q * (1 - q)
-    return found / len(allowed)
+    return found / len(allowed) * (np.log1p(total) / total if normalize and total else 1)
 
 
-@pytest.mark.parametrize("gain", ["exponential", "linear"])
+@pytest.mark.parametrize(
+    ("gain", "normalize"), [("exponential", False), ("linear", False), ("exponential", True)]
+)
 @pytest.mark.parametrize("top", [None, 1, 3])
 @pytest.mark.parametrize("scores", ["distinct", "tied", "far apart"])
-def test_lambdas_equal_brute_force_swaps(scores, top, gain):
+def test_lambdas_equal_brute_force_swaps(scores, top, gain, normalize):
     random = np.random.default_rng(1)
     qid = random.permutation(
         np.repeat(np.arange(6), [1, 2, 4, 5, 6, 5 if scores == "tied" else 21])
@@ -43,10 +47,10 @@ def test_lambdas_equal_brute_force_swaps(scores, top, gain):
     grades, weight = random.integers(0, 4, len(qid)), 1.0 + qid
     F = random.normal(size=len(qid))
     F = {"distinct": F, "tied": F.round(), "far apart": F + 900 * (np.arange(len(F)) % 4)}[scores]
-    found = derivatives(LambdaMART(top, gain), dataset(grades, qid, weight=weight), F)
+    found = derivatives(LambdaMART(top, gain, normalize), dataset(grades, qid, weight=weight), F)
     for query in range(6):
         rows = qid == query
-        expected = (1 + query) * by_swapping(grades[rows], F[rows], top, gain)
+        expected = (1 + query) * by_swapping(grades[rows], F[rows], top, gain, normalize)
         np.testing.assert_allclose(found[:, rows], expected, rtol=1e-9, atol=1e-13)
 
 

@@ -57,6 +57,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "split_noise": (AUTO, number("a number from 0 to 1", lambda value: 0 <= value <= 1)),
     "truncation": (NONE, whole(1)),
     "gain": (one_of("exponential", "linear"),),
+    "normalize": (AUTO, FLAG),
     "pair_weight": (number("a number from 0 to 1", lambda value: 0 <= value <= 1),),
     "margin": (AUTO, NOT_NEGATIVE),
     "resample": (FLAG,),

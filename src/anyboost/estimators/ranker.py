@@ -15,7 +15,8 @@ from anyboost.estimators.checkpoint import Checkpoint
 from anyboost.estimators.defaults import is_auto
 from anyboost.estimators.general import AnyBoost
 from anyboost.estimators.inputs import Checked, Inputs
-from anyboost.estimators.ranking_defaults import ranking_choices
+from anyboost.estimators.ranking_defaults import has_extras, least_rounds, ranking_choices
+from anyboost.estimators.session import Outcome, Session
 from anyboost.formats.model import require
 from anyboost.losses.base import Objective
 from anyboost.losses.lambdamart import LambdaMART
@@ -36,6 +37,7 @@ class AnyBoostRanker(AnyBoost):
 
     truncation: int | None = 30
     gain: str = "exponential"
+    normalize: bool | str = "auto"
     pair_weight: float = 0.5
     margin: float | str = "auto"
 
@@ -123,7 +125,16 @@ class AnyBoostRanker(AnyBoost):
     def _loss(self) -> Objective:
         name = ("qbrank" if self._has_pairs else "lambdamart") if is_auto(self.loss) else self.loss
         margin = None if is_auto(self.margin) else float(self.margin)
-        return ranking_loss(name, self.truncation, self.gain, float(self.pair_weight), margin)
+        normalize = (
+            has_extras(self.get_params(deep=False))
+            if is_auto(self.normalize)
+            else bool(self.normalize)
+        )
+        losses = (
+            LambdaMART(self.truncation, self.gain, normalize),
+            QBRank(float(self.pair_weight), margin, self.gain),
+        )
+        return ranking_loss(name, losses)
 
     def _resolve(self, given: dict[str, Any], data: Dataset) -> dict[str, Any]:
         loss, structure = self._loss(), data.structure
@@ -135,8 +146,13 @@ class AnyBoostRanker(AnyBoost):
                     "count only below 1, and pairs only above 0"
                 )
         choices = ranking_choices(given, data, loss)
-        chosen = {name: value for name, value in choices.items() if is_auto(given[name])}
-        return super()._resolve(given | chosen, data)
+        # The shared defaults must still see growth="auto", or they would turn their extras off.
+        return super()._resolve(given | choices | {"growth": self.growth}, data) | choices
+
+    def _train(self, session: Session, data: Dataset, watched: list[Dataset]) -> Outcome:
+        if not watched and self.early_stopping_rounds is None:
+            session.least_rounds = least_rounds(self.get_params(deep=False), data, self._loss())
+        return super()._train(session, data, watched)
 
     def _method(self, params: dict[str, Any], data: Dataset) -> Method:
         method = super()._method(params, data)

@@ -39,6 +39,7 @@ class Session:
     ) -> None:
         self.seed, self.measures, self.checkpoint = seed, measures, checkpoint
         self.stopped = False  # by a callback, so no more runs should start
+        self.least_rounds = 1  # early stopping passes over the rounds before this one
         self._callbacks, self._verbose = callbacks, verbose
         self._started, self._runs = time.monotonic(), 0
 
@@ -82,7 +83,8 @@ class Session:
                     for measure in self.measures:
                         score = measure.compute(booster.loss, rows, booster.scores_of(place))
                         history[name][measure.name].append(float(score))
-                if curve and self._key(curve[-1]) < self._key(curve[best]):
+                is_early = len(curve) <= self.least_rounds
+                if curve and (is_early or self._key(curve[-1]) < self._key(curve[best])):
                     best = len(curve) - 1
                 if listeners:
                     self._tell(listeners, data, stage, done, total, history)
@@ -125,7 +127,10 @@ class Session:
         return -score if self.measures[0].higher_is_better else score
 
     def _best(self, curve: list[float]) -> int:
-        return min(range(len(curve)), key=lambda place: self._key(curve[place]), default=0)
+        places = range(self.least_rounds - 1, len(curve))
+        return min(
+            places, key=lambda place: self._key(curve[place]), default=max(0, len(curve) - 1)
+        )
 
     def _outcome(self, record: Record, patience: int | None) -> Outcome:
         ensemble, history = record.ensemble, record.history

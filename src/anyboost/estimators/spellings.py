@@ -22,6 +22,7 @@ _THEIRS = {
     "interaction_constraints": "interaction_cst",
     "quantile": "alpha quantile_alpha",
     "truncation": "lambdarank_truncation_level lambdarank_num_pair_per_sample",
+    "normalize": "lambdarank_norm lambdarank_normalization",
     "gain": "label_gain ndcg_exp_gain",
     "class_weight": "class_weights auto_class_weights scale_pos_weight is_unbalance",
     "eval_metric": "metric scoring eval_at",

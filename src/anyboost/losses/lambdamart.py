@@ -28,6 +28,7 @@ from anyboost.runtime.sums import add_freely
 
 # The lines of a thread's cells.
 _SCORE, _GAIN, _COUNT, _DISCOUNT, _TIE_GAP, _POWER, _PULL, _STIFFNESS = range(8)
+_NEAR = 0.01
 _RANGE = 200.0  # how far a score may fall below the one that the powers are taken from
 
 
@@ -59,7 +60,7 @@ def _make_cells(ordered: Array, places: Array, gains: Array, discount: Array, ce
 
 
 @inline
-def _add_pairs(cells: Array, upper: int, count: int, softness: float) -> float:
+def _add_pairs(cells: Array, upper: int, count: int, normalize: int) -> float:
     """Pair one cell with all those below it, and return the size of their pulls."""
     score, gain, rows = cells[_SCORE, upper], cells[_GAIN, upper], cells[_COUNT, upper]
     discount, tie_gap = cells[_DISCOUNT, upper], cells[_TIE_GAP, upper]
@@ -74,7 +75,8 @@ def _add_pairs(cells: Array, upper: int, count: int, softness: float) -> float:
         # q = 1 / (1 + exp(o)) is the loser's power over the sum of both, so a pair needs no exp.
         other = powers[at]
         both = power + other
-        share = change / (both * both * (1 + softness * (score - scores[at])))
+        distance = _NEAR + (score - scores[at]) if normalize else 1.0
+        share = change / (both * both * distance)
         pull, stiffness = (
             share * both * (other if change > 0 else power),
             abs(share) * power * other,
@@ -96,8 +98,7 @@ def _lambdas(
     gains: Array,
     weights: Array,
     discount: Array,
-    softness: float,
-    evens: int,
+    normalize: int,
     scores: Array,
     space: SortSpace,
     all_cells: Array,
@@ -118,9 +119,9 @@ def _lambdas(
                 own, powers = cells[_SCORE][upper:count], cells[_POWER][upper:count]
                 for at in range(len(own)):
                     powers[at] = exp(own[at] - reference)
-            total += _add_pairs(cells, upper, count, softness)
+            total += _add_pairs(cells, upper, count, normalize)
         scale = weights[query] / best if best > 0 else 0.0
-        if evens and total > 0:
+        if normalize and total > 0:
             scale *= math.log1p(2 * total / best) / (2 * total / best)
         at = 0
         for cell in range(count):
@@ -135,8 +136,7 @@ def _lambdas(
 class LambdaMART(NewtonLeaves):
     truncation: int | None = None
     gain: str = "exponential"
-    softness: float = 0.0
-    evens: bool = False
+    normalize: bool = False  # damp pairs that are far apart, and queries that pull hard
     name = "lambdamart"
     metric = "ndcg@10"
     largest_step = 4.0  # a leaf of pairs that are all wrong has almost no curvature
@@ -164,7 +164,7 @@ class LambdaMART(NewtonLeaves):
         hessian = np.empty_like(gradient) if hessian is None else hessian
         job = _lambdas(
             given.lists, given.gains(self.gain), self._weights,
-            discounts(given.longest, self.truncation), float(self.softness), self.evens, scores[0],
+            discounts(given.longest, self.truncation), self.normalize, scores[0],
             self._space, self._cells, gradient[0], hessian[0],
         )  # fmt: skip
         data.team.run_long(job, len(data) * (30 + min(given.longest, self.truncation or 1 << 30)))

@@ -7,9 +7,7 @@ from anyboost.losses.base import Objective
 from anyboost.losses.classification import Exponential, Logistic, Softmax
 from anyboost.losses.custom import CustomLoss
 from anyboost.losses.deviance import Gamma, Poisson, Tweedie
-from anyboost.losses.lambdamart import LambdaMART
 from anyboost.losses.protocol import is_custom
-from anyboost.losses.qbrank import QBRank
 from anyboost.losses.regression import AbsoluteError, Huber, Quantile, SquaredError
 
 REGRESSION: dict[str, Any] = {
@@ -17,7 +15,6 @@ REGRESSION: dict[str, Any] = {
     for kind in (SquaredError, AbsoluteError, Huber, Quantile, Poisson, Gamma, Tweedie)
 }
 CLASSIFICATION = ("log_loss", "exponential")
-RANKING = ("lambdamart", "qbrank")
 
 _PEER_SPELLINGS = {
     "squared_error": "l2 ls mse rmse regression reg:squarederror least_squares",
@@ -66,11 +63,8 @@ def classification_loss(loss: Any, classes: int) -> Objective:
     raise _unknown(loss, CLASSIFICATION)
 
 
-def ranking_loss(
-    loss: Any, truncation: int | None, gain: str, pair_weight: float, margin: float | None
-) -> Objective:
-    if loss == "lambdamart":
-        return LambdaMART(truncation, gain)
-    if loss == "qbrank":
-        return QBRank(pair_weight, margin, gain)
-    raise _unknown(loss, RANKING)
+def ranking_loss(loss: Any, choices: tuple[Objective, ...]) -> Objective:
+    by_name = {choice.name: choice for choice in choices}
+    if isinstance(loss, str) and loss in by_name:
+        return by_name[loss]
+    raise _unknown(loss, by_name)
