@@ -55,8 +55,10 @@ def eager_checkpoints(monkeypatch):
 def model_with_checkpoint(name, path, *callbacks):
     make, target = MODELS[name]
     model = make().set_params(checkpoint=path, callbacks=list(callbacks))
+    if name != "plain classifier":
+        model.set_params(early_stopping_rounds=6)
     if name == "plain regressor":
-        model.set_params(loss="huber", n_estimators=99, early_stopping_rounds=9)
+        model.set_params(loss="huber", n_estimators=99)
     return model.fit(FRAME, target(SIGNAL))
 
 

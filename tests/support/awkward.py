@@ -56,10 +56,12 @@ FORMS = {
 }
 LIBRARIES = {name: FORMS[name] for name in ("pandas", "polars", "arrow")}
 
+# The defaults, but for a rate that needs a tenth of the rounds.
+_QUICK = {"learning_rate": 0.4, "n_jobs": 1}
 # For each, a new estimator and how its target comes from a signal.
 MODELS = {
     "plain regressor": (lambda: regressor(subsample=0.8), np.asarray),
     "plain classifier": (lambda: classifier(subsample=0.8), lambda signal: labels(signal, 3)),
-    "default regressor": (lambda: AnyBoostRegressor(n_jobs=1), np.asarray),
-    "default classifier": (lambda: AnyBoostClassifier(n_jobs=1), labels),
+    "default regressor": (lambda: AnyBoostRegressor(**_QUICK), np.asarray),
+    "default classifier": (lambda: AnyBoostClassifier(**_QUICK), labels),
 }
