@@ -81,14 +81,15 @@ class AnyBoostRegressor(RegressorMixin, AnyBoost):
 
     def calibrate(self, X: Any, y: Any, *, offset: Any = None) -> Self:
         """Measure the errors on rows that the model did not train on, for `predict_interval`."""
-        ensemble = self._fitted()
-        if self._used_offset and offset is None:
-            raise ValueError("the model was fitted with offset=, so calibrate needs one too")
         with self._team() as team:
-            self._calibrate_on(
-                self._dataset(Inputs(X, y, offset=offset), team, learn=False), ensemble
-            )
+            self._calibrate_with(team, Inputs(X, y, offset=offset))
         return self
+
+    def _calibrate_with(self, team: Team, inputs: Inputs) -> None:
+        ensemble = self._fitted()
+        if self._used_offset and inputs.offset is None:
+            raise ValueError("the model was fitted with offset=, so calibrate needs one too")
+        self._calibrate_on(self._dataset(inputs, team, learn=False), ensemble)
 
     def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
         """Bounds, shaped (rows, 2), that hold this share of new targets.

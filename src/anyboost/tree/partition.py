@@ -103,7 +103,7 @@ def apply_split(
 
 @inline
 def _stripe(task: Task, size: int) -> int:
-    return (size + _STRIPES * task.total - 1) // (_STRIPES * task.total)
+    return larger(1, (size + _STRIPES * task.total - 1) // (_STRIPES * task.total))
 
 
 @inline
