@@ -8,8 +8,10 @@ import numpy as np
 
 from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
+from anyboost.losses.classification import Logistic
 
-MOST_ROUNDS = 3000
+MOST_ROUNDS = 2500
+LONG_SEARCH = 600  # a best round beyond this lies on so flat a curve that one hold-out will do
 BLIND_ROUNDS = 100  # where there are too few rows to hold any out
 
 _PLAIN = {
@@ -36,7 +38,9 @@ def resolve(params: dict[str, Any], data: Dataset, loss: Objective) -> dict[str,
         return params | {name: value for name, value in choices.items() if is_auto(params[name])}
 
     rows, tuned = data.total_rows, is_auto(params["growth"])
-    params = fill({"step": "newton" if loss.has_hessian else "leaf_search"})
+    # With two classes, splits by least squares under Newton leaves overfit less than Newton splits.
+    by_leaves = not loss.has_hessian or (tuned and isinstance(loss, Logistic))
+    params = fill({"step": "leaf_search" if by_leaves else "newton"})
     params = fill({"growth": _growth(params, data)})
     if tuned:
         params = fill(_extras(params, data, loss))
@@ -78,23 +82,23 @@ def _growth(params: dict[str, Any], data: Dataset) -> str:
 
 def _extras(params: dict[str, Any], data: Dataset, loss: Objective) -> dict[str, Any]:
     rows, many_classes = data.total_rows, loss.link == "softmax"
-    rate = min(0.15, max(0.03, 0.04 * (rows / 3000) ** 0.25)) * (2 if many_classes else 1)
+    rate = min(0.15, max(0.03, 0.04 * (rows / 3000) ** 0.3) * (3 if many_classes else 1))
     if not is_auto(params["n_estimators"]):
         rate = min(0.3, rate * (500 / params["n_estimators"]) ** 0.5)
     choices = {
         "learning_rate": round(rate, 3),
-        "reg_lambda": 3.0 * _hessian_unit(params, data, loss),
+        "reg_lambda": (3.0 if loss.unit_hessian else 1.5) * _hessian_unit(params, data, loss),
         "subsample": 1.0 if many_classes or rows < 100 else 0.8,
-        "split_noise": 1.0 if many_classes else 0.5,
+        "split_noise": 0.9,
         # Statistics made from the first rows would leak their targets into a later fit on them.
         "target_statistics": not params["warm_start"],
         "column_pairs": 3,
         "vector_leaves": many_classes,
     }
     if params["growth"] == "symmetric":
-        choices["max_depth"] = 6 if rows < 50_000 else 8
-        if params["step"] == "newton":
-            choices["min_samples_leaf"] = 1
+        choices["max_depth"] = 8 if rows >= 100_000 else 6 if rows >= 20_000 or many_classes else 5
+        if loss.has_hessian:
+            choices["min_samples_leaf"] = 2
     return choices
 
 

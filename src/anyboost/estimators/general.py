@@ -121,6 +121,8 @@ class AnyBoost(Coefficients, Estimator):
             )
             scores.append(_beside_baseline(session, method, searches[-1], training, watched))
             del training, watched
+            if searches[0].best_round > defaults.LONG_SEARCH:
+                break
         self.validation_scores_ = scores[0] if scores else None
         if session.stopped or not (searches and all(scores)):
             return (

@@ -28,7 +28,7 @@ def build_method(params: dict[str, Any], loss: Objective, outputs: int, schema: 
     sampler, from_zero = Sampler(params["subsample"]), params["init"] == "zero"
     if not is_tree(params["learner"]):
         return Method(loss, other_learner(params, schema), step, sampler, from_zero)
-    bound = np.inf
+    bound, loss.reg_lambda = np.inf, params["reg_lambda"]
     if step.uses_hessian:
         bound = loss.largest_step / (params["learning_rate"] * loss.newton_factor or 1)
     vectors = params["vector_leaves"] and outputs > 1

@@ -22,6 +22,7 @@ class Objective:
     unit_hessian = False  # the Hessian is the row's weight, and is never asked for
     largest_step = np.inf  # no leaf moves a score further than this
     newton_factor = 1.0
+    reg_lambda = 0.0  # set by the fit, for leaves that take a Newton step of their own
     trusted_hessian = True  # if not, each Newton step is checked for overshooting
     reach = np.inf  # no search goes further than this
 
@@ -94,7 +95,7 @@ class NewtonLeaves(Objective):
             self._derivatives = np.empty((2, *scores.shape))
             self.derivatives(data, scores, *self._derivatives)
         pull, stiffness = data.team.sum(only(selected, self._derivatives[:, line]), leaves, size)
-        return -self.newton_factor * pull / np.maximum(stiffness, 1e-150)
+        return -self.newton_factor * pull / np.maximum(stiffness + self.reg_lambda, 1e-150)
 
 
 def only(selected: Array | None, values: Array) -> Array:
