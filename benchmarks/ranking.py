@@ -6,12 +6,13 @@ The speed of ranking is measured by `speed.py ranking`.
 from statistics import mean
 
 import numpy as np
-from harness import make_parser, save
+from harness import make_parser, one_of, save
 from libraries import LIBRARIES, Recipe
 from tables import GROUPS, Split, load, test_loss
 
 from anyboost import AnyBoostRanker
 
+SETS = GROUPS["ranking"]
 SAME_SETTINGS = Recipe(rounds=100, leaves=31)
 LABELLED_SHARE = 0.02
 
@@ -54,11 +55,12 @@ def qbrank(split: Split, seeds: int) -> dict:
 
 def main() -> None:
     parser = make_parser(__doc__, ["anyboost", "lightgbm", "catboost"])
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("sets", nargs="*", type=one_of(SETS), default=SETS)
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     leafwise = [name for name in options.libraries if name != "catboost"]
     results = {}
-    for name in GROUPS["ranking"]:
+    for name in options.sets:
         split = load(name, options.data)
         results[name] = {
             "same settings": against_peers(split, leafwise, SAME_SETTINGS, options.seeds),

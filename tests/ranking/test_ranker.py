@@ -50,7 +50,7 @@ def test_every_step_learns(loss, step):
 def test_the_choices_can_be_passed_back_and_an_early_peak_is_passed_over():
     model = AnyBoostRanker(learning_rate=0.25).fit(X, y, qid=qid)
     curve = model.evals_result_["validation"]["ndcg@10"]
-    assert model.n_estimators_ == 50 + np.argmax(curve[49:])
+    assert model.best_iteration_ == 32 + np.argmax(curve[31:])
     again = AnyBoostRanker(learning_rate=0.25, **model.chosen_params_).fit(X, y, qid=qid)
     np.testing.assert_array_equal(again.predict(X), model.predict(X))
 
@@ -234,6 +234,14 @@ def test_an_offset_and_a_warm_start_adapt_a_model_alike():
 def test_bad_input_is_named(params, given, message):
     with pytest.raises(ValueError, match=message):
         ranker(**params).fit(**{"X": X, "y": y, "qid": qid} | given)
+
+
+def test_a_checkpoint_is_not_taken_up_with_other_pairs(tmp_path):
+    model = ranker(checkpoint=tmp_path / "fit.abm", callbacks=[lambda progress: 1 / 0])
+    with pytest.raises(ZeroDivisionError):
+        model.fit(X, pairs=PAIRS)
+    with pytest.raises(ValueError, match="not from a fit with this data"):
+        model.fit(X, pairs=PAIRS[:, ::-1])
 
 
 def test_negative_grades_under_linear_gain():

@@ -43,6 +43,9 @@ class Preferences:
         queries = None if self.queries is None else self.queries[kept]
         return type(self)(self.grades[kept], queries, pairs, margins)
 
+    def arrays(self) -> tuple[Array | None, ...]:
+        return self.grades, self.queries, self.pairs, self.margins
+
     @cached_property
     def labelled(self) -> Array:
         return ~np.isnan(self.grades)

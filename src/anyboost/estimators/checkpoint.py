@@ -99,7 +99,8 @@ def _fingerprint(params: dict[str, Any], sets: list[Dataset]) -> str:
     for data in sets:
         matrix = data.table.matrix
         parts = [matrix.data, matrix.indices, matrix.indptr] if data.table.is_sparse else [matrix]
-        others = data.y, data.weight, data.offset, data.group_keys
+        others: tuple[Any, ...] = data.y, data.weight, data.offset, data.group_keys
+        others += () if data.structure is None else data.structure.arrays()
         for array in parts + [other for other in others if other is not None]:
             for first in range(0, len(array), 1 << 14):
                 digest.update(array[first : first + (1 << 14)].tobytes())

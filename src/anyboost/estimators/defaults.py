@@ -106,6 +106,8 @@ def _hessian_unit(params: dict[str, Any], data: Dataset, loss: Objective) -> flo
     """Where the Hessian has the target's unit, so must the penalty."""
     if params["step"] != "newton" or loss.unit_hessian or loss.link not in ("identity", "log"):
         return 1.0
+    if not loss.has_hessian:
+        return 1.0  # the step rule will refuse it
     scores = data.offsets(loss.prepare(data))
     scores += loss.start(data, scores)[:, None]
     gradient, hessian = np.empty((2, *scores.shape))

@@ -1,5 +1,6 @@
 """The ranker."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -15,7 +16,7 @@ from anyboost.estimators.checkpoint import Checkpoint
 from anyboost.estimators.defaults import is_auto
 from anyboost.estimators.general import AnyBoost
 from anyboost.estimators.inputs import Checked, Inputs
-from anyboost.estimators.ranking_defaults import has_extras, least_rounds, ranking_choices
+from anyboost.estimators.ranking_defaults import LEAST_PROGRESS, has_extras, ranking_choices
 from anyboost.estimators.session import Outcome, Session
 from anyboost.formats.model import require
 from anyboost.losses.base import Objective
@@ -145,14 +146,22 @@ class AnyBoostRanker(AnyBoost):
                     f"with pair_weight={self.pair_weight} there is nothing to learn from: labels "
                     "count only below 1, and pairs only above 0"
                 )
-        choices = ranking_choices(given, data, loss)
-        # The shared defaults must still see growth="auto", or they would turn their extras off.
-        return super()._resolve(given | choices | {"growth": self.growth}, data) | choices
+        params = super()._resolve(given | ranking_choices(given, data, loss), data)
+        if (
+            is_auto(given["min_samples_leaf"])
+            and has_extras(given)
+            and params["growth"] == "symmetric"
+        ):
+            params["min_samples_leaf"] = 1  # under QBRank's line search too
+        return params
 
-    def _train(self, session: Session, data: Dataset, watched: list[Dataset]) -> Outcome:
-        if not watched and self.early_stopping_rounds is None:
-            session.least_rounds = least_rounds(self.get_params(deep=False), data, self._loss())
-        return super()._train(session, data, watched)
+    def _search_and_refit(
+        self, session: Session, params: dict[str, Any], data: Dataset, patience: int | None
+    ) -> Outcome:
+        tuned = has_extras(self.get_params(deep=False)) and self.early_stopping_rounds is None
+        if tuned and params["loss"] == "lambdamart":
+            session.least_rounds = math.ceil(LEAST_PROGRESS / params["learning_rate"])
+        return super()._search_and_refit(session, params, data, patience)
 
     def _method(self, params: dict[str, Any], data: Dataset) -> Method:
         method = super()._method(params, data)

@@ -15,6 +15,7 @@ REGRESSION: dict[str, Any] = {
     for kind in (SquaredError, AbsoluteError, Huber, Quantile, Poisson, Gamma, Tweedie)
 }
 CLASSIFICATION = ("log_loss", "exponential")
+RANKING = ("lambdamart", "qbrank")
 
 _PEER_SPELLINGS = {
     "squared_error": "l2 ls mse rmse regression reg:squarederror least_squares",
