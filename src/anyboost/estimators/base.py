@@ -19,6 +19,7 @@ from anyboost.data.source import read
 from anyboost.data.table import Dataset, Table
 from anyboost.estimators import parameters, persistence
 from anyboost.estimators.checkpoint import Checkpoint, FileCheckpoint
+from anyboost.estimators.explaining import Explaining
 from anyboost.estimators.inputs import Checked, Inputs, check_inputs, validation_inputs
 from anyboost.estimators.session import Outcome, Session
 from anyboost.formats.container import FilePath
@@ -30,7 +31,7 @@ from anyboost.runtime.team import Team, thread_count
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class Estimator(BaseEstimator):
+class Estimator(Explaining, BaseEstimator):
     """A dataclass, so that a parameter is declared once and inherited."""
 
     categorical_features: Any = None

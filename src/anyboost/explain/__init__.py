@@ -1,0 +1,1 @@
+"""What a fitted model does: SHAP values, partial dependence, and its trees in words."""

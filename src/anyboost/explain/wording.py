@@ -1,0 +1,54 @@
+"""Encoded values, as the user would write them."""
+
+import datetime
+import math
+
+import numpy as np
+
+from anyboost.data.schema import Column
+
+MISSING, UNSEEN = "(missing)", "(unseen)"
+_EPOCH = datetime.datetime(1970, 1, 1)
+
+
+def printable(text: str) -> str:
+    """On one line, with control characters spelt out."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def number_text(value: float, digits: int = 4) -> str:
+    if 10**digits <= abs(value) < 1e12:
+        return f"{value:.0f}"
+    return f"{value + 0.0:.{digits}g}"
+
+
+def value_text(column: Column, value: float, digits: int = 4) -> str:
+    if math.isnan(value):
+        return MISSING
+    if column.kind == "category":
+        return column.levels[int(value)] if value < len(column.levels) else UNSEEN
+    if math.isinf(value):
+        return str(value)
+    if column.kind == "boolean" and value in (0, 1):
+        return str(bool(value))
+    try:
+        if column.kind == "datetime":
+            moment = _EPOCH + datetime.timedelta(seconds=column.origin + value)
+            return f"{moment} UTC" if column.zoned else str(moment).removesuffix(" 00:00:00")
+        if column.kind == "duration":
+            return "-" * bool(value < 0) + str(datetime.timedelta(seconds=abs(value)))
+    except OverflowError:
+        return f"{column.origin + value:.0f} s"
+    return str(column.origin + math.floor(value)) if column.origin else number_text(value, digits)
+
+
+def natural(column: Column, values: np.ndarray) -> np.ndarray:
+    """Finite values in a type that the model would take back."""
+    if column.kind == "category":
+        return np.array(column.levels, dtype=object)[values.astype(np.intp)]
+    if column.kind == "boolean":
+        return values.astype(bool)
+    if column.kind == "number":
+        return values + float(column.origin)
+    ticks = np.round(values * 1e6).astype(np.int64) + column.origin * 10**6
+    return ticks.astype("datetime64[us]" if column.kind == "datetime" else "timedelta64[us]")
