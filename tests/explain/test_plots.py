@@ -1,0 +1,127 @@
+import io
+
+import numpy as np
+import pytest
+from support.datasets import labels, numbers
+from support.frames import fitted, mixed, new_rows, target_of
+
+from anyboost import AnyBoostClassifier, AnyBoostRegressor
+
+plot = pytest.importorskip("anyboost.plot", exc_type=ImportError)
+Figure = pytest.importorskip("matplotlib.figure").Figure
+
+
+@pytest.fixture
+def ax():
+    return Figure((7, 6), dpi=40, layout="constrained").add_subplot()
+
+
+def names(ax):
+    return [label.get_text() for label in ax.get_yticklabels()]
+
+
+def test_importances(ax):
+    model = fitted("pairs")
+    assert plot.importances(model, top=3, ax=ax) is ax
+    order = model.feature_importances_.argsort()[::-1][:3]
+    assert names(ax) == model.feature_names_in_[order].tolist()
+    assert [bar.get_width() for bar in ax.patches] == model.feature_importances_[order].tolist()
+
+
+def test_a_new_figure_is_made_if_no_axes_are_given():
+    from matplotlib import pyplot
+
+    pyplot.switch_backend("agg")
+    ax = plot.importances(fitted("leafwise"), kind="split")
+    assert sum(bar.get_width() for bar in ax.patches) == 6 * 11
+    pyplot.close(ax.figure)
+
+
+def test_learning_curve(ax):
+    X, y = numbers()
+    model = AnyBoostRegressor(n_estimators=9, eval_metric=["rmse", "mae"])
+    with pytest.raises(ValueError, match="eval_set"):
+        plot.learning_curve(model.fit(X, y), ax=ax)
+    plot.learning_curve(model.fit(X, y, X_val=X[:50], y_val=y[:50]), metric="mae", ax=ax)
+    errors = [np.abs(stage - y[:50]).mean() for stage in model.staged_predict(X[:50])]
+    np.testing.assert_allclose(ax.lines[0].get_xydata(), np.c_[1:10, errors])
+
+
+def test_partial_dependence(ax):
+    model, X = fitted("classes"), mixed()[0]
+    plot.partial_dependence(model, X, "day", output=20, ax=ax)
+    values, average = model.partial_dependence(X, "day", points=40)
+    np.testing.assert_array_equal(ax.lines[0].get_xdata(), values)
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), average[:, 2])
+    with pytest.raises(ValueError, match="output must be one of 0, 10, 20"):
+        plot.partial_dependence(model, X, "day", output=2, ax=ax)
+
+
+def test_partial_dependence_on_categories(ax):
+    model, X = fitted("leafwise"), mixed()[0]
+    plot.partial_dependence(model, X, "colour", ax=ax)
+    means = [model.predict(X.assign(colour=name)).mean() for name in names(ax)]
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), means)
+
+
+@pytest.mark.parametrize(("output", "sign"), [(None, 1), ("yes", 1), ("no", -1)])
+def test_shap_summary(ax, output, sign):
+    model, X = fitted("binary"), new_rows()
+    plot.shap_summary(model, X, output=output, ax=ax)
+    values = model.shap_values(X)[:, X.columns.get_indexer(names(ax))]
+    dots = ax.collections[0].get_offsets()[:, 0].reshape(5, -1)
+    np.testing.assert_array_equal(np.sort(dots), np.sort(sign * values.T))
+    assert (np.diff(np.abs(values).mean(axis=0)) <= 0).all()
+
+
+@pytest.mark.parametrize("name", ["classes", "spline"])
+def test_a_breakdown_ends_at_the_predicted_class_s_score(ax, name):
+    model, X = fitted(name), new_rows()
+    plot.shap_breakdown(model, X, 9, top=2, ax=ax)
+    assert names(ax)[-1] == "3 other columns"
+    assert ax.get_xlabel().endswith(f"of {model.predict(X)[9]}")
+    end = ax.collections[0].get_segments()[-1][0, 0]
+    assert end == pytest.approx(model.decision_function(X)[9].max())
+
+
+def test_a_tree_shows_every_row_once(ax):
+    plot.tree(fitted("leafwise"), 1, depth=3, ax=ax)
+    ends = [text.get_text().split() for text in ax.texts if text.get_text().endswith("rows")]
+    assert sum(int(words[-2]) for words in ends) == 400
+
+
+@pytest.mark.parametrize("name", ["samme", "classes"])
+def test_the_share_of_negative_margins_is_the_error(ax, name):
+    model, X, y = fitted(name), mixed()[0], target_of(name)
+    plot.margins(model, X, y, rounds=[3, 6], ax=ax)
+    stages = list(model.staged_predict(X))
+    for line, predicted in zip(ax.lines, [stages[2], stages[5]], strict=False):
+        margins, shares = line.get_data()
+        assert shares[np.searchsorted(margins, 0) - 1] == pytest.approx((predicted != y).mean())
+
+
+def test_calibration_agrees_with_scikit_learn(ax):
+    from sklearn.calibration import calibration_curve
+
+    model, X, y = fitted("binary"), mixed()[0], target_of("binary")
+    plot.calibration(model, X, y, bins=4, ax=ax)
+    wanted = calibration_curve(
+        y == "yes", model.predict_proba(X)[:, 1], n_bins=4, strategy="quantile"
+    )
+    np.testing.assert_allclose(ax.lines[1].get_data(), wanted[::-1])
+    with pytest.raises(ValueError, match="needs a classifier"):
+        plot.calibration(fitted("leafwise"), X, y, ax=ax)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("chart", ["importances", "shap_summary", "shap_breakdown", "tree"])
+def test_long_names_and_formulas_stay_text_and_leave_room(ax, chart):
+    X, signal = mixed()
+    X["shop"] = r"$\broken{$ " + X["shop"]
+    X.columns = [rf"$\oops$ {'very long ' * 30}{name}{' too' * 30}" for name in X.columns]
+    y = np.array([r"$\frac$", "_hidden"])[labels(signal)]
+    model = AnyBoostClassifier(n_estimators=3).fit(X, y)
+    getattr(plot, chart)(model, *[X] * chart.startswith("shap"), ax=ax)
+    ax.figure.savefig(io.BytesIO(), format="svg")
+    assert ax.get_position().width > 0.45
+    assert chart == "tree" or len(set(names(ax))) == 5
