@@ -94,3 +94,14 @@ class Explaining:
     def tree_text(self, tree: int = 0) -> str:
         """One tree, as nested conditions. Trees are numbered as the columns of `apply`."""
         return TreeReader(self._fitted(), self._schema).text(tree)
+
+    def to_onnx(self) -> Any:
+        """The model as an `onnx.ModelProto`, whose first output is what `predict` gives.
+
+        A model fitted on a frame has one (rows, 1) input for each column: strings for categories,
+        with "" for missing, and doubles for the rest. See docs/exporting.md.
+        """
+        from anyboost.formats.onnx import to_onnx
+
+        classes = getattr(self, "classes_", None)
+        return to_onnx(self._fitted(), self._schema, classes, self._used_offset)
