@@ -40,12 +40,20 @@ def _is_plain(reading: Reading) -> bool:
     return reading.kind == "number" and reading.decimal != "," and not reading.symbol
 
 
-def _details(values: pa.ChunkedArray, reading: Reading, levels: tuple[str, ...] | None) -> str:
+def spelling_of(reading: Reading) -> list[str]:
+    """What is unusual in how a column is written."""
     details = [
-        levels is not None and counted(len(levels), "level"),
         reading.decimal == "," and "decimal commas",
         reading.symbol and ("per cent, as fractions" if reading.symbol == "%" else reading.symbol),
         reading.date_format != ISO and reading.date_format,
+    ]
+    return [detail for detail in details if detail]
+
+
+def _details(values: pa.ChunkedArray, reading: Reading, levels: tuple[str, ...] | None) -> str:
+    details = [
+        levels is not None and counted(len(levels), "level"),
+        *spelling_of(reading),
         values.null_count and f"{values.null_count:,} missing",
     ]
     return ", ".join(detail for detail in details if detail)
