@@ -12,10 +12,12 @@ from typing import Annotated
 import typer
 
 from anyboost.cli.evaluate import evaluate
+from anyboost.cli.export import export
 from anyboost.cli.messages import note, say, warn
 from anyboost.cli.options import with_flag_groups
 from anyboost.cli.parameters import flag_advice
 from anyboost.cli.predict import predict
+from anyboost.cli.report import report
 from anyboost.cli.train import train
 from anyboost.cli.warmup import warmup
 
@@ -26,7 +28,7 @@ _app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (train, predict, evaluate, warmup):
+for _command in (train, predict, evaluate, report, export, warmup):
     _app.command()(with_flag_groups(_command))
 
 
@@ -57,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: warn(str(message))
             command = typer.main.get_command(_app)
             return int(command.main(arguments, "anyboost", standalone_mode=False) or 0)
-    except (ValueError, TypeError, MemoryError, OSError) as error:
+    except (ValueError, TypeError, MemoryError, OSError, ImportError) as error:
         if os.environ.get("ANYBOOST_TRACEBACK"):
             raise
         return _fail(_explanation(error), 1)

@@ -1,0 +1,1 @@
+"""The page that `anyboost report` writes."""

@@ -1,0 +1,153 @@
+"""Where the model is wrong: one section for each task."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from anyboost.cli.layout import quantile_levels
+from anyboost.cli.page.markup import Markup, chart, grid, note, section, table, tag
+from anyboost.cli.page.subject import Subject
+from anyboost.explain.dependence import sample_rows
+from anyboost.explain.wording import number_text
+from anyboost.plot import _quality
+from anyboost.plot import _style as style
+from anyboost.runtime.arrays import Array
+
+_MOST_DOTS, _MOST_CLASSES, _MOST_GRADES, _MOST_PLACES = 5000, 26, 12, 20
+
+
+def _regression(subject: Subject) -> Markup:
+    y, levels = subject.rows.target, quantile_levels(subject.model)
+    every = subject.predicted.X.reshape(len(y), -1)
+    predicted = every[:, np.abs(levels - 0.5).argmin() if len(levels) else 0]
+    residuals, dots = y - predicted, sample_rows(len(y), _MOST_DOTS)
+
+    def scatter(ax: Any) -> None:
+        style.axes(ax).scatter(
+            predicted[dots], y[dots], 8, style.BLUE, alpha=np.clip(30 / len(dots) ** 0.5, 0.3, 1),
+            linewidths=0, rasterized=True,
+        )  # fmt: skip
+        ends = [predicted[dots].min(), predicted[dots].max()]
+        ax.plot(ends, ends, color=style.INK, linewidth=0.8, linestyle="--")
+        ax.set(xlabel="predicted", ylabel=style.label(subject.target, 40))
+        ax.locator_params(nbins=6)
+        ax.grid(alpha=0.25)
+
+    def histogram(ax: Any) -> None:
+        low, high = np.quantile(residuals, [0.005, 0.995], method="nearest")
+        margin = max(abs(low), abs(high)) * 1e-6 or 0.5  # all may be alike
+        edges = np.linspace(low - margin, high + margin, 2 + min(60, int(len(y) ** 0.5)))
+        style.axes(ax).hist(residuals, edges.tolist(), color=style.BLUE)
+        ax.axvline(0, color=style.INK, linewidth=0.8)
+        ax.set(xlabel="actual less predicted (the middle 99% of rows)", ylabel="rows")
+        ax.locator_params(nbins=6)
+
+    figures = residuals.mean(), np.median(residuals), residuals.min(), residuals.max()
+    text = "Actual less predicted: mean {}, median {}, from {} to {}."
+    parts = [
+        note(text.format(*map(number_text, figures))),
+        grid(chart(scatter, "Actual against predicted"), chart(histogram, "Residuals")),
+    ]
+    if len(levels):
+        shares = (y[:, None] <= every).mean(axis=0)
+        lines = [
+            [f"{level:.1%}", f"{share:.1%}"] for level, share in zip(levels, shares, strict=True)
+        ]
+        parts.append(grid(table(["quantile", "rows at or below it"], lines)))
+    return section("Residuals", *parts)
+
+
+def _classification(subject: Subject) -> Markup:
+    model, chances, labels = subject.model, subject.predicted.X, subject.labels()
+    draw = partial(_quality.draw_calibration, model, chances, labels, 10, None)
+    calibration = section(
+        "Calibration",
+        note("On the dashed line, probabilities mean what they say. Bars are 95% intervals."),
+        grid(chart(draw, "Observed shares against predicted probabilities")),
+    )
+    confusion = _confusion(list(map(str, model.classes_)), labels, chances.argmax(axis=1))
+    return grid(confusion, calibration, kind="halves" if len(model.classes_) <= 5 else "stacked")
+
+
+def _confusion(names: list[str], actual: Array, predicted: Array) -> Markup:
+    text = "Each line is an actual class; its cells count the rows by predicted class."
+    if len(names) > _MOST_CLASSES:
+        shown = np.sort(style.largest(np.bincount(actual, minlength=len(names)), _MOST_CLASSES - 1))
+        places = np.full(len(names), len(shown))
+        places[shown] = np.arange(len(shown))
+        text += f" The {len(names) - len(shown):,} rarest classes are put together."
+        names = [*(names[place] for place in shown), "(others)"]
+        right = np.bincount(places[actual], actual == predicted, len(names))
+        actual, predicted = places[actual], places[predicted]
+    else:
+        right = np.bincount(actual, actual == predicted, len(names))
+    size = len(names)
+    counts = np.bincount(actual * size + predicted, minlength=size**2).reshape(size, size)
+    headings = names
+    if sum(map(len, names)) > (40 if size <= 5 else 100):  # too long to head the columns as well
+        headings = [f"#{number}" for number in range(1, size + 1)]
+        names = [f"{heading} {name}" for heading, name in zip(headings, names, strict=True)]
+
+    def cell(line: int, column: int) -> Markup:
+        share = counts[line, column] / max(1, counts[line].sum())
+        colour = "42, 111, 187" if line == column else "217, 102, 31"
+        shade = f"background: rgba({colour}, {0.5 * share**0.6:.2f})"
+        return tag("td", f"{counts[line, column]:,}", style=shade)
+
+    lines = [
+        [
+            name,
+            *(cell(line, column) for column in range(size)),
+            f"{right[line] / rows:.1%}" if rows else "",
+        ]
+        for line, (name, rows) in enumerate(zip(names, counts.sum(axis=1), strict=True))
+    ]
+    return section(
+        "Confusion", note(text), table(["actual", *headings, "right"], lines, "confusion")
+    )
+
+
+def _ranking(subject: Subject) -> Markup:
+    y, qid, scores = subject.rows.target, subject.rows.qid, subject.predicted.X
+    _, queries, sizes = np.unique(qid, return_inverse=True, return_counts=True)
+    order = np.lexsort((np.random.default_rng(0).random(len(y)), -scores, queries))
+    places = np.arange(len(y)) - (sizes.cumsum() - sizes)[queries[order]]
+    by_chance = (np.bincount(queries, y) / sizes)[queries]
+
+    def by_place(ax: Any) -> None:
+        rows, lines = np.bincount(places)[:_MOST_PLACES], []
+        ideal = y[np.lexsort((-y, queries))]
+        for grades, colour in (
+            (ideal, style.ORANGE),
+            (y[order], style.BLUE),
+            (by_chance[order], style.GREY),
+        ):
+            means = np.bincount(places, grades)[:_MOST_PLACES] / rows
+            lines += style.axes(ax).plot(range(1, len(rows) + 1), means, ".-", color=colour)
+        style.legend(ax, lines, ["the best order", "the model", "a random order"])
+        ax.set(xlabel="place in the query", ylabel=f"mean {style.label(subject.target, 32)}")
+        ax.locator_params(axis="x", integer=True)
+        ax.grid(alpha=0.25)
+
+    def by_grade(ax: Any) -> None:
+        grades = np.unique(y)
+        if is_binned := len(grades) > _MOST_GRADES:
+            grades = np.unique(np.quantile(y, np.arange(1, 7) / 6, method="higher"))
+        groups = np.searchsorted(grades, y)
+        style.axes(ax).boxplot(
+            [scores[groups == group] for group in range(len(grades))],
+            tick_labels=["≤ " * is_binned + number_text(grade) for grade in grades],
+            whis=(5, 95), showfliers=False, medianprops={"color": style.BLUE, "linewidth": 2},
+        )  # fmt: skip
+        ax.set(xlabel=style.label(subject.target, 50), ylabel="score (whiskers: 5% to 95%)")
+        ax.grid(axis="y", alpha=0.25)
+
+    return section(
+        "Order within queries",
+        note(f"{len(sizes):,} queries, of {sizes.min():,} to {sizes.max():,} rows."),
+        grid(chart(by_place, "Mean grade at each place"), chart(by_grade, "Scores of each grade")),
+    )
+
+
+BY_TASK = {"regression": _regression, "classification": _classification, "ranking": _ranking}

@@ -1,0 +1,140 @@
+"""The report's order, and the sections that every task has."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import anyboost
+from anyboost import plot
+from anyboost.cli.messages import counted
+from anyboost.cli.page import mistakes
+from anyboost.cli.page.columns import columns_section
+from anyboost.cli.page.markup import Markup, chart, document, grid, note, section, table, tag
+from anyboost.cli.page.subject import Subject
+from anyboost.cli.scores import Scores, score
+from anyboost.explain.dependence import grid_of
+from anyboost.explain.wording import number_text
+from anyboost.plot import _shap, _style
+
+_HIGHER_IS_BETTER = ("accuracy", "auc", "r2", "ndcg@10", "map", "mrr")
+_TOP, _CURVES, _SAMPLE, _CURVE_ROWS, _CURVE_POINTS = 12, 6, 1000, 3000, 25
+
+
+def page(subject: Subject) -> str:
+    model, rows = subject.model, subject.rows
+    scores = score(model, subject.predicted)
+    title = f"{'Ranking by' if model._task == 'ranking' else 'Predicting'} {subject.target}"
+    facts = (
+        f"{subject.model_name}: {type(model).__name__}, {counted(model.n_estimators_, 'round')} on "
+        f"{counted(model.n_features_in_, 'column')}. Scored on {counted(len(rows), 'row')} of "
+        f"{subject.data_name}."
+    )
+    return document(
+        title,
+        tag("header", tag("h1", title), tag("p", facts)),
+        grid(_scores(subject, scores), _learning(subject)),
+        *_influence(subject),
+        mistakes.BY_TASK[model._task](subject),
+        columns_section(subject),
+        note(f"Written by anyboost {anyboost.__version__}."),
+    )
+
+
+def _scores(subject: Subject, scores: Scores) -> Markup:
+    lines = [
+        [name, tag("td", tag("b", number_text(own, 5))), number_text(constant, 5), _better(name)]
+        for name, (own, constant) in scores.items()
+    ]
+    text = (
+        "The baseline gives every row the same prediction, the best for this file. If the model "
+        "was trained on these rows, its scores here flatter it."
+    )
+    parts = [table(["metric", "model", "baseline", "better is"], lines)]
+    name, (own, constant) = next(iter(scores.items()))
+    if not (own > constant if _better(name) == "higher" else own < constant):
+        parts.append(tag("p", "The model does no better than a constant here.", class_="warning"))
+    parts.append(note(text))
+    if held := getattr(subject.model, "validation_scores_", None):
+        figures = [number_text(held[key], 5) for key in ("model", "baseline")]
+        parts.append(
+            table(["held out in training", "model", "baseline"], [[held["metric"], *figures]])
+        )
+    if subject.rows.weight is not None:
+        parts.append(note("Scores are weighted. Charts and counts treat all rows alike."))
+    return section("Scores", *parts)
+
+
+def _better(metric: str) -> str:
+    return "higher" if metric in _HIGHER_IS_BETTER else "lower"
+
+
+def _learning(subject: Subject) -> Markup:
+    model = subject.model
+    if any(any(own.values()) for own in model.evals_result_.values()):
+        picture = chart(partial(plot.learning_curve, model), "Score by round", height=2.9)
+        text = "On the rows that training watched."
+        if model.n_estimators == "auto" and model.n_estimators_ > model.best_iteration_:
+            text += " The final fit has more rows, so more rounds."
+        return section("Learning curve", picture, note(text))
+    if not model.n_estimators_:
+        return section("Learning curve", note("The model has no rounds: it is a constant."))
+    rows = subject.sample(_CURVE_ROWS)
+    if rows.weight is not None and not rows.weight.any():
+        rows = subject.rows
+    wanted = np.unique(np.ceil(np.linspace(0, 1, _CURVE_POINTS) ** 2 * model.n_estimators_).clip(1))
+    stages = getattr(model, "staged_predict_proba", model.staged_predict)
+    curve = [
+        next(iter(score(model, replace(rows, X=predicted)).items()))
+        for number, predicted in enumerate(stages(rows.X, **rows.offset_argument()), 1)
+        if number in wanted
+    ]
+
+    def draw(ax: Any) -> None:
+        _style.axes(ax).plot(wanted, [own for _, (own, _) in curve], ".-", color=_style.BLUE)
+        ax.set(xlabel="round", ylabel=curve[0][0])
+        ax.locator_params(axis="x", integer=True, nbins=7)
+        ax.grid(alpha=0.25)
+
+    text = f"Training watched no rows, so this is on {counted(len(rows), 'row')} of the file."
+    return section("Learning curve", chart(draw, "Score by round", height=2.9), note(text))
+
+
+def _influence(subject: Subject) -> list[Markup]:
+    model, rows = subject.model, subject.sample(_SAMPLE)
+    sampled, values = _shap.sample_values(model, rows.X, rows.offset)
+    sizes = np.abs(values).mean(axis=(0, 2))
+    if not sizes.any():
+        return [section("What matters", note("No column moves the score of these rows."))]
+    height = 0.8 + 0.3 * max(4, min(_TOP, model.n_features_in_))
+    what = section(
+        "What matters",
+        note(
+            "Gain is how much a column lowered the loss in training. A SHAP value is how far it "
+            f"moves one row's score; these are of {counted(len(sampled), 'row')}."
+        ),
+        grid(
+            chart(partial(plot.importances, model, top=_TOP), "Shares of the gain", height=height),
+            chart(
+                partial(_shap.draw_summary, model, sampled, values, _TOP, None),
+                "SHAP values",
+                height=height,
+            ),
+        ),
+    )
+    curves = [
+        chart(
+            partial(plot.partial_dependence, model, rows.X, column, offset=rows.offset),
+            f"Partial dependence on {model._schema.names[column]}",
+            3.8,
+            2.9,
+        )
+        for column in _style.largest(sizes, _CURVES).tolist()
+        if sizes[column] > 0 and len(grid_of(sampled, column, 2))
+    ]
+    text = (
+        "The mean prediction if every row had that value and kept its others. Marks on an axis are "
+        "the column's deciles. This is what the model does, which need not be cause and effect."
+    )
+    return [what, section("How it matters", note(text), grid(*curves, kind="thirds"))]

@@ -1,0 +1,118 @@
+import base64
+import re
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import confusion_matrix
+from support.datasets import labels
+from support.frames import fitted, mixed, target_of
+
+import anyboost
+
+pytest.importorskip("matplotlib")
+
+ATTACK = """<script>alert(1)</script>"'&amp; $\\x$ 漢\x07"""
+SHOWN = ATTACK.replace("\x07", r"\x07")
+
+
+class Page(HTMLParser):
+    def __init__(self, path="report.html"):
+        super().__init__()
+        self.tags, self.lines, self.texts, self.links = [], [], {}, []
+        self.feed(Path(path).read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+        if tag == "tr":
+            self.lines.append([])
+        if tag in ("td", "th"):
+            self.lines[-1].append("")
+
+    def handle_data(self, text):
+        if text.strip():
+            self.texts.setdefault(self.tags[-1], []).append(text)
+            if self.tags[-1] in ("td", "th", "b"):
+                self.lines[-1][-1] += text
+
+    def line(self, heading):
+        return next(line[1:] for line in self.lines if line[0] == heading)
+
+    @property
+    def pictures(self):
+        prefix = "data:image/svg+xml;base64,"
+        assert all(link.startswith(prefix) for link in self.links)
+        return [
+            ElementTree.fromstring(base64.b64decode(link[len(prefix) :])) for link in self.links
+        ]
+
+
+def report(run, model, table, *flags):
+    model.save("model.abm")
+    table.to_parquet("data.parquet")
+    run("report", "model.abm", "data.parquet", *flags)
+    return Page()
+
+
+def test_regression(run):
+    model, (X, y) = fitted("pairs"), mixed()
+    X.loc[:2, "shop"] = "new"
+    page = report(run, model, X.assign(y=y), "--target", "y")
+    assert page.texts["h2"] == [
+        "Scores", "Learning curve", "What matters", "How it matters", "Residuals",
+        "How each column was read",
+    ]  # fmt: skip
+    wanted = [np.sqrt(np.mean((model.predict(X) - y) ** 2)), y.std()]
+    np.testing.assert_allclose(np.array(page.line("rmse")[:2], float), wanted, rtol=1e-4)
+    assert page.line("shop")[::3] == ["category, 40 levels", "3"]
+    assert page.line("size")[2] == str(X["size"].isna().sum())
+    assert len(page.pictures) == 10
+
+
+def test_classes_whose_names_are_markup(run):
+    X, signal = mixed()
+    X = pd.DataFrame({ATTACK: X["shop"] + ATTACK})
+    y = np.array([f"{ATTACK}{number}" for number in range(3)])[labels(signal, 3)]
+    model = anyboost.AnyBoostClassifier(n_estimators=3).fit(X, y, X_val=X, y_val=y)
+    page = report(run, model, X.assign(**{"</title><i>": y}), "--target", "</title><i>")
+    assert not {"script", "i"} & set(page.tags)
+    assert page.texts["h1"] == page.texts["title"] == ["Predicting </title><i>"]
+    assert SHOWN in page.line(SHOWN)[1]
+    counts = [page.line(f"#{number + 1} {SHOWN}{number}")[:3] for number in range(3)]
+    np.testing.assert_array_equal(np.array(counts, int), confusion_matrix(y, model.predict(X)))
+    assert not any("script" in node.tag for picture in page.pictures for node in picture.iter())
+    assert any("<script>" in text for picture in page.pictures for text in picture.itertext())
+
+
+def test_ranking(run):
+    X, y, qid = mixed()[0][["size"]], target_of("ranker"), np.arange(400) // 10
+    model = anyboost.AnyBoostRanker(n_estimators=3).fit(X, y, qid=qid)
+    page = report(run, model, X.assign(y=y, q=qid), "--target", "y", "--qid", "q")
+    assert float(page.line("ndcg@10")[0]) == pytest.approx(model.score(X, y, qid=qid), rel=1e-4)
+    assert "Order within queries" in page.texts["h2"]
+
+
+def test_one_row_and_a_constant_model(run):
+    page = report(run, fitted("constant"), mixed()[0][:1].assign(y=1.0), "--target", "y")
+    assert any("no better than a constant" in text for text in page.texts["p"])
+
+
+def test_a_missing_extra_is_named(refusal, monkeypatch):
+    for name in [name for name in sys.modules if re.match(r"anyboost\.formats\.onnx", name)]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    fitted("leafwise").save("model.abm")
+    assert '".[onnx]"' in refusal("export", "model.abm")
+
+
+def test_export(run, refusal):
+    onnx = pytest.importorskip("onnx")
+    fitted("pairs").save("model.abm")
+    assert "seconds since 1970" in run("export", "model.abm", "--output", "out.onnx").out
+    assert onnx.load("out.onnx") == fitted("pairs").to_onnx()
+    assert "would overwrite" in refusal("export", "model.abm", "--output", "model.abm")
