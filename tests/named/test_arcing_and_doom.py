@@ -1,5 +1,7 @@
 """Arc-x4, DOOM II and the drawing of rows, against their definitions."""
 
+import runpy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,6 +9,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.tree import DecisionTreeClassifier
 from support import plain_methods as plain
 from support.datasets import dataset
+from support.paths import ROOT
 
 from anyboost import ArcX4Classifier, DoomIIClassifier
 from anyboost.learners.resampling import draw_counts
@@ -143,3 +146,12 @@ def test_a_mean_of_votes_takes_no_offset(problem, kind):
         model.fit(X, y, offset=offset)
     with pytest.raises(ValueError, match="offset cannot be added"):
         model.fit(X, y).predict(X, offset=offset)
+
+
+def test_in_the_example_doom_ignores_the_wrong_labels(tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib").use("Agg")
+    monkeypatch.setattr("sys.argv", ["label_noise", str(tmp_path / "picture.png")])
+    found = runpy.run_path(str(ROOT / "examples" / "label_noise.py"))
+    assert (tmp_path / "picture.png").exists()
+    assert found["errors"]["DOOM II"] < found["errors"]["AdaBoost"] / 3
+    assert found["learnt"]["DOOM II"] < 0.1 and found["learnt"]["AdaBoost"] > 0.9
