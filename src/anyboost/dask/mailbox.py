@@ -1,0 +1,54 @@
+"""How a shard asks the client something: the client calls on the worker, through the scheduler."""
+
+import asyncio
+import contextlib
+import queue
+from collections.abc import Callable
+from typing import Any
+
+from distributed import Worker
+from distributed.protocol import pickle
+
+from anyboost.dask.links import SECONDS_BETWEEN_CHECKS, LinkLost
+
+HANDLER = "anyboost_visit"
+_SECONDS_A_VISIT = 5.0
+
+_open: dict[tuple[str, str], "Mailbox"] = {}
+
+
+class Mailbox:
+    def __init__(self, worker: Worker, name: str, wanted: Callable[[], bool]) -> None:
+        self._worker, self._key, self._wanted = worker, (worker.address, name), wanted
+        self.questions: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self.answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        _open[self._key] = self
+
+    def ask(self, question: Any) -> Any:
+        self._worker.loop.add_callback(self.questions.put_nowait, pickle.dumps(question))
+        while self._wanted():
+            with contextlib.suppress(queue.Empty):
+                return pickle.loads(self.answers.get(timeout=SECONDS_BETWEEN_CHECKS))
+        raise LinkLost("the client has given up")
+
+    def close(self) -> None:
+        del _open[self._key]
+        self._worker.loop.add_callback(self.questions.put_nowait, None)
+
+
+def install(dask_worker: Worker) -> None:
+    """A handler of our own, because a worker logs every `Client.run`."""
+
+    async def visit(name: str, answer: bytes | None, wait: bool) -> bytes | None:
+        """Leave the answer to the last question and, with `wait`, bring back the next, if any."""
+        key = dask_worker.address, name
+        if answer is not None and key in _open:
+            _open[key].answers.put(answer)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_SECONDS_A_VISIT):
+                while wait and key not in _open:
+                    await asyncio.sleep(0.01)
+                return await _open[key].questions.get() if wait else None
+        return None
+
+    dask_worker.handlers[HANDLER] = visit

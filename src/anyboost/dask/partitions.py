@@ -1,0 +1,156 @@
+"""From the arguments of `fit`, however each is partitioned, to parts that lie on the workers."""
+
+import functools
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from dask.utils import parse_timedelta
+from distributed import Client, Future, wait
+
+from anyboost.dask import rows
+from anyboost.data import limits
+from anyboost.estimators.inputs import Inputs
+from anyboost.runtime.arrays import starts_of
+
+_BY_ROW = ("X", "y", "sample_weight", "offset", "groups")
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Consecutive rows, as tasks that have no Dask collection around them."""
+
+    tasks: Sequence[Delayed | Future]
+
+
+@dataclass(frozen=True)
+class Spread:
+    """One data set."""
+
+    parts: list[Future]
+    sizes: list[int]
+    rest: Inputs  # the arguments that do not go row by row
+
+
+def is_lazy(values: Any) -> bool:
+    return isinstance(values, Pieces) or dask.is_dask_collection(values)
+
+
+def pieces_of(values: Any, name: str) -> list[Any]:
+    if isinstance(values, Pieces):
+        return list(values.tasks)
+    if not hasattr(values, "to_delayed") or not getattr(values, "ndim", 0):
+        raise TypeError(
+            f"{name} must be a Dask array, frame or series; got {type(values).__name__}"
+        )
+    if isinstance(values, da.Array):
+        values = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
+    # Optimised apart, X and y would each get their own run of a shuffle, in its own order.
+    return list(np.ravel(values.to_delayed(optimize_graph=False)))
+
+
+def spread(client: Client, inputs: Inputs) -> Spread:
+    """Cut every argument where X is cut. Rows are matched by position, as on one machine."""
+    given = {name: getattr(inputs, name) for name in _BY_ROW} | {"qid": inputs.extra.get("qid")}
+    given = {name: values for name, values in given.items() if _goes_by_row(values)}
+    if "X" not in given:
+        raise TypeError(f"X must be a table of rows and columns; got {type(inputs.X).__name__}")
+    if not is_lazy(given["X"]):  # a small validation set
+        given["X"] = Pieces([dask.delayed(given["X"], traverse=False)])
+    lazy = {name: pieces_of(values, name) for name, values in given.items() if is_lazy(values)}
+    futures = _dealt(client.compute([piece for own in lazy.values() for piece in own]), lazy)
+    counts = [client.submit(rows.count, future) for own in futures.values() for future in own]
+    settle(client, counts)
+    starts = {name: starts_of(own) for name, own in _dealt(client.gather(counts), lazy).items()}
+    near = {name: np.asarray(values) for name, values in given.items() if name not in lazy}
+    totals = {name: own[-1] for name, own in starts.items()} | {n: len(v) for n, v in near.items()}
+    _check_totals(totals)
+
+    parts, sizes = [], []
+    for start, stop in zip(starts["X"][:-1].tolist(), starts["X"][1:].tolist(), strict=True):
+        if start == stop:
+            continue
+        cuts, sources = [], []
+        for name, own in starts.items():
+            for piece in np.flatnonzero(np.maximum(own[:-1], start) < np.minimum(own[1:], stop)):
+                first, end = own[piece : piece + 2].tolist()
+                cuts.append((name, end - first, slice(max(start - first, 0), stop - first)))
+                sources.append(futures[name][piece])
+        ready = {name: values[start:stop] for name, values in near.items()}
+        make = functools.partial(_make_part, cuts, ready, start, stop)
+        parts.append(client.submit(make, *sources, pure=False))
+        sizes.append(stop - start)
+    extra = {name: None if name in given else value for name, value in inputs.extra.items()}
+    return Spread(
+        parts, sizes, replace(inputs, **dict.fromkeys(given.keys() - {"qid"}), extra=extra)
+    )
+
+
+def _goes_by_row(values: Any) -> bool:
+    return not (values is None or np.isscalar(values) or isinstance(values, Mapping))
+
+
+def _dealt(items: list[Any], like: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    remaining = iter(items)
+    return {name: [next(remaining) for _ in own] for name, own in like.items()}
+
+
+def _check_totals(totals: dict[str, Any]) -> None:
+    wanted = totals["X"]
+    if not wanted:
+        raise ValueError("X has no rows (0 samples): there is nothing to learn from")
+    if wanted > limits.ROWS:
+        raise ValueError(f"X has {wanted:,} rows; the limit is {limits.ROWS:,}")
+    for name, total in totals.items():
+        if total != wanted:
+            raise ValueError(f"{name} has {total:,} rows but X has {wanted:,}: they must match")
+
+
+def _make_part(
+    cuts: list[tuple[str, int, slice]], ready: dict[str, Any], start: int, stop: int, *pieces: Any
+) -> rows.Part:
+    found: dict[str, list[Any]] = {}
+    for (name, size, cut), piece in zip(cuts, pieces, strict=True):
+        if rows.count(piece) != size:
+            raise RuntimeError(
+                f"a lost partition of {name} was computed again, and now has "
+                f"{rows.count(piece):,} rows instead of {size:,}: save the data to files first"
+            )
+        found.setdefault(name, []).append(rows.take(piece, cut))
+    arguments = ready | {name: rows.join(own) for name, own in found.items()}
+    return rows.Part(arguments, np.arange(start, stop, dtype=np.uint32))
+
+
+def settle(client: Client, futures: list[Future]) -> None:
+    """Wait until the futures are all in memory, or it is clear that they will not be."""
+    patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+    last_busy = time.monotonic()
+    while True:
+        for future in futures:
+            if future.status == "error":
+                future.result()
+            if future.status == "cancelled":
+                raise RuntimeError(
+                    "some rows were lost with a worker, or cancelled, and Dask cannot compute "
+                    "them again: load the data anew, from files rather than with Client.scatter"
+                )
+        if all(future.status == "finished" for future in futures):
+            return
+        try:
+            wait(futures, timeout=1)
+        except TimeoutError:
+            if any(client.processing().values()):
+                last_busy = time.monotonic()
+        except CancelledError:
+            pass
+        if time.monotonic() > last_busy + patience:
+            raise RuntimeError(
+                f"for {patience:g} s no worker has been able to compute the rows: start workers "
+                "(Client.wait_for_workers waits for them), and tie no data to one that has gone"
+            )

@@ -1,0 +1,100 @@
+"""The summary that one machine would make of columns whose values lie on many."""
+
+import functools
+import itertools
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from anyboost.runtime.arrays import Array, starts_of
+from anyboost.runtime.summary import Summary
+
+if TYPE_CHECKING:
+    from anyboost.dask.team import ShardedTeam
+
+_LARGEST = 2**63 - 1
+
+
+class _Tally(NamedTuple):
+    """How often each value occurs, by column and value, in the columns that have few values."""
+
+    columns: Array
+    values: Array
+    counts: Array
+    crowded: Array  # for each column, whether it has too many to list
+
+
+def summarise(team: "ShardedTeam", values: Array, starts: Array, points: int) -> Summary:
+    lengths = np.diff(starts)
+    columns, crowded = np.arange(len(lengths)).repeat(lengths), np.zeros(len(lengths), bool)
+    own = _condensed(_Tally(columns, values, np.ones(len(values)), crowded), points)
+    tally = team.merge(own, functools.partial(_joined, points=points))
+    crowded = np.flatnonzero(tally.crowded)
+    if len(crowded):
+        sizes = team.add(lengths)
+        ranks = (2 * np.arange(points) + 1) * sizes[crowded, None] // (2 * points)
+        runs = [_keys(values[starts[column] : starts[column + 1]]) for column in crowded]
+        found = _flipped(_select(team, runs, sizes[crowded], ranks)).view(np.float64).ravel()
+        none = np.zeros(len(lengths), bool)
+        picked = _Tally(crowded.repeat(points), found, np.ones(len(found)), none)
+        tally = _joined(tally._replace(crowded=none), picked, points)
+        shares = np.ones(len(lengths))
+        shares[crowded] = sizes[crowded] / points
+        tally = tally._replace(counts=tally.counts * shares[tally.columns])
+    starts = starts_of(np.bincount(tally.columns, minlength=len(lengths)))
+    return Summary(tally.values, tally.counts, starts)
+
+
+def _condensed(tally: _Tally, points: int) -> _Tally:
+    """From entries in order, with repeats."""
+    columns, values, counts, crowded = tally
+    new = np.ones(len(values), bool)
+    new[1:] = (columns[1:] != columns[:-1]) | (values[1:] != values[:-1])
+    firsts = np.flatnonzero(new)
+    columns = columns[firsts]
+    crowded = crowded | (np.bincount(columns, minlength=len(crowded)) > points)
+    kept = ~crowded[columns]
+    counts = np.add.reduceat(counts, firsts)[kept] if kept.any() else counts[:0]
+    return _Tally(columns[kept], values[firsts[kept]].astype(np.float64), counts, crowded)
+
+
+def _joined(first: _Tally, second: _Tally, points: int) -> _Tally:
+    columns, values, counts = map(np.concatenate, zip(first[:3], second[:3], strict=True))
+    order, crowded = np.lexsort((values, columns)), first.crowded | second.crowded
+    return _condensed(_Tally(columns[order], values[order], counts[order], crowded), points)
+
+
+def _flipped(bits: Array) -> Array:
+    return bits ^ ((bits >> 63) & _LARGEST)
+
+
+def _keys(run: Array) -> Array:
+    """Integers that order as the values do, between two that stand for no value."""
+    keys = _flipped((run.astype(np.float64) + 0.0).view(np.int64))
+    return np.concatenate([[-_LARGEST], keys, [_LARGEST]])
+
+
+def _select(team: "ShardedTeam", runs: list[Array], sizes: Array, ranks: Array) -> Array:
+    """The keys at some ranks of each column, by halving a window around each until it closes.
+
+    Lower ends are kept as their complements, so that one maximum merges both ends.
+    """
+    ends = np.full((2, *ranks.shape), -_LARGEST)
+    for column, (run, size, own) in enumerate(zip(runs, sizes, ranks, strict=True)):
+        # A quantile of the whole lies between the least and the greatest of the shards' own.
+        if rows := len(run) - 2:
+            ends[:, column] = ~run[1 + own * rows // size], run[-(-(own + 1) * rows // size)]
+    low, high = team.maximum(ends).reshape(2, -1)
+    low = ~low
+    while len(active := np.flatnonzero(low < high)):
+        middles = (low[active] & high[active]) + ((low[active] ^ high[active]) >> 1)
+        counts, nearest = np.empty(len(active), np.int32), np.empty((2, len(active)), np.int64)
+        bounds = np.searchsorted(active, np.arange(len(runs) + 1) * ranks.shape[1])
+        for run, (start, stop) in zip(runs, itertools.pairwise(bounds), strict=True):
+            places = np.searchsorted(run, middles[start:stop], "right")
+            counts[start:stop] = places - 1
+            nearest[:, start:stop] = run[places - 1], ~run[places]
+        enough = team.add(counts) > ranks.ravel()[active]
+        end = team.maximum(np.where(enough, *nearest))
+        high[active[enough]], low[active[~enough]] = end[enough], ~end[~enough]
+    return low
