@@ -184,8 +184,9 @@ def test_pairs_are_refused(client):
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
 def test_large_histograms_over_tls(tmp_path):
     key, certificate = str(tmp_path / "key.pem"), str(tmp_path / "certificate.pem")
-    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "1", "-subj", "/CN=test", "-keyout"]
-    subprocess.run([*command, key, "-out", certificate], check=True, capture_output=True)
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test"
+    paths = ["-keyout", key, "-out", certificate]
+    subprocess.run([*command.split(), *paths], check=True, capture_output=True)
     files = {
         f"tls_{role}_{kind}": path
         for role in ("client", "scheduler", "worker")

@@ -96,6 +96,7 @@ def test_groups(time_ordered):
 def test_other_learners(learner):
     table, y = frame()
     table = table[["x", "kind", "late"]].assign(gaps=X[:, 1])
+    table = X[:, [0, 3, 4]] if learner == "columns" else table
     check(regressor(learner=learner, n_estimators=3, subsample=0.7), X=table, y=y)
 
 

@@ -41,14 +41,14 @@ def install(dask_worker: Worker) -> None:
 
     async def visit(name: str, answer: bytes | None, wait: bool) -> bytes | None:
         """Leave the answer to the last question and, with `wait`, bring back the next, if any."""
-        key = dask_worker.address, name
-        if answer is not None and key in _open:
-            _open[key].answers.put(answer)
+        if (box := _open.get((dask_worker.address, name))) is None:  # not yet, or no more
+            await asyncio.sleep(0.01)
+            return None
+        if answer is not None:
+            box.answers.put(answer)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_SECONDS_A_VISIT):
-                while wait and key not in _open:
-                    await asyncio.sleep(0.01)
-                return await _open[key].questions.get() if wait else None
+                return await box.questions.get() if wait else None
         return None
 
     dask_worker.handlers[HANDLER] = visit
