@@ -126,7 +126,10 @@ def test_the_unit_and_origin_of_the_target_do_not_matter(loss):
 @pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie"])
 def test_the_unit_of_a_positive_target_does_not_matter_to_the_defaults(loss):
     y, new_y = (target_for(loss, signal) for signal in (SIGNAL, NEW_SIGNAL))
-    models = {unit: AnyBoostRegressor(loss=loss).fit(FRAME, y * unit) for unit in (1, 1e-6, 1e6)}
+    models = {
+        unit: MODELS["default regressor"][0]().set_params(loss=loss).fit(FRAME, y * unit)
+        for unit in (1, 1e-6, 1e6)
+    }
     errors = [np.abs(model.predict(NEW) / unit - new_y).mean() for unit, model in models.items()]
     np.testing.assert_allclose(errors, errors[0], rtol=0.05)
 

@@ -19,6 +19,7 @@ from support.textbook import classifier, raw, regressor
 
 import anyboost
 from anyboost.estimators import checkpoint
+from anyboost.learners.tree_term import TreeTerm
 
 FRAME, SIGNAL = shop()
 X, Y = numbers(20_000)
@@ -117,6 +118,30 @@ def test_fitting_after_fork_even_during_another_fit():
                 assert pool.map_async(fit_on_threads, range(2)).get(200) == expected
         finally:
             done.set()
+
+
+@needs_fork
+@forks_with_threads
+def test_predicting_after_a_fork_during_another_threads_first_prediction(monkeypatch):
+    model, inside, release = regressor().fit(X, Y), threading.Event(), threading.Event()
+    predictor = TreeTerm.predictor
+
+    def slow_predictor(terms):
+        if not inside.is_set():
+            inside.set()
+            release.wait()
+        return predictor(terms)
+
+    monkeypatch.setattr(TreeTerm, "predictor", staticmethod(slow_predictor))
+    child = multiprocessing.get_context("fork").Process(target=model.predict, args=[X])
+    with ThreadPoolExecutor(1) as threads:
+        threads.submit(model.predict, X)
+        assert inside.wait(60)
+        child.start()
+        release.set()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
 
 
 def test_fitting_under_joblib_with_mapped_arrays():

@@ -48,7 +48,7 @@ def test_threads_do_not_change_a_wide_constrained_model_or_a_line_search():
 @pytest.mark.parametrize("kind", [AnyBoostRegressor, AnyBoostClassifier])
 def test_threads_do_not_change_the_defaults(kind):
     y = SIGNAL if kind is AnyBoostRegressor else labels(SIGNAL, 3)
-    check_threads(kind(categorical_features=[2]), X[:300], y[:300])
+    check_threads(kind(categorical_features=[2], learning_rate=0.4), X[:300], y[:300])
 
 
 def test_the_seed_decides_the_model():

@@ -23,7 +23,10 @@ _REASON = "weights are normalised, and min_samples_leaf, bins and hold-outs coun
 
 @parametrize_with_checks(
     # The checks' classes are separable, so a search for the number of rounds would be long.
-    [AnyBoostRegressor(n_jobs=1), AnyBoostClassifier(n_jobs=1, n_estimators=20)],
+    [
+        AnyBoostRegressor(n_jobs=1, learning_rate=0.5, early_stopping_rounds=2),
+        AnyBoostClassifier(n_jobs=1, n_estimators=20),
+    ],
     expected_failed_checks=lambda _: {
         f"check_sample_weight_equivalence_on_{form}_data": _REASON for form in ("dense", "sparse")
     },

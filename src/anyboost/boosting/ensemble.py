@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from anyboost.data.derivation import Derivation
 from anyboost.data.table import Table
 from anyboost.learners.base import Predictor, Term
 from anyboost.runtime.arrays import Array
+from anyboost.runtime.lazy import lazy
 from anyboost.runtime.team import Team
 
 
@@ -58,7 +59,7 @@ class Ensemble:
     def divisor(self) -> float:
         return self.rounds[-1].divisor if self.rounds else 1.0
 
-    @cached_property
+    @lazy
     def predictor(self) -> Predictor | None:
         return self.rounds[0].term.predictor(self.terms) if self.rounds else None
 
@@ -107,7 +108,7 @@ class Ensemble:
             call()
         return scores / self.divisor
 
-    @cached_property
+    @lazy
     def _per_thread(self) -> threading.local:
         return threading.local()
 

@@ -1,7 +1,6 @@
 """Columns derived from categories by looking them up in tables: what the trees of a model read."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from anyboost.data.binning import bisect
 from anyboost.data.table import Table
 from anyboost.runtime.arrays import Array
 from anyboost.runtime.kernel import Job, Task, inline, kernel, span
+from anyboost.runtime.lazy import lazy
 from anyboost.runtime.team import Team
 
 
@@ -66,14 +66,14 @@ class Derivation:
     kept: Array
     lookups: Lookups
 
-    @cached_property
+    @lazy
     def origins(self) -> Array:
         """(derived columns, 2): the user's columns behind each; the same twice if only one."""
         pairs = np.repeat(self.lookups.pairs, self.lookups.values.shape[1], axis=0)
         pairs = np.where(pairs < 0, pairs[:, :1], pairs)
         return np.concatenate([np.column_stack([self.kept, self.kept]), pairs])
 
-    @cached_property
+    @lazy
     def levels(self) -> Array:
         levels = np.zeros(len(self.origins), np.int64)
         levels[: len(self.kept)] = self.source_levels[self.kept]

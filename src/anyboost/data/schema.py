@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from anyboost.data.source import Source, check_unique, listing
 from anyboost.data.table import Table
 from anyboost.data.values import level_text
 from anyboost.runtime.arrays import Array
+from anyboost.runtime.lazy import lazy
 
 KINDS = ("number", "boolean", "category", "datetime", "duration")
 _PLAIN_NUMBERS = frozenset([bool, int, float, np.bool_, np.int32, np.int64, np.float32, np.float64])
@@ -27,7 +27,7 @@ class Column:
     zoned: bool = False
     empty: bool = False  # in training, so its type was never known
 
-    @cached_property
+    @lazy
     def codes(self) -> dict[str | None, float]:
         return {None: np.nan, **{level: code for code, level in enumerate(self.levels)}}
 
@@ -59,7 +59,7 @@ class Column:
             return float(value)
         return np.nan if value is None else self.encode([value])[0]
 
-    @cached_property
+    @lazy
     def is_plain(self) -> bool:
         return self.kind in ("number", "boolean") and not self.origin
 
@@ -77,16 +77,16 @@ class Schema:
     columns: tuple[Column, ...]
     named: bool  # whether the training table had names; if not, they are x0, x1 and so on
 
-    @cached_property
+    @lazy
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    @cached_property
+    @lazy
     def levels(self) -> Array:
         counts = [len(c.levels) + 1 if c.kind == "category" else 0 for c in self.columns]
         return np.array(counts, np.int64)
 
-    @cached_property
+    @lazy
     def is_plain(self) -> bool:
         """Whether a float matrix needs no encoding."""
         return all(column.is_plain for column in self.columns)

@@ -1,8 +1,6 @@
 """Encoded features, and the rows that a fit works on."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +8,7 @@ from scipy import sparse
 
 from anyboost.data.targets import check_offset_width
 from anyboost.runtime.arrays import Array
+from anyboost.runtime.lazy import lazy
 from anyboost.runtime.random import numbers_of
 from anyboost.runtime.team import Team
 
@@ -53,22 +52,13 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.table)
 
-    @property
+    @lazy
     def total_rows(self) -> int:
-        return self._once("_rows", lambda: self.team.count(len(self)))
+        return self.team.count(len(self))
 
-    @property
+    @lazy
     def total_weight(self) -> float:
-        if self.weight is None:
-            return float(self.total_rows)
-        return float(self._once("_weight", partial(self.team.sum, self.weight)))
-
-    def _once(self, name: str, find: Callable[[], Any]) -> Any:
-        # In Python 3.11 all instances share the lock of a `cached_property`, so two fits that
-        # wait for other shards inside one can wait for each other.
-        if name not in vars(self):
-            vars(self)[name] = find()
-        return vars(self)[name]
+        return float(self.total_rows if self.weight is None else self.team.sum(self.weight))
 
     def numbers(self) -> Array:
         """Each row's place in the whole data."""

@@ -1,7 +1,6 @@
 """A table as the plain numbers that learners from outside expect."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import sparse
 
 from anyboost.data.table import Dataset, Table
 from anyboost.runtime.arrays import Array
+from anyboost.runtime.lazy import lazy
 
 MOST_LEVELS = 100
 
@@ -51,7 +51,7 @@ class Design:
         gaps = np.flatnonzero(has_gaps)
         return cls(numeric, fills[numeric], gaps, tuple(levels), table.is_sparse)
 
-    @cached_property
+    @lazy
     def sources(self) -> Array:
         """The table's column behind each column of the matrix."""
         levels = [np.full(len(codes), position) for position, codes in self.levels]

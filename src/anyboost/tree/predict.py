@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from anyboost.data.binning import BLOCK, new_scratch
 from anyboost.data.table import Table
 from anyboost.runtime.arrays import Array, aligned
+from anyboost.runtime.lazy import lazy
 from anyboost.runtime.team import Team
 from anyboost.tree import program, walk
 from anyboost.tree.forest import Forest
@@ -25,11 +25,11 @@ class ForestPredictor:
     def __init__(self, forest: Forest) -> None:
         self.forest = forest
 
-    @cached_property
+    @lazy
     def _paths(self) -> walk.Paths:
         return walk.paths_of(self.forest)
 
-    @cached_property
+    @lazy
     def _programs(self) -> list[tuple[program.Lines, program.Program]]:
         return _compile_in_parts(self.forest) if program.fits(self.forest) else []
 

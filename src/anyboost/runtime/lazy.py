@@ -1,0 +1,25 @@
+"""Attributes that are computed on first use."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+Value = TypeVar("Value")
+
+
+class Lazy(Generic[Value]):
+    """Like `functools.cached_property`, without the lock that all instances share in Python 3.11.
+
+    Under that lock, fits that wait for other shards can wait for each other, and a process that
+    forks while another thread holds it inherits it for ever.
+    """
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+
+
+lazy = Lazy
