@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from anyboost.data import targets
 from anyboost.data.source import listing
 from anyboost.data.values import level_text
 from anyboost.runtime.arrays import Array, starts_of
+from anyboost.runtime.lazy import lazy
 
 GAINS = ("exponential", "linear")
 
@@ -46,11 +46,11 @@ class Preferences:
     def arrays(self) -> tuple[Array | None, ...]:
         return self.grades, self.queries, self.pairs, self.margins
 
-    @cached_property
+    @lazy
     def labelled(self) -> Array:
         return ~np.isnan(self.grades)
 
-    @cached_property
+    @lazy
     def lists(self) -> Lists:
         rows = np.flatnonzero(self.labelled & (self.queries is not None))
         queries = rows if self.queries is None else self.queries[rows]
@@ -58,11 +58,11 @@ class Preferences:
         sizes = np.bincount(queries)
         return Lists(starts_of(sizes[sizes > 0]), rows, self.grades[rows])
 
-    @cached_property
+    @lazy
     def sizes(self) -> Array:
         return np.diff(self.lists.starts)
 
-    @cached_property
+    @lazy
     def longest(self) -> int:
         return int(self.sizes.max(initial=1))
 
