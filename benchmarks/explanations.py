@@ -15,7 +15,7 @@ from works import RECIPES, load_work
 
 import anyboost
 
-WORKS = ["housing", "flights", "letter", "wide"]
+WORKS = ["housing", "flights", "letter"]
 
 
 def measure(name: str, options: argparse.Namespace) -> dict[str, float]:
@@ -54,7 +54,7 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("works", nargs="*", type=one_of(WORKS), default=WORKS)
-    parser.add_argument("--rows", type=int, default=1000)
+    parser.add_argument("--rows", type=int, default=500)
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--data", type=Path, default=DATA_FOLDER, help="folder of Parquet files")

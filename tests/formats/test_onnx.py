@@ -18,6 +18,8 @@ SHARED = ROOT.parent / "shared" / "data"
 def run(model, X, **extra):
     proto = model.to_onnx()
     onnx.checker.check_model(proto, full_check=True)
+    used = {name for node in proto.graph.node for name in node.input}
+    assert {constant.name for constant in proto.graph.initializer} <= used  # or the runtime warns
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(proto.SerializeToString(), options)

@@ -1,6 +1,7 @@
 """SHAP values of an ensemble, in terms of the user's columns."""
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from anyboost.tree.forest import Forest
 _CHUNK_CELLS = 1 << 20
 _CHUNK_NANOSECONDS = 200_000_000  # between two chances to notice Ctrl-C
 
+# By predictor, as preparing the trees takes far longer than explaining one row.
+_PREPARED: WeakKeyDictionary[object, tuple[TreeShap, Array]] = WeakKeyDictionary()
+
 
 def shap_values(ensemble: Ensemble, table: Table, background: Table | None, team: Team) -> Array:
     """(rows, columns + 1, outputs), with the base value last; they sum to the raw scores."""
@@ -26,8 +30,13 @@ def shap_values(ensemble: Ensemble, table: Table, background: Table | None, team
         raise ValueError("background has no rows: give it some, such as the training rows")
     if isinstance(model, Forest):
         if background is not None:
-            model = replace(model, leaf_rows=_leaf_rows(ensemble, model, background, team))
-        _add_trees(ensemble, model, table, values, team)
+            counts = _leaf_rows(ensemble, model, background, team)
+            prepared = _prepare(ensemble, replace(model, leaf_rows=counts))
+        elif ensemble.predictor in _PREPARED:
+            prepared = _PREPARED[ensemble.predictor]
+        else:
+            prepared = _PREPARED[ensemble.predictor] = _prepare(ensemble, model)
+        _add_trees(ensemble, *prepared, table, values, team)
     elif model is not None:
         if background is None:
             raise ValueError(
@@ -49,12 +58,18 @@ def _leaf_rows(ensemble: Ensemble, forest: Forest, table: Table, team: Team) -> 
     return counts
 
 
-def _add_trees(ensemble: Ensemble, forest: Forest, table: Table, values: Array, team: Team) -> None:
+def _prepare(ensemble: Ensemble, forest: Forest) -> tuple[TreeShap, Array]:
+    """The explainer, and the two columns behind each of its players."""
     # Whatever is derived from one column is one player with it, which keeps its value exact.
     owners, player_of_column = np.unique(np.sort(origins_of(ensemble)), axis=0, return_inverse=True)
     explain = TreeShap(forest, player_of_column.ravel(), len(ensemble.base))
+    return explain, owners[explain.players]
+
+
+def _add_trees(
+    ensemble: Ensemble, explain: TreeShap, owners: Array, table: Table, values: Array, team: Team
+) -> None:
     values[:, -1] += explain.expected
-    owners = owners[explain.players]
     if not len(owners):
         return
     alone = owners[:, 0] == owners[:, 1]

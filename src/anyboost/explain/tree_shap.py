@@ -18,7 +18,7 @@ from anyboost.runtime.kernel import Task, inline, kernel
 from anyboost.runtime.team import Team
 from anyboost.tree.forest import Forest
 
-_BLOCK = 128
+_BLOCK, _LANES = 256, 32
 _SCRATCH_CELLS = 1 << 22  # for each thread; very deep trees get smaller blocks
 
 _NODE = np.dtype(
@@ -210,7 +210,8 @@ class TreeShap:
     def __call__(self, columns: Array, team: Team) -> Array:
         """From the values of `self.columns`, (columns, rows), to (outputs, players, rows)."""
         rows, lines = columns.shape[1], (team.threads, self._depths)
-        block = min(self.block, -(-rows // team.threads))
+        blocks = team.threads * -(-rows // (self.block * team.threads))
+        block = min(self.block, rows, _LANES * -(-rows // (blocks * _LANES)))
         products, sums = aligned((2, *lines, self._points * block), float)
         follows, right = aligned((2, *lines, block), float)
         scratch = _Scratch(

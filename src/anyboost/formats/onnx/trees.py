@@ -15,14 +15,14 @@ from anyboost.runtime.arrays import Array
 from anyboost.tree.forest import Forest
 
 _GROUP_COLUMNS = 256  # doubles that a group of trees needs for each row, roughly
+_BITS_OF_BYTES = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float64)
 
 
 def add_trees(graph: Graph, columns: Columns, forest: Forest, scores: str, outputs: int) -> str:
     splits = forest.splits
     numeric = np.unique(splits["column"][splits["table"] < 0])
     numbers = [columns.numbers(numeric)] if len(numeric) else []
-    bytes_ = np.arange(256, dtype=np.uint8)[:, None]
-    bits = graph.constant(np.unpackbits(bytes_, axis=1, bitorder="little").astype(np.float64))
+    bits = graph.constant(_BITS_OF_BYTES) if (splits["table"] >= 0).any() else ""
     for group in _groups(forest, max(_GROUP_COLUMNS, len(numeric))):
         is_bare = np.diff(group.starts) == 0
         if is_bare.any():
