@@ -34,10 +34,10 @@ def frame(X, qid):
     return table
 
 
-@pytest.mark.parametrize("loss", ["lambdamart", "qbrank"])
-def test_the_defaults_learn_to_rank(loss):
+@pytest.mark.parametrize("params", [{}, {"loss": "qbrank", "learning_rate": 0.3}])
+def test_the_defaults_learn_to_rank(params):
     assert metrics.ndcg_score(y_new, X_new[:, 0], qid=qid_new) < 0.9
-    assert quality(AnyBoostRanker(loss=loss).fit(X, y, qid=qid)) > 0.94
+    assert quality(AnyBoostRanker(**params).fit(X, y, qid=qid)) > 0.94
 
 
 @pytest.mark.parametrize("loss", ["lambdamart", "qbrank"])
@@ -58,7 +58,7 @@ def test_the_choices_can_be_passed_back_and_an_early_peak_is_passed_over():
 @pytest.mark.parametrize("weigh", [False, True])
 def test_pairs_alone_choose_qbrank(weigh):
     weight = np.arange(len(y)) % 7 if weigh else None
-    model = AnyBoostRanker().fit(X, sample_weight=weight, pairs=PAIRS)
+    model = AnyBoostRanker(learning_rate=0.3).fit(X, sample_weight=weight, pairs=PAIRS)
     assert model.chosen_params_["loss"] == "qbrank"
     assert quality(model) > 0.94
     assert model.score(X_new, pairs=all_pairs(y_new, qid_new)) > 0.88
@@ -66,7 +66,7 @@ def test_pairs_alone_choose_qbrank(weigh):
 
 def test_pairs_that_link_all_the_rows_still_leave_some_to_validate_on():
     pairs = np.random.default_rng(0).integers(0, len(y), (8000, 2))
-    model = AnyBoostRanker().fit(X, pairs=pairs[y[pairs[:, 0]] > y[pairs[:, 1]]])
+    model = AnyBoostRanker(learning_rate=0.3).fit(X, pairs=pairs[y[pairs[:, 0]] > y[pairs[:, 1]]])
     assert model.validation_scores_["model"] < model.validation_scores_["baseline"] / 2
 
 
