@@ -74,7 +74,9 @@ def _growth(params: dict[str, Any], data: Dataset) -> str:
     leaves, depth = params["max_leaves"], params["max_depth"]
     if isinstance(leaves, Integral) or depth is None:
         return "leafwise"
-    wide = data.table.is_sparse or len(data.table.levels) > _WIDEST_SYMMETRIC
+    # Ranking files are sparse by their format, however full they are.
+    wide = data.table.is_sparse and data.structure is None
+    wide = wide or len(data.table.levels) > _WIDEST_SYMMETRIC
     if isinstance(depth, Integral):
         return "depthwise" if wide or int(depth) > _DEEPEST_SYMMETRIC else "symmetric"
     return "leafwise" if wide else "symmetric"
