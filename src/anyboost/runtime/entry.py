@@ -1,5 +1,6 @@
 """Compiles a kernel with a C entry point that reads its arguments from a block of words."""
 
+import gc
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, compiler, compiler_machinery, lowering, typed_passes, types
+from numba.core import cgutils, codegen, compiler, compiler_machinery, lowering, typed_passes, types
 from numba.np.arrayobj import populate_array
 
 WORD = ir.IntType(64)
@@ -20,7 +21,13 @@ def compile_entry(
     """The compiled library, and the name of its entry point."""
     signature = tuple(_numba_type(kind) for kind in kinds)
     dispatcher = numba.njit(pipeline_class=_Compiler, **options)(function)
-    dispatcher.compile(signature)
+    collecting = gc.isenabled()
+    gc.disable()  # the compiler makes so many objects that collecting them is a fifth of its time
+    try:
+        dispatcher.compile(signature)
+    finally:
+        if collecting:
+            gc.enable()
     result = dispatcher.overloads[signature]
     return result.library, result.fndesc.llvm_cfunc_wrapper_name
 
@@ -76,12 +83,39 @@ class _Lowering(typed_passes.NativeLowering):
     lowering_class = _Lower
 
 
+class _Unfinished(codegen.JITCodeLibrary):
+    """A helper is optimised and emitted as part of each kernel, so doing it alone is wasted."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _HelperLowering(typed_passes.NativeLowering):
+    _name = "anyboost_helper_lowering"
+
+    def run_pass(self, state: Any) -> bool:
+        state.library = _Unfinished(state.targetctx.codegen(), state.func_id.func_qualname)
+        # Numba wants a built-in function, but uses it only as a key. The context is a copy.
+        state.targetctx.get_executable = lambda *_: object().__dir__
+        return super().run_pass(state)
+
+
 class _Compiler(compiler.CompilerBase):
+    lowering_pass: Any = _Lowering
+
     def define_pipelines(self) -> list[Any]:
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         manager.passes = [
-            (_Lowering if stage is typed_passes.NativeLowering else stage, description)
+            (self.lowering_pass if stage is typed_passes.NativeLowering else stage, description)
             for stage, description in manager.passes
         ]
         manager.finalize()
         return [manager]
+
+
+class HelperCompiler(_Compiler):
+    lowering_pass = _HelperLowering

@@ -14,6 +14,7 @@ import numba
 import numpy as np
 
 from anyboost.runtime import cache
+from anyboost.runtime.entry import HelperCompiler
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True}
 _Entry = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
@@ -34,7 +35,7 @@ class Task(NamedTuple):
 def inline(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a helper into the kernels that call it."""
     options |= {"forceinline": True, "no_cfunc_wrapper": True, **_OPTIONS}
-    return numba.njit(**options)(function)
+    return numba.njit(pipeline_class=HelperCompiler, **options)(function)
 
 
 def reduction(function: Callable[..., Any]) -> Any:

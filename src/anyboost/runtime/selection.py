@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 _LARGEST = 2**63 - 1
 _SLACK = 1 - 2.0**-51  # so that 0.9 * 500 is 450, not a hair more
-_FEW = 2048  # fewer candidates than this for each thread are not worth sharing out
+_EVEN = 128
+_MANY = 50_000  # rows, from which a shortlist pays
+_FEW = 8192  # fewer candidates than this for each thread are not worth sharing out
 
 
 @inline
@@ -85,6 +87,80 @@ def _narrow(
         window[group, 0], window[group, 1], window[group, 2] = low, high, shift
 
 
+@inline
+def _even_bucket(value: float, centre: float, scale: float) -> np.uint64:
+    return np.uint64(
+        np.int64(smaller(larger((value - centre) * scale + _EVEN / 2, 0.0), _EVEN - 1.0))
+    )
+
+
+@kernel
+def _spread_evenly(
+    task: Task,
+    values: Array,
+    weights: Array | None,
+    groups: Array,
+    centre: float,
+    scale: float,
+    sums: Array,
+) -> None:
+    start, stop = span(task, len(values))
+    own = sums[task.number]
+    for row in range(np.uint64(start), np.uint64(stop)):
+        bucket = _even_bucket(values[row], centre, scale)
+        own[groups[row], bucket] += 1 if weights is None else weights[row]
+
+
+@kernel
+def _keep_bucket(
+    task: Task,
+    values: Array,
+    groups: Array,
+    centre: float,
+    scale: float,
+    window: Array,
+    rows: Array,
+    counts: Array,
+) -> None:
+    start, stop = span(task, len(values))
+    own, kept = rows[start:stop], 0
+    for row in range(np.uint64(start), np.uint64(stop)):
+        own[np.uint64(kept)] = row
+        kept += np.int64(_even_bucket(values[row], centre, scale)) == window[groups[row], 0]
+    counts[task.number] = kept
+
+
+def _shortlist(
+    team: "Team",
+    values: Array,
+    weights: Array | None,
+    groups: Array,
+    level: float,
+    wanted: Array,
+    rows: Array,
+    counts: Array,
+) -> None:
+    """A first pass with buckets of equal width, which in practice leaves few candidates.
+
+    The bits of a float space buckets by magnitude, and would need several passes to get as far.
+    """
+    sample = np.sort(values[:: max(1, len(values) // 256)])
+    ends = sample[[len(sample) // 32, -1 - len(sample) // 32]] if len(sample) else [np.inf, -np.inf]
+    below, high = team.maximum(np.array([-ends[0], ends[1]])).tolist()
+    if not 1e-200 < high + below < 1e200:
+        return
+    centre, scale = (high - below) / 2, _EVEN / 2 / (high + below)
+    sums = np.zeros((len(counts), len(wanted), _EVEN), np.int64)
+    team.run(_spread_evenly(values, weights, groups, centre, scale, sums), len(counts))
+    numbers, window = (
+        np.empty((len(wanted), _EVEN, 2), np.int64),
+        np.empty((len(wanted), 3), np.int64),
+    )
+    numbers[..., 0], numbers[..., 1] = ~np.arange(_EVEN), np.arange(_EVEN)
+    _narrow(team.add(sums.sum(axis=0)), numbers, level, wanted, window)()
+    team.run(_keep_bucket(values, groups, centre, scale, window, rows, counts), len(counts))
+
+
 def quantiles(
     team: "Team", values: Array, level: float, weights: Array | None, groups: Array, size: int
 ) -> Array:
@@ -96,6 +172,8 @@ def quantiles(
     sums = np.empty((tasks, size, 1 << bucket_bits), np.int64)
     extremes = np.empty((*sums.shape, 2), np.int64)
     rows = np.empty(len(values), np.uint32)
+    if team.count(len(values)) > max(_MANY, _EVEN * size):
+        _shortlist(team, values, weights, groups, float(level), wanted, rows, counts)
     survey = _survey(values, weights, groups, rows, counts, window, sums, extremes)
     while (window[:, 0] < window[:, 1]).any():
         sums[:], extremes[:] = 0, -_LARGEST - 1

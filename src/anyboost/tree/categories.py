@@ -7,6 +7,8 @@ import numpy as np
 from anyboost.runtime.arrays import Array
 from anyboost.runtime.intrinsics import larger, smaller
 from anyboost.runtime.kernel import inline
+from anyboost.runtime.sums import add_freely
+from anyboost.tree.quantize import to_float
 
 RANKS = 64
 ABSENT = 255  # the rank of a level with no rows in the leaf
@@ -32,6 +34,24 @@ def _telling_channel(histogram: Array, first: int, stop: int, bits: int) -> int:
         if spread > best_spread:
             best, best_spread = channel, spread
     return best
+
+
+@inline
+def is_hopeless(plan: Any, leaf: Any, gradients: Array, rest: Array) -> bool:
+    """Whether even a leaf for every level would gain less than is charged for chance.
+
+    This vectorises, and spares most columns of thousands of levels the ranking.
+    """
+    bits = plan.count_bits
+    centre = gradients[-1] / ((rest[-1] >> bits) + 0.5)
+    present = np.int64(rest[0] != 0)
+    spread = (gradients[0] - centre * (rest[0] >> bits)) ** 2 / larger(rest[0] >> bits, 0.5)
+    for level in range(len(rest) - 1):
+        hessian = to_float((rest[level + 1] - rest[level]) >> bits)
+        excess = to_float(gradients[level + 1] - gradients[level]) - centre * hessian
+        spread = add_freely(spread, excess * excess / larger(hessian, 0.5))
+        present += rest[level + 1] != rest[level]
+    return spread * leaf.gain_unit < _CHARGE * (present - _FREE_LEVELS) * leaf.variance
 
 
 @inline

@@ -9,7 +9,7 @@ from anyboost.runtime.arrays import Array
 from anyboost.runtime.intrinsics import bits_of, float_of, larger
 from anyboost.runtime.kernel import Task, inline, kernel
 from anyboost.runtime.random import scramble, uniform
-from anyboost.tree.categories import RANKS, rank_levels, regroup
+from anyboost.tree.categories import RANKS, is_hopeless, rank_levels, regroup
 from anyboost.tree.gain import add_gains, add_votes
 from anyboost.tree.histogram import add_histogram
 from anyboost.tree.state import NO_GAIN, SYMMETRIC
@@ -108,6 +108,10 @@ def search(
                         chance = categories.chance[column]
                     else:
                         histogram = slots[leaves[low].slot]
+                        if leaders is None and not together and len(histogram) == 1:
+                            planes = histogram[0]
+                            if is_hopeless(plan, leaves[low], planes[0, cells], planes[1, cells]):
+                                continue
                         categories.chance[column] = chance = rank_levels(
                             plan, leaves[low], histogram, starts[column], starts[end], own, ranks
                         )
