@@ -15,7 +15,7 @@ from anyboost.data.table import Dataset, Table
 from anyboost.runtime.arrays import Array, starts_of
 from anyboost.runtime.random import derive, uniforms
 
-_FEW_LEVELS = 4  # up to here, categorical splits need no help
+_FEW_LEVELS = 10  # up to here, categorical splits need no help
 _MANY_LEVELS = 128  # beyond here they overfit, and the statistics replace the column
 _FEW_CELLS = 200  # likewise for pairs: trees find small combinations by themselves
 _PRIOR_ROWS = 4.0

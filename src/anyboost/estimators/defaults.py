@@ -25,6 +25,7 @@ _PLAIN = {
 }
 _WIDEST_SYMMETRIC = 1000  # columns; such tables need trees that can ask different questions
 _DEEPEST_SYMMETRIC = 10
+_MANY_ROWS, _VERY_MANY_ROWS = 20_000, 100_000
 
 
 def is_auto(value: Any) -> bool:
@@ -38,15 +39,13 @@ def resolve(params: dict[str, Any], data: Dataset, loss: Objective) -> dict[str,
         return params | {name: value for name, value in choices.items() if is_auto(params[name])}
 
     rows, tuned = data.total_rows, is_auto(params["growth"])
-    # With two classes, splits by least squares under Newton leaves overfit less than Newton splits.
-    by_leaves = not loss.has_hessian or (tuned and isinstance(loss, Logistic))
+    # On few rows of two classes, splits by least squares overfit less than Newton splits.
+    by_leaves = not loss.has_hessian or (tuned and rows < _MANY_ROWS and isinstance(loss, Logistic))
     params = fill({"step": "leaf_search" if by_leaves else "newton"})
     params = fill({"growth": _growth(params, data)})
     if tuned:
         params = fill(_extras(params, data, loss))
-    limited = isinstance(params["max_leaves"], Integral) or isinstance(
-        params["max_depth"], Integral
-    )
+    limited = any(isinstance(params[name], Integral) for name in ("max_leaves", "max_depth"))
     shape = {"max_leaves": 31} if params["growth"] == "leafwise" else {"max_depth": 6}
     params = fill({} if limited else shape)
     return fill(
@@ -59,6 +58,13 @@ def resolve(params: dict[str, Any], data: Dataset, loss: Objective) -> dict[str,
             "validation_fraction": min(0.2, max(0.1, 8000 / rows), 100_000 / rows),
         }
     )
+
+
+def is_worth_a_race(given: dict[str, Any], params: dict[str, Any], data: Dataset) -> bool:
+    """Whether leaf-wise trees may beat symmetric ones, with enough rows to tell."""
+    free = all(is_auto(given[name]) for name in ("growth", "max_leaves", "max_depth"))
+    symmetric = params["growth"] == "symmetric" and not params["vector_leaves"]
+    return free and symmetric and data.total_rows >= _MANY_ROWS
 
 
 def folds(rows: int, fraction: float) -> int:
@@ -84,23 +90,28 @@ def _growth(params: dict[str, Any], data: Dataset) -> str:
 
 def _extras(params: dict[str, Any], data: Dataset, loss: Objective) -> dict[str, Any]:
     rows, many_classes = data.total_rows, loss.link == "softmax"
-    rate = min(0.15, max(0.03, 0.04 * (rows / 3000) ** 0.3) * (3 if many_classes else 1))
+    rate = min(
+        0.15 if many_classes else 0.1,
+        max(0.03, 0.04 * (rows / 3000) ** 0.3) * (3 if many_classes else 1),
+    )
     if not is_auto(params["n_estimators"]):
         rate = min(0.3, rate * (500 / params["n_estimators"]) ** 0.5)
     choices = {
         "learning_rate": round(rate, 3),
         "reg_lambda": (3.0 if loss.unit_hessian else 1.5) * _hessian_unit(params, data, loss),
         "subsample": 1.0 if many_classes or rows < 100 else 0.8,
-        "split_noise": 0.9,
+        "split_noise": 0.9 if rows < _MANY_ROWS or many_classes else 0.4,
         # Statistics made from the first rows would leak their targets into a later fit on them.
         "target_statistics": not params["warm_start"],
         "column_pairs": 3,
         "vector_leaves": many_classes,
     }
     if params["growth"] == "symmetric":
-        choices["max_depth"] = 8 if rows >= 100_000 else 6 if rows >= 20_000 or many_classes else 5
+        choices["max_depth"] = 6 if rows >= _MANY_ROWS or many_classes else 5
         if loss.has_hessian:
             choices["min_samples_leaf"] = 2
+    elif params["growth"] == "leafwise" and not isinstance(params["max_depth"], Integral):
+        choices["max_leaves"] = 127 if rows >= _VERY_MANY_ROWS else 31
     return choices
 
 

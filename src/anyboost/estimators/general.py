@@ -98,49 +98,60 @@ class AnyBoost(Coefficients, Estimator):
         }
         return outcome
 
+    def _candidates(self, params: dict[str, Any], data: Dataset) -> list[dict[str, Any]]:
+        """The sets of parameters to race on held-out rows."""
+        given = self.get_params(deep=False)
+        if not defaults.is_worth_a_race(given, params, data):
+            return [params]
+        return [params, self._resolve(given | {"max_depth": None}, data)]
+
     def _search_and_refit(
         self, session: Session, params: dict[str, Any], data: Dataset, patience: int | None
     ) -> Outcome:
-        """Find the best number of rounds on held-out rows, then train on all the rows."""
-        fraction, searches, scores = params["validation_fraction"], [], []
-        for fold in range(1 if self.time_ordered else defaults.folds(data.total_rows, fraction)):
-            held = self._holdout(data, fraction, derive(session.seed, "holdout"), fold)
-            if held is None or session.stopped:
-                continue
-            training, watched = data.take(~held), [data.take(held)]
-            method = self._method(params, training)
-            searches.append(
-                session.run(
-                    method,
-                    training,
-                    watched,
-                    defaults.MOST_ROUNDS,
-                    patience=patience,
-                    stage="search",
-                )
-            )
-            scores.append(_beside_baseline(session, method, searches[-1], training, watched))
-            del training, watched
-            if searches[0].best_round > defaults.LONG_SEARCH:
-                break
-        self.validation_scores_ = scores[0] if scores else None
-        if session.stopped or not (searches and all(scores)):
-            return (
-                searches[0]
-                if searches
-                else session.run(self._method(params, data), data, [], defaults.BLIND_ROUNDS)
-            )
-        search = session.average(searches)
-        baseline = statistics.fmean(score["baseline"] for score in scores if score)
-        self.validation_scores_ = {
-            **(scores[0] or {}),
-            "model": search.best_score,
-            "baseline": baseline,
-        }
+        """Choose the rounds, and update `params`, on held-out rows; then train on all the rows."""
+        tried = [
+            (self._search(session, p, data, patience), p) for p in self._candidates(params, data)
+        ]
+        found = [(search, candidate) for search, candidate in tried if search is not None]
+        if not found:
+            self.validation_scores_ = None
+            return session.run(self._method(params, data), data, [], defaults.BLIND_ROUNDS)
+        (search, self.validation_scores_), winner = min(
+            found, key=lambda entry: session.badness(entry[0][0].best_score)
+        )
+        params.update(winner)
+        if session.stopped:
+            return search
         # More rows bear more rounds.
-        rounds = round(search.best_round / (1 - min(fraction, 0.2)))
+        rounds = round(search.best_round / (1 - min(params["validation_fraction"], 0.2)))
         final = session.run(self._method(params, data), data, [], rounds)
         return replace(search, ensemble=final.ensemble)
+
+    def _search(
+        self, session: Session, params: dict[str, Any], data: Dataset, patience: int | None
+    ) -> tuple[Outcome, dict[str, Any] | None] | None:
+        """The mean outcome over the hold-outs, and its scores; None if no search could run."""
+        fraction, searches, scores = params["validation_fraction"], list[Outcome](), []
+        for fold in range(1 if self.time_ordered else defaults.folds(data.total_rows, fraction)):
+            if session.stopped or (searches and searches[0].best_round > defaults.LONG_SEARCH):
+                break
+            held = self._holdout(data, fraction, derive(session.seed, "holdout"), fold)
+            if held is None:
+                continue
+            training, watched = data.take(~held), [data.take(held)]
+            method, most = self._method(params, training), defaults.MOST_ROUNDS
+            search = session.run(method, training, watched, most, patience=patience, stage="search")
+            if score := _beside_baseline(session, method, search, training, watched):
+                searches.append(search)
+                scores.append(score)
+            del training, watched
+        if not searches:
+            return None
+        if session.stopped:
+            return searches[0], scores[0]
+        search = session.average(searches)
+        baseline = statistics.fmean(score["baseline"] for score in scores)
+        return search, {**scores[0], "model": search.best_score, "baseline": baseline}
 
 
 def _beside_baseline(

@@ -155,6 +155,9 @@ class AnyBoostRanker(AnyBoost):
             params["min_samples_leaf"] = 1  # under QBRank's line search too
         return params
 
+    def _candidates(self, params: dict[str, Any], data: Dataset) -> list[dict[str, Any]]:
+        return [params]  # NDCG on held-out queries is too noisy to judge a race
+
     def _search_and_refit(
         self, session: Session, params: dict[str, Any], data: Dataset, patience: int | None
     ) -> Outcome:

@@ -84,7 +84,7 @@ class Session:
                         score = measure.compute(booster.loss, rows, booster.scores_of(place))
                         history[name][measure.name].append(float(score))
                 is_early = len(curve) <= self.least_rounds
-                if curve and (is_early or self._key(curve[-1]) < self._key(curve[best])):
+                if curve and (is_early or self.badness(curve[-1]) < self.badness(curve[best])):
                     best = len(curve) - 1
                 if listeners:
                     self._tell(listeners, data, stage, done, total, history)
@@ -120,16 +120,16 @@ class Session:
             stop = any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
             self.stopped = bool(data.team.count(stop))
 
-    def _key(self, score: float) -> float:
+    def badness(self, score: float | None) -> float:
         """Lower is better, and NaN is worst."""
-        if math.isnan(score):
+        if score is None or math.isnan(score):
             return math.inf
         return -score if self.measures[0].higher_is_better else score
 
     def _best(self, curve: list[float]) -> int:
         places = range(self.least_rounds - 1, len(curve))
         return min(
-            places, key=lambda place: self._key(curve[place]), default=max(0, len(curve) - 1)
+            places, key=lambda place: self.badness(curve[place]), default=max(0, len(curve) - 1)
         )
 
     def _outcome(self, record: Record, patience: int | None) -> Outcome:
