@@ -99,7 +99,7 @@ def partial_dependence(
 
 
 def _head(ax: Axes, title: str, lines: list[Any], names: list[str]) -> None:
-    """A title and a legend above the axes, from the right, as long labels leave them narrow."""
+    """A title and a legend above the axes. Long ones end at the right, clear of labels."""
     rows = 0
     if len(lines) > 1:
         across = max(1, 52 // (6 + min(26, max(map(len, names)))))
@@ -108,7 +108,8 @@ def _head(ax: Axes, title: str, lines: list[Any], names: list[str]) -> None:
             ax, lines, names, loc="lower right", bbox_to_anchor=(1, 1), ncols=across, frameon=False,
             borderaxespad=0, handlelength=1, handletextpad=0.2, columnspacing=1, labelspacing=0.2,
         )  # fmt: skip
-    ax.set_title(style.label(title, 36, 2), fontsize=10, loc="right", pad=6 + 11 * rows)
+    side: Any = "right" if rows or len(title) > 16 else "center"
+    ax.set_title(style.label(title, 36, 2), fontsize=10, loc=side, pad=6 + 11 * rows)
 
 
 def _draw_levels(ax: Axes, column: Column, grid: Array, average: Array) -> list[Any]:

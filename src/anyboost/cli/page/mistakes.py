@@ -20,7 +20,8 @@ _MOST_DOTS, _MOST_CLASSES, _MOST_GRADES, _MOST_PLACES = 5000, 26, 12, 20
 def _regression(subject: Subject) -> Markup:
     y, levels = subject.rows.target, quantile_levels(subject.model)
     every = subject.predicted.X.reshape(len(y), -1)
-    predicted = every[:, np.abs(levels - 0.5).argmin() if len(levels) else 0]
+    middle = np.abs(levels - 0.5).argmin() if len(levels) else 0
+    predicted = every[:, middle]
     residuals, dots = y - predicted, sample_rows(len(y), _MOST_DOTS)
 
     def scatter(ax: Any) -> None:
@@ -45,6 +46,8 @@ def _regression(subject: Subject) -> Markup:
 
     figures = residuals.mean(), np.median(residuals), residuals.min(), residuals.max()
     text = "Actual less predicted: mean {}, median {}, from {} to {}."
+    if len(levels):
+        text += f" The prediction here is the {levels[middle]:g} quantile."
     parts = [
         note(text.format(*map(number_text, figures))),
         grid(chart(scatter, "Actual against predicted"), chart(histogram, "Residuals")),

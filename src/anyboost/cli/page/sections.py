@@ -76,7 +76,7 @@ def _learning(subject: Subject) -> Markup:
         picture = chart(partial(plot.learning_curve, model), "Score by round", height=2.9)
         text = "On the rows that training watched."
         if model.n_estimators == "auto" and model.n_estimators_ > model.best_iteration_:
-            text += " The final fit has more rows, so more rounds."
+            text += " The final fit had more rows and rounds."
         return section("Learning curve", picture, note(text))
     if not model.n_estimators_:
         return section("Learning curve", note("The model has no rounds: it is a constant."))
@@ -128,7 +128,7 @@ def _influence(subject: Subject) -> list[Markup]:
             partial(plot.partial_dependence, model, rows.X, column, offset=rows.offset),
             f"Partial dependence on {model._schema.names[column]}",
             3.8,
-            2.9,
+            2.9 if values.shape[2] == 1 else 3.6,
         )
         for column in _style.largest(sizes, _CURVES).tolist()
         if sizes[column] > 0 and len(grid_of(sampled, column, 2))
@@ -137,4 +137,6 @@ def _influence(subject: Subject) -> list[Markup]:
         "The mean prediction if every row had that value and kept its others. Marks on an axis are "
         "the column's deciles. This is what the model does, which need not be cause and effect."
     )
+    if values.shape[2] > len(_style.SERIES):
+        text += " Each chart has the six classes or quantiles that vary most in it."
     return [what, section("How it matters", note(text), grid(*curves, kind="thirds"))]
