@@ -99,8 +99,8 @@ def _extras(params: dict[str, Any], data: Dataset, loss: Objective) -> dict[str,
     choices = {
         "learning_rate": round(rate, 3),
         "reg_lambda": (3.0 if loss.unit_hessian else 1.5) * _hessian_unit(params, data, loss),
-        "subsample": 1.0 if many_classes or rows < 100 else 0.8,
-        "split_noise": 0.9 if rows < _MANY_ROWS or many_classes else 0.4,
+        "subsample": 0.8 if 100 <= rows < _MANY_ROWS and not many_classes else 1.0,
+        "split_noise": 0.9 if rows < _MANY_ROWS or many_classes else 0.6,
         # Statistics made from the first rows would leak their targets into a later fit on them.
         "target_statistics": not params["warm_start"],
         "column_pairs": 3,

@@ -17,6 +17,8 @@ from anyboost.estimators.checkpoint import Checkpoint, History, Record
 from anyboost.estimators.progress import progress_bar
 from anyboost.metrics.base import Measure
 
+_NEGLIGIBLE = 2e-4  # of all the improvement so far
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -90,6 +92,8 @@ class Session:
                     self._tell(listeners, data, stage, done, total, history)
                 if self.stopped or (patience and len(curve) - 1 - best >= patience):
                     break
+                if stage == "search" and patience and self._has_levelled(curve, best, patience):
+                    break
                 if self.checkpoint.is_due():
                     self.checkpoint.keep(number, Record(booster.ensemble(), history))
         record = Record(booster.ensemble(), history, finished=True)
@@ -125,6 +129,13 @@ class Session:
         if score is None or math.isnan(score):
             return math.inf
         return -score if self.measures[0].higher_is_better else score
+
+    def _has_levelled(self, curve: list[float], best: int, rounds: int) -> bool:
+        """On separable data the loss falls for ever, by amounts that no longer matter."""
+        if len(curve) < rounds + self.least_rounds:
+            return False
+        first, lately, least = (self.badness(curve[place]) for place in (0, -rounds - 1, best))
+        return 0 < lately - least < _NEGLIGIBLE * (first - least) and best == len(curve) - 1
 
     def _best(self, curve: list[float]) -> int:
         places = range(self.least_rounds - 1, len(curve))
