@@ -6,8 +6,8 @@ import numpy as np
 
 from anyboost.data.edges import Bins
 from anyboost.data.table import Table
-from anyboost.runtime.arrays import Array, aligned, starts_of
-from anyboost.runtime.intrinsics import count_less, smaller
+from anyboost.runtime.arrays import CACHE_LINE, Array, aligned, starts_of
+from anyboost.runtime.intrinsics import count_less, prefetch, smaller
 from anyboost.runtime.kernel import Task, inline, kernel, span
 from anyboost.runtime.lanes import LANES
 from anyboost.runtime.team import Team
@@ -15,6 +15,7 @@ from anyboost.runtime.team import Team
 BLOCK = LANES  # rows binned at a time
 BYTE_STRIDE = 264  # a little over 256, so that the columns' first cells share no cache set
 _PANEL_BYTES = 32
+_FEW_EDGES = 6
 _WIDE, _SHORT = 128, 250_000
 
 
@@ -65,12 +66,36 @@ def new_scratch(threads: int) -> Array:
 
 
 @inline
+def load_column(matrix: Array, column: int, size: int, part: int, parts: int, out: Array) -> None:
+    """Copy a column of the first rows. This is one of `parts` such calls for a block of rows.
+
+    Reading down a row-major matrix defeats the CPU's prefetcher, so each call also asks for its
+    part of the next block.
+    """
+    per_line, width = CACHE_LINE // matrix.itemsize, matrix.shape[1]
+    if matrix.strides[0] == width * matrix.itemsize and parts * per_line >= width:
+        lines = BLOCK * width // per_line
+        for line in range(lines + lines * part // parts, lines + lines * (part + 1) // parts):
+            prefetch(matrix, line * per_line)
+    given = matrix[:, column]
+    for row in range(size):
+        out[row] = given[row]
+
+
+@inline
 def count_below(scratch: Array, edges: Array, out: Array) -> None:
     """For each of the values in `scratch[0]`, how many edges are less than it."""
     values, fine, coarse = scratch[0], scratch[2], scratch[3]
     if len(edges) >= 256:
         for row in range(BLOCK):
             out[row] = bisect(edges, 0, len(edges), values[row])
+        return
+    if len(edges) <= _FEW_EDGES:
+        for row in range(BLOCK):
+            out[row] = 0
+        for edge in edges:
+            for row in range(BLOCK):
+                out[row] += edge < values[row]
         return
     # Up to 255 edges are 16 groups of 16: one vector comparison finds the group, one the edge.
     groups = len(edges) // 16 + 1
@@ -92,9 +117,7 @@ def _bin_dense(task: Task, matrix: Array, bins: Bins, scratch: Array, out: Dense
     for first in range(start, stop, BLOCK):
         size = smaller(BLOCK, stop - first)
         for column in range(matrix.shape[1]):
-            given = matrix[first:, column]
-            for row in range(size):
-                values[row] = given[row]
+            load_column(matrix[first:], column, size, column, matrix.shape[1], values)
             missing = bins.starts[column + 1] - bins.starts[column] - 1
             if bins.levels[column]:
                 for row in range(size):

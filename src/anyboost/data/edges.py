@@ -7,12 +7,14 @@ import numpy as np
 
 from anyboost.data.table import Dataset
 from anyboost.runtime.arrays import Array, starts_of
+from anyboost.runtime.intrinsics import pointer
 from anyboost.runtime.kernel import Task, inline, kernel
 from anyboost.runtime.summary import Summary
+from anyboost.runtime.team import Team
 
 _SAMPLE_ROWS = 100_000
 _POINTS_PER_BIN = 8
-_VALUES_AT_ONCE = 1 << 19
+_VALUES_AT_ONCE = 1 << 18
 
 
 class Bins(NamedTuple):
@@ -87,23 +89,33 @@ def _transpose(task: Task, matrix: Array, rows: Array, first: int, out: Array) -
                 line[place] = given[np.uint64(own[place])]
 
 
-def _dense_runs(
-    matrix: Array, rows: Array, step: int, data: Dataset
-) -> Iterator[tuple[Array, ...]]:
-    def sort(first: int) -> tuple[Array, ...]:
-        block = np.empty((min(step, matrix.shape[1] - first), len(rows)), matrix.dtype)
+@kernel
+def _close_up(task: Task, block: Array, lengths: Array, zeros: Array) -> None:
+    """Move the values that are neither zero nor missing to the front of the block."""
+    out, kept = pointer(block, 0), 0
+    for column in range(len(block)):
+        before, zero = kept, 0
+        for value in block[column]:
+            out[kept] = value
+            kept, zero = kept + ((value < 0) | (value > 0)), zero + (value == 0)
+        lengths[column], zeros[column] = kept - before, zero
+
+
+def _dense_runs(matrix: Array, rows: Array, step: int, team: Team) -> Iterator[tuple[Array, ...]]:
+    def sort(place: tuple[int, Array]) -> tuple[Array, ...]:
+        first, block = place[0], place[1][: matrix.shape[1] - place[0]]
         _transpose(matrix, rows, first, block)()
         block.sort(axis=1)
-        zero = block == 0
-        kept = (block == block) ^ zero
-        if kept.all():
-            return block.ravel(), np.full(len(block), block.shape[1]), np.zeros(len(block), int)
-        return block[kept], np.count_nonzero(kept, axis=1), np.count_nonzero(zero, axis=1)
+        lengths, zeros = np.empty((2, len(block)), np.int64)
+        _close_up(block, lengths, zeros)()
+        return block.ravel()[: lengths.sum()], lengths, zeros
 
     firsts = range(0, matrix.shape[1], step)
-    wave = 2 * data.team.threads
-    for start in range(0, len(firsts), wave):
-        yield from data.team.map(sort, firsts[start : start + wave])
+    # Made here and used again: what a helper thread allocates, the C library is slow to give back.
+    shape = min(2 * team.threads, len(firsts)), min(step, matrix.shape[1]), len(rows)
+    blocks = np.empty(shape, matrix.dtype)
+    for start in range(0, len(firsts), len(blocks)):
+        yield from team.map(sort, zip(firsts[start:], blocks, strict=False))
 
 
 def _sparse_runs(matrix: Any, rows: Array) -> Iterator[tuple[Array, ...]]:
@@ -125,7 +137,7 @@ def find_bins(data: Dataset, max_bins: int) -> Bins:
     if table.is_sparse:
         runs = _sparse_runs(table.matrix, rows)
     else:
-        runs = _dense_runs(table.matrix, rows, step, data)
+        runs = _dense_runs(table.matrix, rows, step, team)
     points = _POINTS_PER_BIN * max_bins
     scratch = np.empty((2, points + 1))
     edges, sizes, first = [], [], 0

@@ -13,7 +13,7 @@ from anyboost.runtime.lazy import lazy
 from anyboost.runtime.team import Team
 from anyboost.tree import program, walk
 from anyboost.tree.forest import Forest
-from anyboost.tree.replay import replay
+from anyboost.tree.replay import GROUP, replay
 
 _FEW_ROWS = 16
 _BLOCK_BYTES = 1 << 22  # trees are replayed in parts whose lines stay within the cache
@@ -40,7 +40,7 @@ class ForestPredictor:
             return
         scratch = new_scratch(team.threads)
         for lines, steps in self._programs:
-            blocks = aligned((team.threads, len(lines.columns) + 1, BLOCK), np.uint8)
+            blocks = aligned((team.threads, len(lines.columns) + GROUP, BLOCK), np.uint8)
             job = replay(lines, steps, *_forms(table), scratch, blocks, scores)
             cost = len(lines.columns) + len(steps.outputs) * steps.values.shape[1]
             team.run_long(job, len(table) * cost)

@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from anyboost.data.binning import BLOCK, bisect, count_below
+from anyboost.data.binning import BLOCK, bisect, count_below, load_column
 from anyboost.runtime.arrays import Array
 from anyboost.runtime.intrinsics import pointer, smaller
 from anyboost.runtime.kernel import Task, inline, kernel, span
 from anyboost.runtime.lanes import exceed, lanes_of, load_lanes, raise_bit, replace, store_lanes
 from anyboost.tree.program import Lines, Program
 from anyboost.tree.walk import Rows
+
+GROUP = 4  # a block has this many spare lines, for the leaves that rows reach
 
 
 @inline
@@ -19,9 +21,7 @@ def _encode_dense(lines: Lines, matrix: Array, size: int, scratch: Array, block:
     for line in range(len(lines.columns)):
         column, count, out = lines.columns[line], lines.sizes[line], block[line]
         if line == lines.first_of_column[column]:
-            given = matrix[:, column]
-            for row in range(size):
-                values[row] = given[row]
+            load_column(matrix, column, size, line, len(lines.columns), values)
             for row in range(size if count < 0 else 0):
                 found[row] = np.int64(values[row] if values[row] >= 0 else -count - 1.0)
         if count < 0:
@@ -83,7 +83,7 @@ def replay(
 ) -> None:
     block, width, outputs = blocks[task.worker], program.values.shape[1], scores.shape[1]
     spare = len(lines.columns)
-    found = block[spare]
+    found = pointer(block, spare * BLOCK)
     start, stop = span(task, (len(scores) + BLOCK - 1) // BLOCK)
     for first in range(start * BLOCK, stop * BLOCK, BLOCK):
         size = smaller(BLOCK, len(scores) - first)
@@ -91,14 +91,25 @@ def replay(
             _encode_dense(lines, dense[first:], size, scratch[task.worker], block)
         if sparse is not None:
             _encode_sparse(lines, sparse, first, size, block)
-        for tree in range(len(program.outputs)):
+        done = 0
+        # With one score, four trees share a load and a store of it.
+        while outputs == 1 and done + GROUP <= len(program.outputs):
+            for lane in range(GROUP):
+                store_lanes(
+                    block, (spare + lane) * BLOCK, _find_leaves(program, done + lane, block)
+                )
+            starts, out = program.value_starts[done:], pointer(scores, first)
+            a, b = pointer(program.values, starts[0]), pointer(program.values, starts[1])
+            c, d = pointer(program.values, starts[2]), pointer(program.values, starts[3])
+            for row in range(size):
+                total = out[row] + a[found[row]] + b[found[row + BLOCK]]
+                out[row] = total + c[found[row + 2 * BLOCK]] + d[found[row + 3 * BLOCK]]
+            done += GROUP
+        for tree in range(done, len(program.outputs)):
             store_lanes(block, spare * BLOCK, _find_leaves(program, tree, block))
             values = pointer(program.values, program.value_starts[tree] * width)
             out = pointer(scores, first * outputs + program.outputs[tree])
-            if outputs == 1:
-                for row in range(size):
-                    out[row] += values[found[row]]
-            elif width == 1:
+            if width == 1:
                 for row in range(size):
                     out[row * outputs] += values[found[row]]
             else:

@@ -19,9 +19,9 @@ from anyboost.tree.settings import TreeSettings
 from anyboost.tree.state import CANDIDATE, GROWTHS, LEAF, PLAN
 
 _FIXED_SHARDS = 4
-# Histograms may take this much memory, or as much as the bins if that is more. Beyond it, those
+# Histograms may take this much memory, or half as much as the bins if that is more. Beyond it, those
 # least likely to be wanted are dropped, and built again if need be.
-_HISTOGRAM_BYTES = 16 << 20
+_HISTOGRAM_BYTES = 14 << 20
 _SYMMETRIC_BYTES = 1 << 33
 _BLOCK_CELLS = 4200
 _ROWS_PER_SHARD = 2048
@@ -100,8 +100,9 @@ class Workspace:
             plan["rows_to_share"] = enough if shards > 1 else total_rows + 1
 
         slot_bytes = 16 * channels * cells
-        budget = max(_HISTOGRAM_BYTES, binned.bytes * 3 // 4)
-        slots = min(max_leaves, max(budget // slot_bytes, 2 * batch + 6))
+        budget = max(_HISTOGRAM_BYTES, binned.bytes // 2)
+        # No more leaves are worth a histogram than there are splits left to make.
+        slots = min(max_leaves, max(min(budget // slot_bytes, max_leaves // 2 + 2), 2 * batch + 6))
         if symmetric and slots * slot_bytes > _SYMMETRIC_BYTES:
             raise ValueError(
                 f"symmetric trees of {max_leaves} leaves need {slots * slot_bytes >> 30} GB of "
