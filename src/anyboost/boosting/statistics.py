@@ -31,6 +31,8 @@ def with_statistics(
 
     A model that goes on training keeps the derivation that it has, which is `known`.
     """
+    if known is not None:  # whatever the parameters now say, or the same rows would look new
+        pairs = int(np.count_nonzero(known.lookups.pairs[:, 1] >= 0))
     derivation, training = _derive(sets[0], gradient, pairs, derive(seed, "stages"))
     if known is not None and not (
         derivation is not None and all(map(np.array_equal, known.lookups, derivation.lookups))

@@ -1,0 +1,21 @@
+"""Settings that each work alone, used together."""
+
+import numpy as np
+import pytest
+from support.datasets import labels, numbers
+
+from anyboost import AnyBoostClassifier, AnyBoostRegressor
+
+X, Y = numbers(300)
+
+
+def test_a_later_warm_start_does_not_leak_targets_through_pairs_of_columns():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 18, (900, 2))
+    y = codes.sum(axis=1) % 2 + rng.normal(0, 0.3, 900)
+    params = {"learning_rate": 0.2, "categorical_features": [0, 1]}
+    whole = AnyBoostRegressor(n_estimators=8, **params).fit(codes, y)
+    assert (whole._ensemble.derivation.lookups.pairs >= 0).all(axis=1).any()
+    model = AnyBoostRegressor(n_estimators=3, **params).fit(codes, y)
+    model.set_params(n_estimators=8, warm_start=True).fit(codes, y)
+    assert np.array_equal(model.predict(codes), whole.predict(codes))
