@@ -19,3 +19,11 @@ def test_a_later_warm_start_does_not_leak_targets_through_pairs_of_columns():
     model = AnyBoostRegressor(n_estimators=3, **params).fit(codes, y)
     model.set_params(n_estimators=8, warm_start=True).fit(codes, y)
     assert np.array_equal(model.predict(codes), whole.predict(codes))
+
+
+@pytest.mark.parametrize("learner", ["linear", "spline"])
+def test_other_learners_go_on_bit_for_bit(learner):
+    whole = AnyBoostClassifier(learner=learner, n_estimators=16).fit(X, labels(Y, 3))
+    model = AnyBoostClassifier(learner=learner, n_estimators=10, warm_start=True)
+    model.fit(X, labels(Y, 3)).set_params(n_estimators=16).fit(X, labels(Y, 3))
+    assert np.array_equal(model.decision_function(X), whole.decision_function(X))

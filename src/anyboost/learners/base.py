@@ -23,6 +23,7 @@ class Term:
 
     kind: ClassVar[str]
     packs: ClassVar[bool] = True  # if not, `pack` raises an error that points to pickle
+    merges: ClassVar[bool] = False  # its predictor sums the terms first, and so rounds differently
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -91,6 +92,8 @@ class Learner:
 
 
 def add_terms(terms: Sequence[Term], data: Dataset, scores: Array) -> None:
+    """With the same bits as when they were added round by round."""
     by_rows = np.ascontiguousarray(scores.T)
-    terms[0].predictor(terms).add_to(data.table, by_rows, data.team)
+    for part in [[term] for term in terms] if terms[0].merges else [terms]:
+        part[0].predictor(part).add_to(data.table, by_rows, data.team)
     scores[:] = by_rows.T

@@ -61,6 +61,7 @@ class EffectTerm(Term):
     effects: list[Effect]
     powers: ClassVar[int]
     clips: ClassVar[bool]  # whether an effect is constant beyond its edges
+    merges = True
 
     def scale(self, factor: float) -> None:
         self.effects = [replace(e, polynomials=e.polynomials * factor) for e in self.effects]
