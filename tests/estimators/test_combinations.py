@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.datasets import labels, numbers
 
-from anyboost import AnyBoostClassifier, AnyBoostRegressor
+from anyboost import AnyBoostClassifier, AnyBoostRegressor, LogitBoostClassifier
 
 X, Y = numbers(300)
 
@@ -27,3 +27,15 @@ def test_other_learners_go_on_bit_for_bit(learner):
     model = AnyBoostClassifier(learner=learner, n_estimators=10, warm_start=True)
     model.fit(X, labels(Y, 3)).set_params(n_estimators=16).fit(X, labels(Y, 3))
     assert np.array_equal(model.decision_function(X), whole.decision_function(X))
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [(AnyBoostClassifier, {"growth": "leafwise"}), (LogitBoostClassifier, {"variant": "aoso"})],
+)
+def test_a_warm_start_with_other_leaves_is_refused_and_the_model_kept(kind, change):
+    model = kind(n_estimators=3).fit(X, labels(Y, 3))
+    before = model.predict_proba(X)
+    with pytest.raises(ValueError, match="vector_leaves or variant"):
+        model.set_params(n_estimators=6, warm_start=True, **change).fit(X, labels(Y, 3))
+    assert np.array_equal(model.predict_proba(X), before)

@@ -99,8 +99,11 @@ class Booster:
                 loss.derivatives(data, self.scores, targets.gradient, self._hessian)
                 self.method.sampler.draw(data, targets, derive(self._seed, "rows", number))
                 term = self.fitter.fit(derive(self._seed, "term", number))
-                if self.rounds and not isinstance(term, type(self.rounds[0].term) | None):
-                    raise ValueError("warm_start needs the same kind of learner as the first fit")
+                if self.rounds and term is not None and not term.can_follow(self.rounds[0].term):
+                    raise ValueError(
+                        "warm_start needs the same kind of learner as the first fit: keep its "
+                        "learner, and its vector_leaves or variant"
+                    )
                 if term is None or not step.take(term, self):
                     return
             except FloatingPointError as error:

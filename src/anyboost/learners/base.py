@@ -32,6 +32,10 @@ class Term:
     def scale(self, factor: float) -> None:
         raise NotImplementedError
 
+    def can_follow(self, earlier: "Term") -> bool:
+        """Whether both can be in one model."""
+        return isinstance(self, type(earlier))
+
     @classmethod
     def predictor(cls, terms: Sequence[Self]) -> Predictor:
         """Something that predicts the sum of the terms."""

@@ -31,6 +31,10 @@ class TreeTerm(Term):
     def scale(self, factor: float) -> None:
         self.forest.values *= factor
 
+    def can_follow(self, earlier: Term) -> bool:
+        width = self.forest.values.shape[1]
+        return isinstance(earlier, TreeTerm) and earlier.forest.values.shape[1] == width
+
     @classmethod
     def predictor(cls, terms: Sequence[Self]) -> ForestPredictor:
         return ForestPredictor(Forest.join([term.forest for term in terms]))
