@@ -39,3 +39,15 @@ def test_a_warm_start_with_other_leaves_is_refused_and_the_model_kept(kind, chan
     with pytest.raises(ValueError, match="vector_leaves or variant"):
         model.set_params(n_estimators=6, warm_start=True, **change).fit(X, labels(Y, 3))
     assert np.array_equal(model.predict_proba(X), before)
+
+
+def test_metrics_with_one_name_keep_their_own_curves():
+    metrics = [lambda y, p: np.abs(y - p).mean(), lambda y, p: np.abs(y - p).max()]
+    both, first = (
+        AnyBoostRegressor(n_estimators=20, early_stopping_rounds=5, eval_metric=given).fit(X, Y)
+        for given in (metrics, metrics[0])
+    )
+    curves = both.evals_result_["validation"]
+    assert list(curves) == ["<lambda>", "<lambda>_1"]
+    assert curves["<lambda>"] == first.evals_result_["validation"]["<lambda>"]
+    assert both.n_estimators_ == first.n_estimators_

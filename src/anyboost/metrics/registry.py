@@ -1,5 +1,6 @@
 """From the `eval_metric` parameter to measures."""
 
+from dataclasses import replace
 from typing import Any
 
 from anyboost.metrics import ranking, standard
@@ -23,9 +24,15 @@ _PEER_SPELLINGS = {
 
 
 def find_measures(eval_metric: Any, task: str) -> list[Measure]:
-    """The first decides when to stop."""
+    """The first decides when to stop. Curves are kept by name, so no two may share one."""
     items = eval_metric if isinstance(eval_metric, list | tuple) else [eval_metric]
-    return [_find(item, task) for item in items]
+    found: dict[str, Measure] = {}
+    for place, item in enumerate(items):
+        measure = _find(item, task)
+        while measure.name in found:
+            measure = replace(measure, name=f"{measure.name}_{place}")
+        found[measure.name] = measure
+    return list(found.values())
 
 
 def _find(metric: Any, task: str) -> Measure:
