@@ -51,3 +51,23 @@ def test_metrics_with_one_name_keep_their_own_curves():
     assert list(curves) == ["<lambda>", "<lambda>_1"]
     assert curves["<lambda>"] == first.evals_result_["validation"]["<lambda>"]
     assert both.n_estimators_ == first.n_estimators_
+
+
+@pytest.mark.parametrize("neutral", [{}, {"x0": 0}, [0, 0, 0, 0]])
+def test_constraints_that_constrain_nothing_suit_any_learner(neutral):
+    plain = AnyBoostRegressor(learner="linear", n_estimators=3)
+    expected = plain.fit(X, Y).predict(X)
+    assert np.array_equal(
+        plain.set_params(monotone_constraints=neutral).fit(X, Y).predict(X), expected
+    )
+
+
+def test_flags_are_not_taken_for_positions():
+    with pytest.raises(ValueError, match="interaction_constraints names the column True"):
+        AnyBoostRegressor(interaction_constraints=[[True, False, True, False]]).fit(X, Y)
+
+
+def test_calibrate_checks_the_width_of_the_offset():
+    model = AnyBoostRegressor(n_estimators=2).fit(X, Y, offset=Y)
+    with pytest.raises(ValueError, match="offset has 4 columns"):
+        model.calibrate(X, Y, offset=X)

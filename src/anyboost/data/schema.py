@@ -148,7 +148,7 @@ def find_column(names: list[str], column: Any, parameter: str) -> int:
     """The position of a column that a parameter gives by name or by position."""
     if str(column) in names and not isinstance(column, int | np.integer):
         return names.index(str(column))
-    if isinstance(column, int | np.integer):
+    if isinstance(column, int | np.integer) and not isinstance(column, bool):
         if names[column : column + 1] != [str(column)] and str(column) in names:
             if 0 <= column < len(names):
                 raise ValueError(

@@ -31,6 +31,7 @@ def learner_choices(learner: Any) -> dict[str, Any]:
 
 
 def other_learner(params: dict[str, Any], schema: Schema) -> Learner:
+    """Constraints that constrain nothing must already be None."""
     learner, name = params["learner"], _name(params["learner"])
     if name not in _LEARNING_RATES and not isinstance(learner, protocol.Learner):
         raise ValueError(

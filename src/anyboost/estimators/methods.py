@@ -27,7 +27,11 @@ def build_method(params: dict[str, Any], loss: Objective, outputs: int, schema: 
     step = STEPS[params["step"]](params["learning_rate"])
     sampler, from_zero = Sampler(params["subsample"]), params["init"] == "zero"
     if not is_tree(params["learner"]):
-        return Method(loss, other_learner(params, schema), step, sampler, from_zero)
+        constraints = {
+            "monotone_constraints": _monotone(params["monotone_constraints"], schema),
+            "interaction_constraints": _interactions(params["interaction_constraints"], schema),
+        }
+        return Method(loss, other_learner(params | constraints, schema), step, sampler, from_zero)
     bound, loss.reg_lambda = np.inf, params["reg_lambda"]
     if step.uses_hessian:
         bound = loss.largest_step / (params["learning_rate"] * loss.newton_factor or 1)

@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.data.table import Dataset
-from anyboost.data.targets import as_numbers
+from anyboost.data.targets import as_numbers, check_offset_width
 from anyboost.estimators import intervals
 from anyboost.estimators.defaults import is_auto
 from anyboost.estimators.general import AnyBoost
@@ -69,6 +69,8 @@ class AnyBoostRegressor(RegressorMixin, AnyBoost):
         return levels.tolist() if len(levels) > 1 and self._loss().link == "sorted" else []
 
     def _calibrate_on(self, data: Dataset, ensemble: Ensemble) -> None:
+        if data.offset is not None:
+            check_offset_width(len(data.offset), len(ensemble.base))
         scores = ensemble.predict(
             data.table, None if data.offset is None else data.offset.T, data.team
         )
