@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.datasets import labels, numbers
 
-from anyboost import AnyBoostClassifier, AnyBoostRegressor, LogitBoostClassifier
+from anyboost import AnyBoostClassifier, AnyBoostRegressor, DoomIIClassifier, LogitBoostClassifier
 
 X, Y = numbers(300)
 
@@ -71,3 +71,15 @@ def test_calibrate_checks_the_width_of_the_offset():
     model = AnyBoostRegressor(n_estimators=2).fit(X, Y, offset=Y)
     with pytest.raises(ValueError, match="offset has 4 columns"):
         model.calibrate(X, Y, offset=X)
+
+
+def test_stopping_the_search_for_a_steepness_keeps_its_best_model():
+    seen = []
+
+    def stop(progress):
+        seen.append(progress.stage)
+        return len(seen) > 60
+
+    model = DoomIIClassifier(n_estimators=60, callbacks=[stop]).fit(X, labels(Y))
+    assert set(seen) == {"search"}
+    assert model.n_estimators_ == len(model.errors_) == len(model.coefficients_) == 60

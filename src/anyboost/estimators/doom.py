@@ -1,6 +1,5 @@
 """DOOM II."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -72,21 +71,26 @@ class DoomIIClassifier(VotingClassifier):
 
     def _tune(
         self, session: Session, params: dict[str, Any], data: Dataset, watched: list[Dataset]
-    ) -> dict[str, Any]:
+    ) -> Outcome | None:
+        params["steepness"] = self.steepness_
         if is_auto(self.steepness) and not watched:
             data, watched = self._hold_out(session, params, data)
-        (total, patience), least = self._rounds(), math.inf
-        sign = -1 if session.measures[0].higher_is_better else 1
-        for steepness in _STEEPNESSES if is_auto(self.steepness) and watched else ():
-            trial = params | {"steepness": steepness}
-            score = self._run(
-                session, trial, data, watched[-1:], total, patience=patience, stage="search"
-            ).best_score
-            if score is not None and sign * score < least:
-                self.steepness_, least = steepness, sign * score
+        if not (is_auto(self.steepness) and watched):
+            return None
+        (total, patience), trials = self._rounds(), []
+        for steepness in _STEEPNESSES:
+            own = params | {"steepness": steepness}
+            outcome = self._run(
+                session, own, data, watched[-1:], total, patience=patience, stage="search"
+            )
+            trials.append((outcome, steepness, self.errors_, self.coefficients_))
             if session.stopped:
                 break
-        return {"steepness": self.steepness_}
+        best, self.steepness_, self.errors_, self.coefficients_ = min(
+            trials, key=lambda trial: session.badness(trial[0].best_score)
+        )
+        params["steepness"] = self.steepness_
+        return best
 
 
 def _error(ensemble: Ensemble, data: Dataset) -> float:

@@ -51,9 +51,9 @@ class NamedClassifier(Classifier):
 
     def _tune(
         self, session: Session, params: dict[str, Any], data: Dataset, watched: list[Dataset]
-    ) -> dict[str, Any]:
-        """Values for any parameters that are chosen on validation data."""
-        return {}
+    ) -> Outcome | None:
+        """Update the `params` that are chosen on validation data, and return the best trial."""
+        return None
 
     def _resolved(self) -> dict[str, Any]:
         params = self.get_params(deep=False)
@@ -106,7 +106,9 @@ class NamedClassifier(Classifier):
             )
         if len(self.classes_) == 1:
             return Outcome(Ensemble(np.zeros(1), "softmax", data.table.levels), {}, 0, None)
-        params |= self._tune(session, params, data, watched)
+        trial = self._tune(session, params, data, watched)
+        if trial is not None and session.stopped:
+            return trial
         training, stage = data, "fit"
         if patience and not watched:
             training, watched = self._hold_out(session, params, data)
