@@ -23,8 +23,6 @@ from anyboost.runtime.team import Team
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Classifier(ClassifierMixin, Estimator):
-    class_weight: Any = None
-
     _task: ClassVar[str] = "classification"
 
     def _encode_targets(self, checked: Checked, team: Team, learn: bool) -> Checked:
@@ -33,24 +31,7 @@ class Classifier(ClassifierMixin, Estimator):
             if len(self.classes_) == 1:
                 only = self.classes_.tolist()[0]
                 warnings.warn(f"y has one class, so every prediction is {only!r}", stacklevel=2)
-        y, weight = number_labels(checked.y, self.classes_, "y", checked.rows), checked.weight
-        if self.class_weight is not None:
-            labels = y.astype(np.uint16)
-            weight = np.ones(len(y)) if weight is None else weight
-            weight = weight * self._class_weights(labels, weight, team)[labels]
-        return replace(checked, y=y, weight=weight)
-
-    def _class_weights(self, labels: Array, weight: Array, team: Team) -> Array:
-        classes = self.classes_.tolist()
-        if self.class_weight == "balanced":
-            totals = team.sum(weight, labels, len(classes))
-            return totals.max() / np.where(totals > 0, totals, np.inf)
-        unknown = [label for label in self.class_weight if label not in classes]
-        # A fold may lack a class; a key is a mistake only if some class then has no weight.
-        if unknown and not all(label in self.class_weight for label in classes):
-            raise ValueError(f"class_weight names {listing(unknown)}, but y has {listing(classes)}")
-        weights = [self.class_weight.get(label, 1.0) for label in classes]
-        return np.asarray(as_weights(weights, len(classes), "class_weight"))
+        return replace(checked, y=number_labels(checked.y, self.classes_, "y", checked.rows))
 
     def _check_loaded(self) -> None:
         ensemble = self._ensemble
@@ -92,6 +73,28 @@ class AnyBoostClassifier(Classifier, AnyBoost):
     `loss` is "log_loss" (the default) or, for two classes, "exponential". Every parameter is
     described in docs/parameters.md.
     """
+
+    class_weight: Any = None
+
+    def _encode_targets(self, checked: Checked, team: Team, learn: bool) -> Checked:
+        checked = super()._encode_targets(checked, team, learn)
+        if self.class_weight is None:
+            return checked
+        labels = checked.y.astype(np.uint16)
+        weight = np.ones(len(labels)) if checked.weight is None else checked.weight
+        return replace(checked, weight=weight * self._class_weights(labels, weight, team)[labels])
+
+    def _class_weights(self, labels: Array, weight: Array, team: Team) -> Array:
+        classes = self.classes_.tolist()
+        if self.class_weight == "balanced":
+            totals = team.sum(weight, labels, len(classes))
+            return totals.max() / np.where(totals > 0, totals, np.inf)
+        unknown = [label for label in self.class_weight if label not in classes]
+        # A fold may lack a class; a key is a mistake only if some class then has no weight.
+        if unknown and not all(label in self.class_weight for label in classes):
+            raise ValueError(f"class_weight names {listing(unknown)}, but y has {listing(classes)}")
+        weights = [self.class_weight.get(label, 1.0) for label in classes]
+        return np.asarray(as_weights(weights, len(classes), "class_weight"))
 
     def _loss(self) -> Objective:
         return classification_loss(self.loss, len(self.classes_))

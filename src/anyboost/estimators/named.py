@@ -20,6 +20,8 @@ from anyboost.tree.settings import TreeSettings
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class NamedClassifier(Classifier):
+    """There is no `class_weight`: a method that fits every training row soon undoes it."""
+
     n_estimators: int | str = 100
     max_leaves: int | str | None = "auto"
     max_depth: int | str | None = "auto"
@@ -27,9 +29,6 @@ class NamedClassifier(Classifier):
     max_bins: int = 255
     early_stopping_rounds: int | None = None
     validation_fraction: float | str = "auto"
-
-    # Not a parameter: methods that fit every training row soon undo any weights of classes.
-    class_weight: ClassVar[None] = None  # type: ignore[misc]
 
     _variants: ClassVar[tuple[str, ...]] = ()
     _most_rounds: ClassVar[int] = 3000  # for n_estimators="auto"
