@@ -5,6 +5,7 @@ import pytest
 from support.datasets import labels, numbers
 
 from anyboost import AnyBoostClassifier, AnyBoostRegressor, DoomIIClassifier, LogitBoostClassifier
+from anyboost.data import limits
 
 X, Y = numbers(300)
 
@@ -83,3 +84,11 @@ def test_stopping_the_search_for_a_steepness_keeps_its_best_model():
     model = DoomIIClassifier(n_estimators=60, callbacks=[stop]).fit(X, labels(Y))
     assert set(seen) == {"search"}
     assert model.n_estimators_ == len(model.errors_) == len(model.coefficients_) == 60
+
+
+@pytest.mark.parametrize("kind", [AnyBoostClassifier, LogitBoostClassifier])
+def test_scores_that_cannot_fit_in_memory_are_refused(kind, monkeypatch):
+    monkeypatch.setattr(limits, "_memory", lambda: 100_000)
+    assert kind(n_estimators=1).fit(X, labels(Y, 3)).n_estimators_ == 1
+    with pytest.raises(ValueError, match=r"30 classes in 300 rows.*merge rare classes"):
+        kind(n_estimators=1).fit(X, labels(Y, 30))

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from anyboost.data.limits import check_scores_fit
 from anyboost.data.source import listing
 from anyboost.data.targets import as_weights, find_classes, number_labels
 from anyboost.estimators.base import Estimator
@@ -31,6 +32,7 @@ class Classifier(ClassifierMixin, Estimator):
             if len(self.classes_) == 1:
                 only = self.classes_.tolist()[0]
                 warnings.warn(f"y has one class, so every prediction is {only!r}", stacklevel=2)
+        check_scores_fit(len(checked.y), len(self.classes_))
         return replace(checked, y=number_labels(checked.y, self.classes_, "y", checked.rows))
 
     def _check_loaded(self) -> None:
