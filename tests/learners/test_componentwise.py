@@ -171,7 +171,7 @@ def test_damaged_terms_are_refused():
         worse = [array[1:], array.astype(np.float32), array[None]]
         worse += [array + 9, -1 - array] if array.dtype.kind == "i" else [array * np.nan]
         for damaged in worse:
-            with pytest.raises(ValueError, match="its terms have bad"):
+            with pytest.raises(ValueError, match="it has bad"):
                 SplineTerm.unpack(good | {name: damaged}, ensemble.levels, 1)
 
 

@@ -14,11 +14,11 @@ from anyboost.data.targets import as_weights, find_classes, number_labels
 from anyboost.estimators.base import Estimator
 from anyboost.estimators.general import AnyBoost
 from anyboost.estimators.inputs import Checked
-from anyboost.formats.model import require
 from anyboost.losses.base import Objective
 from anyboost.losses.links import INVERSE_LINKS
 from anyboost.losses.registry import classification_loss
 from anyboost.runtime.arrays import Array
+from anyboost.runtime.checks import require
 from anyboost.runtime.team import Team
 
 

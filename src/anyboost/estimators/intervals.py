@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from anyboost.data.table import Dataset
-from anyboost.formats.model import require
 from anyboost.runtime.arrays import Array, starts_of
+from anyboost.runtime.checks import require
 
 _POINTS = 4096  # misses beyond this many are summarised by their quantiles
 _MOST_RESERVED, _RESERVED_SHARE = 10_000, 0.2

@@ -7,6 +7,7 @@ from typing import Any
 import anyboost
 from anyboost.estimators.parameters import RULES
 from anyboost.formats import container, model, values
+from anyboost.runtime.checks import require
 
 _PARTS = ("_ensemble", "_schema")
 _PRIVATE = ("_notes", "_used_offset", "_calibration")
@@ -44,16 +45,16 @@ def load(path: container.FilePath) -> Any:
 
 def _build(document: dict[str, Any], arrays: dict[str, Any]) -> Any:
     name = document["estimator"]
-    model.require(name in anyboost.__all__ and name[0].isupper(), "estimator name")
+    require(name in anyboost.__all__ and name[0].isupper(), "estimator name")
     estimator = getattr(anyboost, name)(**values.decode(document["parameters"]))
-    model.require(any(holds(estimator.n_jobs) for _, holds in RULES["n_jobs"]), "n_jobs")
+    require(any(holds(estimator.n_jobs) for _, holds in RULES["n_jobs"]), "n_jobs")
     fitted = values.decode(document["fitted"])
-    model.require(all(n in _PRIVATE or _PUBLIC.fullmatch(n) for n in fitted), "attributes")
+    require(all(n in _PRIVATE or _PUBLIC.fullmatch(n) for n in fitted), "attributes")
     vars(estimator).update(fitted)
     estimator._schema = schema = model.unpack_schema(document["schema"])
     estimator._ensemble = model.unpack_ensemble(document["ensemble"], arrays, schema.levels)
-    model.require(estimator.n_features_in_ == len(schema.columns), "n_features_in_")
-    model.require(isinstance(estimator._notes, dict), "notes")
-    model.require(isinstance(estimator._used_offset, bool), "offset flag")
+    require(estimator.n_features_in_ == len(schema.columns), "n_features_in_")
+    require(isinstance(estimator._notes, dict), "notes")
+    require(isinstance(estimator._used_offset, bool), "offset flag")
     estimator._check_loaded()
     return estimator

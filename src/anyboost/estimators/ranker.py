@@ -18,13 +18,13 @@ from anyboost.estimators.general import AnyBoost
 from anyboost.estimators.inputs import Checked, Inputs
 from anyboost.estimators.ranking_defaults import LEAST_PROGRESS, has_extras, ranking_choices
 from anyboost.estimators.session import Outcome, Session
-from anyboost.formats.model import require
 from anyboost.losses.base import Objective
 from anyboost.losses.lambdamart import LambdaMART
 from anyboost.losses.qbrank import QBRank
 from anyboost.losses.registry import ranking_loss
 from anyboost.metrics.ranking import ndcg_score, pair_accuracy_score
 from anyboost.runtime.arrays import Array
+from anyboost.runtime.checks import require
 from anyboost.runtime.team import Team
 
 
@@ -162,7 +162,7 @@ class AnyBoostRanker(AnyBoost):
         self, session: Session, params: dict[str, Any], data: Dataset, patience: int | None
     ) -> Outcome:
         tuned = has_extras(self.get_params(deep=False)) and self.early_stopping_rounds is None
-        if tuned and params["loss"] == "lambdamart":
+        if tuned and isinstance(self._loss(), LambdaMART):
             session.least_rounds = math.ceil(LEAST_PROGRESS / params["learning_rate"])
         return super()._search_and_refit(session, params, data, patience)
 

@@ -14,12 +14,12 @@ from anyboost.estimators.defaults import is_auto
 from anyboost.estimators.general import AnyBoost
 from anyboost.estimators.inputs import Checked, Inputs
 from anyboost.estimators.session import Outcome, Session
-from anyboost.formats.model import require
 from anyboost.formats.values import NotSaved
 from anyboost.losses.base import Objective
 from anyboost.losses.links import INVERSE_LINKS
 from anyboost.losses.registry import regression_loss
 from anyboost.runtime.arrays import Array
+from anyboost.runtime.checks import require
 from anyboost.runtime.random import derive
 from anyboost.runtime.team import Team
 

@@ -14,8 +14,8 @@ from anyboost.data.table import Dataset
 from anyboost.estimators.checkpoint import Checkpoint
 from anyboost.estimators.named import NamedClassifier
 from anyboost.estimators.session import Outcome, Session
-from anyboost.formats.model import require
 from anyboost.runtime.arrays import Array
+from anyboost.runtime.checks import require
 from anyboost.runtime.team import thread_count
 
 

@@ -11,11 +11,7 @@ from anyboost.data.schema import KINDS, Column, Schema
 from anyboost.learners.base import TERM_KINDS
 from anyboost.losses.links import INVERSE_LINKS
 from anyboost.runtime.arrays import Array
-
-
-def require(holds: object, what: str) -> None:
-    if not holds:
-        raise ValueError(f"it has bad {what}")
+from anyboost.runtime.checks import require
 
 
 def pack_schema(schema: Schema) -> dict[str, Any]:

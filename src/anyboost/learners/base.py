@@ -88,7 +88,6 @@ class Fitter:
 class Learner:
     grows_trees = False
     is_random = False  # whether the same targets can give another term
-    default_step: str | None = "line_search"  # None leaves it to the loss
     is_finite = False  # if so, its fitter's `candidates()` yields every term that there is
 
     def start(self, data: Dataset, targets: Targets) -> Fitter:

@@ -10,6 +10,7 @@ import numpy as np
 from anyboost.data.table import Table
 from anyboost.learners.base import Term
 from anyboost.runtime.arrays import Array, starts_of
+from anyboost.runtime.checks import require, within
 from anyboost.runtime.team import Team
 
 _COUNTS = ("effects_in_round", "outputs", "columns", "edge_counts")
@@ -132,20 +133,22 @@ class EffectTerm(Term):
     def unpack(cls, arrays: dict[str, Array], levels: Array, outputs: int) -> list[Self]:
         for name in (*_COUNTS, "gains", "edges", "polynomials"):
             array, dtype = arrays[name], np.int64 if name in _COUNTS else np.float64
-            _require(array.dtype == dtype and array.ndim == 1 and np.isfinite(array).all(), name)
+            require(array.dtype == dtype and array.ndim == 1 and np.isfinite(array).all(), name)
         rounds, lines, columns, counts = (arrays[name] for name in _COUNTS)
         gains, edges, polynomials = arrays["gains"], arrays["edges"], arrays["polynomials"]
-        _require(_within(rounds, 1, len(lines)) and rounds.sum() == len(lines), "effects_in_round")
-        _require(_within(lines, 0, outputs - 1), "outputs")
-        _require(len(columns) == len(lines) and _within(columns, 0, len(levels) - 1), "columns")
-        _require(len(gains) == len(lines) and (gains >= 0).all(), "gains")
-        _require(len(counts) == len(lines) and counts.sum() == len(edges), "edge_counts")
+        require(
+            within(rounds, 1, len(lines) + 1) and rounds.sum() == len(lines), "effects_in_round"
+        )
+        require(within(lines, 0, outputs), "outputs")
+        require(len(columns) == len(lines) and within(columns, 0, len(levels)), "columns")
+        require(len(gains) == len(lines) and (gains >= 0).all(), "gains")
+        require(len(counts) == len(lines) and counts.sum() == len(edges), "edge_counts")
         numeric = levels[columns] == 0
-        _require(_within(counts[numeric], 2, len(edges) if cls.clips else 2), "edge_counts")
-        _require(not counts[~numeric].any(), "edge_counts")
+        require(within(counts[numeric], 2, len(edges) + 1 if cls.clips else 3), "edge_counts")
+        require(not counts[~numeric].any(), "edge_counts")
         cells = np.where(numeric, counts, levels[columns] + 1)
         sizes = cells * np.where(numeric, cls.powers, 1)
-        _require(sizes.sum() == len(polynomials), "polynomials")
+        require(sizes.sum() == len(polynomials), "polynomials")
         parts = zip(
             lines.tolist(), columns.tolist(), np.split(edges, np.cumsum(counts)[:-1]),
             np.split(polynomials, np.cumsum(sizes)[:-1]), cells, gains.tolist(), strict=True,
@@ -154,7 +157,7 @@ class EffectTerm(Term):
             Effect(line, column, own, values.reshape(size, -1), gain)
             for line, column, own, values, size, gain in parts
         ]
-        _require(all((np.diff(effect.edges) >= 0).all() for effect in effects), "edges")
+        require(all((np.diff(effect.edges) >= 0).all() for effect in effects), "edges")
         return [cls(effects[first:end]) for first, end in itertools.pairwise(starts_of(rounds))]
 
 
@@ -168,12 +171,3 @@ class SplineTerm(EffectTerm):
 
 def _effects(terms: Sequence[EffectTerm]) -> Iterable[Effect]:
     return (effect for term in terms for effect in term.effects)
-
-
-def _require(holds: object, what: str) -> None:
-    if not holds:
-        raise ValueError(f"its terms have bad {what!r}")
-
-
-def _within(values: Array, low: int, high: int) -> bool:
-    return bool(((values >= low) & (values <= high)).all())

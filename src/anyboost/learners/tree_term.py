@@ -10,6 +10,7 @@ import numpy as np
 from anyboost.data import limits
 from anyboost.learners.base import Term
 from anyboost.runtime.arrays import Array, starts_of
+from anyboost.runtime.checks import require, within
 from anyboost.tree.forest import Forest
 from anyboost.tree.predict import ForestPredictor
 from anyboost.tree.state import SPLIT
@@ -61,12 +62,12 @@ class TreeTerm(Term):
     def unpack(cls, arrays: dict[str, Array], levels: Array, outputs: int) -> list[Self]:
         for name, dtype in _SAVED_TYPES.items():
             array = arrays[name]
-            _require(array.dtype == dtype and array.ndim == 1 + (name == "values"), name)
+            require(array.dtype == dtype and array.ndim == 1 + (name == "values"), name)
         rounds, counts = arrays["trees_in_round"], arrays["splits_in_tree"]
-        _require(_within(counts, 0, limits.LEAVES), "splits_in_tree")
-        _require(_within(rounds, 1, len(counts) + 1) and rounds.sum() == len(counts), "rounds")
+        require(within(counts, 0, limits.LEAVES), "splits_in_tree")
+        require(within(rounds, 1, len(counts) + 1) and rounds.sum() == len(counts), "rounds")
         for field in _SAVED_FIELDS:
-            _require(len(arrays[field]) == counts.sum(), field)
+            require(len(arrays[field]) == counts.sum(), field)
         splits = np.zeros(counts.sum(), SPLIT)
         for field in _SAVED_FIELDS:
             splits[field] = arrays[field]
@@ -77,37 +78,28 @@ class TreeTerm(Term):
         return [cls(forest.part(*pair)) for pair in itertools.pairwise(ends)]
 
 
-def _require(holds: object, what: str) -> None:
-    if not holds:
-        raise ValueError(f"its trees have a bad {what!r}")
-
-
-def _within(values: Array, low: int, stop: int | Array) -> bool:
-    return bool(((values >= low) & (values < stop)).all())
-
-
 def _check(forest: Forest, outputs: int) -> None:
     splits, counts = forest.splits, np.diff(forest.starts)
     leaves, width = forest.values.shape
-    _require(leaves == len(splits) + len(counts) == len(forest.leaf_rows), "leaf_rows")
-    _require(_within(forest.leaf_rows, 0, limits.ROWS + 1), "leaf_rows")
-    _require(width >= 1 and np.isfinite(forest.values).all(), "values")
-    _require(
-        len(forest) == len(counts) and _within(forest.outputs, 0, outputs - width + 1), "outputs"
+    require(leaves == len(splits) + len(counts) == len(forest.leaf_rows), "leaf_rows")
+    require(within(forest.leaf_rows, 0, limits.ROWS + 1), "leaf_rows")
+    require(width >= 1 and np.isfinite(forest.values).all(), "values")
+    require(
+        len(forest) == len(counts) and within(forest.outputs, 0, outputs - width + 1), "outputs"
     )
     firsts = np.repeat(forest.starts[:-1], counts)
-    _require(_within(splits["leaf"], 0, np.arange(len(splits)) - firsts + 1), "leaf")
-    _require(_within(splits["column"], 0, len(forest.levels)), "column")
-    _require(_within(splits["missing_left"], 0, 2), "missing_left")
-    _require(not np.isnan(splits["threshold"]).any(), "threshold")
-    _require((splits["gain"] >= 0).all(), "gain")
+    require(within(splits["leaf"], 0, np.arange(len(splits)) - firsts + 1), "leaf")
+    require(within(splits["column"], 0, len(forest.levels)), "column")
+    require(within(splits["missing_left"], 0, 2), "missing_left")
+    require(not np.isnan(splits["threshold"]).any(), "threshold")
+    require((splits["gain"] >= 0).all(), "gain")
     levels, table = forest.levels[splits["column"]], splits["table"]
-    _require(((levels > 0) == (table >= 0)).all(), "table")
-    _require(_within(table, -1, len(forest.tables) - levels // 8), "table")
+    require(((levels > 0) == (table >= 0)).all(), "table")
+    require(within(table, -1, len(forest.tables) - levels // 8), "table")
     level, later = splits["level"], np.flatnonzero(firsts != np.arange(len(splits)))
-    _require(_within(level, -1, limits.SYMMETRIC_DEPTH), "level")
-    _require(((level < 0) == (level[firsts] < 0)).all(), "level")
-    _require((level[later] >= level[later - 1]).all(), "level")
+    require(within(level, -1, limits.SYMMETRIC_DEPTH), "level")
+    require(((level < 0) == (level[firsts] < 0)).all(), "level")
+    require((level[later] >= level[later - 1]).all(), "level")
     _check_levels(forest, later[(level[later] >= 0) & (level[later] == level[later - 1])])
 
 
@@ -115,8 +107,8 @@ def _check_levels(forest: Forest, followers: Array) -> None:
     """Each split of a symmetric tree that follows another on its level makes the same test."""
     own, before = forest.splits[followers], forest.splits[followers - 1]
     for field in "column", "threshold", "missing_left":
-        _require((own[field] == before[field]).all(), field)
+        require((own[field] == before[field]).all(), field)
     sizes = np.where(own["table"] >= 0, forest.levels[own["column"]] // 8 + 1, 0)
-    within = np.arange(sizes.sum()) - np.repeat(starts_of(sizes)[:-1], sizes)
-    bits = (forest.tables[np.repeat(side["table"], sizes) + within] for side in (own, before))
-    _require(np.array_equal(*bits), "tables")
+    inside = np.arange(sizes.sum()) - np.repeat(starts_of(sizes)[:-1], sizes)
+    bits = (forest.tables[np.repeat(side["table"], sizes) + inside] for side in (own, before))
+    require(np.array_equal(*bits), "tables")

@@ -23,7 +23,6 @@ from anyboost.tree.settings import TreeSettings
 class Trees(Learner):
     settings: TreeSettings
     grows_trees = True
-    default_step = None
 
     def __post_init__(self) -> None:
         self.is_random = self.settings.colsample < 1 or self.settings.split_noise > 0

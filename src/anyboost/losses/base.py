@@ -18,6 +18,7 @@ class Objective:
     name: str
     link = "identity"  # a key of `links.INVERSE_LINKS`
     metric = "loss"  # what is watched on validation data by default
+    is_log_loss = False  # so its own value is that metric, to full precision
     has_hessian = True
     unit_hessian = False  # the Hessian is the row's weight, and is never asked for
     largest_step = np.inf  # no leaf moves a score further than this

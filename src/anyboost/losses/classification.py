@@ -89,6 +89,7 @@ class Logistic(NewtonLeaves):
     """For two classes. The score is the whole log-odds."""
 
     name = metric = "log_loss"
+    is_log_loss = True
     link = "logit"
     largest_step = _LARGEST_STEP
 
@@ -136,6 +137,7 @@ class Softmax(NewtonLeaves):
 
     classes: int
     name = metric = "log_loss"
+    is_log_loss = True
     link = "softmax"
     largest_step = _LARGEST_STEP
 

@@ -15,6 +15,7 @@ class ClippedResponse(Objective):
     def __init__(self, loss: Objective) -> None:
         self._loss = loss
         self.name, self.link, self.metric = loss.name, loss.link, loss.metric
+        self.is_log_loss = loss.is_log_loss
 
     def prepare(self, data: Dataset) -> int:
         outputs = self._loss.prepare(data)

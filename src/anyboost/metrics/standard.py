@@ -29,7 +29,7 @@ def _r2(loss: Objective, data: Dataset, scores: Array) -> float:
 
 
 def _log_loss(loss: Objective, data: Dataset, scores: Array) -> float:
-    if loss.name == "log_loss":
+    if loss.is_log_loss:
         return loss.mean(data, scores)
     chances = predictions(loss, scores)[data.y.astype(np.intp), np.arange(len(data))]
     return data.mean(-np.log(np.maximum(chances, 1e-300)))
