@@ -14,7 +14,7 @@ from anyboost.cli.messages import listing, quoted
 from anyboost.cli.model_data import read_model_data
 from anyboost.cli.options import FileOptions
 from anyboost.cli.parameters import Parameters
-from anyboost.cli.training_data import Choices, TrainingData
+from anyboost.cli.training_data import Choices, TrainingData, read_training_data
 from anyboost.estimators.parameters import check_values
 from anyboost.losses import registry
 
@@ -53,8 +53,22 @@ def chosen_task(
     return calls[0] if calls else (None, "")
 
 
+class Machine:
+    """Where the rows are read and the model is fitted: here, unless this is a subclass."""
+
+    def training_data(self, data: str, options: FileOptions, choices: Choices) -> TrainingData:
+        return read_training_data(data, options, choices)
+
+    def model_data(self, layout: Layout, data: str, options: FileOptions, roles: Roles) -> Any:
+        return read_model_data(layout, data, options, roles)
+
+    def adopt(self, model: Any) -> Any:
+        """The estimator, able to fit what was read."""
+        return model
+
+
 def resumed(
-    path: str, data: str, options: FileOptions, choices: Choices
+    path: str, data: str, options: FileOptions, choices: Choices, machine: Machine
 ) -> tuple[Any, TrainingData]:
     """A saved model that is ready for more rounds, and the file read as its data."""
     model = anyboost.load(path)
@@ -64,7 +78,7 @@ def resumed(
     roles = Roles(**layout.roles.named() | choices.roles.named())
     if roles.target is None and not choices.has_pairs:
         raise ValueError("name the column to predict with --target")
-    rows = read_model_data(layout, data, options, roles)
+    rows = machine.model_data(layout, data, options, roles)
     model.set_params(warm_start=True, checkpoint=None)
     return model, TrainingData(rows, replace(layout, roles=roles), f"as in {path}", {})
 

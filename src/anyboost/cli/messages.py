@@ -2,6 +2,10 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
+
+#: Where warnings go on a worker, whose standard error nobody reads.
+held_warnings: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
 
 
 def printable(text: str) -> str:
@@ -41,4 +45,7 @@ def note(line: str) -> None:
 
 
 def warn(line: str) -> None:
-    note(f"warning: {line}")
+    if (held := held_warnings.get()) is None:
+        note(f"warning: {line}")
+    else:
+        held.append(line)

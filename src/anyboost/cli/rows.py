@@ -29,6 +29,15 @@ class Rows:
     def __len__(self) -> int:
         return int(self.X.shape[0])
 
+    def queries(self) -> int | None:
+        return None if self.qid is None else len(set(self.qid))
+
+    def missing(self) -> dict[str, int] | None:
+        """How many values each feature lacks, if the features have names."""
+        if not isinstance(self.X, pa.Table):
+            return None
+        return {name: self.X[name].null_count for name in self.X.column_names}
+
     def offset_argument(self) -> dict[str, Any]:
         return {} if self.offset is None else {"offset": self.offset}
 

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import pyarrow as pa
-
 from anyboost.cli.cells.column import Reading
 from anyboost.cli.cells.dates import ISO
 from anyboost.cli.messages import counted, listing, say, say_table, warn
@@ -18,14 +16,14 @@ def say_how_it_was_read(training: TrainingData) -> None:
     say(f"Task: {layout.task} ({training.reason}); --task chooses another")
     if layout.classes is not None:
         say(f"Classes: {listing(layout.classes)}")
-    queries = "" if rows.qid is None else f", in {len(set(rows.qid)):,} queries"
+    queries = f", in {count:,} queries" if (count := rows.queries()) else ""
     say(f"Read {counted(len(rows), 'row')} of {counted(len(layout.features), 'feature')}{queries}:")
     lines = [[name, role, ""] for role, name in layout.roles.named().items()]
     lines += [[name, "left out", why] for name, why in training.left_out.items()]
-    if not isinstance(rows.X, pa.Table):
+    if (missing := rows.missing()) is None:
         return say_table([*lines, ["all others", "number", ""]])
     features = [
-        [name, reading.kind, _details(rows.X[name], reading, layout.levels.get(name))]
+        [name, reading.kind, _details(missing.get(name, 0), reading, layout.levels.get(name))]
         for name, reading in layout.features.items()
     ]
     if len(features) > _MOST_LINES:
@@ -50,11 +48,11 @@ def spelling_of(reading: Reading) -> list[str]:
     return [detail for detail in details if detail]
 
 
-def _details(values: pa.ChunkedArray, reading: Reading, levels: tuple[str, ...] | None) -> str:
+def _details(missing: int, reading: Reading, levels: tuple[str, ...] | None) -> str:
     details = [
         levels is not None and counted(len(levels), "level"),
         *spelling_of(reading),
-        values.null_count and f"{values.null_count:,} missing",
+        missing and f"{missing:,} missing",
     ]
     return ", ".join(detail for detail in details if detail)
 

@@ -12,6 +12,7 @@ from anyboost.cli.cells import inference
 from anyboost.cli.cells.categories import distinct, new_levels
 from anyboost.cli.cells.column import Cells, Reading
 from anyboost.cli.cells.interpreter import Interpreter, StrayCell
+from anyboost.cli.cells.text import Place
 from anyboost.cli.files import Source, open_source, svmlight
 from anyboost.cli.layout import Layout, Roles
 from anyboost.cli.messages import counted, listing, quoted, warn
@@ -39,7 +40,7 @@ class Choices:
 
 @dataclass(frozen=True)
 class TrainingData:
-    rows: Rows
+    rows: Any  # `Rows`, or their like on a cluster
     layout: Layout
     #: Why this task.
     reason: str
@@ -50,10 +51,10 @@ class TrainingData:
 def read_training_data(data: str, options: FileOptions, choices: Choices) -> TrainingData:
     wanted = [*choices.roles.named().values(), *choices.categorical, *choices.numeric]
     with open_source(data, options, wanted) as source:
-        return _Reader(source, options, _with_defaults(source, choices)).read()
+        return Reader(source, options, with_defaults(source, choices)).read()
 
 
-def _with_defaults(source: Source, choices: Choices) -> Choices:
+def with_defaults(source: Source, choices: Choices) -> Choices:
     roles = choices.roles
     if source.sparse:
         roles = replace(roles, target=roles.target or svmlight.TARGET)
@@ -75,7 +76,7 @@ def _with_defaults(source: Source, choices: Choices) -> Choices:
     return replace(choices, roles=roles)
 
 
-class _Reader:
+class Reader:
     def __init__(self, source: Source, options: FileOptions, choices: Choices) -> None:
         self._source, self._options, self._choices = source, options, choices
         self._interpreter = Interpreter(source, options)
@@ -219,26 +220,33 @@ class _Reader:
             return "classification", reason, labels.to_numpy(zero_copy_only=False)
         gaps = self._choices.has_pairs
         values = read_role("target", cells, self._interpreter, _NUMBER, gaps)
-        count = len(np.unique(values))
-        whole = bool((values == np.round(values)).all() and np.abs(values).max() < 2**53)
-        if task is None:
-            few = count == 2 or (
-                whole and 2 < count <= min(_MOST_NUMBERED_CLASSES, len(values) / 5)
-            )
-            task = "classification" if few else "regression"
-            reason = f"{name} holds {counted(count, 'different ' + 'whole ' * whole + 'number')}"
-        if task == "classification":
-            values = values.astype(np.int64) if whole else _as_labels(cells, values, count)
+        return self._numeric_target(cells.place, values)
+
+    def _numeric_target(self, place: Place, values: np.ndarray) -> tuple[str, str, Any]:
+        return numeric_target(place, values, len(values), self._choices)
+
+
+def numeric_target(
+    place: Place, values: np.ndarray, rows: int, choices: Choices
+) -> tuple[str, str, Any]:
+    """The task, the reason for it, and the values as that task takes them."""
+    task, reason, count = choices.task, choices.reason, len(np.unique(values))
+    whole = bool((values == np.round(values)).all() and np.abs(values).max() < 2**53)
+    if task is None:
+        few = count == 2 or (whole and 2 < count <= min(_MOST_NUMBERED_CLASSES, rows / 5))
+        task = "classification" if few else "regression"
+        kind = "different " + "whole " * whole + "number"
+        reason = f"{quoted(place.column)} holds {counted(count, kind)}"
+    if task != "classification":
         return task, reason, values
-
-
-def _as_labels(cells: Cells, values: np.ndarray, count: int) -> np.ndarray:
-    if count > max(2, len(values) / 5):
+    if whole:
+        return task, reason, values.astype(np.int64)
+    if count > max(2, rows / 5):
         raise ValueError(
-            f"{cells.place} holds {count:,} different numbers, which are not classes; give "
+            f"{place} holds {count:,} different numbers, which are not classes; give "
             "--task regression"
         )
-    return pa.array(values).cast(pa.string()).to_numpy(zero_copy_only=False)
+    return task, reason, pa.array(values).cast(pa.string()).to_numpy(zero_copy_only=False)
 
 
 def _is_empty(cells: Cells) -> bool:

@@ -1,0 +1,87 @@
+"""`anyboost train --scheduler` gives the model that the command gives on one file of all the rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.datasets import labels, numbers
+from support.shards import contents
+
+import anyboost
+from anyboost.cli import main
+
+X, Y = numbers(600, 3)
+TABLE = pd.DataFrame(
+    {
+        "a": X[:, 0],
+        "town": [f" t{int(value * 3)}" for value in X[:, 1]],
+        "late": np.where(np.arange(600) < 300, np.nan, X[:, 2]),
+        "code": ["7"] * 100 + ["x", "y"] * 250,  # in the first file it looks like a number
+        "nothing": np.nan,
+        "amount": Y,
+        "grade": labels(np.arange(600) + 100 * Y, 4),  # the first file lacks some grades
+        "query": np.arange(600) // 13,
+    }
+).assign(word=lambda table: np.array(["no", "yes"])[table["grade"] // 2])
+QUICK = ["--growth", "leafwise", "--max-leaves", "4", "--n-estimators", "3", "--quiet"]
+
+
+@pytest.fixture
+def train(client, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    TABLE.to_parquet("whole.parquet", row_group_size=50)
+    for name, rows in {2: slice(100), 9: slice(0), 10: slice(100, 600)}.items():
+        TABLE[rows].to_parquet(f"data/part-{name}.parquet", row_group_size=50)
+
+    def train(data, *arguments, here=False, status=0):
+        where = [] if here else ["--scheduler", client.scheduler.address]
+        found = main(["train", data, *QUICK, *where, *arguments])
+        printed = capsys.readouterr()
+        assert found == status, printed.err
+        return printed
+
+    return train
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "-t amount --weight query --valid whole.parquet",
+        "-t grade --ignore word",
+        "-t word --ignore grade --no-validation",
+        "-t grade --qid query --no-validation",
+    ],
+)
+def test_the_same_model_and_summary(train, arguments):
+    near = train("whole.parquet", *arguments.split(), here=True)
+    expected = anyboost.load("model.abm")
+    far = train("data/*.parquet", *arguments.split())
+    found = anyboost.load("model.abm")
+    assert contents(found) == contents(expected) and found._notes == expected._notes
+    assert far.out == near.out.replace(", in 47 queries", "")
+    assert "'nothing' has no values" in far.err and "'late'" not in far.err
+
+
+def test_a_warm_start_on_a_folder(train):
+    train("whole.parquet", "-t", "amount", "--no-validation", "-o", "first.abm", here=True)
+    more = "--warm-start", "first.abm", "--n-estimators", "5"
+    train("whole.parquet", *more, "-o", "near.abm", here=True)
+    train("data", *more, "-o", "far.abm")
+    assert contents(anyboost.load("far.abm")) == contents(anyboost.load("near.abm"))
+
+
+def test_refusals(train):
+    def refusal(data, *arguments):
+        return train(data, "-t", "amount", *arguments, status=1).err.splitlines()[-1]
+
+    assert "no file matches" in refusal("other/*.parquet")
+    assert "would overwrite" in refusal("data/*.parquet", "-o", "data/part-9.parquet")
+    assert "--checkpoint cannot go with --scheduler" in refusal("data", "--checkpoint", "file")
+    TABLE.to_csv("table.csv")
+    assert "cannot be read as Parquet" in refusal("table.csv")
+    TABLE[:20].assign(more=1).to_parquet("data/part-11.parquet")
+    assert "has the column 'more'" in refusal("data")
+    TABLE[:20].assign(a=pd.Timestamp(0)).to_parquet("data/part-11.parquet")
+    assert "column 'a' is read as 'datetime', but as 'number'" in refusal("data")
+    TABLE[:20].assign(amount=[1.0, np.nan] * 10).to_parquet("data/part-11.parquet")
+    assert "part-11.parquet, column 'amount', row 2: the target is missing" in refusal("data")
