@@ -1,4 +1,4 @@
-"""`anyboost train --scheduler` gives the model that the command gives on one file of all the rows."""
+"""`anyboost train --scheduler` gives the model of one machine and one file of all the rows."""
 
 import numpy as np
 import pandas as pd

@@ -28,10 +28,10 @@ def test_every_shard_gets_the_whole(size, shape, rng):
         assert dealt == [(peer, rank) for peer in range(size)]
 
 
-def test_a_large_sum_costs_each_of_many_shards_little_more_than_twice_its_size():
+def test_a_large_sum_costs_each_of_many_shards_less_than_twice_its_size():
     array = np.ones(1 << 19)
     sent = on_shards(16, lambda team: (team.add(array), team.bytes_sent)[1])
-    assert max(sent) <= 2 * array.nbytes
+    assert max(sent) < 2 * array.nbytes
 
 
 def test_shards_that_are_out_of_step_say_so():

@@ -23,12 +23,12 @@ class _QueueLinks:
     def __init__(self, queues, rank):
         self._queues, self.rank, self.size = queues, rank, len(queues)
 
-    def swap(self, peer, label, payload):
-        self._queues[self.rank][peer].put((label, payload))
-        answer = self._queues[peer][self.rank].get(timeout=120)
+    def swap(self, peer, outgoing, incoming):
+        self._queues[self.rank][peer].put(bytes(outgoing))
+        answer = self._queues[peer][self.rank].get(timeout=600)
         if answer is None:
-            raise _Gone(f"shard {peer} ended while shard {self.rank} waited for {label}")
-        return answer
+            raise _Gone(f"shard {peer} ended while shard {self.rank} waited for it")
+        incoming[:] = answer
 
 
 def on_shards(size, work):

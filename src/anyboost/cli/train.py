@@ -101,7 +101,8 @@ def train(
         scores = model.validation_scores_
         if scores is None and warm_start:
             say(
-                "No validation score: the earlier model may have seen any of these rows; give --valid"
+                "No validation score: the earlier model may have seen any of these rows; "
+                "give --valid"
             )
         elif scores is not None or not no_validation:
             summary.say_scores(model, scores or fitting.holdout_scores(model, arguments), valid)

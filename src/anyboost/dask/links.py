@@ -1,20 +1,22 @@
 """Direct connections between the workers of one fit, as Dask comms with the worker's security.
 
 They live on an event loop that the training thread turns itself, so a swap wakes no other thread.
+Both ends know the size of each message, so the bytes go straight onto the comm's stream: wrapping
+a histogram in a Dask message costs several times as much as sending it.
 """
 
 import asyncio
 import contextlib
 import socket
+import time
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 from distributed import Worker
-from distributed.comm import Comm, connect, listen, parse_address, unparse_host_port
-from distributed.protocol import to_serialize
+from distributed.comm import Comm, connect, get_address_host, listen, parse_address, unparse_host_port
 
 SECONDS_BETWEEN_CHECKS = 0.25
-_OWN_FRAME = 1 << 20  # bytes; larger payloads are sent as they are, not copied into the message
+_SECONDS_AWAKE = 0.001
 
 
 class LinkLost(ConnectionError):
@@ -29,6 +31,7 @@ class CommLinks:
         self.rank, self.size = rank, size
         self._worker, self._name, self._wanted = worker, name, wanted
         self._comms: dict[int, Comm] = {}
+        self._streams: dict[int, Any] = {}
         self._listener: Any = None
         self._loop = asyncio.new_event_loop()
         self._loop.call_soon(self._check)
@@ -40,8 +43,8 @@ class CommLinks:
     def connect(self, addresses: Sequence[str]) -> None:
         self._run(self._connect(addresses))
 
-    def swap(self, peer: int, label: str, payload: bytes) -> tuple[str, bytes]:
-        return self._run(self._swap(self._comms[peer], label, payload))
+    def swap(self, peer: int, outgoing: memoryview, incoming: memoryview) -> None:
+        self._run(self._swap(self._streams[peer], outgoing, incoming))
 
     def close(self) -> None:
         self._wanted = lambda: True
@@ -61,17 +64,16 @@ class CommLinks:
                 task.cancel()
 
     async def _listen(self) -> str:
-        # On the worker's own interface, and known to the others by the worker's own name.
-        scheme, _ = parse_address(self._worker.address)
-        own, known = (
-            parse_address(address)[1].rpartition(":")[0].strip("[]")
-            for address in (self._worker.listener.listen_address, self._worker.address)
-        )
-        place = "" if scheme == "inproc" else unparse_host_port(own, 0)
-        security = self._worker.security.get_listen_args("worker")
-        self._listener = await listen(f"{scheme}://{place}", self._greet, **security)
-        if scheme == "inproc":
-            return self._listener.contact_address
+        """On the worker's own interface, and known to the others by the worker's own name."""
+        worker = self._worker
+        scheme, _ = parse_address(worker.address)
+        own = known = "127.0.0.1"
+        if scheme != "inproc":
+            own, known = map(get_address_host, (worker.listener.listen_address, worker.address))
+        secure = scheme in ("tls", "wss") or worker.security.require_encryption
+        scheme, security = "tls" if secure else "tcp", worker.security.get_listen_args("worker")
+        place = f"{scheme}://{unparse_host_port(own, 0)}"
+        self._listener = await listen(place, self._greet, **security)
         return f"{scheme}://{unparse_host_port(known, self._listener.get_host_port()[1])}"
 
     async def _greet(self, comm: Comm) -> None:
@@ -89,19 +91,20 @@ class CommLinks:
             await asyncio.sleep(0.001)
         await self._stop_listening()
 
-    def _adopt(self, peer: int, comm: Comm) -> None:
-        self._comms[peer], comm.allow_offload = comm, False
-        if (stream := getattr(comm, "stream", None)) and hasattr(socket, "TCP_USER_TIMEOUT"):
+    def _adopt(self, peer: int, comm: Any) -> None:
+        self._comms[peer], self._streams[peer] = comm, comm.stream
+        if hasattr(socket, "TCP_USER_TIMEOUT"):
             # A busy peer reads nothing for as long as it likes. The scheduler notices a dead one.
-            stream.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 0)
+            comm.stream.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 0)
 
-    async def _swap(self, comm: Comm, label: str, payload: bytes) -> tuple[str, bytes]:
-        await comm.write((label, payload if len(payload) < _OWN_FRAME else to_serialize(payload)))
-        answer = await comm.read()
-        # `write` only queues, and nothing would move the queue once this loop stands still.
-        if (stream := getattr(comm, "stream", None)) and stream.writing():
-            await stream.write(b"")
-        return answer
+    async def _swap(self, stream: Any, outgoing: memoryview, incoming: memoryview) -> None:
+        written, read = stream.write(outgoing), stream.read_into(incoming)
+        # Waking a core that has gone idle takes longer than most waits do.
+        deadline = time.perf_counter() + _SECONDS_AWAKE
+        while not read.done() and time.perf_counter() < deadline:
+            await asyncio.sleep(0)
+        await read
+        await written
 
     async def _stop_listening(self) -> None:
         listener, self._listener = self._listener, None

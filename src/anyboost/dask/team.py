@@ -1,6 +1,7 @@
 """A team whose sums cross machines, built on one act: two shards swap a message."""
 
 import pickle
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -12,6 +13,8 @@ from anyboost.runtime.summary import Summary
 from anyboost.runtime.team import Item, Team
 
 _WORTH_HALVING = 1 << 18  # bytes; below this, one more trip costs more than the bytes it saves
+_MOST_KEPT = 1 << 28  # bytes of buffers
+_LABEL_BYTES, _ITEM = 8, 0  # a message starts with a label that says what it is for
 
 
 class Links(Protocol):
@@ -20,8 +23,8 @@ class Links(Protocol):
     rank: int
     size: int
 
-    def swap(self, peer: int, label: str, payload: bytes) -> tuple[str, bytes]:
-        """Send a message to a peer, and return the one that it sends."""
+    def swap(self, peer: int, outgoing: memoryview, incoming: memoryview) -> None:
+        """Send some bytes to a peer, and fill `incoming` with those that it sends."""
 
 
 class ShardedTeam(Team):
@@ -36,16 +39,26 @@ class ShardedTeam(Team):
         super().__init__(threads)
         self._links, self.rank, self.size = links, links.rank, links.size
         self.round_trips = self.bytes_sent = 0
+        self._buffers, self._lines = np.empty((2, 0), np.uint8), np.empty(0)
         edges = self.size.bit_length() - 1
         self._neighbours = [self.rank ^ 1 << edge for edge in range(edges)]
         self._is_guest = self.rank >= 1 << edges
         self._mate = mate if (mate := self.rank ^ 1 << edges) < self.size else None
 
     def add(self, array: Array) -> Array:
-        return self._reduce(array, np.add)
+        return self._reduce(array.copy(), np.add)
+
+    def add_lines(self, array: Array, lines: Array) -> None:
+        if len(lines) == 1:
+            self._reduce(array[lines[0]], np.add)
+            return
+        if self._lines.dtype != array.dtype or len(self._lines) < len(lines) * array[0].size:
+            self._lines = np.empty(len(lines) * array[0].size, array.dtype)
+        chosen = self._lines[: len(lines) * array[0].size].reshape(len(lines), *array.shape[1:])
+        array[lines] = self._reduce(array.take(lines, 0, chosen, "clip"), np.add)
 
     def maximum(self, array: Array) -> Array:
-        return self._reduce(array, np.maximum)
+        return self._reduce(array.copy(), np.maximum)
 
     def gather(self, item: Item) -> list[Item]:
         items = self.merge({self.rank: item}, dict.__or__)
@@ -94,44 +107,54 @@ class ShardedTeam(Team):
         return [handed[rank] for rank in range(self.size)]
 
     def _reduce(self, array: Array, join: np.ufunc) -> Array:
-        label, mate = f"{join.__name__} {array.dtype.str} {array.shape}", self._mate
-        flat = array.flatten()
+        """In place, so the array must be contiguous."""
+        label = zlib.crc32(f"{join.__name__} {array.dtype.str} {array.shape}".encode())
+        flat, mate = array.reshape(-1), self._mate
         if mate is not None and self._is_guest:
-            self._swap_arrays(mate, label, flat)
-            flat[:] = self._swap_arrays(mate, label, flat[:0])
-            return flat.reshape(array.shape)
+            self._swap(mate, label, flat, 0)
+            flat[:] = self._swap(mate, label, flat[:0], len(flat))
+            return array
         if mate is not None:
-            join(flat, self._swap_arrays(mate, label, flat[:0]), out=flat)
+            join(flat, self._swap(mate, label, flat[:0], len(flat)), out=flat)
         self._reduce_along(self._neighbours, label, flat, join)
         if mate is not None:
-            self._swap_arrays(mate, label, flat)
-        return flat.reshape(array.shape)
+            self._swap(mate, label, flat, 0)
+        return array
 
-    def _reduce_along(self, peers: Sequence[int], label: str, flat: Array, join: np.ufunc) -> None:
+    def _reduce_along(self, peers: Sequence[int], label: int, flat: Array, join: np.ufunc) -> None:
         if len(peers) < 2 or flat.nbytes < _WORTH_HALVING:
             for peer in peers:
-                join(flat, self._swap_arrays(peer, label, flat), out=flat)
+                join(flat, self._swap(peer, label, flat, len(flat)), out=flat)
             return
         # Each of the two answers for one half, so the bytes sent do not grow with the shards.
         peer, halves = peers[0], np.array_split(flat, 2)
         ours, theirs = halves if self.rank < peer else halves[::-1]
-        join(ours, self._swap_arrays(peer, label, theirs), out=ours)
+        join(ours, self._swap(peer, label, theirs, len(ours)), out=ours)
         self._reduce_along(peers[1:], label, ours, join)
-        theirs[:] = self._swap_arrays(peer, label, ours)
-
-    def _swap_arrays(self, peer: int, label: str, array: Array) -> Array:
-        return np.frombuffer(self._swap(peer, label, array.tobytes()), array.dtype)
+        theirs[:] = self._swap(peer, label, ours, len(theirs))
 
     def _swap_items(self, peer: int, item: Any) -> Any:
-        return pickle.loads(self._swap(peer, "item", pickle.dumps(item)))
+        payload = np.frombuffer(pickle.dumps(item), np.uint8)
+        size = int(self._swap(peer, _ITEM, np.array([len(payload)]), 1)[0])
+        return pickle.loads(self._swap(peer, _ITEM, payload, size).data)
 
-    def _swap(self, peer: int, label: str, payload: bytes) -> bytes:
+    def _swap(self, peer: int, label: int, array: Array, expected: int) -> Array:
+        """The peer's values, which last until the next swap."""
+        sent, received = _LABEL_BYTES + array.nbytes, _LABEL_BYTES + expected * array.itemsize
+        buffers = self._buffers
+        if max(sent, received) > buffers.shape[1]:
+            # Kept, because a worker's allocator hands freed pages straight back to the system.
+            buffers = np.empty((2, -(-max(sent, received) // 64) * 64), np.uint8)
+            self._buffers = buffers if buffers.nbytes < _MOST_KEPT else self._buffers
+        outgoing, incoming = buffers[0, :sent].data, buffers[1, :received].data
+        outgoing[:_LABEL_BYTES] = mark = label.to_bytes(_LABEL_BYTES)
+        outgoing[_LABEL_BYTES:] = array.view(np.uint8).data
+        self._links.swap(peer, outgoing, incoming)
         self.round_trips += 1
-        self.bytes_sent += len(payload)
-        other_label, answer = self._links.swap(peer, label, payload)
-        if other_label != label:
+        self.bytes_sent += sent
+        if incoming[:_LABEL_BYTES] != mark:
             raise RuntimeError(
-                f"two workers are out of step ({label!r} met {other_label!r}): give every "
-                "partition the same columns, and every worker the same version of anyboost"
+                "two workers are out of step: give every partition the same columns and types, "
+                "and every worker the same version of anyboost"
             )
-        return answer
+        return np.frombuffer(incoming, array.dtype, expected, _LABEL_BYTES)

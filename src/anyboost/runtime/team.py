@@ -128,6 +128,9 @@ class Team(Pool):
         """The sum of every shard's array, whose values must add exactly."""
         return array
 
+    def add_lines(self, array: Array, lines: Array) -> None:
+        """As `add`, in place, for some entries along the first axis of a contiguous array."""
+
     def maximum(self, array: Array) -> Array:
         """The element-wise maximum of every shard's array, with NaN winning."""
         return array

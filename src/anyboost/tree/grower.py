@@ -126,7 +126,7 @@ class Grower:
     def _add_across_shards(self, space: Workspace) -> None:
         pending = space.lists.pending[: space.plans[0]["pending"]]
         built = space.leaves["slot"][pending[space.leaves["source"][pending] < 0]]
-        space.slots[built] = self._team.add(space.slots[built])
+        self._team.add_lines(space.slots, built)
 
     def _collect(self) -> Forest:
         trees = self._trees
