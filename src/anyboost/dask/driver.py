@@ -123,12 +123,9 @@ class _Attempt:
                 raise ImportError("install anyboost[dask] on every worker") from outcome
             if outcome is not None:
                 raise _Lost(f"a worker did not answer ({outcome})")
-        addresses: dict[str, str] = {}
-        while silent := [worker for worker in workers if worker not in addresses]:
-            addresses |= self._visit(silent, None)
-        rests = [data.rest for data in spreads]
-        orders = Orders([addresses[worker] for worker in workers], job.work(), rests, job.n_jobs)
-        self._visit(workers, pickle.dumps(orders), wait=False)
+        self._tell_all(self._hear_all())  # each one's address
+        self._hear_all()
+        self._tell_all(Orders(job.work(), [data.rest for data in spreads], job.n_jobs))
         answer = None
         while (reports := self._reports()) is None:
             asked = self._visit(workers[:1], answer)
@@ -139,6 +136,15 @@ class _Attempt:
         """A shard that is still running notices this, and ends."""
         if self._client.status == "running":
             self._client.cancel(list(self._shards.values()))
+
+    def _hear_all(self) -> list[Any]:
+        heard: dict[str, Any] = {}
+        while silent := [worker for worker in self._shards if worker not in heard]:
+            heard |= self._visit(silent, None)
+        return [heard[worker] for worker in self._shards]
+
+    def _tell_all(self, answer: Any) -> None:
+        self._visit(list(self._shards), pickle.dumps(answer), wait=False)
 
     def _visit(self, workers: list[str], answer: bytes | None, wait: bool = True) -> dict[str, Any]:
         """The questions that these workers have."""

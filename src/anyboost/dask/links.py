@@ -1,22 +1,33 @@
-"""Direct connections between the workers of one fit, as Dask comms with the worker's security.
+"""Direct connections between the workers of one fit: Dask comms, with the worker's security.
 
-They live on an event loop that the training thread turns itself, so a swap wakes no other thread.
-Both ends know the size of each message, so the bytes go straight onto the comm's stream: wrapping
-a histogram in a Dask message costs several times as much as sending it.
+Dask opens them, on an event loop that the training thread turns itself. After that both ends know
+the size of every message, so the bytes go straight through the comm's stream: a Dask message and a
+turn of the loop would cost several times as much as sending a histogram does.
 """
 
 import asyncio
 import contextlib
+import os
+import selectors
 import socket
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 from distributed import Worker
-from distributed.comm import Comm, connect, get_address_host, listen, parse_address, unparse_host_port
+from distributed.comm import (
+    Comm,
+    connect,
+    get_address_host,
+    listen,
+    parse_address,
+    unparse_host_port,
+)
 
 SECONDS_BETWEEN_CHECKS = 0.25
-_SECONDS_AWAKE = 0.001
+_SECONDS_AWAKE = 0.001  # waking a core that has gone idle takes longer than most waits do
+_LARGEST_CALL = 1 << 26  # bytes; TLS cannot take 2 GB at once
+_offer_core = getattr(os, "sched_yield", lambda: None)
 
 
 class LinkLost(ConnectionError):
@@ -30,38 +41,68 @@ class CommLinks:
         """Waiting ends with `LinkLost` once the fit is no longer `wanted`."""
         self.rank, self.size = rank, size
         self._worker, self._name, self._wanted = worker, name, wanted
-        self._comms: dict[int, Comm] = {}
-        self._streams: dict[int, Any] = {}
+        self._comms: dict[int, Any] = {}
         self._listener: Any = None
         self._loop = asyncio.new_event_loop()
-        self._loop.call_soon(self._check)
 
     def listen(self) -> str:
         """The address at which the others can reach this shard."""
         return self._run(self._listen())
 
     def connect(self, addresses: Sequence[str]) -> None:
+        """No shard may swap until all have returned from this, or a loop would eat its bytes."""
         self._run(self._connect(addresses))
 
     def swap(self, peer: int, outgoing: memoryview, incoming: memoryview) -> None:
-        self._run(self._swap(self._streams[peer], outgoing, incoming))
+        stream, moved = self._comms[peer].stream, time.perf_counter()
+        try:
+            if stream is None or stream.closed():
+                raise ConnectionResetError("the connection was closed")
+            while outgoing or incoming:
+                try:
+                    sent = stream.write_to_fd(outgoing[:_LARGEST_CALL]) if outgoing else 0
+                except BlockingIOError:
+                    sent = 0
+                received = stream.read_from_fd(incoming[:_LARGEST_CALL]) if incoming else None
+                if received == 0:
+                    raise ConnectionResetError("the connection was closed")
+                if sent or received:
+                    outgoing, incoming = outgoing[sent:], incoming[received:]
+                    moved = time.perf_counter()
+                elif time.perf_counter() < moved + _SECONDS_AWAKE:
+                    _offer_core()
+                else:
+                    self._sleep(stream.socket, bool(outgoing), bool(incoming))
+        except OSError as error:
+            raise self._lost(error) from error
 
     def close(self) -> None:
-        self._wanted = lambda: True
-        self._run(self._close())
+        self._loop.run_until_complete(self._close())
         self._loop.close()
 
-    def _run(self, step: Coroutine[Any, Any, Any]) -> Any:
-        try:
-            return self._loop.run_until_complete(step)
-        except (OSError, asyncio.CancelledError) as error:
-            raise LinkLost(f"{self._worker.address} lost touch with the others: {error}") from error
+    def _sleep(self, connection: socket.socket, writing: bool, reading: bool) -> None:
+        with selectors.DefaultSelector() as selector:
+            events = selectors.EVENT_WRITE * writing | selectors.EVENT_READ * reading
+            selector.register(connection, events)
+            selector.select(SECONDS_BETWEEN_CHECKS)
+        self._check()
 
     def _check(self) -> None:
-        self._loop.call_later(SECONDS_BETWEEN_CHECKS, self._check)
         if not self._wanted():
-            for task in asyncio.all_tasks(self._loop):
-                task.cancel()
+            raise ConnectionAbortedError("the client has given up")
+
+    def _lost(self, error: OSError) -> LinkLost:
+        return LinkLost(f"the worker {self._worker.address} lost touch with another ({error})")
+
+    def _run(self, step: Coroutine[Any, Any, Any]) -> Any:
+        task = self._loop.create_task(step)
+        try:
+            while not task.done():
+                self._check()
+                self._loop.run_until_complete(asyncio.wait([task], timeout=SECONDS_BETWEEN_CHECKS))
+            return task.result()
+        except OSError as error:
+            raise self._lost(error) from error
 
     async def _listen(self) -> str:
         """On the worker's own interface, and known to the others by the worker's own name."""
@@ -92,19 +133,10 @@ class CommLinks:
         await self._stop_listening()
 
     def _adopt(self, peer: int, comm: Any) -> None:
-        self._comms[peer], self._streams[peer] = comm, comm.stream
+        self._comms[peer] = comm
         if hasattr(socket, "TCP_USER_TIMEOUT"):
             # A busy peer reads nothing for as long as it likes. The scheduler notices a dead one.
             comm.stream.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 0)
-
-    async def _swap(self, stream: Any, outgoing: memoryview, incoming: memoryview) -> None:
-        written, read = stream.write(outgoing), stream.read_into(incoming)
-        # Waking a core that has gone idle takes longer than most waits do.
-        deadline = time.perf_counter() + _SECONDS_AWAKE
-        while not read.done() and time.perf_counter() < deadline:
-            await asyncio.sleep(0)
-        await read
-        await written
 
     async def _stop_listening(self) -> None:
         listener, self._listener = self._listener, None

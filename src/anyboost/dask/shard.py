@@ -22,7 +22,6 @@ Work = Callable[[ShardedTeam, list[Inputs], Callable[[Any], Any]], Any]
 
 
 class Orders(NamedTuple):
-    addresses: list[str]
     work: Work
     rests: list[Inputs]  # for each data set, the arguments that do not go row by row
     n_jobs: int | None
@@ -34,7 +33,7 @@ class Report(NamedTuple):
 
 
 def run_shard(name: str, rank: int, size: int, parts: list[list[Part]]) -> Report | LinkLost:
-    """Tell the client where to find this shard, and carry out the orders that it answers with."""
+    """Learn from the client where the others are, connect to them, and carry out its orders."""
     worker = get_worker()
     key = worker.get_current_task()
     # Two fits that each held one worker's only thread would wait for each other for ever.
@@ -50,8 +49,8 @@ def run_shard(name: str, rank: int, size: int, parts: list[list[Part]]) -> Repor
             contextlib.closing(Mailbox(worker, name, wanted)) as mailbox,
             contextlib.closing(CommLinks(worker, name, rank, size, wanted)) as links,
         ):
-            orders: Orders = mailbox.ask(links.listen())
-            links.connect(orders.addresses)
+            links.connect(mailbox.ask(links.listen()))
+            orders: Orders = mailbox.ask("ready")
             threads = _threads(orders.n_jobs, worker.state.nthreads)
             with ShardedTeam(threads, links) as team, notices.collected() as told:
                 sets = [assemble(team, *pair) for pair in zip(parts, orders.rests, strict=True)]

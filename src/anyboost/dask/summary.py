@@ -26,8 +26,13 @@ class _Tally(NamedTuple):
 
 def summarise(team: "ShardedTeam", values: Array, starts: Array, points: int) -> Summary:
     lengths = np.diff(starts)
-    columns, crowded = np.arange(len(lengths)).repeat(lengths), np.zeros(len(lengths), bool)
-    own = _condensed(_Tally(columns, values, np.ones(len(values)), crowded), points)
+    crowded = np.zeros(len(lengths), bool)
+    for column in np.flatnonzero(lengths > points):
+        run = values[starts[column] : starts[column + 1]]
+        crowded[column] = np.count_nonzero(run[1:] != run[:-1]) >= points
+    listed = values[~crowded.repeat(lengths)]
+    columns = np.arange(len(lengths)).repeat(lengths * ~crowded)
+    own = _condensed(_Tally(columns, listed, np.ones(len(listed)), crowded), points)
     tally = team.merge(own, functools.partial(_joined, points=points))
     crowded = np.flatnonzero(tally.crowded)
     if len(crowded):

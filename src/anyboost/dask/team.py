@@ -1,5 +1,6 @@
 """A team whose sums cross machines, built on one act: two shards swap a message."""
 
+import functools
 import pickle
 import zlib
 from collections.abc import Callable, Sequence
@@ -15,6 +16,11 @@ from anyboost.runtime.team import Item, Team
 _WORTH_HALVING = 1 << 18  # bytes; below this, one more trip costs more than the bytes it saves
 _MOST_KEPT = 1 << 28  # bytes of buffers
 _LABEL_BYTES, _ITEM = 8, 0  # a message starts with a label that says what it is for
+
+
+@functools.lru_cache(maxsize=256)
+def _label(join: np.ufunc, dtype: np.dtype, shape: tuple[int, ...]) -> int:
+    return zlib.crc32(f"{join.__name__} {dtype.str} {shape}".encode())
 
 
 class Links(Protocol):
@@ -108,7 +114,7 @@ class ShardedTeam(Team):
 
     def _reduce(self, array: Array, join: np.ufunc) -> Array:
         """In place, so the array must be contiguous."""
-        label = zlib.crc32(f"{join.__name__} {array.dtype.str} {array.shape}".encode())
+        label = _label(join, array.dtype, array.shape)
         flat, mate = array.reshape(-1), self._mate
         if mate is not None and self._is_guest:
             self._swap(mate, label, flat, 0)
