@@ -91,6 +91,18 @@ def test_calibration_and_intervals(client):
     assert np.array_equal(model.predict_interval(lazy(X), 0.8).compute(), expected)
 
 
+def test_a_partition_in_which_a_text_column_is_empty_and_so_has_floats(client):
+    first, second = FRAME[["a"]][:600].assign(town=np.nan), FRAME[["a", "town"]][600:]
+    whole = pd.concat([first, second])
+    expected = contents(local(AnyBoostRegressor(**SMALL), whole, Y))
+    workers = sorted(client.nthreads())
+    for where in (0, 1), (0, 0):
+        parts = zip((first, second), where, strict=True)
+        futures = [client.scatter(part, workers[place], hash=False) for part, place in parts]
+        frame = dd.from_delayed(futures, meta=second, verify_meta=False)
+        assert contents(AnyBoostRegressor(**SMALL).fit(frame, Y)) == expected
+
+
 def test_a_sparse_array(client):
     thin = np.where(np.abs(X) < 0.8, 0, X)
     blocks = da.from_array(thin, (200, -1)).map_blocks(sparse.csr_matrix)

@@ -129,7 +129,7 @@ def test_text_and_dates(owners):
     check(regressor(**RANDOM), owners, X=table, y=y, sample_weight=WEIGHT)
 
 
-def test_a_shard_where_a_text_column_is_empty_and_so_looks_numeric():
+def test_a_shard_where_a_text_column_is_empty():
     cells = np.array([[np.nan, 1.0]] * 50 + [["a", 2.0], ["b", 3.0]] * 25, dtype=object)
     check(regressor(), halves, X=cells, y=np.arange(100.0) % 2)
 
