@@ -7,10 +7,13 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from support.datasets import GROWTHS, LOSSES, labels, numbers, target_for
-from support.shards import contents, fit_on_shards
+from support.shards import contents, fit_on_shards, on_shards
 from support.textbook import PLAIN, booster, classifier, regressor
 
 from anyboost import AnyBoostClassifier, AnyBoostRanker, AnyBoostRegressor
+from anyboost.data import limits
+from anyboost.data.inference import infer_schema
+from anyboost.data.source import read
 
 ROWS = 2500
 X, SIGNAL = numbers(ROWS, 5)
@@ -134,6 +137,35 @@ def test_a_shard_where_a_text_column_is_empty():
     check(regressor(), halves, X=cells, y=np.arange(100.0) % 2)
 
 
+@pytest.mark.filterwarnings("ignore:column")
+@pytest.mark.parametrize("most_levels", [300, limits.LEVELS])
+def test_columns_with_a_level_for_nearly_every_row(monkeypatch, most_levels):
+    monkeypatch.setattr(limits, "LEVELS", most_levels)
+    moments = [str(pd.Timestamp(second, unit="s")) for second in range(ROWS)]
+    table = pd.DataFrame(
+        {
+            "id": [f"row {number}" for number in range(ROWS)],
+            "twice": [f"level {number % 1800}" for number in range(ROWS)],
+            "moment": moments,
+            "nearly": [*moments[1:], "never"],
+            "late": [None] * 1500 + [f"level {number % 900}" for number in range(1000)],
+        }
+    )
+    check(regressor(n_estimators=2), X=table, y=SIGNAL)
+
+
+@pytest.mark.filterwarnings("ignore:column")
+def test_no_shard_learns_every_id():
+    def work(team):
+        heard, gather = [], team.gather
+        team.gather = lambda item: heard.append(gather(item)) or heard[-1]
+        ids = pd.DataFrame({"id": [f"{team.rank} {number}" for number in range(5000)]})
+        infer_schema(read(ids), None, team)
+        return sum(len(surveys[0].counts) for surveys in heard[0])
+
+    assert max(on_shards(3, work)) < 1000
+
+
 def test_sparse():
     matrix = sparse.csr_array(np.where(np.abs(X) < 0.7, 0, X))
     check(regressor(max_bins=30, **RANDOM), X=matrix, y=SIGNAL)
@@ -179,11 +211,7 @@ def test_ranking_by_a_column_of_text():
 @pytest.mark.parametrize("task", ["regression", "quantiles", "binary", "multiclass", "ranking"])
 def test_the_defaults(task):
     table, y = frame(600)
-    params = {
-        "learning_rate": 0.7,
-        "early_stopping_rounds": 2,
-        "max_depth": 4,
-    }  # so that it stops soon
+    params = {"learning_rate": 0.7, "early_stopping_rounds": 2}  # so that it stops soon
     model, arguments = {
         "regression": (AnyBoostRegressor(**params), {"y": y}),
         "quantiles": (AnyBoostRegressor(loss="quantile", quantile=[0.1, 0.9], **params), {"y": y}),

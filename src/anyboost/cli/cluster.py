@@ -146,7 +146,7 @@ def _merged(found: list[Piece], surveys: list[Survey]) -> Layout:
     return replace(
         surveys[0].layout,
         features={name: features[name] for name in surveys[0].names if name in features},
-        levels={name: tuple(seen) for name, seen in levels.items()},
+        levels={name: tuple(seen)[: limits.LEVELS] for name, seen in levels.items()},
         role_readings=roles,
     )
 
@@ -177,8 +177,8 @@ def _with_target(
     if len(numbers) > limits.CLASSES and choices.task is None:
         choices = replace(choices, task="regression", reason=many)
     task, reason, values = numeric_target(place, numbers, rows, choices)
-    classes = np.unique(values) if task == "classification" else None
-    return replace(layout, task=task, classes=classes), reason
+    labels = np.unique(values) if task == "classification" else None
+    return replace(layout, task=task, classes=labels), reason
 
 
 def _pass_on_warnings(found: list[Piece], surveys: list[Survey], layout: Layout) -> None:

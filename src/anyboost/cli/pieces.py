@@ -125,9 +125,11 @@ def survey(piece: Piece, options: FileOptions, choices: Choices) -> Survey:
     with _opened(piece) as (source, warnings):
         reader = _Surveyor(source, options, with_defaults(source, choices))
         found = reader.read()
-    missing = found.rows.missing()
+    # Levels only settle spellings here, and a column of ids must not travel to the client.
+    levels = {name: own[: limits.LEVELS] for name, own in found.layout.levels.items()}
+    layout, missing = replace(found.layout, levels=levels), found.rows.missing()
     return Survey(
-        found.layout, found.reason, found.left_out, missing, reader.numbers, warnings, source.names
+        layout, found.reason, found.left_out, missing, reader.numbers, warnings, source.names
     )
 
 

@@ -9,7 +9,7 @@ import uuid
 import warnings
 from collections import Counter
 from collections.abc import Coroutine, Sequence
-from typing import Any
+from typing import Any, cast
 
 from distributed import Client, Future, KilledWorker, get_client
 from distributed.protocol import pickle
@@ -104,6 +104,7 @@ def _placement(client: Client, spreads: list[Spread]) -> dict[str, list[list[Fut
 class _Attempt:
     def __init__(self, client: Client) -> None:
         self._client, self._name = client, f"anyboost-{uuid.uuid4().hex}"
+        self._loop = cast(Any, client.loop).asyncio_loop
         self._shards: dict[str, Future] = {}
         self._next_roll_call = time.monotonic() + _SECONDS_BETWEEN_ROLL_CALLS
         self._ended: dict[str, Any] = {}
@@ -157,7 +158,7 @@ class _Attempt:
 
     def _await(self, call: Coroutine[Any, Any, Any]) -> Any:
         """The call's result, while watching over the shards; None if they all end first."""
-        pending = asyncio.run_coroutine_threadsafe(call, self._client.loop.asyncio_loop)
+        pending = asyncio.run_coroutine_threadsafe(call, self._loop)
         try:
             while self._reports() is None:
                 if concurrent.futures.wait([pending], _SECONDS_BETWEEN_LOOKS).done:
@@ -191,7 +192,7 @@ class _Attempt:
     def _fetch(self, worker: str, shard: Future) -> Any:
         # If the worker went just now, `Future.result` would wait for it to come back.
         call = self._client.gather(shard, asynchronous=True)
-        pending = asyncio.run_coroutine_threadsafe(call, self._client.loop.asyncio_loop)
+        pending = asyncio.run_coroutine_threadsafe(call, self._loop)
         while not concurrent.futures.wait([pending], _SECONDS_BETWEEN_LOOKS).done:
             if shard.status != "finished":
                 pending.cancel()

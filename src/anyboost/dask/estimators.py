@@ -67,7 +67,7 @@ class _OnCluster(AnyBoost):
 
     def to_local(self) -> Any:
         """The ordinary estimator with the same parameters and the same model. It needs no Dask."""
-        local = self._local()
+        local: Any = self._local()
         vars(local).update(
             {name: value for name, value in vars(self).items() if name != "_traffic"}
         )

@@ -106,7 +106,7 @@ class CommLinks:
 
     async def _listen(self) -> str:
         """On the worker's own interface, and known to the others by the worker's own name."""
-        worker = self._worker
+        worker: Any = self._worker
         scheme, _ = parse_address(worker.address)
         own = known = "127.0.0.1"
         if scheme != "inproc":

@@ -100,6 +100,6 @@ def _select(team: "ShardedTeam", runs: list[Array], sizes: Array, ranks: Array) 
             counts[start:stop] = places - 1
             nearest[:, start:stop] = run[places - 1], ~run[places]
         enough = team.add(counts) > ranks.ravel()[active]
-        end = team.maximum(np.where(enough, *nearest))
+        end = team.maximum(np.where(enough, nearest[0], nearest[1]))
         high[active[enough]], low[active[~enough]] = end[enough], ~end[~enough]
     return low

@@ -104,7 +104,6 @@ class ShardedTeam(Team):
         return item
 
     def deal(self, item_for: Callable[[int], Item]) -> list[Item]:
-        """Hand each shard an item of its own, and return those that this one is handed."""
         handed = {}
         for turn in range(self.size):
             peer = (turn - self.rank) % self.size  # whose peer in this turn is this shard

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+import zlib
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -46,6 +47,8 @@ def infer_schema(source: Source, categorical: Any, team: Team) -> Schema:
         else _survey(source.column(position), name, position in declared)
         for position, name in enumerate(names)
     ]
+    if team.sharded:
+        surveys = _thinned_across_shards(surveys, team)
     shards = zip(*team.gather(surveys), strict=True)
     columns = [
         Column(name) if all(part is plain for part in parts) else _merge(name, parts)
@@ -82,6 +85,39 @@ def _survey(values: Any, name: str, declared: bool) -> _Survey:
             counts[text] += count
     is_text = not declared and not hasattr(values, "dictionary")
     return _Survey(kind, counts, is_text=is_text, empty=is_text and not counts)
+
+
+def _thinned_across_shards(surveys: list[_Survey], team: Team) -> list[_Survey]:
+    """Surveys that merge to the same columns, without every shard learning every id.
+
+    In a column with many levels, each shard totals a share of them, and drops those that cannot
+    be kept.
+    """
+    sizes = team.add(np.array([len(survey.counts or ()) for survey in surveys]))
+    surveys = list(surveys)
+    for position in np.flatnonzero(sizes > _MANY_LEVELS * team.size):
+        own = surveys[position]
+        shares: list[Counter[str]] = [Counter() for _ in range(team.size)]
+        for level, count in (own.counts or {}).items():
+            shares[zlib.crc32(level.encode()) % team.size][level] = count
+        totals: Counter[str] = Counter()
+        for share in team.deal(shares.__getitem__):
+            totals.update(share)
+        is_text = bool(team.count(own.is_text and not own.empty))
+        if own.kind == "category" or own.empty:  # any other kind is an error in the merge
+            surveys[position] = _Survey("category", _thinned(totals), is_text=is_text)
+    return surveys
+
+
+def _thinned(counts: Counter[str]) -> Counter[str]:
+    from anyboost.data import columns
+
+    ranked = sorted(sorted(counts), key=counts.__getitem__, reverse=True)
+    repeated = sum(count > 1 for count in counts.values())
+    kept = ranked[: min(repeated + _MANY_LEVELS + 1, limits.LEVELS)]
+    if kept and columns.spelt_dates(kept) and not columns.spelt_dates(ranked):
+        return counts
+    return Counter({level: counts[level] for level in kept})
 
 
 def _merge(name: str, parts: tuple[_Survey, ...]) -> Column:

@@ -55,6 +55,7 @@ def _cores_within_quota(affinity: int) -> int:
 
 class Team(Pool):
     sharded = False
+    size = 1  # how many shards
 
     def __enter__(self) -> Self:
         return self
@@ -138,6 +139,10 @@ class Team(Pool):
     def gather(self, item: Item) -> list[Item]:
         """Every shard's small summary."""
         return [item]
+
+    def deal(self, item_for: Callable[[int], Item]) -> list[Item]:
+        """Hand each shard an item of its own, and return those that this one is handed."""
+        return [item_for(0)]
 
     def number_rows(self, kept: Array | None, rows: int, layout: object) -> Array:
         """Each local row's place in the whole data, once only the `kept` rows of it remain."""
