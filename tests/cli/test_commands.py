@@ -70,7 +70,16 @@ def test_the_command_and_the_library_agree(run, frame, trained):
 def test_a_fixed_number_of_rounds_is_scored_on_unseen_rows(run, write):
     noise = np.random.default_rng(0).normal(size=(400, 4))
     pd.DataFrame(noise, columns=[*"abcy"]).to_csv("noise.csv", index=False)
-    flags = "--n-estimators", 30, "--learning-rate", 1, "--min-samples-leaf", 1
+    flags = (
+        "--growth",
+        "leafwise",
+        "--n-estimators",
+        30,
+        "--learning-rate",
+        1,
+        "--min-samples-leaf",
+        1,
+    )
     result = run("train", "noise.csv", "-t", "y", *flags)
     _, own, baseline = validation(result)
     assert own > 1.15 * baseline and "no better than a constant" in result.err

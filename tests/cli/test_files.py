@@ -59,7 +59,7 @@ SAME = {
     "n/a": CLEAN.replace(",,", ",n/a,"),
     "spreadsheet error": CLEAN.replace(",,", ",#DIV/0!,"),
     "separate accents": CLEAN.replace("ö", "o\u0308"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 
