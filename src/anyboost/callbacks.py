@@ -12,7 +12,7 @@ class Progress:
 
     With `n_estimators="auto"` there are several runs, and `stage` tells them apart: "search" looks
     for the number of rounds on held-out rows, and "fit" makes the final model. Stopping a search
-    keeps its best model so far.
+    keeps its best model so far, and so does stopping the refit before it has as many rounds.
     """
 
     stage: str

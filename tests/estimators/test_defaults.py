@@ -125,3 +125,15 @@ def test_several_targets_of_different_scales():
     Y = X * [1e6, 1e-3]
     predictions = AnyBoostRegressor(n_estimators=60).fit(X, Y).predict(X)
     assert (np.abs(predictions - Y).mean(axis=0) < 0.1 * Y.std(axis=0)).all()
+
+
+def test_a_stop_early_in_the_refit_keeps_the_search():
+    X, y = shops(600, 5, 1)
+    model = AnyBoostRegressor(callbacks=[lambda progress: progress.stage == "fit"]).fit(X, y)
+    assert model.n_estimators_ > 10 and model.score(X, y) > 0.4
+
+
+def test_a_longer_fit_extends_a_shorter_one():
+    X, y = shops(600, 30, 1)
+    stages = list(AnyBoostRegressor(n_estimators=20).fit(X, y).staged_predict(X))
+    assert np.array_equal(stages[9], AnyBoostRegressor(n_estimators=10).fit(X, y).predict(X))

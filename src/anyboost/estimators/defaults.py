@@ -90,12 +90,10 @@ def _growth(params: dict[str, Any], data: Dataset) -> str:
 
 def _extras(params: dict[str, Any], data: Dataset, loss: Objective) -> dict[str, Any]:
     rows, many_classes = data.total_rows, loss.link == "softmax"
-    rate = min(
-        0.15 if many_classes else 0.1,
-        max(0.03, 0.04 * (rows / 3000) ** 0.3) * (3 if many_classes else 1),
-    )
-    if not is_auto(params["n_estimators"]):
-        rate = min(0.3, rate * (500 / params["n_estimators"]) ** 0.5)
+    rate = 0.15 if many_classes else 0.1
+    # A given number of rounds does not change the rate, so a longer fit extends a shorter one.
+    if is_auto(params["n_estimators"]):
+        rate = min(rate, max(0.03, 0.04 * (rows / 3000) ** 0.3) * (3 if many_classes else 1))
     choices = {
         "learning_rate": round(rate, 3),
         "reg_lambda": (3.0 if loss.unit_hessian else 1.5) * _hessian_unit(params, data, loss),

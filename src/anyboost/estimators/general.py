@@ -1,7 +1,7 @@
 """The parameters and the training plan of the regressor, the classifier and the ranker."""
 
 import statistics
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from anyboost.boosting.loop import Method
@@ -13,6 +13,7 @@ from anyboost.estimators.defaults import is_auto
 from anyboost.estimators.holdout import choose_holdout
 from anyboost.estimators.learners import learner_choices
 from anyboost.estimators.methods import build_method
+from anyboost.estimators.parameters import check_warm_start
 from anyboost.estimators.session import Outcome, Session
 from anyboost.runtime.arrays import Array
 from anyboost.runtime.random import derive
@@ -70,11 +71,7 @@ class AnyBoost(Coefficients, Estimator):
         params = self._resolve(given, data)
         automatic, earlier = is_auto(self.n_estimators), getattr(self, "_ensemble", None)
         total = defaults.MOST_ROUNDS if automatic else int(self.n_estimators)
-        if earlier is not None and ((automatic and not watched) or total < len(earlier)):
-            raise ValueError(
-                f"warm_start needs n_estimators to be the total number of rounds, at least the "
-                f"{len(earlier)} that the model has; got {self.n_estimators!r}"
-            )
+        check_warm_start(earlier, self.n_estimators, bool(watched))
         patience = self.early_stopping_rounds
         if automatic and not patience:
             patience = defaults.patience(params["learning_rate"])
@@ -125,7 +122,7 @@ class AnyBoost(Coefficients, Estimator):
         # More rows bear more rounds.
         rounds = round(search.best_round / (1 - min(params["validation_fraction"], 0.2)))
         final = session.run(self._method(params, data), data, [], rounds)
-        return replace(search, ensemble=final.ensemble)
+        return session.refitted(search, final)
 
     def _search(
         self, session: Session, params: dict[str, Any], data: Dataset, patience: int | None

@@ -1,6 +1,6 @@
 """What the named methods share: their trees, their number of rounds, and stopping early."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from anyboost.estimators.classifier import Classifier
 from anyboost.estimators.defaults import is_auto
 from anyboost.estimators.holdout import choose_holdout
 from anyboost.estimators.methods import tree_settings
+from anyboost.estimators.parameters import check_warm_start
 from anyboost.estimators.session import Outcome, Session
 from anyboost.runtime.random import derive
 from anyboost.tree.settings import TreeSettings
@@ -98,11 +99,7 @@ class NamedClassifier(Classifier):
     def _train(self, session: Session, data: Dataset, watched: list[Dataset]) -> Outcome:
         params, (total, patience) = self._resolved(), self._rounds()
         automatic, earlier = is_auto(self.n_estimators), getattr(self, "_ensemble", None)
-        if earlier is not None and ((automatic and not watched) or total < len(earlier)):
-            raise ValueError(
-                f"warm_start needs n_estimators to be the total number of rounds, at least the "
-                f"{len(earlier)} that the model has; got {self.n_estimators!r}"
-            )
+        check_warm_start(earlier, self.n_estimators, bool(watched))
         if len(self.classes_) == 1:
             return Outcome(Ensemble(np.zeros(1), "softmax", data.table.levels), {}, 0, None)
         trial = self._tune(session, params, data, watched)
@@ -119,5 +116,5 @@ class NamedClassifier(Classifier):
         )  # fmt: skip
         if stage == "search" and not session.stopped:
             final = self._run(session, params, data, [], outcome.best_round)
-            outcome = replace(outcome, ensemble=final.ensemble)
+            outcome = session.refitted(outcome, final)
         return outcome

@@ -3,7 +3,7 @@
 import difflib
 import math
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sized
 from numbers import Integral, Real
 from typing import Any
 
@@ -102,6 +102,17 @@ def check_values(params: dict[str, Any]) -> None:
 def plain_numbers(params: dict[str, Any]) -> dict[str, Any]:
     """Python's numbers for those that are NumPy's, whose narrow types overflow in arithmetic."""
     return {name: value.item() for name, value in params.items() if isinstance(value, np.generic)}
+
+
+def check_warm_start(earlier: Sized | None, n_estimators: Any, has_validation: bool) -> None:
+    """Rows cannot be held out from a model that has already seen them."""
+    if earlier is None:
+        return
+    if not has_validation if isinstance(n_estimators, str) else n_estimators < len(earlier):
+        raise ValueError(
+            "warm_start needs n_estimators to be the total number of rounds, at least the "
+            f"{len(earlier)} that the model has; got {n_estimators!r}"
+        )
 
 
 def unknown_name(given: Collection[str], known: Collection[str], owner: str) -> str | None:

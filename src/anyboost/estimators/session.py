@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -113,6 +113,12 @@ class Session:
         curve = history[name][self.measures[0].name]
         best = self._best(curve)
         return Outcome(outcomes[0].ensemble, history, best + 1, curve[best])
+
+    def refitted(self, search: Outcome, final: Outcome) -> Outcome:
+        """The refit's model with the search's scores, unless a callback has cut the refit short."""
+        if self.stopped and len(final.ensemble) < len(search.ensemble):
+            return search
+        return replace(search, ensemble=final.ensemble)
 
     def _tell(
         self, listeners: list[Any], data: Dataset, stage: str, done: int, total: int, past: History

@@ -19,8 +19,8 @@ from anyboost.tree.settings import TreeSettings
 from anyboost.tree.state import CANDIDATE, GROWTHS, LEAF, PLAN
 
 _FIXED_SHARDS = 4
-# Histograms may take this much memory, or half as much as the bins if that is more. Beyond it, those
-# least likely to be wanted are dropped, and built again if need be.
+# Histograms may take this much memory, or half as much as the bins if that is more. Beyond it,
+# those least likely to be wanted are dropped, and built again if need be.
 _HISTOGRAM_BYTES = 14 << 20
 _SYMMETRIC_BYTES = 1 << 33
 _BLOCK_CELLS = 4200
