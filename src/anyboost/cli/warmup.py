@@ -67,6 +67,7 @@ def _cases() -> Iterator[tuple[str, Any, Any, dict[str, Any]]]:
     for dtype, arranged in product(("float32", "float64"), (np.asarray, np.asfortranarray)):
         model = AnyBoostRegressor(n_estimators=2, max_leaves=1000, n_jobs=2)
         yield "large tables", model, arranged(long, dtype), {"y": long[:, 0]}
+    yield "large tables", AnyBoostRegressor(n_estimators=2, max_bins=300), long, {"y": long[:, 0]}
     weighted = {"sample_weight": random.uniform(0.5, 2, _ROWS)}
     for growth in ("leafwise", "depthwise", "symmetric"):
         for X in tables.values():

@@ -8,7 +8,7 @@ from anyboost.data.table import Dataset
 from anyboost.losses.base import NewtonLeaves, run_kernel
 from anyboost.runtime.arrays import Array, aligned
 from anyboost.runtime.exponential import exp
-from anyboost.runtime.intrinsics import larger, smaller
+from anyboost.runtime.intrinsics import interleave, larger, smaller
 from anyboost.runtime.kernel import Task, kernel, span
 
 _BLOCK = 256
@@ -35,6 +35,7 @@ def _logistic(
         out[row] = -sign * weighted
         if hessian is not None:
             hessian[0, at] = weighted * (odds * wrong)
+        interleave()
 
 
 @kernel
@@ -56,14 +57,16 @@ def _softmax(
         for line in range(len(scores)):
             own = scores[line, first:]
             for row in range(size):
-                top[row] = larger(top[row], own[row])
+                # Adding zero avoids a masked store, which is slow on AMD processors.
+                top[row] = larger(top[row], own[row]) + 0.0
         # The leaders are summed apart from the rest, so that 1 - p needs no cancellation.
         for line in range(len(scores)):
             own, out = scores[line, first:], gradient[line, first:]
             for row in range(size):
                 out[row] = share = exp(own[row] - top[row])
-                ties[row] += share == 1
+                ties[row] += 1.0 if share == 1 else 0.0
                 rest[row] += 0.0 if share == 1 else share
+                interleave()
         for row in range(size):
             top[row] = 1 / (ties[row] + rest[row])
         labels = y[0, first:]

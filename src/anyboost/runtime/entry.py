@@ -58,6 +58,16 @@ def _unpack(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
 
 
 class _Lower(lowering.Lower):
+    def post_lower(self) -> None:
+        super().post_lower()
+        for block in self.function.blocks:
+            if hasattr(block, "interleave_count"):  # see `intrinsics.interleave`
+                count = ir.IntType(32)(block.interleave_count)
+                hint = self.module.add_metadata(["llvm.loop.interleave.count", count])
+                loop = ir.MDValue(self.module, [], str(len(self.module.metadata)))
+                loop.operands = loop, hint  # LLVM wants a loop's node to start with itself
+                block.terminator.set_metadata("llvm.loop", loop)
+
     def create_cfunc_wrapper(self) -> None:
         context, description = self.context, self.fndesc
         module = context.create_module("entry")
@@ -96,6 +106,7 @@ class _Unfinished(codegen.JITCodeLibrary):
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
 class _HelperLowering(typed_passes.NativeLowering):
     _name = "anyboost_helper_lowering"
+    lowering_class = _Lower
 
     def run_pass(self, state: Any) -> bool:
         state.library = _Unfinished(state.targetctx.codegen(), state.func_id.func_qualname)

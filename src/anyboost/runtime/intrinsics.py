@@ -48,9 +48,11 @@ def advance(typing: Any, start: Any, count: Any) -> Any:
     )
 
 
-def emit_prefetch(builder: Any, address: Any) -> None:
+def emit_prefetch(builder: Any, address: Any, cache_level: int = 1) -> None:
     address = builder.bitcast(address, cgutils.voidptr_t)
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (0, 3, 1)))
+    _call(
+        builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (0, 4 - cache_level, 1))
+    )
 
 
 @intrinsic
@@ -59,6 +61,19 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
         emit_prefetch(builder, element(context, builder, signature, arguments))
 
     return types.void(array, index), generate
+
+
+@intrinsic
+def interleave(typing: Any) -> Any:
+    """As a loop's last statement: work on two vectors at once.
+
+    That hides a long chain of dependent steps, where LLVM would rather save registers.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.block.interleave_count = 2
+
+    return types.void(), generate
 
 
 @intrinsic

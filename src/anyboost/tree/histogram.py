@@ -16,7 +16,7 @@ from anyboost.runtime.kernel import Task, inline, kernel
 from anyboost.tree.state import FROM_ROWS
 from anyboost.tree.sweep import SWEEP_COLUMNS, sweep
 
-_CHUNK = 2048  # rows whose bins stay in the second-level cache from one sweep to the next
+_CHUNK = 1024  # rows whose bins stay in the second-level cache from one sweep to the next
 
 
 @inline
@@ -40,15 +40,37 @@ def _room_taken(plan: Any, words: Array, rows: Array) -> tuple[int, int]:
 
 @inline
 def _add_dense(
-    dense: Dense, rows: Array, size: int, words: Array, first: int, stop: int, sums: Array
+    dense: Dense,
+    rows: Array,
+    size: int,
+    more: int | None,
+    words: Array,
+    first: int,
+    stop: int,
+    sums: Array,
 ) -> None:
-    panel, skipped = dense.panels[first // dense.width], first % dense.width
-    sweeps = (stop - first + SWEEP_COLUMNS - 1) // SWEEP_COLUMNS
-    for number in range(sweeps):
-        low, high = (stop - first) * number // sweeps, (stop - first) * (number + 1) // sweeps
+    """Add `size` rows, and fetch some of the `more` after them, or else their next panel."""
+    number, skipped = first // dense.width, first % dense.width
+    panel, columns = dense.panels[number], stop - first
+    sweeps = (columns + SWEEP_COLUMNS - 1) // SWEEP_COLUMNS
+    for turn in range(sweeps):
+        low, high = columns * turn // sweeps, columns * (turn + 1) // sweeps
         cells = pointer(sums, dense.offsets[first + low] if panel.itemsize == 1 else 0)
-        bins = pointer(panel, skipped + low)
-        sweep(bins, panel.shape[1], high - low, pointer(rows, 0), size, pointer(words, 0), cells)
+        bins, step, own = pointer(panel, skipped + low), panel.shape[1], pointer(rows, 0)
+        if more is None:
+            sweep(bins, step, high - low, own, size, pointer(words, 0), cells, None)
+            continue
+        if more:
+            wanted, ahead = smaller(more, size), bins
+            start, end = size + wanted * low // columns, size + wanted * high // columns
+        else:
+            ahead = pointer(dense.panels[smaller(number + 1, len(dense.panels) - 1)], 0)
+            start, end = (
+                size * (skipped + low) // dense.width,
+                size * (skipped + high) // dense.width,
+            )
+        later = ahead, pointer(rows, start), end - start
+        sweep(bins, step, high - low, own, size, pointer(words, 0), cells, later)
 
 
 @inline
@@ -133,13 +155,17 @@ def fill(
     words: Array,
     dense: Dense | None,
     sparse: Sparse | None,
+    uncached: bool | None,
     starts: Array,
     units: Array,
     scratch: Array,
     slots: Array,
 ) -> None:
     """Sum one shard's rows of the leaf `by_rows` over a panel, into that shard's spare slot; or,
-    without such a leaf, all the rows of each pending leaf over one block of columns."""
+    without such a leaf, all the rows of each pending leaf over one block of columns.
+
+    `uncached` is None for a small table, which leaves the prefetching out of the code.
+    """
     plan = plans[0]
     shared = plan.by_rows >= 0
     unit = task.number % plan.panels if shared else plan.panels + task.number
@@ -170,7 +196,11 @@ def fill(
                     if left and not size:
                         break
                     if dense is not None:
-                        _add_dense(dense, rows, size, words[channel], first, stop, sums)
+                        own = words[channel]
+                        if uncached is None:
+                            _add_dense(dense, rows, size, None, own, first, stop, sums)
+                        else:
+                            _add_dense(dense, rows, size, left - size, own, first, stop, sums)
                     if sparse is not None:
                         total += _add_sparse(sparse, rows, size, words[channel], sums)
                     if watch:

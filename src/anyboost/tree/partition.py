@@ -11,8 +11,9 @@ import numpy as np
 
 from anyboost.data.binning import Binned, Dense, Sparse, bisect
 from anyboost.runtime.arrays import Array
-from anyboost.runtime.intrinsics import larger, pointer, smaller
+from anyboost.runtime.intrinsics import advance, larger, pointer, smaller
 from anyboost.runtime.kernel import Task, inline, kernel
+from anyboost.tree.deal import HAND, deal, in_range
 from anyboost.tree.sweep import AHEAD
 
 _STRIPES = 16
@@ -39,23 +40,28 @@ def _divide(
     out: Array,
 ) -> int:
     """Left rows fill `out` from the front and right rows from the back, without a branch."""
-    target, gone, last = pointer(out, 0), 0, len(rows) - 1
-    above = split.bin + 1
-    width = np.uint64(missing + 1 - split.missing_left - above)
-    if split.table >= 0:
-        bits = pointer(tables, split.table)
-        for place in range(len(rows)):
-            target[place + gone] = target[last + gone] = row = rows[place]
-            found = bins[row * step]
+    given, target, gone, last = pointer(rows, 0), pointer(out, 0), 0, len(rows) - 1
+    above, bits = split.bin + 1, pointer(tables, larger(split.table, 0))
+    width, is_category = missing + 1 - split.missing_left - above, split.table >= 0
+    for place in range(len(rows) % HAND):
+        target[place + gone] = target[last + gone] = row = given[place]
+        found = bins[row * step] ^ flip
+        if is_category:
             gone -= (bits[found >> 3] >> (found & 7)) & 1
-    elif step == 1 and flip == 0:
-        for place in range(len(rows)):
-            target[place + gone] = target[last + gone] = row = rows[place]
-            gone -= int(np.uint64(bins[row] - above) < width)
-    else:
-        for place in range(len(rows)):
-            target[place + gone] = target[last + gone] = row = rows[place]
-            gone -= int(np.uint64((bins[row * step] ^ flip) - above) < width)
+        else:
+            gone -= int(np.uint64(found - above) < np.uint64(width))
+    for place in range(len(rows) % HAND, len(rows), HAND):
+        hand, goes_right = advance(given, place), 0
+        if is_category:
+            for card in range(HAND):
+                found = bins[hand[card] * step]
+                goes_right |= ((bits[found >> 3] >> (found & 7)) & 1) << card
+        elif step == 1:
+            goes_right = in_range(hand, bins, 1, flip, above, width)
+        else:
+            goes_right = in_range(hand, bins, step, flip, above, width)
+        ends = advance(target, place + gone), advance(target, last + gone - (HAND - 1))
+        gone -= deal(hand, goes_right, *ends)
     return len(rows) + gone
 
 

@@ -24,9 +24,10 @@ _FIXED_SHARDS = 4
 _HISTOGRAM_BYTES = 14 << 20
 _SYMMETRIC_BYTES = 1 << 33
 _BLOCK_CELLS = 4200
+_CACHED_BYTES = 500_000  # of bins; fewer stay in the second-level cache, and need no prefetching
 _ROWS_PER_SHARD = 2048
 _DEPTHWISE_BATCH = 16
-_ROWS_PER_CELL = 40  # with more values than this for each cell, sharing out rows repays the merge
+_ROWS_PER_CELL = 20  # with more values than this for each cell, sharing out rows repays the merge
 
 
 class Shared(NamedTuple):
@@ -131,6 +132,8 @@ class Workspace:
         may_use = None if groups is None else np.zeros((max_leaves, columns), bool)
         live = np.zeros((max_leaves, 0 if groups is None else len(groups)), bool)
         spread = partition.spread_for(binned)
+        is_large = binned.dense is not None and binned.dense.panels.nbytes > _CACHED_BYTES
+        uncached = True if is_large else None
 
         state = self.plans, self.leaves
         pending, trees = self.lists.pending, shared.trees
@@ -155,7 +158,16 @@ class Workspace:
                 *rows,
             ),
             fill=histogram.fill(
-                *state, pending, *rows, self.words, *table, bins.starts, units, sums, self.slots
+                *state,
+                pending,
+                *rows,
+                self.words,
+                *table,
+                uncached,
+                bins.starts,
+                units,
+                sums,
+                self.slots,
             ),
             merge=histogram.merge(*state, bins.starts, units, self.slots) if shards > 1 else 0,
             search=split.search(
