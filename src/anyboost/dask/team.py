@@ -54,7 +54,7 @@ class ShardedTeam(Team):
     def add(self, array: Array) -> Array:
         return self._reduce(array.copy(), np.add)
 
-    def add_lines(self, array: Array, lines: Array) -> None:
+    def add_lines(self, array: Array, lines: list[int]) -> None:
         if len(lines) == 1:
             self._reduce(array[lines[0]], np.add)
             return

@@ -129,7 +129,7 @@ class Team(Pool):
         """The sum of every shard's array, whose values must add exactly."""
         return array
 
-    def add_lines(self, array: Array, lines: Array) -> None:
+    def add_lines(self, array: Array, lines: list[int]) -> None:
         """As `add`, in place, for some entries along the first axis of a contiguous array."""
 
     def maximum(self, array: Array) -> Array:

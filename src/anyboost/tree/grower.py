@@ -105,16 +105,17 @@ class Grower:
         self._sums[:] = team.add(self._task_sums.sum(axis=0))
         if self._settings.colsample < 1:
             self._sample_columns(seed)
-        plans = [space.plans[0] for space in spaces]
-        for lane, plan in enumerate(plans):
-            plan["seed"], plan["tree"], plan["stride"], plan["phase"] = seed, lane, len(plans), IDLE
-        while any(plan["phase"] != FINISHED for plan in plans):
+        for lane, space in enumerate(spaces):
+            plan = space.plans[0]
+            plan["seed"], plan["tree"], plan["stride"] = seed, lane, len(spaces)
+            space.phase[0] = IDLE
+        while any(space.phase.item() != FINISHED for space in spaces):
             if len(spaces) > 1:
                 team.run(self._lanes, len(spaces))
             else:
                 self._pool.lead(self._lanes)
-            if plans[0]["phase"] == SUMMING:
-                self._add_across_shards(spaces[0])
+            if spaces[0].phase.item() == SUMMING:
+                team.add_lines(spaces[0].slots, spaces[0].slots_to_sum())
         return self._collect()
 
     def _sample_columns(self, seed: int) -> None:
@@ -122,11 +123,6 @@ class Grower:
         draws = uniforms(np.arange(count * columns, dtype=np.uint32), seed).reshape(count, columns)
         last = max(1, round(self._settings.colsample * columns)) - 1
         np.less_equal(draws, np.partition(draws, last)[:, last, None], out=self._allowed)
-
-    def _add_across_shards(self, space: Workspace) -> None:
-        pending = space.lists.pending[: space.plans[0]["pending"]]
-        built = space.leaves["slot"][pending[space.leaves["source"][pending] < 0]]
-        self._team.add_lines(space.slots, built)
 
     def _collect(self) -> Forest:
         trees = self._trees

@@ -97,8 +97,9 @@ class Workspace:
         shifts = quantize.field_shifts(total_rows, shared.hessian is not None)
         plan["hessian_shift"], plan["gradient_shift"] = shifts
         if binned.dense is not None:
+            # Even one thread gains by taking a large leaf a panel at a time: it reads rows once.
             enough = _ROWS_PER_CELL * cells * shards // (2 * columns) + _ROWS_PER_SHARD
-            plan["rows_to_share"] = enough if shards > 1 else total_rows + 1
+            plan["rows_to_share"] = enough * team.size
 
         slot_bytes = 16 * channels * cells
         budget = max(_HISTOGRAM_BYTES, binned.bytes // 2)
@@ -190,4 +191,11 @@ class Workspace:
             else constrain(*state, bins, *constraints),
             mark=partition.mark(*state, self.lists.renumbered, *rows, shared.leaf_of_row),
         )
+        self.phase, self._pending_count = self.plans["phase"], self.plans["pending"]
+        self._sources, self._slots = self.leaves["source"], self.leaves["slot"]
         self.grow = grow(*state, self.lists, bins, ranks, self.slots, trees, jobs)
+
+    def slots_to_sum(self) -> list[int]:
+        """Those of the pending histograms that were made from this machine's rows alone."""
+        pending = self.lists.pending[: self._pending_count.item()].tolist()
+        return [self._slots.item(leaf) for leaf in pending if self._sources.item(leaf) < 0]
