@@ -2,11 +2,15 @@
 
 import csv
 import io
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from anyboost.cli.cells import dates
 from anyboost.cli.files import source
 from anyboost.cli.layout import Roles
 from anyboost.cli.model_data import read_model_data
@@ -188,3 +192,36 @@ def test_a_later_batch_cannot_overturn_an_earlier_one(later, monkeypatch):
         later(["1.5"], ["1.200"] * 250 + ["1,5"])
     with pytest.raises(ValueError, match="row 251: '01/31/2024'"):
         later(["31/01/2024"], ["01/02/2024"] * 250 + ["01/31/2024"])
+
+
+def test_a_missing_number_or_date_is_known_by_its_value(column, write):
+    assert column(["1.5", "-999.0", "-999"], missing=["-999"]) == [1.5, None, None]
+    never = datetime(9999, 12, 31)
+    typed = {"x": [1, -999], "f": [-999.0, 0.5], "d": [never, JAN_31], "b": [True, False]}
+    pq.write_table(pa.table(typed | {"y": [0.5, 1.5]}), "data.parquet")
+    found = train("data.parquet", missing=["-999", "9999-12-31", "0", "none"]).rows.X
+    expected = {"x": [1, None], "f": [None, 0.5], "d": [None, JAN_31], "b": [True, False]}
+    assert found.to_pydict() == expected
+
+
+def test_two_digit_years_that_may_be_a_century_out(column, capsys):
+    assert [day.year for day in column(["1/31/99", "1/31/05"])] == [1999, 2005]
+    with pytest.raises(ValueError, match=r"row 1: '1/31/68' is read as a date in the future"):
+        column(["1/31/68", "1/31/70"])
+    assert not capsys.readouterr().err
+    column(["1/31/68", "1/31/24"])
+    assert "four digits" in capsys.readouterr().err
+
+
+def test_durations_with_and_without_hours(column):
+    with pytest.raises(ValueError, match=r"row 1: '58:30' could be hours and minutes or"):
+        column(["58:30", "1:02:10"])
+
+
+def test_threads_that_parse_dates_keep_their_own():
+    def years(year):
+        cells = pa.array([f"{year}-01-{day:02}" for day in range(1, 29)])
+        return {day.year for _ in range(20) for day in dates.parse(cells, dates.ISO).to_pylist()}
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(years, range(2000, 2008))) == [{year} for year in range(2000, 2008)]

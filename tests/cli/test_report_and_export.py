@@ -116,3 +116,12 @@ def test_export(run, refusal):
     assert "seconds since 1970" in run("export", "model.abm", "--output", "out.onnx").out
     assert onnx.load("out.onnx") == fitted("pairs").to_onnx()
     assert "would overwrite" in refusal("export", "model.abm", "--output", "model.abm")
+
+
+def test_columns_whose_names_are_numbers(run):
+    rows = np.random.default_rng(0).normal(size=(100, 3))
+    table = pd.DataFrame(rows, columns=["1", "2", "3"]).assign(y=rows[:, 1] + rows[:, 2])
+    table.to_parquet("data.parquet")
+    run("train", "data.parquet", "--target", "y", "--n-estimators", 5, "--no-validation")
+    run("report", "model.abm", "data.parquet", "--target", "y", "--output", "report.html")
+    assert "Partial dependence on 2" in Path("report.html").read_text("utf-8")

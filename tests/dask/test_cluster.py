@@ -212,3 +212,14 @@ def test_large_histograms_over_tls(tmp_path):
         model.fit(da.from_array(wide, (100, -1)), y)
     assert contents(model) == contents(local(model, wide, y))
     assert model._traffic["bytes_sent"] > 10_000_000
+
+
+def test_plain_python_validation_rows_and_masks(client):
+    frame = dd.from_pandas(FRAME, npartitions=4)
+    names, held = ["a", "town"], FRAME[:50]
+    expected = local(AnyBoostRegressor(**SMALL), FRAME[names], Y, X_val=held[names], y_val=Y[:50])
+    for rows in held[names].to_dict("records"), held[names].to_dict("list"):
+        model = AnyBoostRegressor(**SMALL).fit(frame[names], Y, X_val=rows, y_val=Y[:50].tolist())
+        assert model.evals_result_ == expected.evals_result_
+    with pytest.raises(ValueError, match="row 700"):
+        model.fit(frame[names], np.ma.masked_where(np.arange(1200) == 700, Y))

@@ -1,5 +1,6 @@
 """`anyboost train --scheduler` gives the model of one machine and one file of all the rows."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -85,3 +86,20 @@ def test_refusals(train):
     assert "column 'a' is read as 'datetime', but as 'number'" in refusal("data")
     TABLE[:20].assign(amount=[1.0, np.nan] * 10).to_parquet("data/part-11.parquet")
     assert "part-11.parquet, column 'amount', row 2: the target is missing" in refusal("data")
+
+
+def test_a_folder_as_dask_partitions_it(train):
+    table = TABLE[["a", "amount"]].assign(region=np.where(Y > 0, "far east", "west"))
+    dd.from_pandas(table, npartitions=2).to_parquet("regions", partition_on=["region"])
+    train("regions", "-t", "amount", "--no-validation")
+    model = anyboost.load("model.abm")
+    assert list(model.feature_names_in_) == ["a", "region"]
+    east, west = model.predict({"a": [0.0, 0.0], "region": ["far east", "west"]})
+    assert east > west
+
+
+def test_a_validation_file_gets_the_warnings_of_one_machine(train):
+    TABLE.drop(columns="query").assign(town="elsewhere").to_parquet("other.parquet")
+    told = train("data", "-t", "amount", "--weight", "query", "--valid", "other.parquet").err
+    assert "its rows weigh the same" in told and "'elsewhere'" in told
+    assert "text in 'code' in some files only" in told

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import operator
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
@@ -75,14 +75,30 @@ class _Cluster(Machine):
         return adopted
 
     def model_data(self, layout: Layout, data: str, options: FileOptions, roles: Roles) -> Any:
-        return _spread(self._pieces(data), layout, options, roles, {})
+        found = self._pieces(data)
+        checks = self._each(pieces.check, found, layout=layout, options=options, roles=roles)
+        weighted = [has_weights for has_weights, _ in checks]
+        if any(weighted) and not all(weighted):
+            raise ValueError(
+                f"{found[weighted.index(False)].path} has no column {quoted(str(roles.weight))}; "
+                "give all the files the same columns"
+            )
+        # What only some pieces complain of, such as an empty column, is not true of the whole.
+        for line in min((lines for _, lines in checks), key=len):
+            warn(line)
+        roles = roles if all(weighted) else replace(roles, weight=None)
+        return _spread(found, layout, options, roles, {})
 
     def training_data(self, data: str, options: FileOptions, choices: Choices) -> TrainingData:
         found = self._pieces(data)
-        surveys = self._surveys(found, options, choices)
+        surveys = self._each(pieces.survey, found, options=options, choices=choices)
         if labels := _labels_in_places(surveys):
+            warn(
+                f"{data} has text in {listing(labels)} in some files only, so all of it is read as "
+                "categories; --missing names text that means no value"
+            )
             choices = replace(choices, categorical=[*choices.categorical, *labels])
-            surveys = self._surveys(found, options, choices)
+            surveys = self._each(pieces.survey, found, options=options, choices=choices)
         layout, reason = _with_target(_merged(found, surveys), data, found, surveys, choices)
         left_out = {n: why for n, why in surveys[0].left_out.items() if n not in layout.features}
         _pass_on_warnings(found, surveys, layout)
@@ -98,9 +114,8 @@ class _Cluster(Machine):
         check_output(self._output, paths)
         return found
 
-    def _surveys(self, found: list[Piece], options: FileOptions, choices: Choices) -> list[Survey]:
-        survey = functools.partial(pieces.survey, options=options, choices=choices)
-        futures = self._client.map(survey, found, pure=False)
+    def _each(self, look: Callable[..., Any], found: list[Piece], **arguments: Any) -> list[Any]:
+        futures = self._client.map(functools.partial(look, **arguments), found, pure=False)
         settle(self._client, futures)
         return self._client.gather(futures)
 

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import unquote
 
 import fsspec
 import numpy as np
@@ -35,6 +36,7 @@ class Piece:
     row_groups: list[int]
     first_row: int
     rows: int
+    constants: dict[str, str | None]
 
     @property
     def label(self) -> str:
@@ -74,11 +76,19 @@ def find_pieces(pattern: str, workers: int) -> tuple[list[Piece], list[str]]:
             numbers.append(number)
             rows, size = rows + count, size + more
             if rows and (number == len(own) - 1 or size + own[number + 1][1] / 2 > most):
-                pieces.append(Piece(system, path, numbers, first, rows))
+                pieces.append(Piece(system, path, numbers, first, rows, _constants(path, where)))
                 first, rows, size, numbers = first + rows, 0, 0, []
     if not pieces:
         raise ValueError(f"{pattern} has column names but no rows")
     return pieces, list(groups)
+
+
+def _constants(path: str, pattern: str) -> dict[str, str | None]:
+    """The columns of a partitioned table: folders like `region=EU`, unless named outright."""
+    named = pattern.split("/")
+    folders = [part for part in path.split("/")[:-1] if "=" in part and part not in named]
+    pairs = (map(unquote, folder.split("=", 1)) for folder in folders)
+    return {name: None if text == "__HIVE_DEFAULT_PARTITION__" else text for name, text in pairs}
 
 
 def _row_groups(system: Any, path: str) -> list[tuple[int, int]]:
@@ -101,7 +111,7 @@ def _opened(piece: Piece) -> Iterator[tuple[Source, list[str]]]:
     token = held_warnings.set(warnings)
     try:
         opened = functools.partial(piece.system.open, piece.path, "rb")
-        yield parquet_source(opened, piece.label, piece.row_groups), warnings
+        yield parquet_source(opened, piece.label, piece.row_groups, piece.constants), warnings
     except FileNotFoundError as error:
         raise ValueError(
             f"a worker cannot find {piece.path}; keep the files where every worker sees them, "
@@ -134,6 +144,20 @@ def survey(piece: Piece, options: FileOptions, choices: Choices) -> Survey:
 
 
 def read(piece: Piece, layout: Layout, options: FileOptions, roles: Roles) -> Rows:
+    return _read(piece, layout, options, roles)[0]
+
+
+def check(
+    piece: Piece, layout: Layout, options: FileOptions, roles: Roles
+) -> tuple[bool, list[str]]:
+    """Whether the piece has weights, and the warnings that reading it gives."""
+    rows, warnings = _read(piece, layout, options, roles)
+    return rows.weight is not None, warnings
+
+
+def _read(
+    piece: Piece, layout: Layout, options: FileOptions, roles: Roles
+) -> tuple[Rows, list[str]]:
     options = replace(options, missing=[*layout.missing, *(options.missing or ())])
-    with _opened(piece) as (source, _):
-        return Rows.joined(list(ModelData(layout, source, options, roles, ()).batches()))
+    with _opened(piece) as (source, warnings):
+        return Rows.joined(list(ModelData(layout, source, options, roles, ()).batches())), warnings

@@ -10,6 +10,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 from dask.delayed import Delayed
 from dask.utils import parse_timedelta
 from distributed import Client, Future, wait
@@ -58,6 +59,7 @@ def pieces_of(values: Any, name: str) -> list[Any]:
 def spread(client: Client, inputs: Inputs) -> Spread:
     """Cut every argument where X is cut. Rows are matched by position, as on one machine."""
     given = {name: getattr(inputs, name) for name in _BY_ROW} | {"qid": inputs.extra.get("qid")}
+    given["X"] = _as_table(given["X"])
     given = {name: values for name, values in given.items() if _goes_by_row(values)}
     if "X" not in given:
         raise TypeError(f"X must be a table of rows and columns; got {type(inputs.X).__name__}")
@@ -68,7 +70,7 @@ def spread(client: Client, inputs: Inputs) -> Spread:
     counts = [client.submit(rows.count, future) for own in futures.values() for future in own]
     settle(client, counts)
     starts = {name: starts_of(own) for name, own in _dealt(client.gather(counts), lazy).items()}
-    near = {name: np.asarray(values) for name, values in given.items() if name not in lazy}
+    near = {name: np.asanyarray(values) for name, values in given.items() if name not in lazy}
     totals = {name: own[-1] for name, own in starts.items()} | {n: len(v) for n, v in near.items()}
     _check_totals(totals)
 
@@ -90,6 +92,14 @@ def spread(client: Client, inputs: Inputs) -> Spread:
     return Spread(
         parts, sizes, replace(inputs, **dict.fromkeys(given.keys() - {"qid"}), extra=extra)
     )
+
+
+def _as_table(X: Any) -> Any:
+    """Plain Python containers, as something whose rows can be taken."""
+    is_list = isinstance(X, list | tuple)
+    if isinstance(X, Mapping) or (is_list and X and isinstance(X[0], Mapping)):
+        return pd.DataFrame(X)
+    return np.array(X, object) if is_list else X
 
 
 def _goes_by_row(values: Any) -> bool:

@@ -1,5 +1,6 @@
 """One column's cells, and the record of how they were read."""
 
+import contextlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,6 +43,21 @@ class Cells:
     def text(self) -> pa.Array:
         """The cells without the spaces around them, and null for the empty ones."""
         return without(self._trimmed(), self._missing)
+
+    def without_missing(self, values: pa.Array) -> pa.Array:
+        """Numbers or dates, with null where `--missing` names one: -999 is also -999.0."""
+        compared, words = values, self._missing - {""}
+        if not words or pa.types.is_boolean(values.type):
+            return values
+        if any(test(values.type) for test in _KINDS["number"]):
+            compared = values.cast(pa.float64(), safe=False)
+        elif pa.types.is_timestamp(values.type):
+            compared = values.cast(pa.timestamp(values.type.unit))
+        for word in words:
+            with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                found = pc.equal(compared, pa.scalar(word).cast(compared.type))
+                values = pc.if_else(found, None, values)
+        return values
 
     @cached_property
     def present(self) -> pa.Array:

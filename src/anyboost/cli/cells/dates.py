@@ -1,11 +1,15 @@
 """Dates, times and durations. A time with a zone becomes UTC."""
 
+import threading
+
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from anyboost.cli.cells.text import all_match, matches
 from anyboost.cli.database import shared_database
+
+_turn = threading.Lock()  # a cluster's worker reads several files at once
 
 ISO = "%Y-%m-%d"
 _ISO_SHAPE = r"\d{4}-\d\d?-\d\d?([T ]\d\d?:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)?)?"
@@ -55,10 +59,11 @@ def parse(text: pa.Array, date_format: str) -> pa.Array:
         clocks = [""] if "%M" in date_format else _CLOCK_FORMATS
         value = "try_strptime(text, $formats)"
         parameters = {"formats": [day + clock for day in spellings for clock in clocks]}
-    database = shared_database().register("cells", pa.table({"text": encoded.dictionary}))
     try:
-        result = database.sql(f"SELECT {value}::TIMESTAMP FROM cells", params=parameters)
-        return result.to_arrow_table().column(0).combine_chunks().take(encoded.indices)
+        with _turn:
+            database = shared_database().register("cells", pa.table({"text": encoded.dictionary}))
+            result = database.sql(f"SELECT {value}::TIMESTAMP FROM cells", params=parameters)
+            return result.to_arrow_table().column(0).combine_chunks().take(encoded.indices)
     except (duckdb.InvalidInputException, duckdb.NotImplementedException) as error:
         raise ValueError(
             f"--date-format {date_format!r} is not a valid format; write it like %d/%m/%Y"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import date
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,10 +12,11 @@ from anyboost.cli.cells.column import Cells, Reading
 from anyboost.cli.cells.numbers import ANY_NUMBER, PATTERNS
 from anyboost.cli.cells.text import Place, any_of, matches, unread
 from anyboost.cli.files import Source
-from anyboost.cli.messages import listing
+from anyboost.cli.messages import listing, warn
 from anyboost.cli.options import FileOptions
 
 _TRUE, _FALSE = r"(?i)true|yes|[ty]|1([.,]0+)?", r"(?i)false|no|[fn]|0([.,]0+)?"
+_YEARS_AHEAD = 10
 
 
 class StrayCell(ValueError):
@@ -26,6 +28,26 @@ def _stray(cells: Cells, chosen: pa.Array, expected: str) -> StrayCell:
         f"{cells.place.first(cells.present, chosen)} is not {expected}; correct it, or give "
         "--missing with that text if it means no value"
     )
+
+
+def _check_units(cells: Cells) -> None:
+    text = cells.present
+    short = matches(text, r"-?\d+:\d\d")
+    if any_of(short) and any_of(matches(text, r"-?\d+:\d\d:.*")):
+        raise ValueError(
+            f"{cells.place.first(text, short)} could be hours and minutes or minutes and seconds, "
+            "as other rows have all three; write every duration like 0:58:30"
+        )
+
+
+def _check_century(cells: Cells, values: pa.Array) -> None:
+    """Years 00 to 68 are taken as 2000 to 2068, which puts old people's births in the future."""
+    years = pc.year(values)
+    if any_of(far := pc.greater(years, date.today().year + _YEARS_AHEAD)):
+        doubt = f"{cells.place.first(cells.present, far)} is read as a date in the future"
+        if any_of(pc.less(years, 2000)):
+            raise ValueError(f"{doubt}, and others as before 2000; write years with four digits")
+        warn(f"{doubt}; if it is not, write years with four digits")
 
 
 class Interpreter:
@@ -55,14 +77,15 @@ class Interpreter:
         kind = expected.kind
         self.settled.setdefault(cells.place.column, Reading(kind))
         if cells.declared == kind:
-            return cells.raw.combine_chunks()
+            return cells.without_missing(cells.raw.combine_chunks())
         if kind == "number":
             if cells.declared == "boolean":
                 return cells.raw.combine_chunks().cast(pa.float64())
-            return self._numbers(cells, expected)
+            return cells.without_missing(self._numbers(cells, expected))
         if kind == "datetime":
-            return self._dates(cells, expected)
+            return cells.without_missing(self._dates(cells, expected))
         if kind == "duration":
+            _check_units(cells)
             values, example = dates.parse_durations(cells.present), "a duration such as 1:30:00"
         else:
             true, false = matches(cells.present, _TRUE), matches(cells.present, _FALSE)
@@ -142,6 +165,8 @@ class Interpreter:
                 f"{cells.place.first(text, failed)} is not a date written as {date_format}; "
                 "correct it, or give --date-format or --missing"
             )
+        if "%y" in date_format:
+            _check_century(cells, values)
         zoned = matches(text, dates.ZONED)
         if not any_of(zoned):
             return values

@@ -123,10 +123,11 @@ def _influence(subject: Subject) -> list[Markup]:
             ),
         ),
     )
+    names = model._schema.names
     curves = [
         chart(
-            partial(plot.partial_dependence, model, rows.X, column, offset=rows.offset),
-            f"Partial dependence on {model._schema.names[column]}",
+            partial(plot.partial_dependence, model, rows.X, names[column], offset=rows.offset),
+            f"Partial dependence on {names[column]}",
             3.8,
             2.9 if values.shape[2] == 1 else 3.6,
         )
