@@ -55,16 +55,18 @@ def expected_scores(ensemble, matrix, is_known):
 def brute_force(model, X):
     ensemble, table = model._ensemble, model._table(X)
     matrix, columns = ensemble.derive(table, Team(1)).matrix, len(table.levels)
-    players = [(column, column) for column in range(columns)]
-    origins = [*map(tuple, ensemble.derivation.origins)] if ensemble.derivation else [*players]
+    players = [(column,) for column in range(columns)]
+    origins = [*players]
+    if ensemble.derivation:
+        origins = [tuple(row[row >= 0]) for row in ensemble.derivation.origins]
     players += sorted(set(origins) - set(players))
 
     def worth(known):
         return expected_scores(ensemble, matrix, lambda at: players.index(origins[at]) in known)
 
     values = shapley(worth, len(players))
-    for place, pair in enumerate(players[columns:], columns):
-        values[:, pair] += values[:, [place]] / 2
+    for place, sharers in enumerate(players[columns:], columns):
+        values[:, sharers] += values[:, [place]] / len(sharers)
     return np.squeeze(values[:, [*range(columns), -1]])
 
 

@@ -211,7 +211,7 @@ def documented_score(document, arrays, row):
         values.append(value - origin)
         codes.append(len(levels) + 1)
     derived = [values[column] for column in arrays.get("kept_columns", range(len(values)))]
-    for lookup, pair in enumerate(arrays.get("lookup_pairs", [])):
+    for lookup, pair in enumerate(arrays.get("lookup_sources", [])):
         key, (start, stop) = 0, arrays["lookup_starts"][lookup : lookup + 2]
         for column in pair[pair >= 0]:
             key = key * (codes[column] + 1) + np.nan_to_num(values[column], nan=codes[column])

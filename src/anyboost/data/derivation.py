@@ -1,5 +1,7 @@
 """Columns derived from categories by looking them up in tables: what the trees of a model read."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,20 +14,30 @@ from anyboost.runtime.kernel import Job, Task, inline, kernel, span
 from anyboost.runtime.lazy import lazy
 from anyboost.runtime.team import Team
 
+MOST_KEYS = 2**62
+
 
 class Lookups(NamedTuple):
-    """Lookup s turns the codes of the columns `pairs[s]` into a row of `values`.
+    """Lookup s turns the codes of the columns `sources[s]`, padded with -1, into a row of `values`.
 
-    A missing value's code is the column's `levels`. The key is the first code or, if there is a
-    second column (not -1), `first * (its levels + 1) + second`. The lookup's ascending keys lie
-    from `starts[s]` to `starts[s + 1]`. The key at place p has row p + s + 1 of `values`, and
-    every other key has row `starts[s] + s`.
+    A missing value's code is the column's `levels`. The key starts at zero, and each column makes
+    it `key * (its levels + 1) + its code`. The lookup's ascending keys lie from `starts[s]` to
+    `starts[s + 1]`. The key at place p has row p + s + 1 of `values`, and every other key has row
+    `starts[s] + s`.
     """
 
-    pairs: Array
+    sources: Array
     starts: Array
     keys: Array
     values: Array
+
+    def columns(self, lookup: int) -> list[int]:
+        return [column for column in self.sources[lookup].tolist() if column >= 0]
+
+
+def key_count(levels: Array, columns: Iterable[int]) -> int:
+    """How many keys a lookup of these columns could meet."""
+    return math.prod(int(levels[column]) + 1 for column in columns)
 
 
 @inline
@@ -43,13 +55,14 @@ def _derive(
         for row in range(len(line)):
             line[row] = given[row]
     width = lookups.values.shape[1]
-    for lookup in range(len(lookups.pairs)):
-        first, second = lookups.pairs[lookup, 0], lookups.pairs[lookup, 1]
+    for lookup in range(len(lookups.sources)):
         low, high = lookups.starts[lookup], lookups.starts[lookup + 1]
         for row in range(start, stop):
-            key = _code(matrix[row, first], levels[first])
-            if second >= 0:
-                key = key * (levels[second] + 1) + _code(matrix[row, second], levels[second])
+            key = 0
+            for turn in range(lookups.sources.shape[1]):
+                column = lookups.sources[lookup, turn]
+                if column >= 0:
+                    key = key * (levels[column] + 1) + _code(matrix[row, column], levels[column])
             place = low + key  # right at once wherever no smaller key is absent
             if place >= high or lookups.keys[place] != key:
                 place = bisect(lookups.keys, low, high, key)
@@ -68,10 +81,11 @@ class Derivation:
 
     @lazy
     def origins(self) -> Array:
-        """(derived columns, 2): the user's columns behind each; the same twice if only one."""
-        pairs = np.repeat(self.lookups.pairs, self.lookups.values.shape[1], axis=0)
-        pairs = np.where(pairs < 0, pairs[:, :1], pairs)
-        return np.concatenate([np.column_stack([self.kept, self.kept]), pairs])
+        """A row for each derived column: the user's columns behind it, padded with -1."""
+        sources = np.repeat(self.lookups.sources, self.lookups.values.shape[1], axis=0)
+        kept = np.full((len(self.kept), sources.shape[1]), -1)
+        kept[:, 0] = self.kept
+        return np.concatenate([kept, sources])
 
     @lazy
     def levels(self) -> Array:
@@ -90,8 +104,9 @@ class Derivation:
         return Table(matrix, self.levels, self.origins)
 
     def credit(self, amounts: Array) -> Array:
-        """From derived columns (the last axis) to the user's; a pair's two columns share alike."""
+        """From derived columns (the last axis) to the user's; a lookup's columns share alike."""
         credited = np.zeros((len(self.source_levels), *amounts.shape[:-1]))
+        shares = np.moveaxis(amounts / (self.origins >= 0).sum(axis=1), -1, 0)
         for side in self.origins.T:
-            np.add.at(credited, side, np.moveaxis(amounts, -1, 0) / 2)
+            np.add.at(credited, side[side >= 0], shares[side >= 0])
         return np.moveaxis(credited, 0, -1)

@@ -27,16 +27,16 @@ def forest_or_effects(ensemble: Ensemble, purpose: str) -> Forest | EffectTerm |
 
 
 def origins_of(ensemble: Ensemble) -> Array:
-    """(columns that the terms read, 2): the user's columns behind each; the same twice if one."""
+    """A row for each column that the terms read: the user's columns behind it, padded with -1."""
     if ensemble.derivation is not None:
         return ensemble.derivation.origins
-    return np.arange(len(ensemble.levels)).repeat(2).reshape(-1, 2)
+    return np.arange(len(ensemble.levels))[:, None]
 
 
 def values_by_code(derivation: Derivation, lookup: int) -> Array:
     """What a lookup of one column gives for each code, and last for a missing value."""
     lookups = derivation.lookups
     low, high = lookups.starts[lookup : lookup + 2]
-    rows = np.full(derivation.source_levels[lookups.pairs[lookup, 0]] + 1, low + lookup)
+    rows = np.full(derivation.source_levels[lookups.sources[lookup, 0]] + 1, low + lookup)
     rows[lookups.keys[low:high]] = np.arange(low, high) + lookup + 1
     return lookups.values[rows]

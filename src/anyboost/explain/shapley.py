@@ -59,9 +59,9 @@ def _leaf_rows(ensemble: Ensemble, forest: Forest, table: Table, team: Team) -> 
 
 
 def _prepare(ensemble: Ensemble, forest: Forest) -> tuple[TreeShap, Array]:
-    """The explainer, and the two columns behind each of its players."""
+    """The explainer, and the columns behind each of its players."""
     # Whatever is derived from one column is one player with it, which keeps its value exact.
-    owners, player_of_column = np.unique(np.sort(origins_of(ensemble)), axis=0, return_inverse=True)
+    owners, player_of_column = np.unique(origins_of(ensemble), axis=0, return_inverse=True)
     explain = TreeShap(forest, player_of_column.ravel(), len(ensemble.base))
     return explain, owners[explain.players]
 
@@ -72,7 +72,7 @@ def _add_trees(
     values[:, -1] += explain.expected
     if not len(owners):
         return
-    alone = owners[:, 0] == owners[:, 1]
+    alone = (owners >= 0).sum(axis=1) == 1
     wave = explain.block * team.threads
     rows = min(
         _CHUNK_CELLS // (len(explain.columns) * len(ensemble.base)),
@@ -85,8 +85,9 @@ def _add_trees(
         credits = explain((columns.toarray() if chunk.is_sparse else columns).T, team).T
         out = values[start : start + step]
         out[:, owners[alone, 0]] = credits[:, alone]
-        for pair in np.flatnonzero(~alone):
-            out[:, owners[pair]] += credits[:, [pair]] / 2
+        for player in np.flatnonzero(~alone):
+            sharers = owners[player, owners[player] >= 0]
+            out[:, sharers] += credits[:, [player]] / len(sharers)
 
 
 def _add_effects(
@@ -99,6 +100,7 @@ def _add_effects(
         own, usual = np.zeros((1, len(table))), np.zeros((1, len(background)))
         single.add(read, own)
         single.add(read_background, usual)
-        for column in origins[effect.column]:
-            values[:, column, effect.output] += (own[0] - usual.mean()) / 2
+        sharers = origins[effect.column, origins[effect.column] >= 0]
+        for column in sharers:
+            values[:, column, effect.output] += (own[0] - usual.mean()) / len(sharers)
         values[:, -1, effect.output] += usual.mean()

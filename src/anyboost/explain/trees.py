@@ -100,14 +100,14 @@ class TreeReader:
             return _describe_levels(node, column, np.append(sides > 0, not missing_left), listed)
         width = derivation.lookups.values.shape[1]
         lookup, part = divmod(position - len(derivation.kept), width)
-        first, second = derivation.lookups.pairs[lookup]
-        if second < 0:  # a threshold on one column's statistic is a set of its categories
+        sources = derivation.lookups.columns(lookup)
+        if len(sources) == 1:  # a threshold on one column's statistic is a set of its categories
             if lookup not in self._looked_up:
                 self._looked_up[lookup] = values_by_code(derivation, lookup)
             right = self._looked_up[lookup][:, part] > threshold
-            return _describe_levels(node, self.schema.columns[first], right, listed)
+            return _describe_levels(node, self.schema.columns[sources[0]], right, listed)
         kind = "count" if part == width - 1 else "statistic" + f"_{part}" * (width > 2)
-        name = f"{kind}({self.schema.names[first]}, {self.schema.names[second]})"
+        name = f"{kind}({', '.join(self.schema.names[source] for source in sources)})"
         _describe_number(node, Column(name), threshold, missing_left=False)
         node.missing = None  # the lookup has a value for every row
         return 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble, Round
 from anyboost.data import limits
-from anyboost.data.derivation import Derivation, Lookups
+from anyboost.data.derivation import MOST_KEYS, Derivation, Lookups, key_count
 from anyboost.data.schema import KINDS, Column, Schema
 from anyboost.learners.base import TERM_KINDS
 from anyboost.losses.links import INVERSE_LINKS
@@ -59,18 +59,20 @@ def unpack_ensemble(document: dict[str, Any], arrays: dict[str, Array], levels: 
 
 def _unpack_derivation(arrays: dict[str, Array], levels: Array) -> Derivation:
     kept = arrays["kept_columns"]
-    pairs, starts, keys, values = lookups = Lookups(
+    sources, starts, keys, values = lookups = Lookups(
         *(arrays[f"lookup_{name}"] for name in Lookups._fields)
     )
-    require(all(part.dtype == np.int64 for part in (kept, pairs, starts, keys)), "lookups")
+    require(all(part.dtype == np.int64 for part in (kept, sources, starts, keys)), "lookups")
     require(kept.ndim == keys.ndim == 1 and values.ndim == 2 and values.dtype == float, "lookups")
-    require(len(pairs) and pairs.shape[1:] == (2,) and starts.shape == (len(pairs) + 1,), "lookups")
+    require(sources.ndim == 2 and sources.size and starts.shape == (len(sources) + 1,), "lookups")
     require(
         starts[0] == 0 and (starts[1:] >= starts[:-1]).all() and starts[-1] == len(keys), "lookups"
     )
-    require(len(values) == len(keys) + len(pairs) and np.isfinite(values).all(), "lookups")
-    paired = np.concatenate([pairs[:, 0], pairs[pairs[:, 1] != -1, 1]])
-    used = np.concatenate([kept, paired])
+    require(len(values) == len(keys) + len(sources) and np.isfinite(values).all(), "lookups")
+    read = np.concatenate([sources[:, 0], sources[sources != -1]])
+    used = np.concatenate([kept, read])
     require(values.size and (used >= 0).all() and (used < len(levels)).all(), "lookups")
-    require(levels[paired].all(), "lookups")
+    require(levels[read].all() and sources.shape[1] < MOST_KEYS.bit_length(), "lookups")
+    for columns in map(lookups.columns, range(len(sources))):
+        require(key_count(levels, columns) <= MOST_KEYS, "lookups")
     return Derivation(levels, kept, lookups)

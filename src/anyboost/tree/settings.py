@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from anyboost.runtime.arrays import Array
 
 
@@ -28,9 +30,7 @@ class TreeSettings:
         """A derived column is bound by the constraints of the columns that it comes from."""
         if origins is None:
             return self
-        (first, second), signs, groups = origins.T, self.monotone, self.interactions
-        return replace(
-            self,
-            monotone=None if signs is None else signs[first],
-            interactions=None if groups is None else groups.take(first, 1) & groups.take(second, 1),
-        )
+        first, signs, groups = origins[:, 0], self.monotone, self.interactions
+        if groups is not None:
+            groups = np.ascontiguousarray((groups[:, origins] | (origins < 0)).all(axis=2))
+        return replace(self, monotone=None if signs is None else signs[first], interactions=groups)

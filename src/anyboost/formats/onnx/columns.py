@@ -75,13 +75,15 @@ class Columns:
 
     def _look_up(self, derivation: Derivation, lookup: int) -> str:
         graph, lookups = self._graph, derivation.lookups
-        first, second = lookups.pairs[lookup].tolist()
-        if second < 0:
+        first, *others = lookups.columns(lookup)
+        if not others:
             table, rows = values_by_code(derivation, lookup), self._source(first)
         else:
             low, high = lookups.starts[lookup : lookup + 2]
-            keys = graph.add("Mul", self._source(first), derivation.source_levels[second] + 1)
-            keys = graph.add("Add", keys, self._source(second))
+            keys = self._source(first)
+            for other in others:
+                keys = graph.add("Mul", keys, derivation.source_levels[other] + 1)
+                keys = graph.add("Add", keys, self._source(other))
             table = lookups.values[low + lookup : high + lookup + 1]
             rows = self._map(keys, lookups.keys[low:high], np.arange(1, len(table)), 0)
         return graph.add("Gather", table, graph.flatten(rows))
