@@ -1,7 +1,9 @@
 """The other figures: one row, symmetric trees, threads, growth, start-up and robust losses."""
 
 import argparse
+import cProfile
 import os
+import pstats
 import subprocess
 import sys
 import tempfile
@@ -86,6 +88,11 @@ def threads(options: argparse.Namespace) -> None:
     one, two = in_turn(calls, options.repeats).values()
     print(f"1 thread {one:.2f} s, 2 threads {two:.2f} s: {one / two:.2f} times as fast")
     print(f"implied serial share {2 * two / one - 1:.1%} (waiting for memory counts as serial)")
+    profile = cProfile.Profile()
+    profile.runcall(make(2).fit, split)
+    stats = pstats.Stats(profile).get_stats_profile()
+    shared = sum(stats.func_profiles[name].cumtime for name in ("lead", "map"))
+    print(f"outside the stages that threads share: {1 - shared / stats.total_tt:.1%} of the fit")
 
 
 def crowding(options: argparse.Namespace) -> None:
