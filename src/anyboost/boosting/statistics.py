@@ -5,7 +5,6 @@ and any offset. A training row must not see its own target: the rows are dealt a
 ordered stages, and each gets the statistics of the earlier stages alone. New rows get them all.
 """
 
-import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -55,7 +54,7 @@ def _derive(
     if not columns:
         return None, data
     amounts = _exact_amounts(data, gradient)
-    chosen = [*zip(columns), *best_combinations(data, amounts, pairs)]
+    chosen = [(column,) for column in columns] + best_combinations(data, amounts, pairs)
     kept = np.flatnonzero(levels <= _MANY_LEVELS + 1)
     draws = uniforms(data.keys if data.group_keys is None else data.group_keys, seed)
     # Early stages are small, so that few rows have little to go on.
@@ -79,7 +78,10 @@ def _derive(
         all_keys.append(keys)
         all_values.append(values)
     starts = starts_of([len(keys) for keys in all_keys])
-    sources = np.array([*zip(*itertools.zip_longest(*chosen, fillvalue=-1), strict=True)])
+    longest = max(map(len, chosen))
+    sources = np.array(
+        [combination + (-1,) * (longest - len(combination)) for combination in chosen]
+    )
     lookups = Lookups(sources, starts, np.concatenate(all_keys), np.concatenate(all_values))
     derivation = Derivation(levels, kept, lookups)
     return derivation, replace(data, table=Table(matrix.T, derivation.levels, derivation.origins))

@@ -83,7 +83,7 @@ class _Cluster(Machine):
                 f"{found[weighted.index(False)].path} has no column {quoted(str(roles.weight))}; "
                 "give all the files the same columns"
             )
-        # What only some pieces complain of, such as an empty column, is not true of the whole.
+        # The quietest piece speaks for all: a column is not empty just because one piece of it is.
         for line in min((lines for _, lines in checks), key=len):
             warn(line)
         roles = roles if all(weighted) else replace(roles, weight=None)
