@@ -93,7 +93,9 @@ def add_outputs(
     link: str,
     classes: Array | None,
     threshold: float | None,
+    class_ranks: Array | None = None,
 ) -> None:
+    """Add the outputs. `classes` is in the scores' order, which `class_ranks` turns into sorted."""
     response = _response(graph, scores, outputs, link)
     if LINKS[link].distribution is not None:
         graph.output("prediction", graph.flatten(response), float)
@@ -117,6 +119,8 @@ def add_outputs(
             chosen = graph.add("Cast", graph.add("Greater", graph.flatten(scores), 0.0), to=INT64)
         labels = _labels(classes)
         graph.output("prediction", graph.add("Gather", labels, chosen), labels.dtype)
+        if class_ranks is not None:
+            response = graph.add("Gather", response, class_ranks, axis=1)
         graph.output("probabilities", response, float, len(classes))
 
 
