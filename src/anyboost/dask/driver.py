@@ -116,7 +116,9 @@ class _Attempt:
         install = client.run(mailbox.install, workers=workers, on_error="return", asynchronous=True)
         for outcome in (self._await(install) or {}).values():
             if isinstance(outcome, ImportError):
-                raise ImportError("install anyboost[dask] on every worker") from outcome
+                raise ImportError(
+                    'every worker needs anyboost and Dask: in the clone, run pip install ".[dask]"'
+                ) from outcome
             if outcome is not None:
                 raise _WorkerLost(f"a worker did not answer ({outcome})")
         self._broadcast(self._gather_questions())  # rendezvous: all learn all addresses

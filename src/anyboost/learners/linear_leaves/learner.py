@@ -1,6 +1,9 @@
 """Fitting linear leaves: a tree is grown as usual, and then each leaf gets a ridge regression."""
 
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import chain, repeat
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +30,16 @@ _REACH = 3  # a line goes on for so many times a column's training range, on eac
 _RANGES = 1 + 2 * _REACH
 # Ridge penalties, as numbers of average rows that lie a quarter of that range from the centre.
 _LEAF_PENALTY, _TREE_PENALTY = 10.0, 0.01
+_LEAST_OUTER_ROWS = 3
 _ROW, _COLUMN = np.indices((REGRESSORS, REGRESSORS))
+
+
+class Extent(NamedTuple):
+    """Where a column's lines turn level, and the factor that frees its slopes of its unit."""
+
+    low: float = 0.0
+    high: float = 1.0
+    scale: float = 1.0  # at most one over the distance between the two
 
 
 @dataclass
@@ -35,21 +47,22 @@ class LinearLeafLearner(BaseLearner):
     """The trees of another learner, with linear models in their leaves."""
 
     trees: TreeLearner
+    is_exponent: bool = False  # some score is the logarithm of what is predicted
     grows_trees = True
 
     def __post_init__(self) -> None:
         self.is_random = self.trees.is_random
 
     def start(self, data: Dataset, targets: Targets) -> "LinearLeafFitter":
-        return LinearLeafFitter(self.trees.start(data, targets))
+        return LinearLeafFitter(self.trees.start(data, targets), self.is_exponent)
 
 
 class LinearLeafFitter(Fitter[LinearTreeTerm]):
     """Gives slopes to the leaves of the trees that another fitter grows."""
 
-    def __init__(self, trees: TreeFitter) -> None:
+    def __init__(self, trees: TreeFitter, is_exponent: bool) -> None:
         self._trees, self._data, self.leaf_of_row = trees, trees.data, trees.leaf_of_row
-        self._bounds = _column_bounds(trees.binned.bins)
+        self._extent = cache(partial(_extent, trees.data, trees.binned.bins, is_exponent))
         outputs, rows = trees.targets.gradient.shape
         self._peaks, self._derivatives = np.ones((outputs, 2)), np.ones((outputs, 2, rows))
 
@@ -57,13 +70,15 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
         forest = self._trees.fit(seed).forest
         each = np.split(forest.splits, forest.starts[1:-1])
         columns = np.array([self._choose_columns(splits) for splits in each])
-        bounds = np.where(columns[..., None] < 0, (0.0, 1.0), self._bounds[columns])
+        extents = np.array(
+            [[self._extent(at) if at >= 0 else Extent() for at in row] for row in columns]
+        )
         self._regressors = Regressors.of(self._data.table, columns)
         self._scale_derivatives()
-        found = [self._fit_tree(forest, n, columns[n], bounds[n]) for n in range(len(forest))]
+        found = [self._fit_tree(forest, n, columns[n], extents[n]) for n in range(len(forest))]
         centres, slopes, self._shifts = map(np.concatenate, zip(*found, strict=True))
         self._constants, forest.values = forest.values, forest.values + self._shifts
-        return LinearTreeTerm(forest, LeafSlopes(columns, bounds, centres, slopes))
+        return LinearTreeTerm(forest, LeafSlopes(columns, extents[..., :2].copy(), centres, slopes))
 
     def set_values(self, term: TreeTerm, values: Array) -> None:
         """Take constants that a search found, and scale each leaf's slopes as its constant was."""
@@ -107,7 +122,7 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
                 np.multiply(values, 1 / self._peaks[:, [kind]], out=self._derivatives[:, kind])
 
     def _fit_tree(
-        self, forest: Forest, tree: int, columns: Array, bounds: Array
+        self, forest: Forest, tree: int, columns: Array, extents: Array
     ) -> tuple[Array, Array, Array]:
         """One tree's centres and slopes, and what the slopes add to its leaves' constants."""
         data, selected, width = self._data, self._trees.targets.selected, forest.values.shape[1]
@@ -117,18 +132,18 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
         )
         rows = TreeRows(
             self._regressors._replace(places=self._regressors.places[tree]),
-            bounds,
-            1 / (bounds[:, 1] - bounds[:, 0]),
+            extents[:, :2].copy(),
+            extents[:, 2].copy(),
             self.leaf_of_row[tree],
             np.zeros(0, bool) if selected is None else selected,
             (data.total_rows + 1).bit_length(),
         )
-        centres = leaf_centres(data, rows, stop - first + 1)
+        centres, has_centre = leaf_centres(data, rows, stop - first + 1)
         matrices, sums = normal_equations(data, rows, centres, self._derivatives[outputs])
         slopes, shifts = self._solve(
             matrices * self._peaks[outputs, 1, None, None],
             sums * self._peaks[outputs, :1],
-            self._allowed(forest.splits[first:stop], columns),
+            self._allowed(forest.splits[first:stop], columns) & has_centre,
             forest.leaf_rows[first + tree : stop + tree + 1].sum(),
         )
         return centres, (slopes * rows.scales).swapaxes(1, 2).copy(), shifts
@@ -137,8 +152,8 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
         """The numeric columns whose splits gained most in one tree, padded with -1."""
         used, places = np.unique(splits["column"], return_inverse=True)
         ranked = used[np.argsort(-np.bincount(places, splits["gain"]), kind="stable")]
-        best = ranked[~np.isnan(self._bounds[ranked, 0])][:REGRESSORS]
-        return np.append(best, np.full(REGRESSORS - len(best), -1))
+        numeric = (column for column in ranked if self._extent(column))
+        return np.fromiter(chain(numeric, repeat(-1)), np.int64, REGRESSORS)
 
     def _allowed(self, splits: Array, columns: Array) -> Array:
         """(leaves, `REGRESSORS`): which of a tree's regressors each leaf may have a slope in.
@@ -198,12 +213,25 @@ def _ratio(numerators: Array, denominators: Array) -> Array:
     )
 
 
-def _column_bounds(bins: Bins) -> Array:
-    """(columns, 2): where a column's lines turn level; NaN if it can have none.
+def _extent(data: Dataset, bins: Bins, is_exponent: bool, column: int) -> Extent | None:
+    """None if the column can have no lines.
 
-    The outermost bin edges give a range that a few outliers do not stretch.
+    Only bin edges with several rows on each side count, so that no one row sets the bounds.
     """
-    edges = np.where(np.abs(bins.edges) < 1e150, bins.edges, np.nan)
-    low, high = (pick.reduceat(edges, bins.starts[:-1]) for pick in (np.fmin, np.fmax))
-    reach = np.where((high - low > 1e-150) & (bins.levels == 0), _REACH * (high - low), np.nan)
-    return np.column_stack([low - reach, high + reach])
+    edges = bins.edges[bins.starts[column] : bins.starts[column + 1]]
+    edges = edges[np.abs(edges) < 1e150]
+    if bins.levels[column] or len(edges) < 2:
+        return None
+    values = data.table.column(column)
+    counts = np.bincount(edges.searchsorted(values[values == values]), minlength=len(edges) + 1)
+    below = data.parallel.allreduce_sum(counts).cumsum()
+    inner = np.flatnonzero(np.minimum(below, below[-1] - below) >= _LEAST_OUTER_ROWS)
+    edges, below = edges[inner], below[inner]
+    if len(edges) < 2 or edges[-1] - edges[0] <= 1e-150 or below[0] == below[-1]:
+        return None
+    low, high = edges[0], edges[-1]
+    scale = 1 / (_RANGES * (high - low))
+    if is_exponent:  # a line along a long tail would explode, so it ends at Tukey's far fences
+        quartiles = below[0] + (below[-1] - below[0]) * np.array([0.25, 0.75])
+        low, high = edges[below.searchsorted(quartiles) - [1, 0]]
+    return Extent(low - _REACH * (high - low), high + _REACH * (high - low), scale)

@@ -28,7 +28,7 @@ class TreeRows(NamedTuple):
 
     regressors: Regressors  # with `places` shaped (`REGRESSORS`,)
     bounds: Array  # (`REGRESSORS`, 2)
-    scales: Array  # (`REGRESSORS`,): one over the distance between the bounds
+    scales: Array  # (`REGRESSORS`,): at most one over the distance between the bounds
     leaf_of_row: Array  # (rows,)
     selected: Array  # (rows,): the round's sample; empty for every row
     row_bits: int
@@ -86,13 +86,18 @@ def _sum_products(
                 sums[line + _SIZE] += _rounded(gradient * z[i], grid)
 
 
-def leaf_centres(data: Dataset, rows: TreeRows, leaves: int) -> Array:
-    """(leaves, `REGRESSORS`): the mean of each regressor; its lower bound if it has no values."""
+def leaf_centres(data: Dataset, rows: TreeRows, leaves: int) -> tuple[Array, Array]:
+    """The mean of each regressor, (leaves, `REGRESSORS`), and whether the leaf has such a mean.
+
+    A mean of one value would put that row in the model, so the lower bound then stands in.
+    """
     parallel = data.parallel
     out = np.zeros((parallel.tasks_for(4 * len(data)), leaves, REGRESSORS, 2))
     parallel.run(_sum_positions(rows, out), len(out))
     sums = parallel.allreduce_sum(out.sum(axis=0))
-    return rows.bounds[:, 0] + sums[..., 0] / np.maximum(sums[..., 1], 1) / rows.scales
+    has_mean = sums[..., 1] > 1
+    positions = has_mean * sums[..., 0] / np.maximum(sums[..., 1], 1)
+    return rows.bounds[:, 0] + positions / rows.scales, has_mean
 
 
 def normal_equations(
