@@ -4,7 +4,6 @@ import subprocess
 import sys
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -52,7 +51,7 @@ def test_the_scale_comes_from_rows_that_the_trees_have_not_seen():
 def test_every_form_of_y_gives_one_model(loss):
     time, event = y.values()
     forms = [
-        pd.DataFrame({"event": event.astype(int), "id": "a", "time": time}),
+        pd.DataFrame({"event": event.astype(int), "time": time}),
         pd.DataFrame(y).convert_dtypes(),
         pl.DataFrame(y),
         pa.table(y),
@@ -113,7 +112,8 @@ def test_a_model_is_saved_explained_and_exported(loss, tmp_path):
         np.testing.assert_array_equal(other.predict_survival(X, AT), model.predict_survival(X, AT))
     np.testing.assert_allclose(model.shap_values(X).sum(axis=1), model.predict(X), atol=1e-9)
     assert (np.diff(model.partial_dependence(X, 0).average) >= 0).all()
-    session = onnxruntime.InferenceSession(model.to_onnx().SerializeToString())
+    runtime = pytest.importorskip("onnxruntime")
+    session = runtime.InferenceSession(model.to_onnx().SerializeToString())
     found = session.run(None, {session.get_inputs()[0].name: X})[0]
     np.testing.assert_allclose(found.ravel(), model.predict(X), atol=1e-5)
 

@@ -1,9 +1,12 @@
 """Survival targets, each read as the interval of time in which its event happened.
 
 An observed event has equal bounds. A right-censored row's upper bound is infinite, and a
-left-censored row's lower bound is zero.
+left-censored row's lower bound is zero. If some rows come under watch late, a third column holds
+each row's entry: the row is at risk only after it. An entry of zero includes time zero.
 """
 
+import re
+import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,17 +17,22 @@ from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing
 
 RIGHT_CENSORED, BOUNDED = ("time", "event"), ("lower", "upper")
+TIME_NAMES, ENTRY_NAMES = ("time", "stop", "tstop"), ("entry", "start", "tstart")
 _FORMS = (
-    "y must be a table with the columns 'time' and 'event', or 'lower' and 'upper', or "
-    "scikit-survival's record array"
+    "y must be a table with the columns 'time' and 'event', or 'lower' and 'upper', with or "
+    "without an 'entry'; or scikit-survival's record array"
 )
+_NO_EVENT = r"(is|was|has)?(right|still)?(censored|alive|living|survived|survivor|ongoing)(flag)?"
+_EVENT = r"(is|was)?(un|not|non)censored"
+# Published tables use `cens` and `censor` in both senses.
+_EITHER_SENSE = r"cens|alive|surviv|living|ongoing|active|retain|stay|lost|free|\b(no|not|non)\b"
 
 
 class Outcomes(NamedTuple):
-    """The two columns of a survival target, as they were given."""
+    """The columns of a survival target, as they were given."""
 
-    cells: Array  # (rows, 2)
-    names: tuple[str, str]  # `RIGHT_CENSORED` or `BOUNDED`
+    cells: Array  # (rows, 2), or (rows, 3) with an entry
+    names: tuple[str, ...]  # `RIGHT_CENSORED`, `BOUNDED` or time and "censored"; then the entry's
 
     @classmethod
     def find(cls, y: Any) -> Self:
@@ -32,36 +40,97 @@ class Outcomes(NamedTuple):
             source = read(y)
         except (ValueError, TypeError) as error:
             raise ValueError(f"{_FORMS}, with two values for each row") from error
-        given = list(source.names or RIGHT_CENSORED * (source.width == 2))
-        forms = [names for names in (RIGHT_CENSORED, BOUNDED) if {*names} <= {*given}]
-        if len(forms) == 1:
-            columns = [np.asarray(source.column(given.index(name))) for name in forms[0]]
-        else:  # scikit-survival allows any names, since only the event is True or False
-            columns = [np.asarray(source.column(place)) for place in range(source.width)]
-            columns.sort(key=lambda column: column.dtype == bool)
-            if [column.dtype == bool for column in columns] != [False, True]:
-                raise ValueError(f"{_FORMS}; it has {listing(given) or f'{source.width} columns'}")
-        if any(column.dtype.kind in "mM" for column in columns):
-            raise ValueError("y holds dates or durations: convert them to numbers, such as days")
-        are_numbers = all(column.dtype.kind in "biuf" for column in columns)
-        cells = np.stack(columns, axis=1, dtype=float if are_numbers else object)
-        return cls(cells, forms[0] if len(forms) == 1 else RIGHT_CENSORED)
+        names = [*map(str, source.names or RIGHT_CENSORED * (source.width == 2))]
+        columns = {name: np.asarray(source.column(place)) for place, name in enumerate(names)}
+        entries = [name for name in columns if name.lower() in ENTRY_NAMES]
+        pair = _outcome_pair({n: column for n, column in columns.items() if n not in entries})
+        if pair is None or len(entries) > 1:
+            raise ValueError(f"{_FORMS}; it has {listing(names) or f'{source.width} columns'}")
+        if unread := [name for name in names if name not in (*pair, *entries)]:
+            warnings.warn(
+                f"y has the further columns {listing(unread)}, which are not read: call the time "
+                "from which a row is at risk 'entry', give a subject's id as groups, and drop "
+                "the rest",
+                stacklevel=2,
+            )
+        for name in (*pair, *entries):
+            if columns[name].dtype.kind in "mM":
+                raise ValueError(
+                    f"y's {name!r} holds dates or durations: convert them to numbers, such as days"
+                )
+        form = BOUNDED if pair[1].lower() == "upper" else ("time", _flag_sense(pair[1], y))
+        chosen = [columns[name] for name in (*pair, *entries)]
+        are_numbers = all(column.dtype.kind in "biuf" for column in chosen)
+        return cls(np.stack(chosen, 1, dtype=float if are_numbers else object), (*form, *entries))
 
     def intervals(self, rows: Array | None = None) -> Array:
-        """Lower and upper bounds, (rows, 2). See `targets.reject` for `rows`."""
-        first, second = self.cells.T
-        if self.names == BOUNDED:
+        """Return each row's lower and upper bound, and its entry if any row enters late.
+
+        See `targets.reject` for `rows`.
+        """
+        lower, upper = self._bounds(rows)
+        entry = _times(self.cells[:, 2], self.names[2], rows) if self.names[2:] else np.zeros(0)
+        if not entry.any():
+            return np.stack([lower, upper], axis=1)
+        is_late = np.where(upper < np.inf, (upper <= entry) & (entry > 0), lower < entry)
+        advice = "a row must enter before its time, and both count from the same origin"
+        targets.reject(is_late, entry, self.names[2], advice, rows)
+        return np.stack([np.maximum(lower, entry), upper, entry], axis=1)
+
+    def _bounds(self, rows: Array | None) -> tuple[Array, Array]:
+        first, second = self.cells.T[:2]
+        if self.names[:2] == BOUNDED:
             lower, upper = _times(first, "lower", rows, 0.0), _times(second, "upper", rows, np.inf)
             advice = "the lower bound is missing too; give one of them, or drop the row"
             is_blank = targets.missing_entries(first) & targets.missing_entries(second)
             targets.reject(is_blank, second, "upper", advice, rows)
             targets.reject(upper < lower, upper, "upper", "that is below the lower bound", rows)
-            return np.stack([lower, upper], axis=1)
-        time = _times(first, "time", rows)
-        advice = "it must be 1 or True if the event happened, and 0 or False if the row is censored"
-        targets.reject(targets.missing_entries(second), second, "event", advice, rows)
-        targets.reject((second != 0) & (second != 1), second, "event", advice, rows)
-        return np.stack([time, np.where(second == 1, time, np.inf)], axis=1)
+            return lower, upper
+        time, flag = _times(first, "time", rows), self.names[1]
+        event, other = ("1 or True", "0 or False")[:: 1 if flag == "event" else -1]
+        advice = f"it must be {event} if the event happened, and {other} if the row is censored"
+        targets.reject(targets.missing_entries(second), second, flag, advice, rows)
+        targets.reject((second != 0) & (second != 1), second, flag, advice, rows)
+        return time, np.where(second == (flag == "event"), time, np.inf)
+
+
+def _outcome_pair(columns: dict[str, Array]) -> tuple[str, str] | None:
+    """Return the names of the time and its flag, or of the two bounds; None if they are unclear."""
+
+    def named(*choices: str) -> list[str]:
+        return [name for name in columns if name.lower() in choices]
+
+    # scikit-survival allows any names, since only the event is True or False.
+    flags = named("event") or [name for name in columns if flag_meaning(name) == "censored"]
+    if not flags and len(columns) == 2:
+        flags = [name for name, column in columns.items() if column.dtype == bool]
+    times = named("time") or named(*TIME_NAMES) or [name for name in columns if name not in flags]
+    bounds = named("lower"), named("upper")
+    if all(bounds):
+        times, flags = ([], []) if named("time") and named("event") else bounds
+    return (times[0], flags[0]) if len(times) == len(flags) == 1 else None
+
+
+def flag_meaning(name: str) -> str | None:
+    """Return what a true flag of this name marks: "event", "censored", or None if it is unclear."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    if re.fullmatch(_NO_EVENT, "".join(words)):
+        return "censored"
+    is_clear = re.fullmatch(_EVENT, "".join(words)) or not re.search(_EITHER_SENSE, " ".join(words))
+    return "event" if is_clear else None
+
+
+def _flag_sense(name: str, y: Any) -> str:
+    if meaning := flag_meaning(name):
+        return meaning
+    doubt = (
+        f"y's {name!r} may mark the rows that had the event, or those that did not: rename it "
+        "'event' or 'censored'"
+    )
+    if not isinstance(y, np.ndarray):
+        raise ValueError(doubt)
+    warnings.warn(f"{doubt}. It is taken for the event, as in scikit-survival", stacklevel=3)
+    return "event"
 
 
 def _times(cells: Array, name: str, rows: Array | None, open_end: float | None = None) -> Array:
@@ -76,11 +145,23 @@ def _times(cells: Array, name: str, rows: Array | None, open_end: float | None =
 
 
 def as_intervals(y: Any, rows: int | None = None) -> Array:
-    """Any survival target as (rows, 2) bounds, of so many rows if that is given."""
+    """Return the bounds of any survival target, which must have so many rows if that is given."""
     bounds = Outcomes.find(y).intervals()
     if rows is not None and len(bounds) != rows:
         raise ValueError(f"y has {len(bounds):,} rows but the predictions have {rows:,}")
     return bounds
+
+
+def entries_of(bounds: Array) -> Array:
+    """Return the time after which each row is at risk: minus infinity, unless it enters late."""
+    entries = bounds[:, 2:].sum(axis=1)
+    return np.where(entries > 0, entries, -np.inf)
+
+
+def as_records(bounds: Array) -> Array:
+    """Return the bounds as a record array, which is itself a survival target."""
+    names = (*BOUNDED, "entry")[: bounds.shape[1]]
+    return np.rec.fromarrays([*bounds.T], [(name, float) for name in names])
 
 
 def is_bracketed(bounds: Array) -> Array:

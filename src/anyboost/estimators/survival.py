@@ -17,7 +17,8 @@ class AnyBoostSurvival(AnyBoost):
     """Gradient boosting for the time to an event, which some rows have not had yet.
 
     `y` is a table with the columns `time` and `event`, or `lower` and `upper`, or scikit-survival's
-    record array. `predict` gives a risk, higher for an earlier event. See docs/survival.md.
+    record array. A further column `entry`, or `start`, is the time from which a row is at risk.
+    `predict` gives a risk, higher for an earlier event. See docs/survival.md.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""The accelerated failure time model, for exact times and right, left and interval censoring."""
+"""The accelerated failure time model, for exact times, any censoring, and late entry."""
 
 from typing import NamedTuple
 
@@ -18,10 +18,13 @@ class LogTimes:
     """The logarithms of the rows' bounds, with the rows of exact times apart from the censored."""
 
     def __init__(self, bounds: Array) -> None:
-        logarithms = portable.log(bounds.T)
+        logarithms = portable.log(bounds[:, :2].T)
         is_exact = bounds[:, 1] <= bounds[:, 0] * (1 + _NARROWEST)
         self.exact, self.censored = np.flatnonzero(is_exact), np.flatnonzero(~is_exact)
         self.times, self.bounds = logarithms[1, is_exact], logarithms[:, ~is_exact]
+        self.late = np.flatnonzero(bounds[:, 2:].any(axis=1))
+        #: For the rows that enter late: when, and the time that they are known to have reached.
+        self.entries, self.reached = portable.log(bounds[self.late][:, [-1, 0]].T)
         is_finite = np.isfinite(logarithms)
         #: The middle of each row's finite bounds, and whether it has any.
         self.middles = np.where(is_finite, logarithms, 0).sum(0) / np.maximum(is_finite.sum(0), 1)
@@ -43,10 +46,11 @@ class AcceleratedFailureTime:
 
     All the rows share one scale, which is the best one for their scores: this is the profile
     likelihood, whose gradient is that at a fixed scale. The Hessian is that at a fixed scale too.
+    The likelihood of a row that enters late is conditional on its having lasted until then.
     `y` has the bounds of `data.outcomes`, and `distribution` is a key of `LIFETIMES`.
     """
 
-    y_columns = 2
+    n_outputs = 1
     couples_rows = True
     largest_step = 2.0
 
@@ -80,9 +84,13 @@ class AcceleratedFailureTime:
         return self._profile(LogTimes(bounds), score, weight)[0]
 
     def _profile(self, y: LogTimes, score: Array, weight: Array) -> tuple[float, _Terms]:
-        """The best scale, by Newton's method on its inverse, in which the loss is convex."""
+        """The best scale, by Newton's method on its inverse, within a bracket that closes in.
+
+        The loss is convex in that inverse, unless rows enter late.
+        """
         exact, errors = weight[y.exact].sum(), (y.middles + score) * y.is_known
         better = float(np.sqrt(np.average(errors * errors, weights=weight)))
+        low, high = 0.0, np.inf
         for _ in range(_MOST_STEPS):
             scale = min(max(better, _LEAST_SCALE), _MOST_SCALE)
             terms = self._terms(y, score, scale)
@@ -90,7 +98,10 @@ class AcceleratedFailureTime:
             step = slope / max((weight * terms.stretch_curvature).sum() + exact, 1e-300)
             if abs(step) < 1e-6 or scale == (_MOST_SCALE if step > 0 else _LEAST_SCALE):
                 break
+            low, high = (scale, high) if step > 0 else (low, scale)
             better = scale / float(np.clip(1 - step, 0.25, 4))
+            if not low < better < high:
+                better = float(np.sqrt(low * high))
         return scale, terms
 
     def _terms(self, y: LogTimes, score: Array, scale: float) -> _Terms:
@@ -99,7 +110,16 @@ class AcceleratedFailureTime:
         value, slope, curvature = self._family.density_loss(z)
         found[:, y.exact] = value, slope, curvature, z * slope, z * z * curvature
 
-        z = (y.bounds + score[y.censored]) / scale
+        found[:, y.censored] = self._interval_terms((y.bounds + score[y.censored]) / scale)
+        if len(y.late):
+            z = (y.entries + score[y.late]) / scale
+            # An entry moves as far as its row's time did, when that was brought within reach.
+            z -= np.maximum((y.reached + score[y.late]) / scale - _REACH, 0)
+            found[:, y.late] -= self._interval_terms(np.stack([z, np.full(len(z), np.inf)]))
+        return _Terms(*found)
+
+    def _interval_terms(self, z: Array) -> _Terms:
+        """Return the terms of events between two standardised log times, (2, rows)."""
         z = (z - np.maximum(z[0] - _REACH, 0) - np.minimum(z[1] + _REACH, 0)).clip(-_FAR, _FAR)
         beyond_lower, beyond_upper = self._family.log_survival(z)
         value = -beyond_lower - portable.log(-portable.expm1(beyond_upper - beyond_lower))
@@ -109,5 +129,4 @@ class AcceleratedFailureTime:
         slope, stretch = ratios.sum(axis=0), (ratios * z).sum(axis=0)
         bends = ratios * slopes
         curvatures = slope * slope - bends.sum(0), stretch * stretch - (bends * z * z).sum(0)
-        found[:, y.censored] = value, slope, curvatures[0], stretch, curvatures[1]
-        return _Terms(*found)
+        return _Terms(value, slope, curvatures[0], stretch, curvatures[1])

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from anyboost.data.outcomes import entries_of
 from anyboost.parallel import portable
 from anyboost.utils.arrays import Array, starts_of
 
@@ -18,8 +19,10 @@ class RiskSets:
     def __init__(self, bounds: Array) -> None:
         self.is_event = bounds[:, 1] < np.inf
         self.times, ties = np.unique(bounds[self.is_event, 0], return_counts=True)
-        #: For each row, how many of the `times` it was at risk at.
+        #: For each row, how many of the `times` it lasted until.
         self.reached = np.searchsorted(self.times, bounds[:, 0], "right")
+        #: For each row, how many of those had passed before it entered.
+        self._missed = np.searchsorted(self.times, entries_of(bounds), "right")
         self._time_of_term = np.arange(len(ties)).repeat(ties)
         self._ties, firsts = ties.repeat(ties), starts_of(ties)[:-1].repeat(ties)
         self.fractions = (np.arange(len(firsts)) - firsts) / self._ties
@@ -27,11 +30,13 @@ class RiskSets:
     def terms(self, hazards: Array, weight: Array) -> tuple[Array, Array]:
         """Each term's weight, and the sum of the weighted `hazards` in its risk set."""
 
-        def by_time(values: Array) -> Array:
-            return np.bincount(self.reached, values, len(self.times) + 1)[1:]
+        def by_time(values: Array, places: Array = self.reached) -> Array:
+            return np.bincount(places, values, len(self.times) + 1)[1:]
 
-        at_risk = by_time(hazards)[::-1].cumsum()[::-1][self._time_of_term]
+        changes = by_time(hazards) - by_time(hazards, self._missed)
         tied = by_time(hazards * self.is_event)[self._time_of_term]
+        # Taking late rows off a sum may round it below its own events' part.
+        at_risk = np.maximum(changes[::-1].cumsum()[::-1][self._time_of_term], tied)
         weights = by_time(weight * self.is_event)[self._time_of_term] / self._ties
         return weights, at_risk - self.fractions * tied
 
@@ -42,7 +47,8 @@ class RiskSets:
     def by_row(self, values: Array, absent: Array) -> Array:
         """Each row's sum over the terms it is in. An event lacks `absent` of its own time's."""
         own = self.by_time(values * absent)[self.reached] * self.is_event
-        return self.by_time(values).cumsum()[self.reached] - own
+        totals = self.by_time(values).cumsum()
+        return totals[self.reached] - totals[self._missed] - own
 
 
 class Cox:
@@ -51,7 +57,7 @@ class Cox:
     `y` has the bounds of `data.outcomes`, with no left or interval censoring.
     """
 
-    y_columns = 2
+    n_outputs = 1
     couples_rows = True
     largest_step = 2.0
 

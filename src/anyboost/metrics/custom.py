@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyboost.data.outcomes import BOUNDED
+from anyboost.data.outcomes import as_records
 from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
 from anyboost.metrics import direction, scorers
@@ -29,7 +29,7 @@ class Metric:
         `y` holds positions in `classes_`, and the prediction is the probability of the second
         class, or of each class if there are more than two. A function that refuses probabilities,
         such as `sklearn.metrics.f1_score`, gets the true and the predicted labels instead.
-        In survival, `y` is a record array of each row's `lower` and `upper` bound.
+        In survival, `y` is a record array of each row's `lower` and `upper` bound, and any `entry`.
     higher_is_better : bool, optional
         By default it is found by scoring good and bad predictions of the validation targets.
     name : str, optional
@@ -126,7 +126,7 @@ class CustomMetric(ValidationMetric):
         if self._task == "ranking":
             return data.structure.grades.copy()
         if self._task == "survival":
-            return np.rec.fromarrays([*data.y], [(name, float) for name in BOUNDED])
+            return as_records(data.y.T)
         return data.y.T.astype(np.int64 if self._task == "classification" else np.float64)
 
     def _call(

@@ -10,25 +10,30 @@ from anyboost.utils.arrays import Array
 
 
 def concordance(bounds: Array, risks: Array, weight: Array | None) -> float:
-    """In O(n log n). `bounds` is (rows, 2), and a pair weighs the product of its rows' weights."""
+    """Return Harrell's index, in O(n log n). A pair weighs the product of its rows' weights.
+
+    An event is compared with the rows that were at risk then, and outlasted it.
+    """
     weight = np.ones(len(risks)) if weight is None else weight
-    (lower, upper), ranks = bounds.T, np.unique(risks, return_inverse=True)[1]
-    ended = np.flatnonzero(upper < np.inf)
-    # From the latest time back, rows enter at their lower bounds. At its upper bound, a row asks
-    # twice about those that have entered: how many have a lower risk, and how many no higher.
-    times = np.concatenate([lower, upper[ended], upper[ended]])
-    turns = np.append(np.where(lower == upper, 2, 0), np.ones(2 * len(ended), int))
+    (lower, upper), ranks = bounds.T[:2], np.unique(risks, return_inverse=True)[1]
+    entry = outcomes.entries_of(bounds)
+    ended, late = np.flatnonzero(upper < np.inf), np.flatnonzero(entry > 0)
+    # From the latest time back, rows join at their lower bounds and leave at their entries. At its
+    # upper bound, a row asks twice about those present: how many have a lower risk, and how many
+    # no higher.
+    times = np.concatenate([lower, entry[late], upper[ended], upper[ended]])
+    changes = np.append(weight, -weight[late])
+    turns = np.concatenate([2 * (lower == upper), np.zeros(len(late)), np.ones(2 * len(ended))])
     order = np.lexsort((turns, -times))
-    entering = np.append(weight, np.zeros(2 * len(ended)))[order]
-    asking = np.concatenate([np.zeros(len(weight)), weight[ended], weight[ended]])[order]
-    pairs = (asking * entering.cumsum()).sum()
-    if not pairs:
+    entering = np.append(changes, np.zeros(2 * len(ended)))[order]
+    asking = np.concatenate([np.zeros(len(changes)), weight[ended], weight[ended]])[order]
+    if not np.sign(asking) @ np.sign(entering).cumsum():
         raise ValueError(
             "concordance needs an event that came before another row's time, and the rows being "
             "scored have none"
         )
-    asked = np.concatenate([ranks, ranks[ended], ranks[ended] + 1])[order]
-    return float(_ascending_pairs(asked, entering, asking) / pairs)
+    asked = np.concatenate([ranks, ranks[late], ranks[ended], ranks[ended] + 1])[order]
+    return float(_ascending_pairs(asked, entering, asking) / (asking * entering.cumsum()).sum())
 
 
 def _ascending_pairs(ranks: Array, first: Array, second: Array) -> float:
@@ -45,32 +50,48 @@ def _ascending_pairs(ranks: Array, first: Array, second: Array) -> float:
     return total
 
 
-def kaplan_meier(bounds: Array, weight: Array, of_censoring: bool = False) -> tuple[Array, Array]:
-    """The distinct times of right-censored rows, and the survival before the first and after each.
+def weight_at_risk(bounds: Array, weight: Array, times: Array, *, after: bool = False) -> Array:
+    """Return the weight of the rows that are at risk at each time, or just `after` it."""
 
-    With `of_censoring`, it is the chance of not yet being censored. At one time, events come first.
-    """
+    def beyond(limits: Array) -> Array:
+        order = np.argsort(limits, kind="stable")
+        totals = np.append(weight[order][::-1].cumsum()[::-1], 0)
+        return totals[np.searchsorted(limits[order], times, "right" if after else "left")]
+
+    return beyond(bounds[:, 0]) - beyond(outcomes.entries_of(bounds))
+
+
+def kaplan_meier(bounds: Array, weight: Array) -> tuple[Array, Array]:
+    """Return right-censored rows' distinct times, and the survival before them and after each."""
     times, places = np.unique(bounds[:, 0], return_inverse=True)
     events = np.bincount(places, weight * (bounds[:, 1] < np.inf))
-    censored = np.bincount(places, weight * (bounds[:, 1] == np.inf))
-    later = np.append((events + censored)[:0:-1].cumsum()[::-1], 0)
-    leaving, staying = (censored, later) if of_censoring else (events, later + censored)
-    chances = np.divide(staying, staying + leaving, out=np.ones(len(times)), where=leaving > 0)
-    return times, np.append(1, chances.cumprod())
+    at_risk = np.maximum(weight_at_risk(bounds, weight, times), events)
+    hazards = np.divide(events, at_risk, out=np.zeros(len(times)), where=events > 0)
+    return times, np.append(1, (1 - hazards).cumprod())
 
 
 def brier_scores(bounds: Array, curves: Array, times: Array, weight: Array | None) -> Array:
-    """The Brier score at each time, weighted by the inverse probability of censoring."""
-    weight, (lower, upper) = np.ones(len(bounds)) if weight is None else weight, bounds.T
-    steps, uncensored = kaplan_meier(bounds, weight, of_censoring=True)
-    uncensored = np.where(uncensored > 0, uncensored, np.inf)
-    of_events = weight / uncensored[np.searchsorted(steps, lower, "left")]
+    """Return the Brier score at each time, weighted by the inverse probability of being watched.
+
+    The rows at risk at a time stand for all who lasted until then, whose share is Kaplan-Meier's.
+    """
+    weight, (lower, upper) = np.ones(len(bounds)) if weight is None else weight, bounds.T[:2]
+    steps, lasting = kaplan_meier(bounds, weight)
+
+    def share_of_row(moments: Array, after: bool) -> Array:
+        at_risk = weight_at_risk(bounds, weight, moments, after=after)
+        shares = lasting[np.searchsorted(steps, moments, "right" if after else "left")]
+        return np.divide(shares, at_risk, out=np.zeros(len(moments)), where=at_risk > 0)
+
+    of_events, entry = weight * share_of_row(lower, False), outcomes.entries_of(bounds)
     scores = np.empty(len(times))
-    for place, (time, own) in enumerate(zip(times, curves.T, strict=True)):
-        of_survivors = weight / uncensored[np.searchsorted(steps, time, "right")]
-        errors = of_events * own**2 * (upper <= time)
-        scores[place] = (errors + of_survivors * (1 - own) ** 2 * (lower > time)).sum()
-    return scores / weight.sum()
+    for place, share in enumerate(share_of_row(times, True)):
+        time, curve = times[place], curves[:, place]
+        of_survivors = weight * share * ((entry <= time) & (time < lower))
+        scores[place] = (
+            of_events * (upper <= time) * curve**2 + of_survivors * (1 - curve) ** 2
+        ).sum()
+    return scores
 
 
 def concordance_score(y: Any, risks: Any, *, sample_weight: Any = None) -> float:
@@ -88,7 +109,8 @@ def concordance_score(y: Any, risks: Any, *, sample_weight: Any = None) -> float
     Returns
     -------
     float
-        From 0 to 1, and 0.5 by chance. Pairs whose order the censoring hides are left out.
+        From 0 to 1, and 0.5 by chance. Pairs whose order the censoring hides are left out, as
+        are those in which one row entered after the other's event.
     """
     rows = len(risks)
     risks = targets.as_numbers(targets.as_array(risks, "risks", rows), "risks")
@@ -100,7 +122,8 @@ def concordance_score(y: Any, risks: Any, *, sample_weight: Any = None) -> float
 def integrated_brier_score(y: Any, curves: Any, times: Any, *, sample_weight: Any = None) -> float:
     """The mean squared error of survival curves over a span of time (Graf et al. 1999).
 
-    Censored rows are made up for by the Kaplan-Meier estimate of censoring among these rows.
+    Rows that are censored, or have not yet entered, are made up for by weights from the
+    Kaplan-Meier estimate among these rows.
 
     Parameters
     ----------

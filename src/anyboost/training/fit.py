@@ -108,7 +108,7 @@ def fit(
         run = runner.shifted(run, _log_shortfall(run.ensemble, data), loss, validation_sets)
     chosen, run = apply_scale_factor(selection, chosen, run)
     diagnostics.check_beats_constant(run.scores, runner.metrics[0])
-    for message in find_leaks(task, data, run):
+    for message in find_leaks(task, task.outcomes_only(data), run):
         diagnostics.warn(message)
 
     texts = [task.schema.names[position] for position in task.schema.text_positions]

@@ -92,7 +92,9 @@ def _gradient_boosting(
         rate = config.learning_rate * loss.newton_factor
         trees = replace(trees, leaf_bound=loss.largest_step / (rate or 1))
     grower = (ProjectedTreeLearner if config.vector_leaves and outputs > 1 else TreeLearner)(trees)
-    learner = LinearLeafLearner(grower) if config.linear_leaves else grower
+    link = LINKS[loss.link]
+    is_exponent = link.is_positive or "log" in link.parts or config.task == "survival"
+    learner = LinearLeafLearner(grower, is_exponent) if config.linear_leaves else grower
     statistics = partial(learn_target_statistics, pairs=config.column_pairs)
     features = (statistics,) if config.target_statistics else ()
     return Method(loss, learner, step, sampler, from_zero, features)

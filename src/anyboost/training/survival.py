@@ -15,7 +15,8 @@ from anyboost.losses.cox import cumulative_hazard
 from anyboost.losses.lifetimes import LIFETIMES
 from anyboost.losses.registry import survival_loss
 from anyboost.metrics.custom import Metric
-from anyboost.model.curves import BaselineSurvival
+from anyboost.metrics.survival import weight_at_risk
+from anyboost.model.curves import BaselineSurvival, horizon_of, pooled_steps
 from anyboost.model.model import Model
 from anyboost.model.report import FitReport
 from anyboost.parallel.context import ParallelContext
@@ -24,11 +25,9 @@ from anyboost.training.inputs import Checked, Inputs
 from anyboost.training.tasks import LearningTask
 from anyboost.utils.arrays import Array
 
-_MOST_STEPS = 10_000  # of a saved cumulative hazard
-
 
 class Survival(LearningTask):
-    """Its datasets' `y` has each row's lower and upper bound. The first rows decide the loss."""
+    """Its datasets' `y` has the bounds of `data.outcomes`. The first rows decide the loss."""
 
     several_targets = True
     _is_first = True
@@ -40,8 +39,12 @@ class Survival(LearningTask):
         return ("concordance",)
 
     def can_score(self, data: Dataset, rows: Array) -> bool:
-        lower, upper = data.y[:, rows]
-        return bool((lower > upper.min(initial=np.inf)).any())
+        bounds = data.y[:, rows].T
+        ends = bounds[bounds[:, 1] < np.inf, 1]
+        return bool(weight_at_risk(bounds, np.ones(len(bounds)), ends, after=True).any())
+
+    def outcomes_only(self, data: Dataset) -> Dataset:
+        return replace(data, y=data.y[:2])
 
     def read(self, inputs: Inputs, parallel: ParallelContext) -> Dataset:
         if hasattr(inputs.X, "__dask_graph__") or hasattr(inputs.y, "__dask_graph__"):
@@ -55,28 +58,28 @@ class Survival(LearningTask):
             raise ValueError("y has no event, as every row is censored: there is nothing to learn")
         if self._is_first:
             self._is_first, self.config = False, self._settled(bool(is_bracketed.any()))
+            self._notes = {"roles": {"entry": self._names[2]}} if self._names[2:] else {}
         if self.config.loss == "cox":
             advice = "loss='cox' cannot take left or interval censoring; use loss='aft'"
             targets.reject(is_bracketed, upper, "upper", advice, checked.rows)
         else:
             advice = "loss='aft' needs each event after time zero; give it a small positive time"
-            name = "upper" if self._names == outcomes.BOUNDED else "time"
+            name = "upper" if self._names[:2] == outcomes.BOUNDED else "time"
             targets.reject(upper == 0, upper, name, advice, checked.rows)
         return replace(checked, y=bounds)
 
     def model(self, ensemble: Ensemble, report: FitReport, data: Dataset) -> Model:
         bounds, scores, weight = data.y.T, ensemble.scores(data)[0], data.weigh(np.ones(len(data)))
-        horizon, distribution = float(bounds[bounds < np.inf].max()), self.config.distribution
+        horizon, distribution = horizon_of(bounds), self.config.distribution
         if self.config.loss == "cox":
-            times, log_hazards = cumulative_hazard(bounds, scores, weight)
-            kept = np.linspace(0, len(times) - 1, min(len(times), _MOST_STEPS)).round().astype(int)
-            baseline = BaselineSurvival("weibull", 1.0, horizon, times[kept], log_hazards[kept])
+            steps = pooled_steps(bounds, cumulative_hazard(bounds, scores, weight)[1], horizon)
+            baseline = BaselineSurvival("weibull", 1.0, horizon, *steps)
         else:
             fitted = AcceleratedFailureTime(distribution).scale(bounds, scores, weight)
             scale = self._held_out_scale(report) or fitted
             shift = LIFETIMES[distribution].mean * (scale - fitted)  # keeps the mean log time
             baseline = BaselineSurvival(distribution, scale, horizon, shift=shift)
-        return replace(super().model(ensemble, report, data), baseline=baseline)
+        return replace(super().model(ensemble, report, data), baseline=baseline, notes=self._notes)
 
     def _dataset(self, inputs: Inputs, parallel: ParallelContext) -> Dataset:
         inputs = inputs.read()
@@ -102,7 +105,7 @@ class Survival(LearningTask):
 
         def scale(y: Any, risks: Array, sample_weight: Array | None = None) -> float:
             weight = np.ones(len(y)) if sample_weight is None else sample_weight
-            return own.scale(np.column_stack([y["lower"], y["upper"]]), risks, weight)
+            return own.scale(np.column_stack([y[name] for name in y.dtype.names]), risks, weight)
 
         given = config.eval_metric or "loss"
         metrics = given if isinstance(given, list | tuple) else [given]

@@ -67,6 +67,10 @@ class LearningTask:
         """Whether these rows, a mask, would be enough to train or to validate on."""
         return True
 
+    def outcomes_only(self, data: Dataset) -> Dataset:
+        """Return the rows without any part of `y` that is known before the outcome."""
+        return data
+
     def read(self, inputs: Inputs, parallel: ParallelContext) -> Dataset:
         inputs.warn_if_shuffled()
         self._frame_library = self._frame_library or frames.library_of(inputs.X)
@@ -83,7 +87,7 @@ class LearningTask:
                 "offset is given, so the validation rows need theirs: pass "
                 "eval_set=[dict(X=..., y=..., offset=...)]"
             )
-        if data.y.shape[:-1] != training.y.shape[:-1]:
+        if self.outcomes_only(data).y.shape[:-1] != self.outcomes_only(training).y.shape[:-1]:
             raise ValueError("the validation y must have the same columns as the training y")
         return data
 
