@@ -1,7 +1,7 @@
 """Prediction intervals: a distribution's own, or by split conformal prediction.
 
 Quantiles are conformalised as in CQR (Romano et al. 2019), and a distribution by the share of it
-that lies below each target (Chernozhukov et al. 2021).
+that lies below each target (Chernozhukov et al. 2021). Either way, the intervals are nested.
 """
 
 import itertools
@@ -16,6 +16,7 @@ from anyboost.losses.links import Link
 from anyboost.utils.arrays import Array, starts_of
 from anyboost.utils.checks import require
 
+LEAST_ROWS = 4  # to calibrate on: two pairs
 _POINTS = 4096  # misses beyond this many are summarised by their quantiles
 _LEAST_TIED_SHARE, _LEAST_TIED_ROWS = 0.01, 10  # at the end of a range, to show a floor or a cap
 _TAIL = 1e-12  # the least probability that is told from zero
@@ -24,32 +25,42 @@ _TAIL = 1e-12  # the least probability that is told from zero
 class Calibration(NamedTuple):
     """How far the targets of unseen rows fell outside each band; negative inside it.
 
-    A band is a pair of quantiles, from the outside in, or else one target's prediction.
+    A band is one target's prediction, or else a pair of quantiles. Several pairs make one band,
+    which moves from the innermost pair to the outermost, so that its intervals are nested. Before
+    format version 3, each pair was a band of its own, and there were no `positions`.
     """
 
     rows: int
     levels: list[float]  # the quantiles, if there are several
-    misses: list[Array]  # for each band, in ascending order
+    misses: list[Array]  # for each band, in ascending order; see `_upper_bounds`
     counts: list[Array]  # how many rows each miss stands for
+    positions: Array | None = None  # beside each miss: how many pairs the band has moved outwards
 
     @classmethod
-    def measure(cls, data: Dataset, predictions: Array, quantiles: Sequence[float]) -> Self:
+    def measure(cls, data: Dataset, predictions: Array, quantiles: Sequence[float]) -> Self | None:
+        """None if the rows are too few."""
         levels = list(quantiles) if len(quantiles) > 1 else []
         if len(np.atleast_2d(data.y)) != (1 if levels else predictions.shape[1]):
             raise ValueError("y must have the same columns as the y that the model was fitted on")
-        low, high = _bands(predictions, levels)
-        misses = np.sort(np.maximum(low.T - data.y, data.y - high.T), axis=1)
-        starts = starts_of([len(data)] * len(misses))
-        values, counts, starts = data.parallel.summarise(misses.ravel(), starts, _POINTS)
-        bands = [slice(*ends) for ends in itertools.pairwise(starts)]
-        kept = ([array[band].copy() for band in bands] for array in (values, counts))
-        return cls(data.total_rows, levels, *kept)
+        if data.total_rows < LEAST_ROWS:
+            return None
+        if levels:
+            places = _places(data.y, *_bands(predictions, levels))
+            (misses, positions), counts = _upper_bounds(data, places)
+            return cls(data.total_rows, levels, [misses], [counts], positions)
+        each, counts = _upper_bounds(data, np.abs(predictions.T - data.y))
+        return cls(data.total_rows, levels, each, [counts] * len(each))
 
     def check(self, outputs: int) -> None:
         """Raise unless what a file holds fits a model with so many outputs."""
-        levels, arrays = self.levels, self.misses + self.counts
+        levels, arrays, bands = self.levels, self.misses + self.counts, len(self.misses)
         require(len(levels) in (0, outputs) and len(levels) != 1 and self.rows > 0, "calibration")
-        require(len(arrays) == 2 * (len(levels) // 2 or outputs), "calibration")
+        require(len(self.counts) == bands, "calibration")
+        if self.positions is None:
+            require(bands == (len(levels) // 2 or outputs), "calibration")
+        else:
+            require(bands == 1 and levels, "calibration")
+            arrays.append(self.positions)
         require(all(a.dtype == float and a.ndim == 1 and a.size for a in arrays), "calibration")
         require(np.isfinite(np.concatenate([levels, *arrays])).all(), "calibration")
 
@@ -61,14 +72,14 @@ class Calibration(NamedTuple):
                 f"coverage={coverage} needs at least {math.ceil(coverage / (1 - coverage) - 1e-9)} "
                 f"calibration rows, and the model had {self.rows}: call calibrate with more"
             )
-        margins = np.array(
-            [
-                misses.take(np.searchsorted(counts.cumsum(), rank - 1e-6), mode="clip")
-                for misses, counts in zip(self.misses, self.counts, strict=True)
-            ]
-        )
+        places = [np.searchsorted(counts.cumsum(), rank - 1e-6) for counts in self.counts]
+        pairs = zip(self.misses, places, strict=True)
+        margins = np.array([misses.take(place, mode="clip") for misses, place in pairs])
         low, high = _bands(predictions, self.levels)
         middle = (low + high) / 2  # a negative margin may close a band, but not turn it inside out
+        if self.positions is not None:
+            position = self.positions.take(places[0], mode="clip")
+            low, high, middle = _moved(low, position), _moved(high, position), middle[:, -1:]
         ends = np.minimum(low - margins, middle), np.maximum(high + margins, middle)
         bounds = np.stack(ends, axis=-1)
         if self.levels:
@@ -143,3 +154,43 @@ def _bands(predictions: Array, levels: list[float]) -> tuple[Array, Array]:
         return predictions, predictions
     pairs = len(levels) // 2
     return predictions[:, :pairs], predictions[:, ::-1][:, :pairs]
+
+
+def _places(y: Array, low: Array, high: Array) -> Array:
+    """(2, rows): the miss, and the position, of the narrowest band that holds each target.
+
+    The band narrows only at the innermost pair and widens only at the outermost, so the two
+    numbers put the rows in the same order.
+    """
+    below, above = low.T - y, y - high.T
+    misses = np.where(below[-1] >= above[-1], below, above)  # of each pair, from the outside in
+    gaps = np.diff(misses, axis=0)
+    moves = np.divide(misses[1:], gaps, out=1.0 * (misses[1:] > 0), where=gaps > 0).clip(0, 1)
+    positions = sum(moves, np.zeros(len(low)))  # in one order, however many rows a shard has
+    return np.stack([misses[-1].clip(max=0) + misses[0].clip(min=0), positions])
+
+
+def _moved(ends: Array, position: float) -> Array:
+    """(rows, 1): one end of the band, from that end of each pair, given from the outside in."""
+    moved = ends[:, -1]
+    for passed, gap in enumerate(np.diff(ends[:, ::-1]).T):
+        moved = moved + gap * np.clip(position - passed, 0, 1)
+    return moved[:, None]
+
+
+def _upper_bounds(data: Dataset, runs: Array) -> tuple[list[Array], Array]:
+    """For each run of values, bounds on its order statistics; and how many ranks each is for.
+
+    An order statistic is one row's value, which a model must not hold. So the sorted values are
+    averaged in pairs, and each mean bounds the ranks up to the lower of its two.
+    """
+    size = min(data.total_rows, _POINTS)
+    step, starts = data.total_rows / size, starts_of([len(data)] * len(runs))
+    values, counts, starts = data.parallel.summarise(np.sort(runs).ravel(), starts, _POINTS)
+    ranks, bounds = np.arange(size % 2, size), []
+    for run in itertools.starmap(slice, itertools.pairwise(starts)):
+        ordered = values[run][counts[run].cumsum().searchsorted((ranks + 0.5) * step)]
+        means = ordered[::2] / 2 + ordered[1::2] / 2
+        # The lower of the last pair is at least the mean before it, which bounds the upper.
+        bounds.append(np.append(means, 2 * means[-1] - means[-2]))
+    return bounds, np.diff(np.append(ranks[::2] + 1, size), prepend=0) * step

@@ -5,7 +5,7 @@ from dataclasses import replace
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.data.table import Dataset
 from anyboost.losses.links import LINKS
-from anyboost.model.intervals import Calibration, compared, find_limits
+from anyboost.model.intervals import LEAST_ROWS, Calibration, compared, find_limits
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import derive
@@ -29,6 +29,8 @@ def calibrate(
         raise ValueError("the model was fitted with offset=, so calibrate needs one too")
     data = Regression(config, model).read(inputs, parallel)
     calibration = _calibration(model.ensemble, data, model.quantiles)
+    if calibration is None:
+        raise ValueError(f"calibrate needs at least {LEAST_ROWS} rows; got {data.total_rows}")
     return calibration, find_limits(data, model.link, model.target_limits)
 
 
@@ -60,6 +62,8 @@ def select_and_calibrate(
     return chosen, run, _calibration(past.ensemble, reserved, quantiles)
 
 
-def _calibration(ensemble: Ensemble, data: Dataset, quantiles: tuple[float, ...]) -> Calibration:
+def _calibration(
+    ensemble: Ensemble, data: Dataset, quantiles: tuple[float, ...]
+) -> Calibration | None:
     y, predictions = compared(LINKS[ensemble.link], data.y, ensemble.scores(data).T)
     return Calibration.measure(replace(data, y=y), predictions, quantiles)
