@@ -118,7 +118,7 @@ def test_shards_agree_on_one_order():
     def column(*orders):
         def work(parallel):
             own = orders[parallel.rank]
-            return infer_schema(read({"size": ordered_array(own, own)}), None, parallel)
+            return infer_schema(read({"size": ordered_array(2 * own, own)}), None, parallel)
 
         return on_shards(len(orders), work)[0].columns[0]
 

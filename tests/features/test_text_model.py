@@ -33,9 +33,9 @@ def test_texts_share_buckets_as_they_share_ngrams(monkeypatch):
     assert len(plain) - len(hashed) <= 2 < len(plain) / 100
 
 
-def test_case_accents_width_and_spacing_do_not_matter():
+def test_case_width_and_spacing_do_not_matter():
     text = "Crème brûlée, Straße 5: ΟΔΟΣ 한국 don't"
-    same = [text.upper(), f"  {text}\r\n", "creme  brulee strasse ５ οδος 한국 don’t"]
+    same = [text.upper(), f"  {text}\r\n", "crème  brûlée strasse ５： οδος 한국 don’t"]
     first, *others = sets_of([text, unicodedata.normalize("NFD", text), *same])
     assert all(other == first for other in others)
 

@@ -40,7 +40,7 @@ def take_apart(content):
     """The document and the arrays, read as docs/format.md says."""
     magic, version, text_size, size = struct.unpack_from("<8sIQQ", content)
     body = zlib.decompress(content[28:-32])
-    assert (magic, version, size) == (b"ANYBOOST", 2, len(body))
+    assert (magic, version, size) == (b"ANYBOOST", 3, len(body))
     assert hashlib.sha256(content[:-32]).digest() == content[-32:]
     document, arrays, place = json.loads(body[:text_size]), {}, text_size
     for name, dtype, shape in document["arrays"]:

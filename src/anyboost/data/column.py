@@ -1,14 +1,19 @@
 """One column of a schema: its kind, its spelling, and the encoding of its values as floats."""
 
 import contextlib
+import unicodedata
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from anyboost.data import level_hashes
 from anyboost.data import values as scalars
+from anyboost.data.corpus import Corpus
 from anyboost.data.errors import CellError, DataError, DataTypeError
+from anyboost.data.levels import aliases_of
 from anyboost.data.spelling import PARSERS, Spelling, times, words
 from anyboost.data.spelling.base import taken_as_missing
 from anyboost.utils.arrays import Array
@@ -32,10 +37,22 @@ class Column:
     spelling: Spelling | None = None  # if it came from a file; otherwise text is taken literally
     is_free_text: bool = False  # a category that is also learned from by its words
     zone: str = field(default="", compare=False)  # in training; a file keeps only its offsets
+    has_aliases: bool = False  # a level also answers to the texts of `levels.aliases_of`
+    is_plainly_folded: bool = False  # its words lose accents and punctuation; see `data.ngrams`
+    is_unused: bool = False  # the model never reads it, and so has forgotten its levels
 
     @lazy
     def codes(self) -> dict[str | None, float]:
-        return {None: np.nan, **{level: code for code, level in enumerate(self.levels)}}
+        """Map each level and alias to its code, and None to that of a missing value."""
+        codes = {level: code for code, level in enumerate(self.levels)}
+        aliases = aliases_of(self.levels) if self.has_aliases else {}
+        return {**codes, **{text: codes[level] for text, level in aliases.items()}, None: np.nan}
+
+    @lazy
+    def codes_by_hash(self) -> dict[int, int]:
+        """Map the hash of each level that is kept without its text to its code."""
+        hashes = map(level_hashes.hash_in, self.levels)
+        return {number: code for code, number in enumerate(hashes) if number is not None}
 
     @lazy
     def has_levels(self) -> bool:
@@ -70,17 +87,19 @@ class Column:
 
     @lazy
     def _levels_by_key(self) -> dict[str, str]:
-        return {words.level_key(level): level for level in self.levels}
+        return {words.level_key(text): text for text in self.codes if text}
 
     @lazy
     def _known_texts(self) -> Any:
-        """The levels, and the two forms of a missing value, as an Arrow array."""
+        """The keys of `codes`, and the empty text, as an Arrow array."""
         import pyarrow as pa
 
-        return pa.array([*self.levels, "", None], pa.large_string())
+        return pa.array([*self.codes, ""], pa.large_string())
 
     def remarks(self) -> list[str]:
         """Its count of levels, or what is unusual in its spelling."""
+        if self.is_unused:
+            return ["not used"]
         if self.is_free_text:
             return ["free text"]
         if self.has_levels:
@@ -94,20 +113,37 @@ class Column:
         if not (text := text.strip()) or text in self.spelling.missing:
             return None
         level = text if text in self.codes else self._levels_by_key.get(words.level_key(text))
-        return level or (None if text in words.MISSING else text)
+        return level or (None if text in words.MISSING else unicodedata.normalize("NFC", text))
 
-    def missing_levels(self) -> list[str]:
-        """The texts that `level_of` takes as missing, spaces aside."""
-        spelt = words.MISSING.union(self.spelling.missing) if self.spelling else ()
-        return ["", *sorted(word for word in spelt if word not in self.codes)]
+    def codes_of(self, texts: Sequence[str | None]) -> list[float]:
+        """Return the code of each cell's level."""
+        levels = [*map(self.level_of, texts)] if self.spelling else texts
+        codes = [self.codes.get(level or None, self.unseen_code) for level in levels]
+        if self.codes_by_hash:
+            others = {at: text for at, text in enumerate(levels) if text and text not in self.codes}
+            hashes = level_hashes.hash_texts([*others.values()])
+            for place, number in zip(others, hashes, strict=True):
+                codes[place] = self.codes_by_hash.get(number, self.unseen_code)
+        return codes
 
-    def free_text(self, text: str | None) -> str:
-        """The text whose words count; empty if the cell is missing."""
-        return text if text and self.level_of(text) is not None else ""
+    def known_texts(self) -> list[str]:
+        """Return the texts that name a level or a missing value, with their usual variants."""
+        texts = {"", *(text for text in self.codes if text and not level_hashes.hash_in(text))}
+        if self.spelling:
+            variants = {variant for text in texts for variant in _variants_of(text)}
+            texts = texts.union(variants, words.MISSING, self.spelling.missing)
+        return sorted(texts)
+
+    def corpus_of(self, cells: Sequence[str | None]) -> Corpus:
+        """Return the texts whose words count. That of a missing cell is empty."""
+        texts = [text if text and self.level_of(text) is not None else "" for text in cells]
+        return Corpus(texts, self.is_plainly_folded)
 
     def encode_value(self, value: Any) -> float:
         if self.has_levels:
-            return self.codes.get(self.level_of(scalars.level_text(value)), self.unseen_code)
+            text = scalars.level_text(value)
+            code = self.codes.get(self.level_of(text))
+            return self.codes_of([text])[0] if code is None else code
         if self.is_plain and type(value) in _PLAIN_NUMBERS:
             return float(value)
         if scalars.is_missing(value):
@@ -176,13 +212,12 @@ class Column:
 
         values = arrow.to_arrow(values, self.name, as_levels=True)
         # Arrow hashes every level anew, which repays only so many rows.
-        if arrow.is_string(values) and not self.spelling and len(self.levels) < 10 * len(values):
-            codes = np.append(np.arange(len(self.levels)), [np.nan, np.nan, self.unseen_code])
+        is_literal = arrow.is_string(values) and not (self.spelling or self.codes_by_hash)
+        if is_literal and len(self.levels) < 10 * len(values):
+            codes = np.array([*self.codes.values(), np.nan, self.unseen_code])
             return codes.take(arrow.places_among(values, self._known_texts))
         texts, places = arrow.to_levels(values)
-        unseen, known = self.unseen_code, self.codes
-        levels = map(self.level_of, texts) if self.spelling else texts
-        codes = np.array([known.get(level, unseen) for level in levels], np.float64)
+        codes = np.array(self.codes_of(texts), np.float64)
         is_text = arrow.kind_of(getattr(values, "dictionary", values)) == "category"
         if self.levels and len(texts) > 2 and not is_text and not (codes < len(self.levels)).any():
             warnings.warn(
@@ -213,3 +248,10 @@ class Column:
             return np.nan
         error.column = self.name
         raise error.for_model(self.kind) if isinstance(error, CellError) else error
+
+
+def _variants_of(level: str) -> list[str]:
+    """Return the usual texts that have a level's `words.level_key`."""
+    if level.lower() in ("true", "false"):
+        return [level.lower(), level.upper(), level.title()]
+    return [unicodedata.normalize("NFD", level), *[f"{level}.0"] * level.isdigit()]

@@ -13,12 +13,13 @@ from anyboost.utils.lazy import lazy
 class Corpus:
     """A column's distinct texts, which are hashed once for all subsets of its rows."""
 
-    def __init__(self, texts: list[str]) -> None:
+    def __init__(self, texts: list[str], is_plainly_folded: bool = False) -> None:
         self.texts = texts  # a missing one is empty
+        self.is_plainly_folded = is_plainly_folded
 
     @lazy
     def ngrams(self) -> Ngrams:
-        return hash_ngrams(self.texts)
+        return hash_ngrams(self.texts, self.is_plainly_folded)
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class TextCells:
     places: Array  # int64: each row's place in the corpus
 
     @classmethod
-    def single(cls, text: str) -> "TextCells":
-        return cls(Corpus([text]), np.zeros(1, np.int64))
+    def single(cls, corpus: Corpus) -> "TextCells":
+        return cls(corpus, np.zeros(1, np.int64))
 
     def take(self, rows: Array | slice) -> "TextCells":
         return TextCells(self.corpus, np.ascontiguousarray(self.places[rows]))

@@ -1,4 +1,7 @@
-"""Telling free text (reviews, titles, addresses) from ids, codes and plain categories."""
+"""Telling text whose parts mean something (reviews, names, lists of codes) from ids and categories.
+
+This only decides where the parts are worth trying. Cross-validation then decides what they teach.
+"""
 
 import re
 import zlib
@@ -7,11 +10,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from anyboost.data.spelling import PARSERS
+from anyboost.data import levels
+from anyboost.data.spelling import PARSERS, units
 
 _SAMPLE = 200
-# A column of few levels needs so many rare ones, of at most so many rows, with this share of all.
-_LEAST_RARE, _RARE_ROWS, _RARE_SHARE = 20, 3, 0.05
+_MANY_VALUES = 254
+_RARE_SHARE = 0.05  # of the rows, from which rare values are too many to ignore
 _LEAST_SHARE = 1 / 3  # of the sample; many titles are a single word
 _LEAST_WORDS = 5  # "Order 17" and "Order 18" have nothing to tell apart but an id
 # Letters beyond Latin may bear marks, which `\w` does not match.
@@ -19,6 +23,7 @@ _LETTER = r"(?:[^\W\d_]|[\u0300-\u1dff])"
 _WORD = re.compile(rf"(?<![^\W_]){_LETTER}{{3,}}+(?![^\W_])")
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean short words.
 _DENSE_WORD = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]{2}")
+_HEXADECIMAL = re.compile("[0-9a-f-]{8,}")
 
 
 def sample_of(texts: Iterable[str]) -> tuple[str, ...]:
@@ -28,18 +33,56 @@ def sample_of(texts: Iterable[str]) -> tuple[str, ...]:
     return tuple(texts[place] for place in hashes.argsort(kind="stable")[:_SAMPLE].tolist())
 
 
-def is_free_text(counts: Counter[str], sample: tuple[str, ...], has_many_levels: bool) -> bool:
-    """Whether values are too many or too rare to learn one by one, and are made of words."""
-    if not has_many_levels:
-        rare = [count for count in counts.values() if count <= _RARE_ROWS]
-        if len(rare) < _LEAST_RARE or sum(rare) < _RARE_SHARE * counts.total():
-            return False
-    phrases = [words for words in map(_words_of_phrase, sample) if words]
-    return len(phrases) >= _LEAST_SHARE * len(sample) and len(set().union(*phrases)) >= _LEAST_WORDS
+def is_prose(counts: Counter[str], sample: tuple[str, ...], rows: int) -> bool:
+    """Return whether a column's values are phrases, too many or too rare to learn one by one."""
+    if len(counts) <= _MANY_VALUES and not _is_often_rare(counts, rows):
+        return False
+    return _are_varied(list(map(_words_of_phrase, sample)))
+
+
+def is_free_text(counts: Counter[str], sample: tuple[str, ...], rows: int) -> bool:
+    """Return whether a column is prose, or has many rare values that share parts with others.
+
+    `counts` may lack values of a single row, so `rows` is the number of rows that have a value.
+    """
+    if is_prose(counts, sample, rows):
+        return True
+    if not _is_often_rare(counts, rows) or units.are_amounts(sample):
+        return False
+    texts = [text[:500].strip().casefold() for text in sample]
+    texts = ["" if _is_one_value(text) else text for text in texts]
+    parts = list(map(_parts, texts))
+    uses = Counter(part for text_parts in parts for part in text_parts)
+    shared = sum(any(1 < uses[part] < 0.9 * len(texts) for part in one) for one in parts)
+    are_names = len({*map(len, texts)}) > 1 and _are_varied(list(map(_WORD.findall, texts)))
+    return are_names or shared >= _LEAST_SHARE * len(texts)
+
+
+def _is_often_rare(counts: Counter[str], rows: int) -> bool:
+    common = [counts[value] for value in levels.repeated_values(counts)]
+    rare_rows = rows - sum(count for count in common if count > levels.RARE_ROWS)
+    return levels.has_many_rare_values(counts) and rare_rows >= _RARE_SHARE * rows
+
+
+def _are_varied(words: list[list[str]]) -> bool:
+    """Return whether enough of the texts have words, and not all the same ones."""
+    has_words = sum(map(bool, words)) >= _LEAST_SHARE * len(words)
+    return has_words and len(set().union(*words)) >= _LEAST_WORDS
+
+
+def _is_one_value(text: str) -> bool:
+    """Return whether a text is a number, a date or a hash, whose parts mean nothing alone."""
+    is_value = any(PARSERS[kind].matches(text) for kind in ("number", "datetime"))
+    return is_value or bool(_HEXADECIMAL.fullmatch(text))
+
+
+def _parts(text: str) -> set[str]:
+    """Return what lies between a text's spaces and punctuation, and its longer runs of letters."""
+    return {*re.findall(r"[^\W_]+", text), *re.findall(f"{_LETTER}{{3,}}", text)}
 
 
 def _words_of_phrase(text: str) -> list[str]:
-    """Its words; none if it is a single name or a code, such as Lily, SW1A 1AA or ABC 1234."""
+    """Return a text's words, or none if it is a single name or a code, such as Lily or ABC 1234."""
     text = text[:500].strip()
     if dense := _DENSE_WORD.findall(text):
         return dense

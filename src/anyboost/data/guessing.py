@@ -102,7 +102,7 @@ def looks_like_row_id(name: str, values: pa.Array, kind: str) -> bool:
         return False
     if kind == "category" and len(values[:1000].unique()) == len(values[:1000]):
         texts = values[:1000].to_pylist()
-        if free_text.is_free_text(Counter(texts), free_text.sample_of(texts), False):
+        if free_text.is_free_text(Counter(texts), free_text.sample_of(texts), len(texts)):
             return False
     if kind == "number":
         floats = values.cast(pa.float64(), safe=False).to_numpy()

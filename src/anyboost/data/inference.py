@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anyboost.data import free_text, limits
+from anyboost.data import free_text, levels, limits
 from anyboost.data.schema import Column, Schema, find_column
 from anyboost.data.source import Source, check_unique, is_sparse
 from anyboost.data.spelling import PARSERS, times, units
 from anyboost.data.spelling.numbers import is_padded
 from anyboost.parallel.context import ParallelContext
 
-_MANY_LEVELS = 254  # beyond this, levels seen once are pooled: they would only cost time
+_MANY_LEVELS = 254  # a shard shares no more values of a single row than this, and one
 
 
 class _Survey(NamedTuple):
@@ -30,6 +30,7 @@ class _Survey(NamedTuple):
     empty: bool = False
     order: tuple[str, ...] = ()  # the levels of an ordered categorical
     sample: tuple[str, ...] = ()  # of its distinct texts, unless it is known to hold categories
+    rows: int = 0  # that have a level
 
 
 def infer_schema(
@@ -85,10 +86,29 @@ def infer_schema(
 
 
 def find_levels(values: Any, name: str, parallel: ParallelContext) -> tuple[str, ...]:
-    """The levels that a column would have, if it were named in `categorical_features`."""
-    surveys = [_survey(values, name, declared=True, ordinal=False)]
-    surveys = _thinned_across_shards(surveys, parallel) if parallel.sharded else surveys
-    return _merge(name, tuple(parallel.allgather(surveys[0]))).levels
+    """Return the levels that a column would have if it were named in `categorical_features`."""
+    return _merge(name, _of_all_shards(_survey(values, name, True, False), parallel)).levels
+
+
+def relearn_levels(schema: Schema, source: Source, parallel: ParallelContext) -> Schema:
+    """Return the schema with levels from these rows in its unused columns, for a warm start."""
+    from anyboost.data import arrow
+
+    columns = list(schema.columns)
+    for place, position in enumerate(schema.match(source)):
+        if (column := columns[place]).is_unused:
+            values = arrow.to_arrow(source.column(position), column.name, as_levels=True)
+            is_declared = arrow.kind_of(values) != "category"
+            survey = _survey(values, column.name, is_declared, column.kind == "ordinal")
+            parts = _of_all_shards(survey._replace(is_text=False), parallel)
+            if (new := _merge(column.name, parts, column.is_free_text)).has_levels:
+                columns[place] = replace(column, kind=new.kind, levels=new.levels, is_unused=False)
+    return replace(schema, columns=tuple(columns))
+
+
+def _of_all_shards(survey: _Survey, parallel: ParallelContext) -> tuple[_Survey, ...]:
+    thinned = _thinned_across_shards([survey], parallel)[0] if parallel.sharded else survey
+    return tuple(parallel.allgather(thinned))
 
 
 def _declared(given: Any, names: list[str], parameter: str) -> set[int]:
@@ -119,7 +139,9 @@ def _survey(values: Any, name: str, declared: bool, ordinal: bool) -> _Survey:
     order = arrow.level_order(values) if ordinal and not declared else ()
     sample = () if declared else free_text.sample_of(counts)
     empty = is_text and not counts
-    return _Survey(kind, counts, is_text=is_text, empty=empty, order=order, sample=sample)
+    return _Survey(
+        kind, counts, is_text=is_text, empty=empty, order=order, sample=sample, rows=counts.total()
+    )
 
 
 def _thinned_across_shards(surveys: list[_Survey], parallel: ParallelContext) -> list[_Survey]:
@@ -139,9 +161,11 @@ def _thinned_across_shards(surveys: list[_Survey], parallel: ParallelContext) ->
         for share in parallel.all_to_all(shares.__getitem__):
             totals.update(share)
         is_text = bool(parallel.count(own.is_text and not own.empty))
+        is_ordered = parallel.count(bool(own.order))
         if own.kind == "category" or own.empty:  # any other kind is an error in the merge
-            surveys[position] = _Survey(
-                "category", _thinned(totals), is_text=is_text, order=own.order, sample=own.sample
+            counts = totals if is_ordered else _thinned(totals)
+            surveys[position] = own._replace(
+                kind="category", counts=counts, is_text=is_text, empty=False
             )
     return surveys
 
@@ -175,11 +199,11 @@ def _merge(
             origin = min(sorted(part.origin for part in parts if part.origin), key=abs, default=0)
         zone = max(part.zone for part in parts)
         return Column(name, kind, origin=origin, zoned=bool(zone), zone=zone)
-    if not is_free_text and (order := _merged_order(name, parts)):
-        return Column(name, "ordinal", order)
     counts: Counter[str] = Counter()
     for part in parts:
         counts.update(part.counts or {})
+    if not is_free_text and (order := _merged_order(name, parts)):
+        return Column(name, "ordinal", levels.ordinal_levels(order, counts), has_aliases=True)
     sample = free_text.sample_of(sorted({text for part in parts for text in part.sample}))
     is_open = not is_free_text and any(part.is_text for part in parts)
     if is_open:
@@ -192,16 +216,14 @@ def _merge(
             return Column(name, "datetime", zoned=found[1], spelling=found[0])
         if spelling := units.spelling_of_amounts(sample):
             return Column(name, spelling=spelling)
+    rows = sum(part.rows for part in parts)
+    is_prose = is_free_text or bool(sample and free_text.is_prose(counts, sample, rows))
     if finds_text and sample and not is_free_text:
-        is_free_text = free_text.is_free_text(counts, sample, len(counts) > _MANY_LEVELS)
+        is_free_text = free_text.is_free_text(counts, sample, rows)
     if is_open and not is_free_text:
         _warn_if_not_categories(name, counts)
-    levels = sorted(counts)
-    if len(levels) > _MANY_LEVELS:
-        levels = [level for level in levels if counts[level] > 1]
-    if len(levels) > limits.LEVELS:
-        levels = sorted(sorted(levels, key=counts.__getitem__, reverse=True)[: limits.LEVELS])
-    return Column(name, kind, tuple(levels), is_free_text=is_free_text)
+    kept = levels.category_levels(counts, is_prose=is_prose, is_declared=not (sample or is_prose))
+    return Column(name, kind, kept, is_free_text=is_free_text, has_aliases=True)
 
 
 def _merged_order(name: str, parts: tuple[_Survey, ...]) -> tuple[str, ...]:

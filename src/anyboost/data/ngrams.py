@@ -1,7 +1,9 @@
 """Free text as sets of hashed n-grams (the hashing trick): words, word pairs and character runs.
 
-Saved models depend on every detail here, and `export.onnx.text` does the same in a graph. That is
-why characters are folded one at a time, and why the hash needs only products and remainders.
+Saved models depend on every detail here, and `features.text_graph` does the same in a graph. That
+is why characters are folded one at a time, and why the hash needs only products and remainders.
+
+Models of format version 2 were trained on plainly folded text, without accents or punctuation.
 """
 
 import unicodedata
@@ -23,37 +25,43 @@ _TERMS_PER_CHARACTER = 3
 _CHARACTERS_AT_ONCE = 1 << 18
 
 
-def fold_character(code: int) -> str:
-    """In lower case, decomposed (NFKD) and without accents. Punctuation becomes a space."""
+def fold_character(code: int, plainly: bool = False) -> str:
+    """Return a character in lower case and decomposed (NFKD), with spaces if it is a word."""
     if code >= CODE_POINTS:
         return " "
     parts = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", chr(code)).casefold())
-    return "".join(map(_fold_part, parts))[:MOST_FOLDED]
+    return "".join(_fold_part(part, plainly) for part in parts)[:MOST_FOLDED]
 
 
-def _fold_part(part: str) -> str:
+def _fold_part(part: str, plainly: bool) -> str:
     category = unicodedata.category(part)
-    is_accent = "\u0300" <= part <= "\u036f" or "\ufe00" <= part <= "\ufe0f"
-    if is_accent or category == "Cf" or part in "'’":
+    is_dropped = category == "Cf" or part in "'’" or "\ufe00" <= part <= "\ufe0f"
+    if is_dropped or (plainly and "\u0300" <= part <= "\u036f"):
         return ""
-    if category[0] == "S" or part in "!?#@%" or "\u3400" <= part <= "\u9fff":
-        return f" {part} "  # a symbol, an emoji or a Chinese character is a word by itself
+    if not plainly and (category == "Pd" or part == "−"):
+        return " - "
+    marks = "!?#@%" if plainly else "!?#@%()[]{}:;*/\\&_"
+    if category[0] == "S" or part in marks or "\u3400" <= part <= "\u9fff":
+        return f" {part} "  # a sign, an emoji or a Chinese character is a word by itself
     return part if category[0] in "LMN" else " "
 
 
 class _Folding(dict[int, str]):
     """A table for `str.translate`, filled as characters are met."""
 
+    def __init__(self, plainly: bool) -> None:
+        self._plainly = plainly
+
     def __missing__(self, code: int) -> str:
-        self[code] = fold_character(code)
+        self[code] = fold_character(code, self._plainly)
         return self[code]
 
 
-_FOLDING = _Folding()
+_FOLDINGS = _Folding(plainly=False), _Folding(plainly=True)
 
 
-def words_of(text: str) -> list[str]:
-    return text.translate(_FOLDING).split()
+def words_of(text: str, plainly: bool = False) -> list[str]:
+    return text.translate(_FOLDINGS[plainly]).split()
 
 
 class Ngrams(NamedTuple):
@@ -64,13 +72,13 @@ class Ngrams(NamedTuple):
     lengths: Array  # of each text, in characters, once folded and with one space between words
 
 
-def hash_ngrams(texts: Sequence[str]) -> Ngrams:
+def hash_ngrams(texts: Sequence[str], plainly: bool = False) -> Ngrams:
     seen = np.zeros(BUCKETS // 8, np.uint8)
     counts, lengths = np.zeros((2, len(texts)), np.int64)
     parts, first, size = [np.zeros(0, np.int32)], 0, 0
     batch: list[str] = []
     for stop, text in enumerate(texts, 1):
-        batch.append(" ".join(["", *words_of(text), ""]))
+        batch.append(" ".join(["", *words_of(text, plainly), ""]))
         size += len(batch[-1])
         if size >= _CHARACTERS_AT_ONCE or stop == len(texts):
             codes = np.frombuffer("".join(batch).encode("utf-32-le"), np.int32)

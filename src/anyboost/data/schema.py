@@ -8,7 +8,7 @@ import numpy as np
 
 from anyboost.data.column import KINDS, Column
 from anyboost.data.conventions import OUR_CONVENTIONS, Conventions
-from anyboost.data.corpus import Corpus, TextCells
+from anyboost.data.corpus import TextCells
 from anyboost.data.lazy_matrix import LazyMatrix, is_numeric
 from anyboost.data.source import Source, check_unique, float_type, is_sparse
 from anyboost.data.stored import is_small
@@ -85,7 +85,7 @@ class Schema:
             by_name = {str(name): row[name] for name in row.keys()}  # noqa: SIM118
             row = [by_name.get(name) for name in self.names]
         return {
-            own: TextCells.single(self.columns[own].free_text(level_text(row[own])))
+            own: TextCells.single(self.columns[own].corpus_of([level_text(row[own])]))
             for own in self.text_positions
         }
 
@@ -167,7 +167,7 @@ def _text_cells(column: Column, values: Any) -> TextCells:
     from anyboost.data import arrow
 
     texts, places = arrow.to_levels(arrow.to_arrow(values, column.name, as_levels=True))
-    return TextCells(Corpus(list(map(column.free_text, texts))), places.astype(np.int64))
+    return TextCells(column.corpus_of(texts), places.astype(np.int64))
 
 
 def find_column(names: list[str], column: Any, parameter: str) -> int:

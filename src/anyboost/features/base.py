@@ -1,19 +1,27 @@
 """What a kind of derived column must do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
+from anyboost.data.levels import StandIn
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset, Table
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 
 
+class TextInGraph(NamedTuple):
+    """A column of free text in an ONNX graph."""
+
+    name: str  # of its strings, which are empty where it is missing
+    is_plainly_folded: bool
+
+
 class GraphBuilder(Protocol):
     """An ONNX graph, whose values are known by their names; see `export.onnx.graph`."""
 
-    texts: dict[int, str]  # by position, each column of free text as strings, empty if missing
+    texts: dict[int, TextInGraph]  # by position
 
     def add(self, operator: str, *inputs: Any, results: int = 1, **attributes: Any) -> str: ...
 
@@ -69,6 +77,14 @@ class Features:
     def by_range(self, part: int) -> tuple[Array, Array] | None:
         """If it is a step function of one column: the edges, and its values, the last for a gap."""
         return None
+
+    def without(self, unread: Array, levels: Array) -> Self:
+        """Return it for these `Table.levels`, less what it holds of columns that no term reads."""
+        return self
+
+    def with_stand_ins(self, stand_ins: Sequence[StandIn]) -> Self:
+        """Return it with each code of the user's categories treated as its stand-in."""
+        return self
 
     def pack(self) -> dict[str, Array]:
         """Plain numeric arrays, for the model file."""

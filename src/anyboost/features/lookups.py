@@ -1,12 +1,14 @@
 """Tables that turn the codes of some categorical columns into numbers."""
 
 import math
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from anyboost.data.binning import bisect
 from anyboost.jit.kernel import Task, inline, kernel, span
-from anyboost.utils.arrays import Array
+from anyboost.utils.arrays import Array, starts_of
 
 MOST_KEYS = 2**62
 
@@ -27,6 +29,22 @@ class Lookups(NamedTuple):
 
     def columns(self, lookup: int) -> list[int]:
         return [column for column in self.sources[lookup].tolist() if column >= 0]
+
+    @classmethod
+    def join(cls, sources: Array, tables: Sequence[tuple[Array, Array]]) -> Self:
+        """Make them from each lookup's ascending keys and their values. Other keys get zeros."""
+        keys, values = zip(*tables, strict=True)
+        padded = [np.pad(rows, ((1, 0), (0, 0))) for rows in values]
+        return cls(
+            sources, starts_of(list(map(len, keys))), np.concatenate(keys), np.vstack(padded)
+        )
+
+    def tables(self) -> list[tuple[Array, Array]]:
+        """Return each lookup's keys and their values."""
+        spans = enumerate(zip(self.starts[:-1], self.starts[1:], strict=True), 1)
+        return [
+            (self.keys[low:high], self.values[low + at : high + at]) for at, (low, high) in spans
+        ]
 
 
 def key_count(levels: Array, columns: Iterable[int]) -> int:

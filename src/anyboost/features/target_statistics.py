@@ -3,15 +3,19 @@
 A level's statistic is the shrunken mean of its rows' first pseudo-residuals, so it suits any loss
 and any offset. A training row must not see its own target: the rows are put at random into
 ordered stages, and each gets the statistics of the earlier stages alone. New rows get them all.
+
+The statistic of a single row would give its target away, so such a cell counts as one of no rows.
 """
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from anyboost.data.levels import StandIn
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset, Table
 from anyboost.features.base import ColumnInGraph, Features, GraphBuilder, Learned
@@ -20,11 +24,12 @@ from anyboost.features.combinations import (
     Combination,
     best_combinations,
     number_cells,
+    sum_cells,
 )
 from anyboost.features.lookups import MOST_KEYS, Lookups, key_count, look_up
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import derive, uniforms
-from anyboost.utils.arrays import Array, starts_of
+from anyboost.utils.arrays import Array
 from anyboost.utils.checks import require, within
 
 _FEW_LEVELS = 10  # up to here, categorical splits need no help
@@ -61,7 +66,31 @@ class TargetStatistics(Features):
             tuple(self.lookups.columns(lookup)) for lookup in range(len(self.lookups.sources))
         ]
         lookups, columns = _ordered_statistics(data, _exact_amounts(data, gradient), chosen, seed)
-        return columns if all(map(np.array_equal, lookups, self.lookups)) else None
+        columns[np.repeat(np.diff(self.lookups.starts) == 0, self.width)] = 0
+        # Only the same rows give every statistic again, to the last bit.
+        return columns if np.isin(self.lookups.values, lookups.values).all() else None
+
+    def without(self, unread: Array, levels: Array) -> Self:
+        sources, is_read = self.lookups.sources, ~np.isin(self.lookups.sources, unread).any(axis=1)
+        tables = [
+            (keys, values) if read else (keys[:0], values[:0])
+            for (keys, values), read in zip(self.lookups.tables(), is_read, strict=True)
+        ]
+        return replace(self, levels=levels, lookups=Lookups.join(sources, tables))
+
+    def with_stand_ins(self, stand_ins: Sequence[StandIn]) -> Self:
+        tables = self.lookups.tables()
+        for lookup, (column, code, level) in itertools.product(range(len(tables)), stand_ins):
+            if column in (columns := self.lookups.columns(lookup)):
+                (keys, values), step = (
+                    tables[lookup],
+                    key_count(self.levels, columns[columns.index(column) + 1 :]),
+                )
+                codes = keys // step % (self.levels[column] + 1)
+                keys = np.append(keys[codes != code], keys[codes == level] + (code - level) * step)
+                values = np.vstack([values[codes != code], values[codes == level]])
+                tables[lookup] = np.sort(keys), values[np.argsort(keys)]
+        return replace(self, lookups=Lookups.join(self.lookups.sources, tables))
 
     def describe(self, part: int, schema: Schema) -> Column:
         lookup, target = divmod(part, self.width)
@@ -141,20 +170,19 @@ def _ordered_statistics(
     stages = (np.sqrt(uniforms(data.split_keys, derive(seed, "stages"))) * _STAGES).astype(np.int64)
     width = len(amounts)
     columns = np.empty((len(chosen), width, len(data)))
-    all_keys, all_values = [], []
+    copies = np.ones(len(data)) if data.copies is None else data.copies.counts
+    shares = _on_grid(1 / copies[None], data)  # a row and its copies count as one
+    tables = []
     for out, combination in zip(columns, chosen, strict=True):
         keys, places = number_cells(data, combination)
         earlier, whole = _sums_by_stage(data, amounts, stages, places, len(keys))
         out[:-1], out[-1] = earlier[:-1] / (earlier[-1] + PRIOR_ROWS), whole[-1, places]
-        values = np.zeros((len(keys) + 1, width))
-        values[1:, :-1], values[1:, -1] = (whole[:-1] / (whole[-1] + PRIOR_ROWS)).T, whole[-1]
-        all_keys.append(keys)
-        all_values.append(values)
-    starts = starts_of([len(keys) for keys in all_keys])
+        is_shared = sum_cells(data, shares, places, len(keys))[0] > 1.5
+        values = np.vstack([whole[:-1] / (whole[-1] + PRIOR_ROWS), whole[-1]]).T
+        tables.append((keys[is_shared], values[is_shared]))
     longest = max(map(len, chosen))
     sources = np.array([one + (-1,) * (longest - len(one)) for one in chosen])
-    lookups = Lookups(sources, starts, np.concatenate(all_keys), np.concatenate(all_values))
-    return lookups, columns.reshape(len(chosen) * width, len(data))
+    return Lookups.join(sources, tables), columns.reshape(len(chosen) * width, len(data))
 
 
 def _sums_by_stage(
@@ -176,8 +204,12 @@ def _exact_amounts(data: Dataset, gradient: Array) -> Array:
     sizes = data.parallel.sum(np.abs(gradient)) / data.total_rows
     outputs = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_TARGETS])
     scaled = -gradient[outputs] / np.where(sizes > 0, sizes, 1)[outputs, None]
-    grid = 2.0 ** (50 - data.total_rows.bit_length())
     amounts = np.vstack([scaled, data.weigh(np.ones(len(data)))])
     if data.copies is not None:  # or a level's count would tell that its rows were oversampled
         amounts /= data.copies.counts
+    return _on_grid(amounts, data)
+
+
+def _on_grid(amounts: Array, data: Dataset) -> Array:
+    grid = 2.0 ** (50 - data.total_rows.bit_length())
     return np.round(amounts * grid) / grid

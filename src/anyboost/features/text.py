@@ -5,7 +5,7 @@ must not see its own target, and gets the score of a model that was fitted witho
 """
 
 import functools
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -53,6 +53,9 @@ class TextFeatures(Features):
         """Also if only some of the rows were learned from, which shows in errors too small."""
         residuals = _residuals(data, gradient[self.outputs])
         again, columns = _learn(data, self.sources, self.outputs, residuals, seed)
+        is_silent = np.array([not model.units.any() for model in self.models])
+        columns.reshape(len(self.models), self.width, -1)[is_silent, :-1] = 0
+        again = again.without(self.sources[is_silent], data.table.levels)
         if all(map(np.array_equal, self.pack().values(), again.pack().values())):
             return columns
         for source, model in zip(self.sources.tolist(), self.models, strict=True):
@@ -63,6 +66,12 @@ class TextFeatures(Features):
             if model.units.any() and mean + 3 * doubt < model.errors.sum():
                 return columns
         return None
+
+    def without(self, unread: Array, levels: Array) -> Self:
+        pairs = zip(self.sources, self.models, strict=True)
+        return replace(
+            self, models=tuple(one.emptied() if at in unread else one for at, one in pairs)
+        )
 
     def describe(self, part: int, schema: Schema) -> Column:
         number, score = divmod(part, self.width)

@@ -9,7 +9,7 @@ import numpy as np
 
 from anyboost.data import ngrams
 from anyboost.data.ngrams import BUCKETS, HALF, MULTIPLIER, PRIME, SPACE
-from anyboost.features.base import ColumnInGraph, GraphBuilder
+from anyboost.features.base import ColumnInGraph, GraphBuilder, TextInGraph
 from anyboost.features.text_model import UNKNOWN, TextModel
 from anyboost.utils.arrays import Array
 
@@ -18,9 +18,9 @@ _PADDING = "padding"
 _DOUBLE = 11  # ONNX's number for the type
 
 
-def text_in_graph(graph: GraphBuilder, text: str, model: TextModel) -> ColumnInGraph:
+def text_in_graph(graph: GraphBuilder, text: TextInGraph, model: TextModel) -> ColumnInGraph:
     """The model's scores and then the length, from strings shaped (rows, 1)."""
-    add, count = graph.add, graph.add("Shape", text, end=1)
+    add, count = graph.add, graph.add("Shape", text.name, end=1)
 
     def total(rows: str, values: str) -> str:
         zeros = add("Expand", np.zeros(1), count)
@@ -47,9 +47,9 @@ def text_in_graph(graph: GraphBuilder, text: str, model: TextModel) -> ColumnInG
 
 
 @functools.cache
-def _foldings() -> tuple[Array, Array]:
+def _foldings(plainly: bool) -> tuple[Array, Array]:
     """Each character that is not a space once folded, and what it becomes, packed."""
-    folded = {chr(code): ngrams.fold_character(code) for code in range(ngrams.CODE_POINTS)}
+    folded = {chr(code): ngrams.fold_character(code, plainly) for code in range(ngrams.CODE_POINTS)}
     folded = {key: parts for key, parts in folded.items() if parts != " "} | {_PADDING: ""}
     packed = [
         sum(ord(part) * _RADIX**place for place, part in enumerate(parts))
@@ -58,12 +58,13 @@ def _foldings() -> tuple[Array, Array]:
     return np.array(list(folded), object), np.array(packed, np.int64)
 
 
-def _characters(graph: GraphBuilder, text: str) -> tuple[str, str]:
+def _characters(graph: GraphBuilder, text: TextInGraph) -> tuple[str, str]:
     """The folded code points, with one space around every word, and their rows."""
     add, space = graph.add, np.array([" "], object)
-    spaced = add("StringConcat", add("StringConcat", space, add("Squeeze", text, [1])), space)
+    spaced = add("StringConcat", add("StringConcat", space, add("Squeeze", text.name, [1])), space)
     options = {"mark": 0, "mincharnum": 1, "pad_value": _PADDING, "separators": [""]}
-    packed = graph.look_up(add("Tokenizer", spaced, results=1, **options), *_foldings(), SPACE)
+    characters = add("Tokenizer", spaced, results=1, **options)
+    packed = graph.look_up(characters, *_foldings(text.is_plainly_folded), SPACE)
     is_filled = add("Greater", packed, 0)
     rows = add("Gather", add("NonZero", is_filled), 0)
     packed = add("Compress", packed, add("Reshape", is_filled, [-1]))

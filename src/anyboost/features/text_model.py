@@ -57,6 +57,13 @@ class TextModel:
         sums, norms = self.sums(cells, parallel)
         return sums / norms * self.units[:, None]
 
+    def emptied(self) -> Self:
+        """Return a model that has no terms, and gives every text a score of zero."""
+        scales, weights = self.scales[:UNKNOWN], 0 * self.weights[:UNKNOWN]
+        return replace(
+            self, buckets=self.buckets[:0], scales=scales, weights=weights, units=0 * self.units
+        )
+
     def checked(self) -> Self:
         buckets, scales, weights = self.buckets, self.scales, self.weights
         require(buckets.dtype == np.int32 and buckets.ndim == 1, "n-grams")
@@ -99,11 +106,8 @@ def _fit(data: Dataset, cells: TextCells, residuals: Array, seed: int) -> tuple[
     units = np.abs(weights).max(axis=1) / _LARGEST_WEIGHT
     weights = np.round(weights.T / np.where(units > 0, units, 1)).astype(np.int16, order="C")
     errors = data.mean((residuals - out_of_fold) ** 2)
-    if not units.any():  # the words say nothing, and need not be kept
-        model = replace(model, buckets=model.buckets[:0], scales=model.scales[:UNKNOWN])
-    return replace(
-        model, weights=weights[: len(model.scales)], units=units, errors=errors
-    ), out_of_fold
+    model = replace(model, weights=weights, units=units, errors=errors)
+    return model if units.any() else model.emptied(), out_of_fold
 
 
 def _vocabulary(data: Dataset, cells: TextCells, scores: int) -> TextModel:

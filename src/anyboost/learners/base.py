@@ -10,6 +10,7 @@ from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
+from anyboost.data.levels import StandIn
 from anyboost.data.table import Dataset, Table
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
@@ -54,6 +55,20 @@ class Term:
     def importances(cls, terms: Sequence[Self], columns: int, kind: str) -> Array:
         """Each column's total "gain", or its number of uses ("split")."""
         raise NotImplementedError
+
+    @classmethod
+    def columns_read(cls, terms: Sequence[Self], columns: int) -> Array:
+        """Return the positions of the columns on which the terms may depend."""
+        return np.arange(columns)
+
+    def with_levels(self, levels: Array) -> Self:
+        """Return the term for a table that has other levels in columns that it does not read."""
+        return self
+
+    @classmethod
+    def with_stand_ins(cls, terms: Sequence[Self], stand_ins: Sequence[StandIn]) -> Sequence[Self]:
+        """Return the terms with these stand-ins, unless they treat new levels as average ones."""
+        return terms
 
     @classmethod
     def pack(cls, terms: Sequence[Self]) -> dict[str, Array]:

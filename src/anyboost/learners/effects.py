@@ -132,6 +132,10 @@ class EffectTerm(Term):
         return total
 
     @classmethod
+    def columns_read(cls, terms: Sequence[Self], columns: int) -> Array:
+        return np.unique([effect.column for effect in _effects(terms)])
+
+    @classmethod
     def pack(cls, terms: Sequence[Self]) -> dict[str, Array]:
         effects = _effects(terms)
         means = np.array([effect.mean for effect in effects])

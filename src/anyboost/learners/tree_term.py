@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from anyboost.data import limits
+from anyboost.data.levels import StandIn
 from anyboost.learners.base import Term
 from anyboost.tree.forest import Forest
 from anyboost.tree.predict import ForestPredictor
@@ -76,6 +77,22 @@ class TreeTerm(Term):
         splits = Forest.join([term.forest for term in terms]).splits
         gains = splits["gain"] if kind == "gain" else np.ones(len(splits))
         return np.bincount(splits["column"], gains, columns).astype(float)
+
+    @classmethod
+    def columns_read(cls, terms: Sequence[Self], columns: int) -> Array:
+        return np.unique(np.concatenate([term.forest.splits["column"] for term in terms]))
+
+    def with_levels(self, levels: Array) -> Self:
+        return replace(self, forest=replace(self.forest, levels=levels))
+
+    @classmethod
+    def with_stand_ins(cls, terms: Sequence[Self], stand_ins: Sequence[StandIn]) -> list[Self]:
+        forests = [term.forest for term in terms]
+        whole = Forest.join(forests).with_stand_ins(stand_ins)
+        spans = itertools.pairwise(starts_of(list(map(len, forests))).tolist())
+        return [
+            replace(term, forest=whole.part(*span)) for term, span in zip(terms, spans, strict=True)
+        ]
 
     @classmethod
     def pack(cls, terms: Sequence[Self]) -> dict[str, Array]:

@@ -15,31 +15,38 @@ from anyboost.losses.links import LINKS
 from anyboost.utils.arrays import Array
 from anyboost.utils.checks import require
 
+#: A schema lists the names of the columns that have each of these attributes.
+_FLAGS = {
+    "free_text": "is_free_text",
+    "plainly_folded": "is_plainly_folded",
+    "aliased": "has_aliases",
+    "unused": "is_unused",
+}
+
 
 def pack_schema(schema: Schema) -> dict[str, Any]:
     columns = [[c.name, c.kind, c.levels, c.origin, c.zoned, c.empty] for c in schema.columns]
     spellings = {c.name: c.spelling.to_json() for c in schema.columns if c.spelling}
-    texts = [c.name for c in schema.columns if c.is_free_text]
-    document = {
-        "named": schema.named,
-        "columns": columns,
-        "spellings": spellings,
-        "free_text": texts,
-    }
+    document = {"named": schema.named, "columns": columns, "spellings": spellings}
+    for key, flag in _FLAGS.items():
+        document[key] = [column.name for column in schema.columns if getattr(column, flag)]
     return document | schema.conventions.to_json()
 
 
 def unpack_schema(document: dict[str, Any]) -> Schema:
     columns, spellings = [], document.get("spellings", {})
+    flagged = {flag: set(document.get(key, ())) for key, flag in _FLAGS.items()}
+    if "plainly_folded" not in document:  # before version 3, all text was
+        flagged["is_plainly_folded"] = flagged["is_free_text"]
     for name, kind, levels, origin, zoned, empty in document["columns"]:
         require(kind in KINDS and all(isinstance(text, str) for text in (name, *levels)), "columns")
         require(len(set(levels)) == len(levels) <= limits.LEVELS, "levels")
         require(type(origin) is int and abs(origin) < 10**76, "origins")
         spelling = Spelling.from_json(spellings[name]) if name in spellings else None
-        is_text = name in document.get("free_text", ())
-        require(kind == "category" or not is_text, "text columns")
+        flags: dict[str, Any] = {flag: name in names for flag, names in flagged.items()}
+        require(kind == "category" or not flags["is_free_text"], "text columns")
         columns.append(
-            Column(name, kind, tuple(levels), origin, bool(zoned), bool(empty), spelling, is_text)
+            Column(name, kind, tuple(levels), origin, bool(zoned), bool(empty), spelling, **flags)
         )
     schema = Schema(tuple(columns), bool(document["named"]), Conventions.from_json(document))
     require(0 < len(set(schema.names)) == len(columns), "column names")

@@ -39,6 +39,9 @@ class Profile(NamedTuple):
         if len(positions) > _MOST_COLUMNS:
             positions = np.sort(np.argsort(-reliance_of(ensemble), kind="stable")[:_MOST_COLUMNS])
         own = _cells(data.table.take(data.sampled(SAMPLE_ROWS)), positions)
+        for line, position in zip(own, positions.tolist(), strict=True):
+            if (column := schema.columns[position]).is_unused:  # as it will be encoded from now on
+                line[line == line] = column.unseen_code
         cells = np.sort(np.hstack(data.parallel.allgather(own)))
         present = _present(cells)
         columns, marks = [schema.columns[at] for at in positions.tolist()], _edges(cells, present)

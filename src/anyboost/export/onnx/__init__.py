@@ -25,6 +25,7 @@ def to_onnx(
     classes: Array | None,
     has_offset: bool,
     threshold: float | None,
+    class_ranks: Array | None = None,
 ) -> Any:
     linear = LinearTreeTerm.join(ensemble.terms) if has_linear_leaves(ensemble) else None
     model = linear.forest if linear else forest_or_effects(ensemble, "to_onnx")
@@ -47,5 +48,5 @@ def to_onnx(
         scores = add_slopes(graph, columns, linear, scores, outputs)
     if ensemble.divisor != 1:
         scores = graph.add("Div", scores, float(ensemble.divisor))
-    add_outputs(graph, scores, outputs, ensemble.link, classes, threshold)
+    add_outputs(graph, scores, outputs, ensemble.link, classes, threshold, class_ranks)
     return graph.model()

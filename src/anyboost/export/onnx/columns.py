@@ -6,13 +6,15 @@ import numpy as np
 
 from anyboost.data.schema import Column, Schema
 from anyboost.data.values import level_text
-from anyboost.export.onnx.graph import DOUBLE, STRING, Graph
+from anyboost.export.onnx.graph import DOUBLE, INT64, STRING, Graph
+from anyboost.features.base import TextInGraph
 from anyboost.features.derivation import Derivation
 from anyboost.tree.forest import Forest
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing
 
 _SAFE_STEPS = 1000  # doubles between two thresholds, for rounding to matter to few rows
+_OTHER_SPACES = "\t\n\r\xa0\u3000"
 
 
 class GraphColumns:
@@ -44,8 +46,10 @@ class GraphColumns:
         self.row_count = graph.add("Shape", first, end=1)
         for position in schema.text_positions:
             column, empty = schema.columns[position], np.array([""], object)
-            is_missing = graph.add("Equal", self._source(position), len(column.levels) + 1)
-            graph.texts[position] = graph.add("Where", is_missing, empty, column.name)
+            if not column.is_unused:
+                is_missing = graph.add("Equal", self._source(position), len(column.levels) + 1)
+                texts = graph.add("Where", is_missing, empty, column.name)
+                graph.texts[position] = TextInGraph(texts, column.is_plainly_folded)
         features = derivation.features if derivation else ()
         self._exporters = [one.export(graph, self._source) for one in features]
 
@@ -73,13 +77,11 @@ class GraphColumns:
             values = column.name
             if self._matrix:
                 values = graph.add("Gather", self._matrix, [position], axis=1)
-            if column.kind == "category":
+            if column.has_levels:
                 values = self._codes(column, values)
-            elif column.kind == "ordinal":
-                ranks = np.append(np.nan, np.arange(len(column.levels)))
-                levels = np.array(column.levels, object)
-                places = self._graph.look_up(values, levels, np.arange(1, len(ranks)), 0)
-                values = graph.add("Gather", ranks, places)
+            if column.kind == "ordinal":
+                ranks = np.append(np.arange(len(column.levels)), [np.nan, np.nan])
+                values = graph.add("Gather", ranks, values)
             elif column.origin:
                 values = graph.add("Sub", values, float(column.origin))
             for number in column.missing_numbers:
@@ -93,9 +95,40 @@ class GraphColumns:
             numbers = np.array([*(_as_numbers(column) or ()), np.nan])
             found = graph.look_up(values, numbers, np.append(np.arange(unseen), missing), unseen)
             return graph.add("Where", graph.add("IsNaN", values), missing, found)
-        words = column.missing_levels()
-        codes = np.append(np.arange(unseen), [missing] * len(words))
-        return graph.look_up(values, np.array([*column.levels, *words], object), codes, unseen)
+        values = _stripped(graph, values) if column.spelling else values
+        texts = column.known_texts()
+        codes = np.nan_to_num(column.codes_of(texts), nan=missing).astype(np.int64)
+        found = graph.look_up(values, np.array(texts, object), codes, unseen)
+        if not column.codes_by_hash:
+            return found
+        hashes = graph.add("Cast", graph.add("MurmurHash3", values, positive=1, seed=0), to=INT64)
+        hashed = graph.look_up(hashes, *np.array([*column.codes_by_hash.items()]).T, unseen)
+        return graph.add("Where", graph.add("Equal", found, unseen), hashed, found)
+
+
+def _stripped(graph: Graph, texts: str) -> str:
+    """Return strings, shaped (rows, 1), without the white space around them.
+
+    ONNX can strip only spaces. So each text is also cut at other white space, and is the one
+    piece that is not blank if there is just one.
+    """
+    add, blank = graph.add, np.array([""], object)
+    blanks = add("Expand", blank, add("Shape", texts))
+
+    def without_spaces(strings: str) -> str:
+        # A blank string gives no piece, so each gets one to spare.
+        spare = add("Unsqueeze", add("Expand", blank, add("Shape", strings)), [2])
+        pieces = add("StringSplit", strings, results=2, maxsplit=0)
+        return add("Gather", add("Concat", pieces, spare, axis=2), 0, axis=2)
+
+    pieces = texts
+    for space in _OTHER_SPACES:
+        pieces = add("Flatten", add("StringSplit", pieces, results=2, delimiter=space))
+    pieces = without_spaces(add("Concat", pieces, blanks, axis=1))
+    is_filled = add("Cast", add("Not", add("Equal", pieces, blank)), to=DOUBLE)
+    piece = add("GatherElements", pieces, add("ArgMax", is_filled, axis=1), axis=1)
+    is_only = add("Less", add("ReduceSum", is_filled, [1]), 2.0)
+    return add("Where", is_only, piece, without_spaces(texts))
 
 
 def _as_numbers(column: Column) -> list[float] | None:

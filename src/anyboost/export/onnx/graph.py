@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from anyboost.features.base import TextInGraph
 from anyboost.utils.arrays import Array
 
 try:
@@ -18,15 +19,20 @@ DOUBLE, INT64, STRING = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.STRIN
 
 _ML = "ai.onnx.ml"
 _OPSETS = {"": 21, _ML: 5}  # 5 is the first whose trees give doubles
-_RUNTIME = "com.microsoft"  # ONNX itself has no operator that splits a string into characters
-_DOMAINS = {"LabelEncoder": _ML, "TreeEnsemble": _ML, "Tokenizer": _RUNTIME}
+_RUNTIME = "com.microsoft"  # ONNX itself can neither hash a string nor split it into characters
+_DOMAINS = {
+    "LabelEncoder": _ML,
+    "TreeEnsemble": _ML,
+    "Tokenizer": _RUNTIME,
+    "MurmurHash3": _RUNTIME,
+}
 _MOST_BYTES = 2**31 - 1
 
 
 class Graph:
     def __init__(self, reserved: Iterable[str]) -> None:
         self._taken = set(reserved)
-        self.texts: dict[int, str] = {}
+        self.texts: dict[int, TextInGraph] = {}
         opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
         self._model = helper.make_model(
             helper.make_graph([], "anyboost", [], []),
@@ -66,7 +72,8 @@ class Graph:
         domain = _DOMAINS.get(operator)
         if domain == _RUNTIME:
             # ONNX cannot infer this result's type, and the checker of 1.17 crashes without one.
-            self._graph.value_info.append(helper.make_tensor_value_info(outputs[0], STRING, None))
+            kind = STRING if operator == "Tokenizer" else TensorProto.UINT32
+            self._graph.value_info.append(helper.make_tensor_value_info(outputs[0], kind, None))
             if len(self._model.opset_import) == len(_OPSETS):
                 self._model.opset_import.append(helper.make_opsetid(_RUNTIME, 1))
         node = helper.make_node(operator, names, outputs, outputs[0], domain=domain, **attributes)

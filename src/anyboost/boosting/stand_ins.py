@@ -1,0 +1,66 @@
+"""Stand-ins for the values of a category that training had too few of to learn from.
+
+A split sends such a value with most of its rows. Over many splits that need not be like any level,
+and can lie far beyond them all. So it is instead treated as the level most like the average.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from anyboost.boosting.ensemble import Ensemble, Round
+from anyboost.boosting.unused import is_read
+from anyboost.data.levels import StandIn
+from anyboost.data.table import Dataset
+from anyboost.utils.arrays import Array
+
+_LEAST_UNSEEN_ROWS = 20  # of values that occur once, to learn from what new values are like
+_LEAST_MISSING_ROWS = 2
+_CANDIDATES, _SAMPLE_ROWS = 16, 50
+
+
+def with_stand_ins(ensemble: Ensemble, data: Dataset) -> Ensemble:
+    """Return the ensemble with a known level in place of unseen and missing ones, where needed."""
+    levels, stand_ins = data.table.levels, []
+    columns = np.flatnonzero((levels > 1) & is_read(ensemble)).tolist()
+    sample = data.take(data.sampled(_SAMPLE_ROWS)) if columns else data
+    for column in columns:
+        unseen, missing = levels[column] - 1, levels[column]
+        codes = np.fmin(data.table.column(column), missing).astype(np.intp)
+        counts = data.parallel.allreduce_sum(np.bincount(codes, minlength=missing + 1))
+        is_scarce = counts[unseen:] < (_LEAST_UNSEEN_ROWS, _LEAST_MISSING_ROWS)
+        if is_scarce.any() and counts[:unseen].any():
+            level = _most_typical(ensemble, sample, column, counts[:unseen])
+            stand_ins += [StandIn(column, unseen + at, level) for at in np.flatnonzero(is_scarce)]
+    return _substituted(ensemble, stand_ins) if stand_ins else ensemble
+
+
+def _most_typical(ensemble: Ensemble, sample: Dataset, column: int, counts: Array) -> int:
+    """Return the common level whose scores are nearest to the mean over the common levels."""
+    candidates = np.argsort(-counts, kind="stable")[: min(_CANDIDATES, np.count_nonzero(counts))]
+    if len(candidates) <= 2:  # the mean is nearer to the commoner
+        return int(candidates[0])
+    rows = len(sample)
+    table = sample.table.take(np.tile(np.arange(rows), len(candidates)))
+    table.matrix[:, column] = candidates.repeat(rows)
+    scores = ensemble.predict(table, None, sample.parallel)
+    scores = scores.reshape(len(candidates), rows, len(ensemble.base))
+    shares = counts[candidates] / counts[candidates].sum()
+    mean = (scores * shares[:, None, None]).sum(axis=0)
+    distances = sample.parallel.sum(((scores - mean) ** 2).sum(axis=2))
+    return int(candidates[np.argmin(distances)])
+
+
+def _substituted(ensemble: Ensemble, stand_ins: list[StandIn]) -> Ensemble:
+    derivation = ensemble.derivation
+    if derivation is not None:
+        features = tuple(one.with_stand_ins(stand_ins) for one in derivation.features)
+        derivation, kept = replace(derivation, features=features), derivation.kept.tolist()
+        stand_ins = [
+            one._replace(column=kept.index(one.column)) for one in stand_ins if one.column in kept
+        ]
+    terms = ensemble.terms[0].with_stand_ins(ensemble.terms, stand_ins)
+    rounds = tuple(
+        Round(term, old.divisor) for term, old in zip(terms, ensemble.rounds, strict=True)
+    )
+    return replace(ensemble, rounds=rounds, derivation=derivation)

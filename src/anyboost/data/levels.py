@@ -1,0 +1,79 @@
+"""Which of a column's values a model keeps as levels, and in what form.
+
+A model is handed to people who may not see its training rows. So a value of one row is no level,
+and free text and rare values, which may name a person, are kept only as hashes.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from anyboost.data import limits
+from anyboost.data.level_hashes import hash_texts, label_of
+
+RARE_ROWS = 4  # a value of no more rows is rare
+_MANY_RARE = 20  # values; fewer are the tail of an ordinary category
+_SENTENCE_WORDS = 5
+_SHORT_CODE_DIGITS = 6  # anyone could try every such code, so a hash would hide nothing
+
+
+class StandIn(NamedTuple):
+    """In a categorical column, a code is to be treated as a known level's."""
+
+    column: int
+    code: int  # that of unseen values or, one higher, of missing ones
+    level: int
+
+
+def repeated_values(counts: Counter[str]) -> list[str]:
+    """Return the values of two or more rows, or the commonest of them if there are too many."""
+    values = sorted(value for value, count in counts.items() if count > 1)
+    return sorted(values, key=counts.__getitem__, reverse=True)[: limits.LEVELS]
+
+
+def has_many_rare_values(counts: Counter[str]) -> bool:
+    return sum(count <= RARE_ROWS for count in counts.values()) >= _MANY_RARE
+
+
+def category_levels(counts: Counter[str], *, is_prose: bool, is_declared: bool) -> tuple[str, ...]:
+    """Return a category's levels. The user has vouched for those of a declared category."""
+    values, hides_rare = repeated_values(counts), has_many_rare_values(counts)
+
+    def is_private(value: str) -> bool:
+        if is_prose or counts[value] > RARE_ROWS:
+            return is_prose
+        is_short_code = value.isdigit() and len(value) <= _SHORT_CODE_DIGITS
+        return (hides_rare and not is_short_code) or len(value.split()) >= _SENTENCE_WORDS
+
+    # Sorted once hashed, or a hash's place would tell how its text begins.
+    return tuple(sorted({*_hashed(values, () if is_declared else filter(is_private, values))}))
+
+
+def ordinal_levels(order: Sequence[str], counts: Counter[str]) -> tuple[str, ...]:
+    """Return an ordinal column's levels. One of a single row keeps its rank, but not its text."""
+    return tuple(dict.fromkeys(_hashed(order, (level for level in order if counts[level] == 1))))
+
+
+def _hashed(values: Sequence[str], private: Iterable[str]) -> list[str]:
+    texts = list(private)
+    labels = dict(zip(texts, map(label_of, hash_texts(texts)), strict=True)) if texts else {}
+    return [labels.get(value, value) for value in values]
+
+
+def aliases_of(levels: Sequence[str]) -> dict[str, str]:
+    """Return the levels by the other texts that they become when a reader guesses their type.
+
+    A code loses or regains its leading zeros, and a truth value changes its case. A text that
+    could mean two levels is no alias.
+    """
+    codes = [level for level in levels if level.isascii() and level.isdigit()]
+    width = max(map(len, codes), default=0)
+    pairs = {
+        (text, code) for code in codes for text in (code.lstrip("0") or "0", code.zfill(width))
+    }
+    truths = [level for level in levels if level.lower() in ("true", "false")]
+    pairs |= {(case(word), word) for word in truths for case in (str.lower, str.upper, str.title)}
+    meanings, known = Counter(text for text, _ in pairs), set(levels)
+    return {
+        text: level for text, level in sorted(pairs) if meanings[text] == 1 and text not in known
+    }
