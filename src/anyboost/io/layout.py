@@ -48,11 +48,15 @@ class Layout:
         if (given.get("qid") or has_pairs) and self.task != "ranking":
             raise ValueError(f"--qid and --pairs are for ranking, but this model does {self.task}")
         named = given_roles(**given)
-        if named.keys() & OUTCOME_ROLES and self.task != "survival":
-            raise ValueError(f"--event and --upper are for survival, not for {self.task}")
+        if named.keys() & {*OUTCOME_ROLES, "entry"} and self.task != "survival":
+            raise ValueError(
+                f"--entry, --censored, --event and --upper are for survival, not for {self.task}"
+            )
         roles = _USUAL_ROLES.get(self.task, {}) | self.roles | named
-        if "upper" in roles:
-            del roles["upper" if "event" in named else "event"]
+        outcomes = [role for role in (*named, *self.roles, *roles) if role in OUTCOME_ROLES]
+        roles = {
+            role: name for role, name in roles.items() if role not in {*outcomes} - {*outcomes[:1]}
+        }
         if "target" not in roles and not has_pairs:
             raise ValueError("a score needs the true values; name their column with --target")
         unused = ("groups", "target", "qid") if has_pairs else ("groups",)

@@ -146,7 +146,7 @@ class CellReader:
         if role in ("qid", "groups", "position"):
             values = cells.labels.cells
         else:
-            is_flag = role in ("event", "label") and self.guess_kind(cells) != "number"
+            is_flag = role in ("event", "censored", "label") and self.guess_kind(cells) != "number"
             kind = "boolean" if is_flag else "number"
             values = self.values(cells, kind, trained).cast(pa.float64(), safe=False)
             if role != "upper":

@@ -20,7 +20,7 @@ ROLES = {
     "position": "position",
 }
 #: The roles that make a survival target of the target's column, with the names of the two in `y`.
-OUTCOME_ROLES = {"event": RIGHT_CENSORED, "upper": BOUNDED}
+OUTCOME_ROLES = {"event": RIGHT_CENSORED, "censored": ("time", "censored"), "upper": BOUNDED}
 
 
 def label_roles(names: Sequence[str]) -> dict[str, str]:
@@ -44,7 +44,9 @@ class FileRows:
     groups: Any = None
     position: Any = None
     event: Any = None
+    censored: Any = None
     upper: Any = None
+    entry: Any = None
     kept: pa.Table | None = None  # columns carried through as they were written
     lines: Any = None  # where each row starts in its file
     scores: Any = None  # a model's raw scores, where they say more than its predictions
@@ -62,10 +64,11 @@ class FileRows:
 
     @property
     def y(self) -> Any:
-        """The target; in survival, with the column that completes it."""
+        """The target; in survival, with the columns that complete it."""
+        entry = {} if self.entry is None else {"entry": self.entry}
         for role, names in OUTCOME_ROLES.items():
             if (values := getattr(self, role)) is not None:
-                return dict(zip(names, (self.target, values), strict=True))
+                return dict(zip(names, (self.target, values), strict=True)) | entry
         return self.target
 
     def missing(self) -> dict[str, int] | None:
