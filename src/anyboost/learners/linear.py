@@ -11,6 +11,7 @@ from anyboost.learners.componentwise import ComponentFitter
 from anyboost.learners.effects import ColumnReader, Effect, LineTerm
 from anyboost.learners.moments import column_ranges
 from anyboost.utils.arrays import Array
+from anyboost.utils.rounding import widened
 from anyboost.utils.text import listing
 
 
@@ -47,7 +48,7 @@ class LinearFitter(ComponentFitter):
                 f"a linear model cannot take the infinity in {_named(names, infinite)}: make it "
                 "finite or missing, or use learner='spline'"
             )
-        super().__init__(data, targets, read, list(np.column_stack([lows, highs])))
+        super().__init__(data, targets, read, list(np.column_stack(widened(lows, highs))))
 
     def smoother(self, weights: Array) -> _LineSmoother:
         return _LineSmoother(weights, self.moments.starts[self.numeric])

@@ -1,5 +1,6 @@
 """Data drift: how new rows differ from a model's profile of its training rows."""
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from anyboost.data.table import Table
 from anyboost.explain.dependence import sample_rows
 from anyboost.explain.wording import value_text
 from anyboost.model.profile import (
+    LARGEST,
     MISSING,
     OTHERS,
     UNSEEN,
@@ -27,6 +29,7 @@ NO_PROFILE = (
 )
 _MOST_ROWS = 10_000  # of a batch; the profile's own sample is smaller
 _LEAST_DIFFERENCE = 0.1
+_BY_CHANCE = 1e-3  # a column's values out of range are reported if they are less likely than this
 _WARNING_DIFFERENCE, _WARNING_RELIANCE = 0.2, 0.005
 
 
@@ -38,12 +41,13 @@ class Drift(NamedTuple):
     difference: float
     reliance: float
     finding: str
+    is_out_of_range: bool = False  # which the table leaves to the finding
 
     @property
     def matters(self) -> bool:
         """Whether it is worth a warning."""
-        is_large = self.difference >= _WARNING_DIFFERENCE and self.reliance >= _WARNING_RELIANCE
-        return is_large and bool(self.finding)
+        is_large = self.difference >= _WARNING_DIFFERENCE or self.is_out_of_range
+        return is_large and self.reliance >= _WARNING_RELIANCE and bool(self.finding)
 
 
 class DriftCheck:
@@ -54,31 +58,63 @@ class DriftCheck:
             raise ValueError(NO_PROFILE)
         self.profile, self.schema, self.reliance = profile, schema, reliance_of(ensemble)
         self._counts = np.zeros_like(profile.counts)
+        self._columns = [schema.columns[position] for position in profile.positions.tolist()]
+        self._codes = [Counter[float]() for _ in self._columns]  # of the discrete columns
+        self._outside = np.zeros((len(self._columns), 2), np.int64)  # below and above the range
 
     def add(self, table: Table) -> None:
         kept = np.zeros(len(table), bool)
         kept[sample_rows(len(table), _MOST_ROWS)] = True
-        self._counts += self.profile.counts_of(table.take(kept), self.schema)
+        cells, ranges = self.profile.cells_of(table.take(kept)), self.profile.ranges
+        self._counts += self.profile.counts_of(cells, self.schema)
+        for column, codes, line in zip(self._columns, self._codes, cells, strict=True):
+            if column.has_levels:
+                codes.update(line[line < len(column.levels)].tolist())
+        if ranges is not None:
+            low, high = ranges.T[:2, :, None].clip(-LARGEST, LARGEST).astype(np.float32)
+            self._outside += np.count_nonzero([cells < low, cells > high], axis=2).T
 
     def result(self) -> list[Drift]:
         """Worst first."""
         if not np.any(self._counts):
             raise ValueError("X has no rows to compare with those of training")
-        found, profile = [], self.profile
-        for position, marks, usual, counts in zip(*profile[1:], self._counts, strict=True):
-            column, reliance = self.schema.columns[position], float(self.reliance[position])
-            counts = _less_expected(column, usual, counts.astype(float), profile.rows)
-            before, now = usual / usual.sum(), counts / counts.sum()
-            difference = float(np.abs(now - before).sum() / 2)
-            differs = difference >= _LEAST_DIFFERENCE and _is_significant(usual, counts)
-            finding = _finding(column, marks, before, now) if differs else ""
-            impact = difference * reliance * differs
-            found.append(Drift(column.name, impact, difference, reliance, finding))
-        return sorted(found, key=lambda one: (-one.impact, not one.finding, -one.difference))
+        drifts = map(self._drift, range(len(self._columns)))
+        return sorted(drifts, key=lambda one: (-one.impact, not one.finding, -one.difference))
+
+    def _drift(self, line: int) -> Drift:
+        profile, column = self.profile, self._columns[line]
+        usual, reliance = profile.counts[line], float(self.reliance[profile.positions[line]])
+        counts = _less_expected(column, usual, self._counts[line].astype(float), profile.rows)
+        before, now = usual / usual.sum(), counts / counts.sum()
+        difference, findings = float(np.abs(now - before).sum() / 2), []
+        if difference >= _LEAST_DIFFERENCE and _is_significant(usual, counts):
+            shares = {code: count / counts.sum() for code, count in self._codes[line].items()}
+            findings.append(_finding(column, profile.marks[line], before, now, shares))
+        strays = self._out_of_range(line)
+        finding = "; ".join(findings + strays)
+        impact = difference * reliance * bool(finding)
+        return Drift(column.name, impact, difference, reliance, finding, bool(strays))
+
+    def _out_of_range(self, line: int) -> list[str]:
+        """Return a finding for each end of the training range that too many values lie beyond."""
+        column, counts = self._columns[line], self._counts[line]
+        if self.profile.ranges is None or is_discrete(column):
+            return []
+        *ends, sampled = self.profile.ranges[line].tolist()
+        present, findings = int(counts[:MISSING].sum()), []
+        sides = ["below"] if column.kind == "datetime" else ["below", "above"]
+        for side, end, strays in zip(sides, ends, self._outside[line].tolist(), strict=False):
+            # This bounds the chance that so many of the most extreme of all values are new ones.
+            if strays and (present / (present + sampled)) ** strays < _BY_CHANCE:
+                findings.append(
+                    f"{strays:,} of {counts.sum():,} values are out of range, {side} "
+                    f"{value_text(column, end, 6)}"
+                )
+        return findings
 
 
-def as_columns(found: list[Drift]) -> dict[str, Any]:
-    return dict(zip(Drift._fields, map(list, zip(*found, strict=True)), strict=True))
+def as_columns(drifts: list[Drift]) -> dict[str, Any]:
+    return {name: [getattr(one, name) for one in drifts] for name in Drift._fields[:-1]}
 
 
 def _less_expected(column: Column, usual: Array, counts: Array, rows: int) -> Array:
@@ -105,8 +141,10 @@ def _is_significant(usual: Array, counts: Array) -> bool:
     return bool(statistic > freedom + 4 * np.sqrt(2 * freedom) + 8)
 
 
-def _finding(column: Column, marks: Array, before: Array, now: Array) -> str:
-    """In words, the set of values whose share has changed most."""
+def _finding(
+    column: Column, marks: Array, before: Array, now: Array, shares: dict[float, float]
+) -> str:
+    """Name the values whose share has changed most. `shares` has each known level's, now."""
     gap = "missing or unseen" if column.kind == "ordinal" else "missing"
     choices = [(gap, before[MISSING], now[MISSING])]
     if is_discrete(column):
@@ -123,5 +161,17 @@ def _finding(column: Column, marks: Array, before: Array, now: Array) -> str:
             low, high = ("below", "at least") if strict else ("at most", "above")
             choices.append((f"{low} {edge}", before[:at].sum(), now[:at].sum()))
             choices.append((f"{high} {edge}", before[at:MISSING].sum(), now[at:MISSING].sum()))
-    what, was, share = max(choices, key=lambda choice: round(choice[2] - choice[1], 6))
+    # Of a rise and a fall that are the same, the rise says more.
+    what, was, share = max(
+        choices, key=lambda one: (round(abs(one[2] - one[1]), 6), one[2] > one[1])
+    )
+    rarer = {code: own for code, own in shares.items() if code not in marks}
+    if rarer and share > was and what == "rarer levels":
+        # The profile pools them, but none was commoner than the pool or than a level outside it.
+        code, most = max(rarer, key=rarer.__getitem__), min(was, before[:UNSEEN].min())
+        if rarer[code] - most > (share - was) / 2:
+            return (
+                f"{rarer[code]:.0%} of values are {quoted(value_text(column, code))}, against "
+                f"at most {max(most, 0.01):.0%} in training"
+            )
     return f"{share:.0%} of values are {what}, against {was:.0%} in training"

@@ -9,13 +9,14 @@ from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset, Table
 from anyboost.utils.arrays import Array
 from anyboost.utils.checks import require, within
+from anyboost.utils.rounding import power_of_ten, widened
 
 SAMPLE_ROWS, _MOST_COLUMNS = 1000, 1000
 _QUANTILES = np.array([1, *range(10, 100, 10), 99]) / 100
 _MARKS = len(_QUANTILES)
 _BETWEEN = 5  # rows, in the range that an edge is taken from
-_POWERS = np.array([float(f"1e{power}") for power in range(-46, 40)])
-_LARGEST = np.finfo(np.float32).max
+_RANGE_ROWS, _RANGE_CELLS = 20_000, 2_000_000  # at most, of the sample that gives the ranges
+LARGEST = np.finfo(np.float32).max
 #: The last bins of a discrete column. Every column has the last.
 UNSEEN, OTHERS, MISSING = -3, -2, -1
 
@@ -32,6 +33,8 @@ class Profile(NamedTuple):
     positions: Array  # (columns,): all, or of a very wide table those with the most gain
     marks: Array  # (columns, marks)
     counts: Array  # (columns, marks + 2)
+    # (columns, 3): round bounds on a larger sample's numbers, and how many those were.
+    ranges: Array | None = None
 
     @classmethod
     def measure(cls, data: Dataset, schema: Schema, ensemble: Ensemble) -> Self:
@@ -39,21 +42,32 @@ class Profile(NamedTuple):
         if len(positions) > _MOST_COLUMNS:
             positions = np.sort(np.argsort(-reliance_of(ensemble), kind="stable")[:_MOST_COLUMNS])
         own = _cells(data.table.take(data.sampled(SAMPLE_ROWS)), positions)
-        for line, position in zip(own, positions.tolist(), strict=True):
-            if (column := schema.columns[position]).is_unused:  # as it will be encoded from now on
-                line[line == line] = column.unseen_code
         cells = np.sort(np.hstack(data.parallel.allgather(own)))
         present = _present(cells)
         columns, marks = [schema.columns[at] for at in positions.tolist()], _edges(cells, present)
         for line, column in enumerate(columns):
             if is_discrete(column):
                 marks[line] = _commonest(cells[line, : present[line]], column)
-        return cls(data.total_rows, positions, marks, _count(cells, marks, columns))
+        counts, ranges = _count(cells, marks, columns), _ranges(data, positions)
+        return cls(data.total_rows, positions, marks, counts, ranges)
 
-    def counts_of(self, table: Table, schema: Schema) -> Array:
-        """`counts`, for other rows."""
-        columns = [schema.columns[at] for at in self.positions.tolist()]
-        return _count(np.sort(_cells(table, self.positions)), self.marks, columns)
+    def for_schema(self, schema: Schema) -> Self:
+        """Return the profile for a schema whose unused columns have forgotten their levels."""
+        marks, counts = self.marks.copy(), self.counts.copy()
+        for line, position in enumerate(self.positions.tolist()):
+            if (column := schema.columns[position]).is_unused:
+                present = counts[line, :MISSING].sum()
+                marks[line], counts[line, :MISSING] = [-1] * (_MARKS - 1) + [0], 0
+                counts[line, UNSEEN if column.kind == "category" else MISSING] += present
+        return self._replace(marks=marks, counts=counts)
+
+    def cells_of(self, table: Table) -> Array:
+        """Return the profile's columns of other rows, each sorted, shaped (columns, rows)."""
+        return np.sort(_cells(table, self.positions))
+
+    def counts_of(self, cells: Array, schema: Schema) -> Array:
+        """Return `counts` for the result of `cells_of`."""
+        return _count(cells, self.marks, [schema.columns[at] for at in self.positions.tolist()])
 
     def check(self, schema: Schema) -> None:
         """Raise unless what a file holds fits these columns."""
@@ -64,6 +78,9 @@ class Profile(NamedTuple):
         require(marks.shape == (len(positions), _MARKS) and np.isfinite(marks).all(), "profile")
         require(counts.shape == (len(positions), _MARKS + 2) and counts.min() >= 0, "profile")
         require(counts.any(axis=1).all(), "profile")
+        if (ranges := self.ranges) is not None:
+            require(ranges.dtype == float and ranges.shape == (len(positions), 3), "profile")
+            require(np.isfinite(ranges).all() and ranges[:, 2].min() >= 0, "profile")
 
 
 def reliance_of(ensemble: Ensemble) -> Array:
@@ -96,11 +113,11 @@ def _cells(table: Table, positions: Array) -> Array:
     """Some columns of a few rows, as finite float32 or NaN, shaped (columns, rows)."""
     cells = table.matrix if len(positions) == len(table.levels) else table.matrix[:, positions]
     cells = (cells.toarray() if table.is_sparse else cells).T
-    return cells.clip(-_LARGEST, _LARGEST).astype(np.float32, order="C")
+    return cells.clip(-LARGEST, LARGEST).astype(np.float32, order="C")
 
 
 def _present(cells: Array) -> Array:
-    return np.array([line.searchsorted(_LARGEST, "right") for line in cells])
+    return np.array([line.searchsorted(LARGEST, "right") for line in cells])
 
 
 def _edges(cells: Array, present: Array) -> Array:
@@ -112,8 +129,18 @@ def _edges(cells: Array, present: Array) -> Array:
         np.where(room < 0, 0.0, cells[lines, places.clip(0, cells.shape[1] - 1)].astype(float))
         for places in (starts, starts + _BETWEEN)
     )
-    step = _POWERS[_POWERS.searchsorted(high - low, "right") - 1]
+    step = power_of_ten(np.where(low < high, high - low, 1))
     return np.sort(np.where(low < high, np.ceil(low / step) * step, low) + 0).astype(np.float32)
+
+
+def _ranges(data: Dataset, positions: Array) -> Array:
+    rows = min(_RANGE_ROWS, _RANGE_CELLS // len(positions))
+    cells = _cells(data.table.take(data.sampled(rows)), positions)
+    ends = [np.fmax.reduce(side, axis=1, initial=-LARGEST) for side in (-cells, cells)]
+    low, high = data.parallel.allreduce_max(np.array(ends, float)) * [[-1], [1]]
+    present = data.parallel.allreduce_sum(np.count_nonzero(cells == cells, axis=1))
+    is_known = (present > _BETWEEN)[:, None]
+    return np.where(is_known, np.column_stack([*widened(low, high), present]), 0.0)
 
 
 def _commonest(codes: Array, column: Column) -> Array:
@@ -128,7 +155,7 @@ def _commonest(codes: Array, column: Column) -> Array:
 
 def _count(cells: Array, marks: Array, columns: list[Column]) -> Array:
     """Of sorted columns, which have their gaps last."""
-    limits = np.hstack([np.nextafter(marks, -_LARGEST), marks])
+    limits = np.hstack([np.nextafter(marks, -LARGEST), marks])
     places = np.array(
         [line.searchsorted(own, "right") for line, own in zip(cells, limits, strict=True)]
     )

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble
+from anyboost.boosting.unused import forget_unused
 from anyboost.data.schema import Schema
 from anyboost.explain.parts import forest_or_effects, has_linear_leaves
 from anyboost.export.onnx.columns import GraphColumns, check_resolution
@@ -27,6 +28,7 @@ def to_onnx(
     threshold: float | None,
     class_ranks: Array | None = None,
 ) -> Any:
+    schema, ensemble = forget_unused(schema, ensemble)
     linear = LinearTreeTerm.join(ensemble.terms) if has_linear_leaves(ensemble) else None
     model = linear.forest if linear else forest_or_effects(ensemble, "to_onnx")
     graph, outputs = Graph(schema.names), len(ensemble.base)
