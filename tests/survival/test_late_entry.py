@@ -83,7 +83,7 @@ def test_aft_is_conditional_on_lasting_until_entry(distribution):
 def test_curves_are_those_of_everyone_and_not_of_those_who_lasted(distribution):
     family, random = ERRORS[distribution.replace("auto", "weibull")], np.random.default_rng(0)
     X, entry = random.integers(0, 2, (3000, 1)), random.uniform(-2, 15, 3000).clip(0)
-    time = np.exp(2 - X[:, 0] + SCALE * family.rvs(3000, random_state=random))
+    time = np.exp(2 - X[:, 0] + SCALE * family.rvs(size=3000, random_state=random))
     y = pd.DataFrame({"start": entry, "stop": time, "event": 1})[time > entry]
     model = short(distribution=distribution, learning_rate=0.5).fit(X[time > entry], y)
     truth = family.sf((np.log([2, 5, 10]) - [[2], [1]]) / SCALE)

@@ -33,7 +33,7 @@ def words_sections(subject: Subject) -> list[Markup]:
     text = (
         "Each of these columns gives the trees its length, and a score from its words and runs of "
         f"characters. These words moved that score most in {counted(len(rows), 'row')}, by their "
-        "weight and by how often they occur. They are shown in lower case, without accents."
+        "weight and by how often they occur. They are shown in lower case."
     )
     header = ["column", "score for", "raised by", "lowered by"]
     return [section("The words that matter", note(text), table(header, lines, "words"))]
@@ -41,9 +41,11 @@ def words_sections(subject: Subject) -> list[Markup]:
 
 def _effects(model: TextModel, cells: TextCells) -> tuple[list[str], Array]:
     """The commonest words, and their weights (scores, words) times the root of their counts."""
-    counts = Counter(word for text in cells.to_list() for word in dict.fromkeys(words_of(text)))
+    is_plain, texts = cells.corpus.is_plainly_folded, cells.to_list()
+    counts = Counter(word for text in texts for word in dict.fromkeys(words_of(text, is_plain)))
     words = [word for word, _ in counts.most_common(_CANDIDATES) if len(word) <= _LONGEST]
-    sums, _ = model.sums(TextCells(Corpus(words), np.arange(len(words))), ParallelContext(1))
+    each_word = TextCells(Corpus(words, is_plain), np.arange(len(words)))
+    sums, _ = model.sums(each_word, ParallelContext(1))
     return words, sums * np.sqrt([counts[word] for word in words])
 
 

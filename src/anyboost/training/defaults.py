@@ -160,7 +160,7 @@ def _gradient_boosting(given: Config, data: Dataset, loss: Objective, searching:
         shape = {"max_leaves": 31} if config.growth == "leafwise" else {"max_depth": 6}
         config = config.fill(**shape)
     config = _plain(config).fill(
-        min_samples_leaf=min(20, max(1, rows // 10)),
+        min_samples_leaf=min(20, max(2, rows // 10)),
         validation_fraction=min(0.2, max(0.1, 8000 / rows), 100_000 / rows),
     )
     rate, fraction = config.learning_rate, config.validation_fraction
@@ -225,7 +225,7 @@ def _ranking_extras(config: Config, data: Dataset, loss: Objective) -> dict[str,
         choices["split_noise"] = 0.0
     elif config.is_auto("n_estimators") and data.total_rows < _MANY_ROWS:
         choices["learning_rate"] = 0.07
-    return choices | ({"min_samples_leaf": 1} if config.growth == "symmetric" else {})
+    return choices | ({"min_samples_leaf": 2} if config.growth == "symmetric" else {})
 
 
 def _extras(config: Config, data: Dataset, loss: Objective) -> dict[str, Any]:

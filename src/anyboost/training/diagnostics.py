@@ -91,7 +91,8 @@ def check_classes_on_both_sides(trained: Array, validated: Array, classes: Array
 def check_no_new_levels(schema: Schema, source: Source, parallel: ParallelContext) -> None:
     """For a warm start, which keeps the levels that the model has."""
     for column, position in zip(schema.columns, schema.match(source), strict=True):
-        if column.has_levels and not column.is_free_text:
+        # Where levels are hashed, new ones are to be expected, and must not be quoted.
+        if column.has_levels and not (column.is_free_text or column.codes_by_hash):
             levels = map(
                 column.level_of, find_levels(source.column(position), column.name, parallel)
             )

@@ -3,10 +3,13 @@
 import contextlib
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble
+from anyboost.boosting.stand_ins import with_stand_ins
+from anyboost.boosting.unused import for_schema, forget_unused
 from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
 from anyboost.losses.links import LINKS
@@ -90,8 +93,8 @@ def fit(
         runner.further = [one for one in further if one.from_sums or not parallel.sharded]
         runner.scores_all_rounds = config.summary == "all"
     selection = ModelSelection(task, runner, data, validation_sets)
-    axis, calibration, start = None, None, earlier.ensemble if earlier else None
-    blended = None
+    start = for_schema(earlier.ensemble, task.schema) if earlier else None
+    axis, calibration, blended = None, None, None
     with contextlib.closing(runner):
         if earlier is None:  # a model that goes on keeps its derived columns
             candidates, axis = settle_dates(selection, candidates)
@@ -104,6 +107,8 @@ def fit(
             chosen, run = select(selection, candidates, axis, start)
     if run.records and task.class_count > 1:
         diagnostics.check_some_vote(len(run.ensemble))
+    if (ensemble := with_stand_ins(run.ensemble, data)) is not run.ensemble:
+        run = runner.shifted(replace(run, ensemble=ensemble), np.zeros(1), loss, validation_sets)
     if chosen.match_total:
         run = runner.shifted(run, _log_shortfall(run.ensemble, data), loss, validation_sets)
     chosen, run = apply_scale_factor(selection, chosen, run)
@@ -119,7 +124,8 @@ def fit(
     if config.task == "regression":
         known = earlier.target_limits if earlier else None
         model.target_limits = find_limits(data, model.link, known)
-    model.profile = Profile.measure(data, task.schema, run.ensemble)
+    model.schema, model.ensemble = forget_unused(task.schema, run.ensemble)
+    model.profile = Profile.measure(data, model.schema, model.ensemble)
     if blended is not None:
         model.report.details[WEIGHTS] = blended.weights
         model.oof_predictions = blended.predictions(task)

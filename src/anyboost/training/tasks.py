@@ -9,7 +9,7 @@ import numpy as np
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.data import frames, limits, targets
 from anyboost.data.errors import in_validation_data
-from anyboost.data.inference import infer_schema
+from anyboost.data.inference import infer_schema, relearn_levels
 from anyboost.data.schema import Schema
 from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
@@ -132,6 +132,8 @@ class LearningTask:
                     text=text,
                 )
                 self._has_text_names = all(isinstance(n, str) for n in checked.source.names or [0])
+            if self.is_resuming:
+                self.schema = relearn_levels(self.schema, checked.source, parallel)
             table = self.schema.encode(checked.source, config.estimator)
         if self.is_resuming:
             diagnostics.check_no_new_levels(self.schema, checked.source, parallel)
