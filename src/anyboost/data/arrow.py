@@ -22,7 +22,7 @@ def to_arrow(values: Any, name: str, *, as_levels: bool = False) -> Any:
         values = values.chunk(0) if values.num_chunks == 1 else _combine_chunks(values)
     if pa.types.is_run_end_encoded(values.type):
         values = pc.run_end_decode(values)
-    if isinstance(values, pa.ExtensionArray):
+    if isinstance(values, pa.ExtensionArray) and not _wraps_nested(values.type):
         values = _spelt_out(values)
     elif isinstance(getattr(values, "dictionary", None), pa.ExtensionArray):
         levels, ordered = _spelt_out(values.dictionary), values.type.ordered
@@ -32,10 +32,16 @@ def to_arrow(values: Any, name: str, *, as_levels: bool = False) -> Any:
         values = values.cast(pa.large_string() if is_text else pa.large_binary())
     elif pa.types.is_decimal(values.type) and values.type.bit_width < 128:
         values = values.cast(pa.decimal128(38, values.type.scale))
-    if pa.types.is_nested(values.type):
+    if pa.types.is_nested(values.type) or _wraps_nested(values.type):
         template = "{column} holds {type}: drop it or split it into columns"
         raise DataTypeError(template, column=name, type=str(values.type))
     return values
+
+
+def _wraps_nested(dtype: pa.DataType) -> bool:
+    """Tell whether it is an extension type such as a tensor. pandas' intervals are levels."""
+    is_extension = isinstance(dtype, pa.BaseExtensionType) and "pandas" not in dtype.extension_name
+    return is_extension and pa.types.is_nested(dtype.storage_type)
 
 
 def _combine_chunks(values: pa.ChunkedArray) -> pa.Array:

@@ -112,6 +112,7 @@ class Column:
             return text
         if not (text := text.strip()) or text in self.spelling.missing:
             return None
+        text = self.spelling.rounded(text)
         level = text if text in self.codes else self._levels_by_key.get(words.level_key(text))
         return level or (None if text in words.MISSING else unicodedata.normalize("NFC", text))
 

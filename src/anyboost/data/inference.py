@@ -16,6 +16,7 @@ from anyboost.data.spelling.numbers import is_padded
 from anyboost.parallel.context import ParallelContext
 
 _MANY_LEVELS = 254  # a shard shares no more values of a single row than this, and one
+_ORIGIN_STEPS = {"number": 2**32, "datetime": 2**20}  # an origin is round, and so no row's value
 
 
 class _Survey(NamedTuple):
@@ -197,6 +198,7 @@ def _merge(
         origin = 0
         if any(part.needs_origin for part in parts):
             origin = min(sorted(part.origin for part in parts if part.origin), key=abs, default=0)
+            origin -= origin % _ORIGIN_STEPS[kind]
         zone = max(part.zone for part in parts)
         return Column(name, kind, origin=origin, zoned=bool(zone), zone=zone)
     counts: Counter[str] = Counter()

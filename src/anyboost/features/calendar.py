@@ -71,7 +71,7 @@ CYCLES = {
     "season": _season,
 }
 #: A model file holds a part's position here.
-PARTS = (*CYCLES, "trend", "since", "exact", "outside")
+PARTS = (*CYCLES, "trend", "since", "exact", "outside", "placeholder")
 
 
 class DatePart(NamedTuple):
@@ -79,6 +79,7 @@ class DatePart(NamedTuple):
 
     - for one of `CYCLES`, that function of t + s(t), the local time;
     - for "trend", s(t), the start of the step; for "outside", s(t), which is 0 or 1;
+    - for "placeholder", s(t), which is 0 for a real date;
     - for "since", the days from the `other` date to t + s(t); for "exact", t.
     """
 
@@ -150,7 +151,7 @@ class Calendar(Features):
 
     def by_range(self, part: int) -> tuple[Array, Array] | None:
         own = self.parts[part]
-        return (own.edges, own.values) if own.name in ("trend", "outside") else None
+        return (own.edges, own.values) if own.name in ("trend", "outside", "placeholder") else None
 
     def pack(self) -> dict[str, Array]:
         parts = [[PARTS.index(p.name), p.column, p.other, len(p.edges)] for p in self.parts]

@@ -12,6 +12,7 @@ from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset
 from anyboost.features.base import Learned
 from anyboost.features.calendar import CYCLES, DAY, Calendar, DatePart
+from anyboost.features.placeholders import placeholder_days, real_times
 from anyboost.utils.arrays import Array
 
 #: By a date column's name, what to derive from it, as docs/time.md lists: `CYCLES`, `TRENDS`,
@@ -28,14 +29,14 @@ _ZONE_YEARS = 100  # from 1970
 
 
 class DateSummary(NamedTuple):
-    """A column's distinct values in order, or quantiles, and the rows that each stands for."""
+    """A column's real dates in order, or quantiles, and the rows that each stands for."""
 
     values: Array
     counts: Array
 
     @classmethod
     def of(cls, data: Dataset, position: int) -> "DateSummary":
-        times = data.table.column(position)
+        times = real_times(data, position)
         times = np.sort(times[np.isfinite(times)])
         values, counts, ends = data.parallel.summarise(times, np.array([0, len(times)]), _POINTS)
         return cls(values[: ends[1]], counts[: ends[1]])
@@ -47,7 +48,7 @@ class DateSummary(NamedTuple):
 
     @property
     def days(self) -> float:
-        """Their span, from quantiles, as far dates that stand for "unknown" would stretch it."""
+        """Their span, from quantiles, as a few mistyped years would stretch it."""
         return float(np.ptp(self.quantiles([0.01, 0.99]))) / 0.98 / DAY
 
     def steps(self, count: int) -> Array:
@@ -55,6 +56,17 @@ class DateSummary(NamedTuple):
         if not len(self.values):
             return np.zeros(1)
         return np.unique(self.quantiles(np.arange(count) / count))
+
+    def just_before(self, dates: Array) -> Array:
+        """Return a round time between each of these values and the value before it."""
+        previous = self.values[np.searchsorted(self.values, dates) - 1]
+        return _round_down(dates, (dates - previous) / 2)
+
+
+def _round_down(times: Array, most: Array | float) -> Array:
+    """Lower times to a multiple of a power of two, so that a model holds no row's own time."""
+    grain = np.ldexp(0.5, np.frexp(most)[1])
+    return (np.ceil(times / grain) - 1) * grain - _MARGIN
 
 
 def learn_calendar(
@@ -69,6 +81,8 @@ def learn_calendar(
         if part != "value"
     ]
     hidden = tuple(positions[name] for name, own in plan.items() if "value" not in own)
+    flags = (_placeholders(data, position) for position in hidden)
+    parts += [flag for flag in flags if len(flag.edges)]
     if is_local and hidden:
         parts += [DatePart("exact", hidden[0]), _outside(data, hidden[0])]
     if hidden and not parts:  # a constant, so that the table keeps a column
@@ -79,30 +93,65 @@ def learn_calendar(
 def date_part(data: Dataset, schema: Schema, position: int, name: str) -> DatePart:
     date = schema.columns[position]
     if name in CYCLES:
-        return DatePart(name, position, -1, *_to_local_time(date))
+        edges, shifts = _blanked(*_to_local_time(date), _placeholders(data, position))
+        return DatePart(name, position, -1, edges, shifts)
     if name in TRENDS:
-        starts = DateSummary.of(data, position).steps(TRENDS[name])
-        return DatePart("trend", position, -1, starts[1:] - _MARGIN, np.append(starts, np.nan))
+        summary = DateSummary.of(data, position)
+        edges = np.unique(summary.just_before(summary.steps(TRENDS[name])[1:]))
+        first = edges[0] - np.ptp(edges) / len(edges) - 1 if len(edges) else 0.0
+        steps = edges, np.array([first, *edges, np.nan])
+        return DatePart("trend", position, -1, *_blanked(*steps, _placeholders(data, position)))
     other = schema.names.index(name.removeprefix(SINCE))
     shift = float(date.origin - schema.columns[other].origin)
     return DatePart("since", position, other, values=np.full(2, shift))
 
 
+def _placeholders(data: Dataset, position: int) -> DatePart:
+    """This part numbers the placeholders that several rows have from 1, and is 0 elsewhere."""
+    times = data.table.column(position)
+    days = placeholder_days(data, times)
+    if len(days):
+        days = days[_are_shared(data, np.sort(np.floor(times / DAY)), days)]
+    starts = np.union1d(days, days + 1)
+    numbers = np.isin(starts, days) * (np.searchsorted(days, starts) + 1.0)
+    return DatePart("placeholder", position, -1, starts * DAY, np.array([0, *numbers, np.nan]))
+
+
+def _blanked(edges: Array, values: Array, placeholders: DatePart) -> tuple[Array, Array]:
+    """Return the same step function, but with NaN on the days of the placeholders."""
+    starts = np.append(-np.inf, np.union1d(edges, placeholders.edges))
+    is_blank = placeholders.values[np.searchsorted(placeholders.edges, starts, "right")] > 0
+    kept = np.where(is_blank, np.nan, values[np.searchsorted(edges, starts, "right")])
+    return starts[1:], np.append(kept, values[-1])
+
+
+def _are_shared(data: Dataset, ascending: Array, values: Array) -> Array:
+    """Tell for each value whether several rows of the whole data have it."""
+    counts = np.searchsorted(ascending, values, "right") - np.searchsorted(ascending, values)
+    return data.parallel.allreduce_sum(counts) > 1
+
+
 def _outside(data: Dataset, position: int) -> DatePart:
     """1 for a date that is not among the training rows' dates, or in a short gap between them."""
     times, summary = data.table.column(position), DateSummary.of(data, position)
-    known = np.sort(times[np.isfinite(times)])
+    times = np.sort(times[np.isfinite(times)])
     width = np.ptp(summary.quantiles([0.05, 0.95])) / _CELLS if len(summary.values) else 0.0
+    width = width or DAY
     # A cell's first and last dates are enough to find every gap that is longer than a cell.
-    is_edge = np.diff(np.floor(known / (width or DAY)), prepend=np.nan, append=np.nan) != 0
-    own = known[is_edge[:-1] | is_edge[1:]]
-    known = np.unique(np.concatenate(data.parallel.allgather(own)))
+    is_edge = np.diff(np.floor(times / width), prepend=np.nan, append=np.nan) != 0
+    known = np.unique(np.concatenate(data.parallel.allgather(times[is_edge[:-1] | is_edge[1:]])))
     gaps = np.diff(known)
     longest = np.argsort(-gaps, kind="stable")[: _MOST_STRETCHES - 1]
-    breaks = longest[gaps[longest] > (width or DAY)]
+    breaks = np.sort(longest[gaps[longest] > width])
     starts, ends = np.append(known[:1], known[breaks + 1]), np.append(known[breaks], known[-1:])
-    edges = np.sort(np.append(starts - _MARGIN, ends + _MARGIN))
-    has_missing = summary.counts.sum() < data.total_rows - 0.5
+    # An end that is one row's date is rounded inwards, so that the model does not hold it.
+    slack = width / _CELLS
+    starts = np.where(
+        _are_shared(data, times, starts), starts - _MARGIN, -_round_down(-starts, slack)
+    )
+    ends = np.where(_are_shared(data, times, ends), ends + _MARGIN, _round_down(ends, slack))
+    edges = np.sort(np.append(starts[starts < ends], ends[starts < ends]))
+    has_missing = data.parallel.count(len(times)) < data.total_rows
     flags = np.append(1.0 - np.arange(len(edges) + 1) % 2, not has_missing)
     return DatePart("outside", position, -1, edges, flags)
 

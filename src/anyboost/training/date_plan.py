@@ -10,6 +10,7 @@ from anyboost.data.schema import Schema
 from anyboost.data.table import Dataset
 from anyboost.features.calendar import CYCLES, DAY
 from anyboost.features.dates import SINCE, TRENDS, DateSummary, date_part
+from anyboost.features.placeholders import real_times
 from anyboost.training.config import Config
 from anyboost.training.constraints import monotone_signs
 from anyboost.utils.arrays import Array
@@ -58,24 +59,34 @@ def plan_dates(
 ) -> tuple[dict[str, list[str]], str | None]:
     """A `DatePlan`, and the name of the time axis if there is one, whose trend is still open.
 
-    `residuals` (outputs, rows) are those of a model without dates. Without them, every cycle that
-    has come round is kept.
+    Every cycle that has come round is kept, but on the axis a cycle may stand in for the trend. So
+    the axis starts with those that the `residuals` (outputs, rows) of a model without dates plainly
+    follow, and the latest rows judge the others.
     """
     dates = [_Date(data, schema, at, residuals) for at in date_columns(config, schema)]
     dates = [date for date in dates if len(date.summary.values) > 1]
     # When a row happened is later than the dates that merely describe it, such as a birth.
     dates.sort(key=lambda date: (date.name != config.time_ordered, -date.start))
-    cycles = {date.name: [name for name in LEAST_DAYS if date.supports(name)] for date in dates}
-    axes = (date for date in dates if date.tells_time(config, cycles[date.name]))
+    cycles, shown = {}, {}
+    for date in dates:
+        values = date.cycles()
+        cycles[date.name] = list(values)
+        shown[date.name] = [cycle for cycle in values if date.varies_with(cycle, values[cycle])]
+    axes = (date for date in dates if date.tells_time(config, shown[date.name]))
     axis = next(axes, None) if config.has_extras else None
     dates.sort(key=lambda date: date is not axis)
-    plan = {date.name: cycles[date.name] for date in dates}
+    plan = {date.name: (shown if date is axis else cycles)[date.name] for date in dates}
     for later, earlier in itertools.combinations(dates[:_MOST_PAIRED], 2):
         plan[later.name].append(SINCE + earlier.name)
     for date in dates:
         if axis is None or (date is not axis and date.correlation(axis) < _IN_STEP):
             plan[date.name].append("value")
     return plan, axis.name if axis else None
+
+
+def cycles_of(data: Dataset, schema: Schema, position: int) -> list[str]:
+    """Return the cycles that have come round in a date column, shortest first."""
+    return list(_Date(data, schema, position, None).cycles())
 
 
 def _date_column(name: object, config: Config, schema: Schema) -> int:
@@ -105,7 +116,7 @@ class _Date:
 
     def __post_init__(self) -> None:
         self.name = self.schema.names[self.position]
-        self.times = self.data.table.column(self.position)
+        self.times = real_times(self.data, self.position)
         self.summary = DateSummary.of(self.data, self.position)
         self._known = np.isfinite(self.times)
         if self.residuals is not None:
@@ -113,23 +124,28 @@ class _Date:
 
     @property
     def start(self) -> float:
-        """A low quantile, since far dates that stand for "not yet" may be most of a column."""
+        """This is a low quantile, which a few mistyped years do not move."""
         return self.summary.quantiles([0.1])[0] + self.schema.columns[self.position].origin
 
-    def supports(self, cycle: str) -> bool:
-        """Whether the dates span enough of a cycle's repeats, and the residuals vary with it.
+    def cycles(self) -> dict[str, Array]:
+        """Return each cycle that has come round and is not constant, with its values."""
+        # The first of each month falls on any weekday, which then only names the month.
+        is_monthly = np.median(np.diff(self.summary.values)) > 20 * DAY
+        cycles = {}
+        for cycle, least in LEAST_DAYS.items():
+            if self.summary.days >= least and not (cycle == "weekday" and is_monthly):
+                part = date_part(self.data, self.schema, self.position, cycle)
+                values = part.of_rows(self.data.table)[self._known]
+                ends = np.array([values.max(initial=-np.inf), -values.min(initial=np.inf)])
+                if self.data.parallel.allreduce_max(ends).sum() > 0:
+                    cycles[cycle] = values
+        return cycles
+
+    def varies_with(self, cycle: str, values: Array) -> bool:
+        """Tell whether the residuals of all the rows together vary with a cycle.
 
         What a short cycle explains then leaves the residuals, so as not to drown the later tests.
         """
-        # The first of each month falls on any weekday, which then only names the month.
-        is_monthly = np.median(np.diff(self.summary.values)) > 20 * DAY
-        if self.summary.days < LEAST_DAYS[cycle] or (cycle == "weekday" and is_monthly):
-            return False
-        part = date_part(self.data, self.schema, self.position, cycle)
-        values = part.of_rows(self.data.table)[self._known]
-        ends = np.array([values.max(initial=-np.inf), -values.min(initial=np.inf)])
-        if not self.data.parallel.allreduce_max(ends).sum() > 0:
-            return False
         if self.residuals is None:
             return True
         groups = values // (7 if cycle == "time_of_year" else 1)

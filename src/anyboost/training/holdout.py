@@ -4,6 +4,7 @@ import numpy as np
 
 from anyboost.data.schema import Schema
 from anyboost.data.table import Dataset
+from anyboost.features.placeholders import real_times
 from anyboost.parallel.random import derive, uniforms
 from anyboost.training.config import Config
 from anyboost.training.tasks import LearningTask
@@ -97,7 +98,9 @@ def _times(task: LearningTask, config: Config, data: Dataset) -> Array:
         numbers = data.numbers().astype(float)
         return numbers if is_single else _first_of_group(data, numbers)
     position = time_column(task.schema, config.time_ordered)
-    times = np.nan_to_num(data.table.column(position), nan=-np.inf)
+    is_date = task.schema.columns[position].kind == "datetime"
+    times = real_times(data, position) if is_date else data.table.column(position)
+    times = np.nan_to_num(times, nan=-np.inf)
     if data.group_keys is None:
         return times
     # Groups that all run from the start, as shops do, can only be cut across.

@@ -15,9 +15,10 @@ import numpy as np
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.data.table import Dataset
 from anyboost.features.dates import TRENDS, DateSummary
+from anyboost.features.placeholders import real_times
 from anyboost.metrics.registry import find_metrics
 from anyboost.training.config import Config, Stopping
-from anyboost.training.date_plan import LEAST_DAYS, check_plan, date_columns, plan_dates
+from anyboost.training.date_plan import LEAST_DAYS, check_plan, cycles_of, date_columns, plan_dates
 from anyboost.training.defaults import patience_for, rounds_scale
 from anyboost.training.runner import Run
 from anyboost.training.selection import ModelSelection
@@ -29,10 +30,12 @@ _EARLY_PROGRESS = 4.0
 _RACE_ROUNDS = 100
 _TWO_HOLDOUTS = 30_000  # rows, below which one late hold-out is too noisy
 _LEAST_SEASON = 200  # days
+_SURE_REPEATS = 2  # times its least span, from which an untested cycle is no stand-in for a trend
 _CLEAR_GAIN = 0.9  # a trend that cuts the backtest's error to this share need not beat having none
 # Shares of the loss. A level lasts more often than it reverts, so a trend wins a near tie; the more
 # so where the backtest found that even short periods foretell the next ones.
-_HANDICAPS = {"trend": -0.005, "fine_trend": -0.06, "season": 0.01}
+_HANDICAPS = {"trend": -0.005, "fine_trend": -0.06, "season": 0.01, "value": -0.06}
+_HANDICAPS |= dict.fromkeys(LEAST_DAYS, 0.005)
 
 
 def settle_dates(
@@ -82,9 +85,9 @@ def select(
     if axis is None:
         return selection.fit(candidates, earlier)
     if candidates[0].effort == "quick":
-        return selection.fit(
-            [_with_parts(candidates[0], axis, ["trend"]).fill(local_after=None)], None
-        )
+        parts = ["value" if candidates[0].linear_leaves else "trend"]
+        parts += _untried_cycles(selection, candidates[0], axis, _SURE_REPEATS)
+        return selection.fit([_with_parts(candidates[0], axis, parts).fill(local_after=None)], None)
     return _fit_in_time(selection, candidates, axis)
 
 
@@ -99,7 +102,8 @@ def _fit_in_time(
     trial, search = late.race(trials)
     config = candidates[trials.index(trial)]
     if search is None:
-        return selection.fit([_with_parts(config, axis, ["value"]).fill(local_after=None)], None)
+        parts = [*_untried_cycles(selection, config, axis, _SURE_REPEATS), "value"]
+        return selection.fit([_with_parts(config, axis, parts).fill(local_after=None)], None)
 
     position = selection.task.schema.names.index(axis)
     race = _race_parts_finely if trial.stopping.least_refit_rate else _race_parts
@@ -109,7 +113,8 @@ def _fit_in_time(
         return config.fill(local_after=None), search
 
     rounds = round(search.best_round / trial.stopping.searched_share)
-    config = config.fill(local_after=rounds if _may_be_local(selection, config, position) else None)
+    is_local = "value" not in parts and _may_be_local(selection, config, position)
+    config = config.fill(local_after=rounds if is_local else None)
     if selection.refits(config) and config.local_after is None:
         return selection.refit(config, search)
     if config.local_after is not None and config.stopping.patience:
@@ -136,13 +141,15 @@ def _on_late_rows(config: Config, axis: str, data: Dataset) -> Config:
 def _race_parts(
     selection: ModelSelection, config: Config, plain: Run, axis: str
 ) -> tuple[list[str], Run]:
-    """Whether to add a trend, a season, both or neither to the model of the `plain` run."""
+    """Choose what to add to the model of the `plain` run: a trend, a season, and more cycles."""
     position = selection.task.schema.names.index(axis)
     trend, error = _backtest(selection, config, plain, position)
     choices = [[trend]]
     # Until a year has come round, its seasons show only as a symmetry, which the race must prove.
     if _LEAST_SEASON < DateSummary.of(selection.data, position).days < LEAST_DAYS["time_of_year"]:
         choices += [["season"], ["season", trend]]
+    if config.linear_leaves:  # whose lines can go on only along the date itself
+        choices += [[*parts[:-1], "value"] for parts in choices if trend in parts]
     searches = [(parts, selection.search(_with_parts(config, axis, parts))) for parts in choices]
     found = [(parts, run) for parts, run in searches if run is not None]
     if error >= _CLEAR_GAIN or not found:
@@ -155,7 +162,27 @@ def _race_parts(
         loss = 1 if selection.runner.metrics[0].is_logarithmic else loss
         return badness + abs(loss) * sum(_HANDICAPS[part] for part in entry[0])
 
-    return min(found, key=handicapped)
+    parts, run = min(found, key=handicapped)
+    # A cycle that does not show in all the rows together may still differ from series to series.
+    cycles, entries = _untried_cycles(selection, config, axis), [(parts, run)]
+    for more in ([*cycles[: count + 1], *parts] for count in range(len(cycles))):
+        if search := selection.search(_with_parts(config, axis, more)):
+            entries.append((more, search))
+    return min(entries, key=handicapped)
+
+
+def _untried_cycles(
+    selection: ModelSelection, config: Config, axis: str, repeats: int = 1
+) -> list[str]:
+    """Return the cycles that the plan lacks, though the axis has so many times their least span."""
+    assert isinstance(config.date_features, dict)
+    schema, planned = selection.task.schema, config.date_features[axis]
+    position = schema.names.index(axis)
+    days = DateSummary.of(selection.data, position).days
+    cycles = cycles_of(selection.data, schema, position)
+    return [
+        cycle for cycle in cycles if cycle not in planned and days >= repeats * LEAST_DAYS[cycle]
+    ]
 
 
 def _race_parts_finely(
@@ -187,7 +214,7 @@ def _backtest(
     data, loss, finest = selection.data, selection.task.loss(config), max(TRENDS.values())
     early = run.ensemble.first(math.ceil(_EARLY_PROGRESS / config.learning_rate))
     gradient = loss.gradient_at(data, np.ascontiguousarray(early.scores(data)))
-    times = data.table.column(position)
+    times = real_times(data, position)
     starts = DateSummary.of(data, position).steps(finest)
     steps = np.where(times == times, np.searchsorted(starts, times, "right"), 0).astype(np.uint16)
     amounts = np.vstack([gradient, data.weigh(np.ones(len(data)))])
@@ -214,5 +241,5 @@ def _may_be_local(selection: ModelSelection, config: Config, position: int) -> b
     if not selection.validation:
         return True
     rows, last = selection.validation[-1], DateSummary.of(selection.data, position).values[-1]
-    later = rows.parallel.count(np.count_nonzero(rows.table.column(position) > last))
+    later = rows.parallel.count(np.count_nonzero(real_times(rows, position) > last))
     return later < rows.total_rows / 2

@@ -1,11 +1,15 @@
 """How a column is spelt in a file, and what each kind of column must supply to be read."""
 
+import contextlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self
 
+import numpy as np
+
 from anyboost.data.errors import CellError, DataError
+from anyboost.data.values import level_text
 from anyboost.utils.checks import require
 from anyboost.utils.text import counted
 
@@ -23,6 +27,18 @@ class Spelling:
     missing: tuple[str, ...] = ()  # what means no value, beside the usual words
     unit: str | None = None  # in the standard form of `units.split`
     lenient: bool = False  # a cell that cannot be read is missing, with a warning
+    rounding: str | None = None  # of a level that is a number: to its "whole" part, or "float32"
+
+    def rounded(self, level: str) -> str:
+        """Return a level as the library that an imported model came from would round it."""
+        if self.rounding:
+            with contextlib.suppress(ValueError, OverflowError):
+                number = float(level)
+                return (
+                    level_text(int(number) if self.rounding == "whole" else np.float32(number))
+                    or level
+                )
+        return level
 
     def remarks(self) -> list[str]:
         """What is unusual in it, in words."""
@@ -40,10 +56,14 @@ class Spelling:
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
         missing = tuple(fields.get("missing", ()))
-        named = {name: fields.get(name) for name in ("decimal", "symbol", "date_format", "unit")}
+        named = {
+            name: fields.get(name)
+            for name in ("decimal", "symbol", "date_format", "unit", "rounding")
+        }
         spelling = cls(**named, missing=missing, lenient=bool(fields.get("lenient")))
         texts = spelling.symbol or "", spelling.date_format or "", spelling.unit or "", *missing
         require(spelling.decimal in (None, ".", ",") and {*map(type, texts)} == {str}, "spellings")
+        require(spelling.rounding in (None, "whole", "float32"), "spellings")
         return spelling
 
     def to_metadata(self) -> dict[bytes, str]:
