@@ -130,6 +130,75 @@ def test_categoricals_that_the_file_cannot_place_need_a_frame():
     assert_agree(anyboost.from_lightgbm(peer, X=rows[:1]).predict(rows), peer.predict(rows))
 
 
+@pytest.mark.parametrize("levels", [[1, 2, 3], ["1", "2", "3"], ["a", "b", "c"]])
+def test_categories_never_go_to_a_declared_column_of_integers(levels):
+    rows = X[["owner", "size"]].astype({"owner": int})
+    rows["size"] = rows["size"].cat.rename_categories(levels)
+    peer = fitted(rows, fit={"categorical_feature": ["owner"]})
+    with pytest.raises(ValueError, match="X=X_train"):
+        anyboost.from_lightgbm(peer)
+    model = anyboost.from_lightgbm(peer, X=rows.iloc[:1, ::-1].assign(target=0))
+    assert_agree(model.predict(rows), peer.predict(rows))
+
+
+def test_words_that_were_not_where_lightgbm_puts_them_are_an_error():
+    rows = coded(X[["plan"]]).assign(rare=X["size"].where(X.index < 0))
+    model = anyboost.from_lightgbm(fitted(rows, fit={"categorical_feature": ["plan"]}))
+    with pytest.raises(ValueError, match="'rare'"):
+        model.predict_row({"plan": 1, "rare": "S"})
+
+
+def test_a_name_with_a_space_is_not_taken_for_absent():
+    peer = fitted()
+    model, row = anyboost.from_lightgbm(peer), LATER.dropna()[:1]
+    assert_agree(model.predict(LATER, absent="missing"), peer.predict(LATER))
+    assert_agree(model.predict_row(row.to_dict("records")[0], absent="missing"), peer.predict(row))
+
+
+@pytest.mark.parametrize("name", ["plan", "size"])
+def test_float32_categories_match_in_either_width(name, tmp_path):
+    rows = X[name].cat.rename_categories(np.float32([0.1, 0.2, 0.7])).to_frame()
+    peer = fitted(rows)
+    anyboost.from_lightgbm(peer).save(tmp_path / "model.abm")
+    for later in rows, rows.astype(np.float32), rows.astype(np.float32).astype(float):
+        assert_agree(anyboost.load(tmp_path / "model.abm").predict(later), peer.predict(rows))
+
+
+def test_the_fraction_of_a_categorys_code_is_dropped(tmp_path):
+    rows = coded(X)[["town"]] * 1.5
+    peer = fitted(rows, fit={"categorical_feature": ["town"]})
+    anyboost.from_lightgbm(peer).save(tmp_path / "model.abm")
+    model, later = anyboost.load(tmp_path / "model.abm"), rows - 0.9
+    assert_agree(model.predict(later), peer.predict(later))
+    assert_agree(model.predict_row({"town": 4.5}), peer.predict(rows[:1] * 0 + 4.5))
+
+
+@pytest.mark.parametrize(
+    "kind, objective",
+    [(lightgbm.LGBMClassifier, "cross_entropy"), (lightgbm.LGBMRegressor, "binary")],
+)
+def test_the_kind_of_estimator_decides_between_labels_and_shares(kind, objective):
+    peer = fitted(y=labels(SIGNAL), kind=kind, objective=objective)
+    assert_agree(anyboost.from_lightgbm(peer).predict(X), peer.predict(X))
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        ("version=v4", "version=v5"),
+        ("label_index=", "base_score=3\nlabel_index="),
+        ("shrinkage=", "weight=2\nshrinkage="),
+        ("objective=regression", "objective=regression scale:2"),
+        ("decision_type=", "decision_type=16 "),
+    ],
+)
+def test_a_format_that_may_have_changed_is_refused(old, new, tmp_path):
+    text = fitted(n_estimators=2).booster_.model_to_string()
+    (tmp_path / "model.txt").write_text(text.replace(old, new), "utf-8")
+    with pytest.raises(ValueError, match="format may have changed"):
+        anyboost.from_lightgbm(tmp_path / "model.txt")
+
+
 def test_an_early_stopped_model_ends_at_its_best_round():
     data = lightgbm.Dataset(X[:300], SIGNAL[:300])
     peer = lightgbm.train(

@@ -16,7 +16,8 @@ def completed_row(row: Any, schema: Schema, absent: Absent) -> Any:
     """The row, with None for each column that it lacks if `absent` is "missing"."""
     if not _is_missing(absent) or not hasattr(row, "keys"):
         return row
-    return dict.fromkeys(schema.names) | {str(name): row[name] for name in row.keys()}  # noqa: SIM118
+    spell = schema.conventions.spell
+    return dict.fromkeys(schema.names) | {spell(name): row[name] for name in row.keys()}  # noqa: SIM118
 
 
 def completed(X: Any, schema: Schema, absent: Absent) -> Any:
@@ -28,7 +29,7 @@ def completed(X: Any, schema: Schema, absent: Absent) -> Any:
     source = read(X)
     if source.names is None or not schema.named:
         return source
-    present = set(map(str, source.names))
+    present = set(map(schema.conventions.spell, source.names))
     names = [*source.names, *(name for name in schema.names if name not in present)]
     gaps = np.full(source.rows, np.nan)
 

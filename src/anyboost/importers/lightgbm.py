@@ -1,5 +1,7 @@
 """LightGBM's text format."""
 
+import contextlib
+import itertools
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -8,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from anyboost.data import limits
 from anyboost.data.conventions import Conventions
 from anyboost.data.schema import Column
 from anyboost.importers.peer_model import (
@@ -16,11 +19,15 @@ from anyboost.importers.peer_model import (
     PeerTree,
     UnsupportedModelError,
     categories_in,
+    check_keys,
+    code_column,
+    code_spelling,
     file_content,
     level_column,
     make_schema,
     number_column,
     reading,
+    refuse_newer,
 )
 from anyboost.losses import Huber, Tweedie
 from anyboost.utils.arrays import Array
@@ -32,6 +39,13 @@ Fields = dict[str, str]
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
 _NOTHING, _ZERO, _NAN = range(3)
 _NEXT_TO_ZERO = 1e-30  # above the threshold that parts zero from positive numbers
+_VERSIONS = ("v2", "v3", "v4")
+_HEADER_KEYS = """tree version num_class num_tree_per_iteration label_index max_feature_idx
+    objective average_output feature_names monotone_constraints feature_infos tree_sizes"""
+_TREE_KEYS = """num_leaves num_cat split_feature split_gain threshold decision_type left_child
+    right_child leaf_value leaf_weight leaf_count internal_value internal_weight internal_count
+    cat_boundaries cat_threshold is_linear shrinkage"""
+_UNDERSCORED = Conventions(underscored=True)
 _PARAMETERS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "learning_rate": ("learning_rate", float),
     "num_leaves": ("max_leaves", int),
@@ -71,6 +85,9 @@ def from_lightgbm(model: Any, *, X: Any = None, needs_offset: bool = False) -> A
     content = booster.model_to_string().encode() if is_object else file_content(booster, "LightGBM")
     with reading("LightGBM"):
         peer = _read(content.decode("utf-8-sig").replace("\r\n", "\n"), X)
+        # With an objective of the user's own, LightGBM's classifier gives raw scores too.
+        if booster is not model and peer.objective_name != "custom":
+            peer.answer_as(hasattr(model, "predict_proba"))
         return peer.to_estimator(getattr(model, "classes_", None), needs_offset)
 
 
@@ -83,16 +100,13 @@ def _read(text: str, X: Any) -> PeerModel:
     body, end, rest = text.partition("\nend of trees")
     require(text.startswith("tree\n") and end, "first or last lines")
     header, *trees = [
-        dict(line.partition("=")[::2] for line in part.split("\n"))
-        for part in body.split("\nTree=")
+        dict(line.partition("=")[::2] for line in part.split("\n") if line)
+        for part in re.split(r"\nTree=\d+", body)
     ]
     # The categories come last, so a file that is cut short could pass for one without them.
     require("\nparameters:" not in rest or "\nend of parameters" in rest, "last lines")
     settings = dict(re.findall(r"^\[(\w+): (.+)\]$", rest, re.MULTILINE))
-    if any(tree.get("is_linear") == "1" for tree in trees):
-        raise UnsupportedModelError(
-            "LightGBM's linear_tree is not supported: train with linear_leaves=True instead"
-        )
+    _check_format(header, trees)
     name, *options = header.get("objective", "custom").split(" ")
     objective, outputs = _objective(name, options, settings), int(header["num_tree_per_iteration"])
     require(0 < outputs <= len(text) and len(trees) % outputs == 0, "number of trees")
@@ -105,7 +119,9 @@ def _read(text: str, X: Any) -> PeerModel:
     fill = None if all(column.is_plain for column in columns) else "zero"
     parsed = [_tree(tree, place % outputs, scale, codes) for place, tree in enumerate(trees)]
     return PeerModel(
-        make_schema(columns, named, Conventions(named, fill, coded)),
+        make_schema(
+            columns, named, Conventions(named, fill, coded, code_spelling() if coded else None)
+        ),
         objective,
         name,
         np.zeros(outputs),
@@ -113,6 +129,22 @@ def _read(text: str, X: Any) -> PeerModel:
         {"growth": "leafwise"}
         | {ours: read(settings[n]) for n, (ours, read) in _PARAMETERS.items() if n in settings},
     )
+
+
+def _check_format(header: Fields, trees: list[Fields]) -> None:
+    """Refuse a model that holds anything whose effect on predictions is unknown."""
+    if header["version"] not in _VERSIONS:
+        refuse_newer("LightGBM", f"is of version {header['version']}, after {_VERSIONS[-1]}")
+    if any(tree.get("is_linear") == "1" for tree in trees):
+        raise UnsupportedModelError(
+            "LightGBM's linear_tree is not supported: train with linear_leaves=True instead"
+        )
+    check_keys("LightGBM", header, _HEADER_KEYS)
+    check_keys("LightGBM", (key for tree in trees for key in tree), _TREE_KEYS)
+    options = header.get("objective", "").split()[1:]
+    check_keys("LightGBM", (text.partition(":")[0] for text in options), "num_class sigmoid sqrt")
+    if any((_array(tree, "decision_type") >> 2 > _NAN).any() for tree in trees):
+        refuse_newer("LightGBM", "has an unknown decision_type")
 
 
 def _objective(name: str, options: list[str], settings: Fields) -> PeerObjective:
@@ -173,7 +205,7 @@ def _columns(
         is_boolean[tested[(thresholds > _NEXT_TO_ZERO) & (thresholds < 1)]] = False
         for _, column, listed in _categorical_splits(tree):  # earlier data may have had others
             seen.setdefault(column, set()).update(listed.tolist())
-    places = _find_categoricals(infos, seen, mappings, X) if mappings else []
+    places, rivals = _find_categoricals(names, infos, seen, mappings, X)
     levels, columns = dict(zip(places, mappings, strict=True)), []
     for position, name in enumerate(names):
         if position in levels:
@@ -181,13 +213,13 @@ def _columns(
             columns.append(level_column(name, levels[position], kind))
             seen.setdefault(position, set()).update(range(len(levels[position])))
         elif position in seen:
-            columns.append(level_column(name, sorted(seen[position])))
+            columns.append(code_column(name, sorted(seen[position])))
         else:
-            stand_in = 0.0 if missing[position, _ZERO] else np.nan
+            stand_in = ("0",) if missing[position, _ZERO] else ()
             own = number_column(name, stand_in, is_boolean[position])
             # Where no split shows whether it is a boolean, a file may hold either.
             is_unknown = infos[position] in ("none", "[0:1]") and not missing[position].any()
-            columns.append(replace(own, empty=is_unknown))
+            columns.append(replace(own, empty=is_unknown and position not in rivals))
         if missing[position, _ZERO] and (missing[position, _NAN] or columns[-1].kind == "ordinal"):
             raise UnsupportedModelError(
                 f"LightGBM's zero_as_missing is not supported for column {name!r}, which is an "
@@ -201,37 +233,84 @@ def _columns(
 
 
 def _find_categoricals(
-    infos: list[str], seen: dict[int, set[int]], mappings: list[list[Any]], X: Any
-) -> list[int]:
-    """The positions of the frame's categorical columns, of which the file has only the order."""
-    if X is not None:
-        if len(places := list(categories_in(X, len(infos)))) != len(mappings):
+    names: list[str], infos: list[str], seen: dict[int, set[int]], mappings: list[list[Any]], X: Any
+) -> tuple[list[int], set[int]]:
+    """Return the positions of the frame's categoricals, of which the file has only the order.
+
+    The second result holds the other columns that one of them could have been. These must refuse
+    text, since that is how a wrong position shows.
+    """
+    if X is not None or not mappings:
+        places = list(categories_in(X, names, _UNDERSCORED)) if mappings else []
+        if len(places) != len(mappings):
             raise UnsupportedModelError(
                 f"X has {len(places)} categorical columns, but the model had {len(mappings)}"
             )
-        return places
-
-    def fits(position: int, levels: list[Any], only_categories: bool) -> bool:
-        if position in seen:
-            return max(seen[position], default=0) < len(levels)
-        return not only_categories and infos[position] in ("none", f"[0:{len(levels) - 1}]")
-
-    def first_fits(positions: range, lists: list[list[Any]], only_categories: bool) -> list[Any]:
-        rest = iter(positions)
-        return [next((p for p in rest if fits(p, own, only_categories)), None) for own in lists]
-
-    # There is one way to place them if going forwards and going backwards agree.
-    for only_categories in True, False:
-        forwards = first_fits(range(len(infos)), mappings, only_categories)
-        backwards = first_fits(range(len(infos))[::-1], mappings[::-1], only_categories)
-        if None not in forwards:
-            break
-    if None in forwards or forwards != backwards[::-1]:
-        raise UnsupportedModelError(
-            "the model does not say which of its columns were pandas categoricals: pass a few rows "
-            "of its training frame, as in from_lightgbm(model, X=X_train.head())"
+        return places, set()
+    greatest = [_greatest_code(info, seen.get(position)) for position, info in enumerate(infos)]
+    possible = [{p for p, code in enumerate(greatest) if code < len(own)} for own in mappings]
+    # Unless it is told otherwise, LightGBM splits an unordered categorical by its categories, and
+    # an ordered one as numbers.
+    declared = [own & seen.keys() for own in possible]
+    usual = [
+        own | {p for p, info in enumerate(infos) if info in ("none", f"[0:{len(levels) - 1}]")}
+        for own, levels in zip(declared, mappings, strict=True)
+    ]
+    if placings := _placings(declared) or _placings(usual) or _placings(possible):
+        # Only words would be noticed in a column of numbers, so no other may be left in doubt.
+        unnoticed = [
+            {place} | by_category if _are_words(levels) else anywhere
+            for place, levels, by_category, anywhere in zip(
+                placings[0], mappings, declared, possible, strict=True
+            )
+        ]
+        whole = _placings(
+            [{p for p, code in enumerate(greatest) if code == len(own) - 1} for own in mappings]
         )
-    return forwards
+        fits_best = not whole or all(
+            greatest[place] == len(own) - 1
+            for place, own in zip(placings[0], mappings, strict=True)
+        )
+        if fits_best and len(placings) == len(_placings(unnoticed)) == 1:
+            first, last = _placings(possible)[0], _placings(possible)[-1]
+            spans = zip(possible, first, last, strict=True)
+            return placings[0], {p for own, low, high in spans for p in own if low <= p <= high}
+    raise UnsupportedModelError(
+        "the model does not say which of its columns were pandas categoricals: pass a few rows "
+        "of its training frame, as in from_lightgbm(model, X=X_train.head())"
+    )
+
+
+def _greatest_code(info: str, codes: set[int] | None) -> float:
+    """Return the greatest code in a column, or infinity if its values cannot have been codes."""
+    if codes is not None or info == "none":
+        return max(codes or (), default=0)
+    least, greatest = map(float, info.strip("[]").split(":"))
+    return greatest if least >= 0 and least.is_integer() and greatest.is_integer() else np.inf
+
+
+def _placings(candidates: list[set[int]]) -> list[list[int]]:
+    """Return the first and the last way to take a position from each set, in rising order.
+
+    The result has one item if there is only one way, and none if there is none.
+    """
+    first, last = [-1], [limits.COLUMNS]
+    try:
+        for forwards, backwards in zip(candidates, reversed(candidates), strict=True):
+            first.append(min(position for position in forwards if position > first[-1]))
+            last.insert(0, max(position for position in backwards if position < last[0]))
+    except ValueError:  # no position is left
+        return []
+    return [first[1:]] if first[1:] == last[:-1] else [first[1:], last[:-1]]
+
+
+def _are_words(levels: list[Any]) -> bool:
+    """Tell whether a column of numbers or booleans would refuse every one of these."""
+    for level, kind in itertools.product(levels, ("number", "boolean")):
+        with contextlib.suppress(ValueError):
+            if not np.isnan(Column("", kind).encode_value(level)):
+                return False
+    return True
 
 
 def _tree(tree: Fields, output: int, scale: float, codes: dict[int, Array]) -> PeerTree:

@@ -2,10 +2,10 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from anyboost.model.report import FitReport
 from anyboost.model.values import NotSaved
 from anyboost.utils.arrays import Array, starts_of
 from anyboost.utils.checks import require, within
+from anyboost.utils.text import listing
 
 
 class UnsupportedModelError(ValueError):
@@ -59,6 +60,21 @@ class PeerModel:
     rounds: list[list[PeerTree]]
     parameters: dict[str, Any] = field(default_factory=dict)  # for any further training
 
+    def answer_as(self, is_classifier: bool) -> None:
+        """Predict labels or numbers as the peer's estimator did, whatever its objective."""
+        link, is_single = self.objective.link, len(self.base) == 1
+        if is_classifier and link == "sigmoid":
+            link = "logit" if is_single else "multi_logit"
+            self.objective = PeerObjective(link, {"loss": "log_loss"})
+        elif not is_classifier and link in ("logit", "multi_logit"):
+            self.objective = PeerObjective("sigmoid", {"loss": "cross_entropy"})
+        elif is_classifier != LINKS[link].gives_classes:
+            raise UnsupportedModelError(
+                f"a {'classifier' if is_classifier else 'regressor'} with the objective "
+                f"{self.objective_name!r} is not supported: pass its Booster, to get the model "
+                "that the objective describes"
+            )
+
     def to_estimator(self, classes: Any, needs_offset: bool) -> Any:
         """`classes` are the labels, if they are known."""
         link = LINKS[self.objective.link]
@@ -66,6 +82,8 @@ class PeerModel:
         if link.gives_classes:
             kind = AnyBoostClassifier
             classes = np.arange(max(2, len(self.base))) if classes is None else np.asarray(classes)
+            if len(classes) < 2:
+                raise UnsupportedModelError("a classifier of only one class is not supported")
         # Through the format of our own files, whose checks are what the kernels rely on.
         schema = packing.unpack_schema(packing.pack_schema(self.schema))
         arrays = {"base": self.base, "divisors": np.ones(len(self.rounds))}
@@ -117,16 +135,42 @@ def file_content(path: Any, library: str) -> bytes:
     return Path(path).read_bytes()
 
 
-def number_column(name: str, missing: float, is_boolean: bool) -> Column:
-    """`missing` is a number that stands for a missing value."""
-    word = level_text(missing)
-    if word:
-        return Column(name, spelling=Spelling(missing=(word,)))
+def refuse_newer(library: str, change: str) -> NoReturn:
+    raise UnsupportedModelError(
+        f"this {library} model {change}, so its format may have changed since anyboost's reader "
+        f"was written: upgrade anyboost, or train the model with an earlier {library}"
+    )
+
+
+def check_keys(library: str, keys: Iterable[str], known: str) -> None:
+    """Refuse a part of a model that has a key beyond the `known` ones, which spaces separate."""
+    if unknown := sorted(set(keys).difference(known.split())):
+        refuse_newer(library, f"holds the unknown {listing(unknown)}")
+
+
+def number_column(name: str, missing: tuple[str, ...], is_boolean: bool) -> Column:
+    """`missing` holds the numbers that stand for a missing value."""
+    if missing:
+        return Column(name, spelling=Spelling(missing=missing))
     return Column(name, "boolean" if is_boolean else "number")
+
+
+def code_column(name: str, codes: Iterable[int], missing: tuple[str, ...] = ()) -> Column:
+    """Return a categorical column that the peer was given as numbers."""
+    return Column(name, "category", tuple(map(str, codes)), spelling=code_spelling(missing))
+
+
+def code_spelling(missing: tuple[str, ...] = ()) -> Spelling:
+    """Both peers drop the fraction of a category's code."""
+    return Spelling(missing=missing, rounding="whole")
 
 
 def level_column(name: str, levels: Sequence[Any], kind: str = "category") -> Column:
     """`levels` are in the order of their codes."""
+    spelling = None
+    # A float32 has one text of its own, 0.1, and another once it is widened, 0.10000000149011612.
+    if all(type(level) is float and level == float(np.float32(level)) for level in levels):
+        levels, spelling = list(map(np.float32, levels)), Spelling(rounding="float32")
     texts = [level_text(level) for level in levels]
     if len(set(texts)) < len(texts):
         raise UnsupportedModelError(
@@ -137,13 +181,18 @@ def level_column(name: str, levels: Sequence[Any], kind: str = "category") -> Co
         raise UnsupportedModelError(
             f"column {name!r} has the empty text as a category, which anyboost reads as missing"
         )
-    return Column(name, kind, tuple(filter(None, texts)))
+    return Column(name, kind, tuple(filter(None, texts)), spelling=spelling)
 
 
-def categories_in(X: Any, columns: int) -> dict[int, list[Any]]:
-    """By position, the categories of each of a pandas frame's categorical columns."""
-    if not hasattr(X, "iloc") or X.shape[1:] != (columns,):
-        raise UnsupportedModelError(f"X must be a pandas frame with the model's {columns} columns")
+def categories_in(X: Any, names: list[str], conventions: Conventions) -> dict[int, list[Any]]:
+    """Return the categories of a pandas frame's columns, by their positions in the model."""
+    is_frame = hasattr(X, "iloc") and X.ndim == 2
+    if is_frame and set(names) <= set(spelt := list(map(conventions.spell, X.columns))):
+        X = X.iloc[:, list(map(spelt.index, names))]
+    if not is_frame or X.shape[1] != len(names):
+        raise UnsupportedModelError(
+            f"X must be a pandas frame with the model's {len(names)} columns"
+        )
     kinds = enumerate(X.dtypes)
     return {place: kind.categories.tolist() for place, kind in kinds if kind.name == "category"}
 

@@ -1,16 +1,17 @@
 """XGBoost's JSON and UBJSON formats."""
 
+import contextlib
 import itertools
 import json
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from anyboost.data import limits
-from anyboost.data.conventions import Conventions
+from anyboost.data.conventions import OUR_CONVENTIONS, Conventions
 from anyboost.data.schema import Column
+from anyboost.data.values import level_text
 from anyboost.importers import ubjson
 from anyboost.importers.peer_model import (
     PeerModel,
@@ -18,11 +19,15 @@ from anyboost.importers.peer_model import (
     PeerTree,
     UnsupportedModelError,
     categories_in,
+    check_keys,
+    code_column,
+    code_spelling,
     file_content,
     level_column,
     make_schema,
     number_column,
     reading,
+    refuse_newer,
 )
 from anyboost.losses import Huber, Tweedie
 from anyboost.parallel import portable
@@ -32,6 +37,24 @@ from anyboost.utils.text import listing
 
 Json = dict[str, Any]
 
+Version = tuple[int, ...]  # the major and minor numbers of the XGBoost that wrote a model
+
+# Raise this only after comparing the new release's source, and running `make test-newest`.
+_NEWEST = (3, 4)
+_UNSIGNED_BITS = {10: 8, 12: 16, 14: 32}  # by the number of a category's type
+_KEYS = {
+    "document": "learner version",
+    "learner": "attributes feature_names feature_types gradient_booster learner_model_param "
+    "objective",
+    "sizes": "base_score boost_from_average num_class num_feature num_target",
+    "booster": "gbtree model name weight_drop",
+    "forest": "cats gbtree_model_param iteration_indptr tree_info trees weight_drop",
+    "tree": "base_weights categories categories_nodes categories_segments categories_sizes "
+    "default_left id leaf_child_counts leaf_weights left_children loss_changes parents "
+    "right_children split_conditions split_indices split_type sum_hessian tree_param",
+    "counts": "num_deleted num_feature num_nodes num_parallel_tree num_trees size_leaf_vector",
+    "categories": "enc feature_segments offsets sorted_idx type values",
+}
 _PARAMETERS = {
     "eta": "learning_rate",
     "lambda": "reg_lambda",
@@ -72,9 +95,14 @@ def from_xgboost(
     content = bytes(booster.save_raw("ubj")) if is_object else file_content(booster, "XGBoost")
     missing = getattr(model, "missing", None) if missing is None else missing
     with reading("XGBoost"):
-        learner = _parse(content)["learner"]
-        peer = _read(learner, X, np.nan if missing is None else float(missing))
+        document = _parse(content)
+        learner, version = document["learner"], tuple(document["version"][:2])
+        _check_format(document, version)
+        peer = _read(learner, version, X, np.nan if missing is None else float(missing))
         attributes = learner["attributes"]
+        kind = json.loads(attributes.get("scikit_learn", "{}")).get("_estimator_type")
+        if is_estimator or kind:
+            peer.answer_as(hasattr(model, "predict_proba") or kind == "classifier")
         if "best_iteration" in attributes and (is_estimator or "scikit_learn" in attributes):
             peer.rounds = peer.rounds[: int(attributes["best_iteration"]) + 1]
         if is_object:
@@ -93,14 +121,39 @@ def _parse(content: bytes) -> Json:
     return ubjson.loads(content) if is_binary else json.loads(content)
 
 
-def _read(learner: Json, X: Any, missing: float) -> PeerModel:
-    booster, sizes = learner["gradient_booster"], learner["learner_model_param"]
+def _check_format(document: Json, version: Version) -> None:
+    """Refuse a model that holds anything whose effect on predictions is unknown."""
+    if version > _NEWEST:
+        refuse_newer("XGBoost", "is of version {}.{}, after {}.{}".format(*version, *_NEWEST))
+    learner = document["learner"]
+    booster = learner["gradient_booster"]
     if booster["name"] not in ("gbtree", "dart"):
         raise UnsupportedModelError(f"XGBoost's booster {booster['name']!r} is not supported")
     forest = booster.get("gbtree", booster)["model"]
+    trees, categories = forest["trees"], forest.get("cats", {})
+    parts = {
+        "document": [document],
+        "learner": [learner],
+        "sizes": [learner["learner_model_param"]],
+        "booster": [booster, booster.get("gbtree", {})],
+        "forest": [forest],
+        "tree": trees,
+        "counts": [forest["gbtree_model_param"], *(tree["tree_param"] for tree in trees)],
+        "categories": [categories, *categories.get("enc", ())],
+    }
+    for name, known in _KEYS.items():
+        check_keys("XGBoost", itertools.chain(*parts[name]), known)
+    if any(np.max(tree.get("split_type", 0)) > 1 for tree in trees):
+        refuse_newer("XGBoost", "has an unknown split_type")
+
+
+def _read(learner: Json, version: Version, X: Any, missing: float) -> PeerModel:
+    booster, sizes = learner["gradient_booster"], learner["learner_model_param"]
+    forest = booster.get("gbtree", booster)["model"]
     outputs = max(int(sizes["num_class"]), int(sizes.get("num_target", 1)))
     require(0 < outputs <= limits.COLUMNS and int(sizes["num_feature"]) <= limits.COLUMNS, "sizes")
-    weights = booster.get("weight_drop", np.ones(len(forest["trees"])))
+    # DART's weights have moved into the forest.
+    weights = (forest | booster).get("weight_drop", np.ones(len(forest["trees"])))
     trees = list(
         itertools.starmap(_tree, zip(forest["trees"], forest["tree_info"], weights, strict=True))
     )
@@ -108,20 +161,19 @@ def _read(learner: Json, X: Any, missing: float) -> PeerModel:
     starts = forest.get("iteration_indptr", range(0, len(trees) + 1, in_round))
     require(starts[0] == 0 and starts[-1] == len(trees), "iteration_indptr")
 
-    name, objective = learner["objective"]["name"], _objective(learner["objective"], outputs)
+    objective = _objective(learner["objective"], outputs, version)
     base = _floats(json.loads(sizes["base_score"])) * np.ones(outputs)
-    if objective.link == "log":
-        base = portable.log(base)
-    elif objective.link in ("logit", "multi_logit", "sigmoid"):
-        base = portable.log(base / (1 - base))
-    names = list(learner.get("feature_names", ()))
-    columns, mapped = _columns(learner, forest, trees, X, missing)
+    names, words = list(learner.get("feature_names", ())), _missing_words(missing)
+    columns, mapped = _columns(learner, forest, trees, version, X, words)
+    for position in mapped:
+        _make_code_missing(trees, position, len(columns[position].levels), missing)
+    conventions = Conventions(False, "missing", mapped, code_spelling(words) if mapped else None)
     leaves = max((np.count_nonzero(tree.left < 0) for tree in trees), default=2)
     return PeerModel(
-        make_schema(columns, bool(names), Conventions(sparse_fill="missing", coded=mapped)),
+        make_schema(columns, bool(names), conventions),
         objective,
-        name,
-        base,
+        learner["objective"]["name"],
+        _base_scores(base, objective.link, version),
         [trees[first:stop] for first, stop in itertools.pairwise(starts)],
         {
             "growth": "depthwise",
@@ -133,21 +185,54 @@ def _read(learner: Json, X: Any, missing: float) -> PeerModel:
     )
 
 
-def _objective(objective: Json, outputs: int) -> PeerObjective:
+def _base_scores(base: Array, link: str, version: Version) -> Array:
+    """Return the raw scores of `base_score`, which is 0 for a target that was never above it."""
+    if link == "log":
+        return portable.log(base.clip(np.finfo(float).tiny))
+    if link not in ("logit", "multi_logit", "sigmoid"):
+        return base
+    # This is XGBoost's own arithmetic, in float32, whose rounding shows near 1.
+    least = np.float32(1e-6 if version >= (3, 2) else 0)
+    return -portable.log(_floats(1 / base.astype(np.float32).clip(least, 1 - least) - 1))
+
+
+def _missing_words(missing: float) -> tuple[str, ...]:
+    """XGBoost compares in float32, so the number counts both as it is written and as rounded."""
+    rounded = np.float32(missing)
+    return tuple(dict.fromkeys(filter(None, map(level_text, (missing, rounded, float(rounded))))))
+
+
+def _make_code_missing(trees: list[PeerTree], position: int, count: int, missing: float) -> None:
+    """Send a category the way of missing values if its code is `missing`, as XGBoost does."""
+    if missing not in range(count):
+        return
+    for tree in trees:
+        for node, codes in tree.right_codes.items():
+            if tree.column[node] == position:
+                change = np.setdiff1d if tree.missing_left[node] else np.union1d
+                tree.right_codes[node] = change(codes, [int(missing)])
+
+
+def _objective(objective: Json, outputs: int, version: Version) -> PeerObjective:
     name, groups = objective["name"], (own for own in objective.values() if isinstance(own, dict))
     settings = {key: value for group in groups for key, value in group.items()}
     power, slope = settings.get("tweedie_variance_power", 1.5), settings.get("huber_slope", 1)
-    level = np.ravel(json.loads(settings.get("quantile_alpha", "0.5"))).tolist()
-    # XGBoost lets several quantiles cross, where our loss for them would put them in order.
-    quantile = PeerObjective("sorted", {"loss": "quantile", "quantile": level[0] if level else 0.5})
+    levels = np.ravel(json.loads(settings.get("quantile_alpha", "0.5"))).tolist() or [0.5]
+    quantile = PeerObjective(
+        "sorted", {"loss": "quantile", "quantile": levels if len(levels) > 1 else levels[0]}
+    )
+    unmatched = PeerObjective("identity", {})
+    # Earlier versions let several quantiles cross, where our loss for them puts them in order.
+    is_sorted = outputs == len(levels) and (outputs == 1 or version >= (3, 4))
     logit = "logit" if outputs == 1 else "multi_logit"
     ranking = PeerObjective("identity", {"loss": "lambdamart"}, is_ranking=True)
     objectives = {
         "reg:squarederror": PeerObjective("identity", {"loss": "squared_error"}),
         "reg:absoluteerror": PeerObjective("identity", {"loss": "absolute_error"}),
         "reg:pseudohubererror": PeerObjective("identity", {"loss": Huber(float(slope))}),
-        "reg:quantileerror": quantile if outputs == 1 else PeerObjective("identity", {}),
-        **dict.fromkeys(("reg:squaredlogerror", "binary:logitraw"), PeerObjective("identity", {})),
+        "reg:quantileerror": quantile if is_sorted else unmatched,
+        **dict.fromkeys(("reg:squaredlogerror", "binary:logitraw"), unmatched),
+        **({"reg:expectileerror": unmatched} if outputs == 1 else {}),
         "count:poisson": PeerObjective("log", {"loss": "poisson"}),
         "reg:gamma": PeerObjective("log", {"loss": "gamma"}),
         "reg:tweedie": PeerObjective("log", {"loss": Tweedie(float(power))}),
@@ -217,7 +302,12 @@ def _tree(tree: Json, output: int, weight: float) -> PeerTree:
 
 
 def _columns(
-    learner: Json, forest: Json, trees: list[PeerTree], X: Any, missing: float
+    learner: Json,
+    forest: Json,
+    trees: list[PeerTree],
+    version: Version,
+    X: Any,
+    missing: tuple[str, ...],
 ) -> tuple[list[Column], tuple[int, ...]]:
     """The columns, and which of them have a frame's categories for their levels."""
     count = int(learner["learner_model_param"]["num_feature"])
@@ -229,15 +319,17 @@ def _columns(
         for node, own in tree.right_codes.items():
             codes[tree.column[node]] = max(codes.get(tree.column[node], 0), own.max(initial=0) + 1)
     require(max(codes.values(), default=0) <= limits.LEVELS, "number of categories")
-    stored, given = forest.get("cats", {}).get("enc"), {} if X is None else categories_in(X, count)
+    stored = forest.get("cats", {}).get("enc")
+    given = {} if X is None else categories_in(X, names, OUR_CONVENTIONS)
     columns = [number_column(n, missing, kind == "i") for n, kind in zip(names, kinds, strict=True)]
     coded = []
     for position, least in codes.items():
         name = names[position]
-        levels = _categories(stored[position], name, given.get(position)) if stored else None
+        levels = (
+            _categories(stored[position], name, version, given.get(position)) if stored else None
+        )
         if not (levels := levels or given.get(position)):
-            as_codes = level_column(name, range(least))
-            columns[position] = replace(as_codes, spelling=columns[position].spelling)
+            columns[position] = code_column(name, range(least), missing)
             coded.append(name)
             continue
         if len(levels) < least:
@@ -246,26 +338,35 @@ def _columns(
             )
         columns[position] = level_column(name, levels)
     if coded and learner.get("feature_names") and X is None:
+        lack = f"the model has only the codes of the categories in {listing(coded)}"
+        call = "from_xgboost(model, X=X_train.head())"
+        if version < (3, 1):  # which never stored a frame's categories
+            raise UnsupportedModelError(f"{lack}: pass rows of the training frame, as in {call}")
         warnings.warn(
-            f"the model has only the codes of the categories in {listing(coded)}, so it expects "
-            "those: to give it the categories, call from_xgboost(model, X=X_train.head())",
-            stacklevel=4,
+            f"{lack}, so it expects those: to give it the categories, call {call}", stacklevel=4
         )
     return columns, tuple(int(position) for position in codes if names[position] not in coded)
 
 
-def _categories(stored: Json, name: str, given: list[Any] | None) -> list[Any]:
+def _categories(stored: Json, name: str, version: Version, given: list[Any] | None) -> list[Any]:
     """A column's categories, as XGBoost keeps them from version 3.1 on."""
     values = np.array(stored["values"], np.int64)
     if "offsets" not in stored:
-        return values.tolist()
-    text, ends = values.astype(np.uint8).tobytes(), list(stored["offsets"])
-    if text.isascii():
-        return [text[start:stop].decode() for start, stop in itertools.pairwise(ends)]
-    # XGBoost counts a pandas category's characters, but keeps only that many bytes.
-    if given is None or len(given) != len(ends) - 1 or not "".join(given).encode().startswith(text):
-        raise UnsupportedModelError(
-            f"XGBoost does not store the categories of column {name!r} whole, as some are not "
-            "ASCII: pass rows of the training frame, as in from_xgboost(model, X=X_train.head())"
-        )
-    return given
+        bits = _UNSIGNED_BITS.get(stored.get("type", 0))  # UBJSON holds these as signed numbers
+        return (values % 2**bits if bits else values).tolist()
+    text, ends = values.astype(np.uint8).tobytes(), np.asarray(stored["offsets"]).tolist()
+    # Before version 3.4, XGBoost counted the categories' characters but kept only that many bytes.
+    # Saving such a model again does not mend it.
+    if given and not text.isascii():
+        texts = list(map(str, given))
+        if np.diff(ends).tolist() == [*map(len, texts)] and "".join(texts).encode().startswith(
+            text
+        ):
+            return given
+    if text.isascii() or version >= (3, 4):
+        with contextlib.suppress(UnicodeDecodeError):
+            return [text[start:stop].decode() for start, stop in itertools.pairwise(ends)]
+    raise UnsupportedModelError(
+        f"XGBoost did not store the categories of column {name!r} whole, as some are not "
+        "ASCII: pass rows of the training frame, as in from_xgboost(model, X=X_train.head())"
+    )
