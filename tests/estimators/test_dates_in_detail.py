@@ -93,3 +93,14 @@ def test_a_calendar_holds_no_time_of_a_single_row(unit, rng):
     stored = np.concatenate([[0], arrays["edges"], arrays["values"]]) + origin
     seconds = X["ends"].to_numpy().astype("M8[s]").astype(float)
     assert np.nanmin(np.abs(stored[:, None] - seconds)) > 2
+
+
+def test_a_placeholder_does_not_flatten_a_line(rng):
+    X, is_open = contracts(["9999-12-31"], rng)
+    days = (X["ends"].to_numpy() - np.datetime64("2020", "s")).astype(float) / 86_400
+    model = AnyBoostRegressor(n_estimators=30, learning_rate=0.5, linear_leaves=True)
+    model.set_params(date_features={"ends": "value"})
+    model.fit(X, np.where(is_open, 50, days) + rng.normal(size=600))
+    np.testing.assert_allclose(
+        model.predict({"ends": ["2023-01-01", "9999-12-31"]}), [1096, 50], atol=20
+    )

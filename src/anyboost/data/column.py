@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from anyboost.data import level_hashes
+from anyboost.data import level_hashes, offsets
 from anyboost.data import values as scalars
 from anyboost.data.corpus import Corpus
 from anyboost.data.errors import CellError, DataError, DataTypeError
 from anyboost.data.levels import aliases_of
-from anyboost.data.spelling import PARSERS, Spelling, times, words
+from anyboost.data.spelling import PARSERS, Spelling, words
 from anyboost.data.spelling.base import taken_as_missing
 from anyboost.utils.arrays import Array
 from anyboost.utils.lazy import lazy
@@ -40,11 +40,13 @@ class Column:
     has_aliases: bool = False  # a level also answers to the texts of `levels.aliases_of`
     is_plainly_folded: bool = False  # its words lose accents and punctuation; see `data.ngrams`
     is_unused: bool = False  # the model never reads it, and so has forgotten its levels
+    has_offsets: bool = False  # each time keeps its own offset from UTC; see `data.offsets`
+    was_off_utc: bool = False  # some of those offsets were not zero in training
 
     @lazy
     def codes(self) -> dict[str | None, float]:
         """Map each level and alias to its code, and None to that of a missing value."""
-        codes = {level: code for code, level in enumerate(self.levels)}
+        codes: dict[Any, float] = {level: code for code, level in enumerate(self.levels)}
         aliases = aliases_of(self.levels) if self.has_aliases else {}
         return {**codes, **{text: codes[level] for text, level in aliases.items()}, None: np.nan}
 
@@ -154,17 +156,21 @@ class Column:
                 text = (scalars.level_text(value) or "").strip()
                 if not text or text in self._missing_words:
                     return np.nan
-                value = PARSERS[self.kind].parse(text, self._spelling_of(text))
+                value = PARSERS[self.kind].parse(text, self.spelling or Spelling())
             self._check_kind(scalars.kind_of(value), getattr(value, "tzinfo", None) is not None)
         except DataError as error:
             if isinstance(error, CellError) and self.spelling and self.spelling.lenient:
-                doubt = taken_as_missing(error)
+                doubt = taken_as_missing(error, self.kind)
                 doubt.column = self.name
                 warnings.warn(str(doubt), stacklevel=2)
                 return np.nan
             return self._refuse(error)
         number = scalars.to_number(value, self.origin)
-        return np.nan if number in self.missing_numbers else number
+        if number in self.missing_numbers:
+            return np.nan
+        if self.has_offsets:
+            return float(offsets.with_offset(number, value.utcoffset().total_seconds()))
+        return number
 
     def encode(self, values: Any) -> Array:
         if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and self.is_plain:
@@ -197,16 +203,30 @@ class Column:
         values = arrow.to_arrow(values, self.name)
         if hasattr(values, "dictionary"):
             values = values.dictionary_decode()
+        cells, spelling = None, self.spelling or Spelling()
         if arrow.kind_of(values) == "category":
             cells = text.TextColumn(values, self.name, self._missing_words)
-            values = cells.parse(self.kind, self._spelling_of(cells.first() or ""))
+            values = cells.parse(self.kind, spelling)
         if arrow.is_empty(values):
             return np.full(len(values), np.nan)
         self._check_kind(arrow.kind_of(values), arrow.is_zoned(values))
         numbers = arrow.to_numbers(values, self.origin)
         if self.missing_numbers:
-            return np.where(np.isin(numbers, self.missing_numbers), np.nan, numbers)
-        return numbers
+            numbers = np.where(np.isin(numbers, self.missing_numbers), np.nan, numbers)
+        if not self.has_offsets:
+            return numbers
+        ahead = cells.offsets(spelling) if cells else self._offsets_in(values.type.tz, numbers)
+        return offsets.with_offset(numbers, ahead)
+
+    def _offsets_in(self, zone: str, moments: Array) -> Array:
+        if zone == "UTC" and self.was_off_utc:
+            warnings.warn(
+                f"column {self.name!r} had local times with their offsets in training, but is now "
+                "in UTC, so its hours are those of UTC: give it as in training, or convert it to "
+                "its local time zone",
+                stacklevel=2,
+            )
+        return offsets.offsets_in_zone(zone, moments)
 
     def _encode_levels(self, values: Any) -> Array:
         from anyboost.data import arrow
@@ -227,13 +247,6 @@ class Column:
                 stacklevel=2,
             )
         return codes.take(places)
-
-    def _spelling_of(self, text: str) -> Spelling:
-        """That of training; but a date may always be in ISO 8601, which cannot be mistaken."""
-        spelling = self.spelling or Spelling()
-        if spelling.date_format and not times.read_date(text, spelling.date_format):
-            return Spelling() if times.read_date(text, times.ISO) else spelling
-        return spelling
 
     def _check_kind(self, found: str | None, zoned: bool) -> None:
         if found != self.kind and {found, self.kind} != {"number", "boolean"}:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from anyboost.data import free_text
+from anyboost.data import free_text, spelt_columns
 from anyboost.data.errors import CellError, DataError
-from anyboost.data.spelling import PARSERS, numbers, times
+from anyboost.data.spelling import PARSERS, durations, numbers, times, units, words
 from anyboost.data.text import TextColumn
 from anyboost.utils.text import listing, quoted
 
@@ -37,10 +37,21 @@ def guess_kind(text: TextColumn, date_formats: Sequence[str]) -> str:
     for kind, parser in PARSERS.items():
         if all(map(parser.matches, text.examples)):
             return "category" if kind == "number" and _are_codes(text) else kind
+    sample = free_text.sample_of(text.distinct)
+    if durations.are_durations(sample):
+        return "duration"
+    # A multiplier may be too rare for the sample.
+    if units.look_scaled(words.telling({*sample, *text.examples[:200]})) and units.are_scaled(
+        text.distinct
+    ):
+        return "number"
     for kind, parser in PARSERS.items():
         # True, false and a third word are three levels.
         if kind != "boolean" and any(map(parser.matches, text.examples)) and _is_mostly(text, kind):
             return kind
+    if doubt := spelt_columns.doubt_about_amounts(sample):
+        text.warn(DataError("{column} " + doubt))
+        return "category"
     for pattern, advice in _NEAR_MISSES.items():
         if all(re.fullmatch(pattern, cell) for cell in text.examples) and len(text.distinct) > 12:
             template = "{column} is read as categories; if {value} is " + advice
@@ -61,26 +72,26 @@ def _are_codes(text: TextColumn) -> bool:
 def _is_mostly(text: TextColumn, kind: str) -> bool:
     """Whether the cells that do not fit the kind are slips rather than levels of a category."""
     values: list[str] = []
-    words: dict[str, int] = {}
+    others: dict[str, int] = {}
     cells, counts = text.cells.drop_null().value_counts().flatten()
     for cell, count in zip(cells.to_pylist(), counts.to_pylist(), strict=True):
         if PARSERS[kind].matches(cell):
             values.append(cell)
         else:
-            words[cell] = count
-    strays = sum(words.values())
+            others[cell] = count
+    strays = sum(others.values())
     share = 1 - strays / (len(text.cells) - text.cells.null_count)
-    if share <= 0.5 and len(values) < max(4 * len(words), 12):
+    if share <= 0.5 and len(values) < max(4 * len(others), 12):
         return False
     # Such as 0, 1, 2 and "3+".
     is_scale = len(values) <= 12 and all(re.fullmatch(r"[-+]?\d+", cell) for cell in values)
-    if not (is_scale and strays >= 2 * len(words)) and (share >= 0.9 or len(words) <= 3):
+    if not (is_scale and strays >= 2 * len(others)) and (share >= 0.9 or len(others) <= 3):
         return True
     template = (
         "{column} mixes {kind}s with text such as {word}, and is read as categories; --missing "
         "names text that means no value"
     )
-    text.warn(DataError(template, kind=kind.removesuffix("time"), word=quoted(next(iter(words)))))
+    text.warn(DataError(template, kind=kind.removesuffix("time"), word=quoted(next(iter(others)))))
     return False
 
 

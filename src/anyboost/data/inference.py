@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anyboost.data import free_text, levels, limits
+from anyboost.data import free_text, levels, limits, spelt_columns
 from anyboost.data.schema import Column, Schema, find_column
 from anyboost.data.source import Source, check_unique, is_sparse
-from anyboost.data.spelling import PARSERS, times, units
-from anyboost.data.spelling.numbers import is_padded
 from anyboost.parallel.context import ParallelContext
 
 _MANY_LEVELS = 254  # a shard shares no more values of a single row than this, and one
+_LEAST_IDS = 50
 _ORIGIN_STEPS = {"number": 2**32, "datetime": 2**20}  # an origin is round, and so no row's value
 
 
@@ -208,22 +207,14 @@ def _merge(
         return Column(name, "ordinal", levels.ordinal_levels(order, counts), has_aliases=True)
     sample = free_text.sample_of(sorted({text for part in parts for text in part.sample}))
     is_open = not is_free_text and any(part.is_text for part in parts)
-    if is_open:
-        from anyboost.data import arrow
-
-        is_date = arrow.spelt_dates([next(iter(counts))])  # trying them all fails slowly
-        if is_date and (dates := arrow.spelt_dates([*counts])):
-            return Column(name, "datetime", zoned=arrow.is_zoned(dates))
-        if found := times.spelling_of_dates(sample):
-            return Column(name, "datetime", zoned=found[1], spelling=found[0])
-        if spelling := units.spelling_of_amounts(sample):
-            return Column(name, spelling=spelling)
+    if is_open and (column := spelt_columns.spelt_column(name, counts, sample)):
+        return column
     rows = sum(part.rows for part in parts)
     is_prose = is_free_text or bool(sample and free_text.is_prose(counts, sample, rows))
     if finds_text and sample and not is_free_text:
         is_free_text = free_text.is_free_text(counts, sample, rows)
-    if is_open and not is_free_text:
-        _warn_if_not_categories(name, counts)
+    if is_open and not (is_free_text and is_prose):
+        _warn_if_not_categories(name, counts, sample, is_free_text)
     kept = levels.category_levels(counts, is_prose=is_prose, is_declared=not (sample or is_prose))
     return Column(name, kind, kept, is_free_text=is_free_text, has_aliases=True)
 
@@ -245,22 +236,14 @@ def _merged_order(name: str, parts: tuple[_Survey, ...]) -> tuple[str, ...]:
     return order if len(order) <= limits.LEVELS else ()
 
 
-def _warn_if_not_categories(name: str, counts: Counter[str]) -> None:
-    if len(counts) < 50:
-        return
-    sample = [text.strip() for text in list(counts)[:: len(counts) // 50]]
-    dates = sum(bool(PARSERS["datetime"].matches(text)) for text in sample)
-    numbers = sum(bool(PARSERS["number"].matches(text)) and not is_padded(text) for text in sample)
-    if max(dates, numbers) > 0.9 * len(sample):
-        kind = "dates" if dates > numbers else "numbers"
-        advice = f"is text that looks like {kind}, and is read as categories: convert it"
-    elif units.are_amounts(sample):
-        advice = "has amounts in mixed units or spellings, and is read as categories: convert it"
-    elif len(counts) == counts.total():
+def _warn_if_not_categories(
+    name: str, counts: Counter[str], sample: tuple[str, ...], is_free_text: bool
+) -> None:
+    advice = spelt_columns.doubt_about(sample)
+    if not (advice or is_free_text) and _LEAST_IDS <= len(counts) == counts.total():
         advice = (
             "has a different value in every row, like an id, and can teach nothing: drop it, list "
             "it in text_features if it has words"
         )
-    else:
-        return
-    warnings.warn(f"column {name!r} {advice}, or list it in categorical_features", stacklevel=2)
+    if advice:
+        warnings.warn(f"column {name!r} {advice}, or list it in categorical_features", stacklevel=2)

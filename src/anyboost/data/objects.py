@@ -45,6 +45,17 @@ def _times(cells: list[Any], name: str, kind: str) -> pa.Array:
     zoned = {getattr(cell, "tzinfo", None) is not None for cell in cells if cell is not None}
     if len(zoned) > 1:
         raise DataError("{column} has a time zone in only some rows: give one to all", column=name)
-    times = pa.array(to_times(cells, kind))
-    is_zoned = zoned.pop() and kind == "datetime"
-    return times.cast(pa.timestamp(times.type.unit, "UTC")) if is_zoned else times
+    if not (zoned.pop() and kind == "datetime"):
+        return pa.array(to_times(cells, kind))
+    zones = {_zone_name(cell.tzinfo) for cell in cells if cell is not None}
+    if len(zones) == 1 and (zone := zones.pop()):
+        times = pa.array(to_times(cells, kind))
+        return times.cast(pa.timestamp(times.type.unit, zone))
+    # An Arrow column has one zone, so only text can keep each row's own offset.
+    texts = [cell and cell.isoformat(timespec="microseconds") for cell in cells]
+    return pa.array(texts, pa.large_string())
+
+
+def _zone_name(zone: Any) -> str | None:
+    """Return the name of a zone of `zoneinfo` or `pytz`. A fixed offset has none."""
+    return getattr(zone, "key", None) or getattr(zone, "zone", None)

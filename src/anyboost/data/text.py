@@ -9,10 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anyboost.data.errors import CellError, DataError
-from anyboost.data.spelling import PARSERS, Spelling
+from anyboost.data.spelling import PARSERS, Spelling, times
 from anyboost.data.spelling.base import taken_as_missing
-from anyboost.data.spelling.times import ISO
+from anyboost.utils.arrays import Array
 from anyboost.utils.lazy import lazy
+
+_MOMENT = pa.timestamp("us", "UTC")
 
 
 def without(text: pa.Array, words: Collection[str]) -> pa.Array:
@@ -47,11 +49,6 @@ class TextColumn:
             raise DataError(problem, column=name, type=str(values.type)) from error
         self.cells = without(pc.utf8_trim_whitespace(text), {"", *missing})
         self.name, self._warn = name, warn
-
-    def first(self) -> str | None:
-        """The first cell that is not missing."""
-        row = pc.index(self.cells.is_valid(), True).as_py()
-        return None if row < 0 else self.cells[row].as_py()
 
     @lazy
     def distinct(self) -> list[str]:
@@ -105,23 +102,52 @@ class TextColumn:
                 if not spelling.lenient:
                     raise
                 strays.append(error)
-                return np.nan
+                return None
 
         with self.locating():
             values = list(map(parse, encoded.dictionary.to_pylist()))
             zoned = [getattr(value, "tzinfo", None) is not None for value in values]
-            if any(zoned) and not all(zoned):
-                local = encoded.dictionary[zoned.index(False)].as_py()
+            naive = [
+                value is not None and not has for value, has in zip(values, zoned, strict=True)
+            ]
+            if any(zoned) and any(naive):
+                local = encoded.dictionary[naive.index(True)].as_py()
                 raise CellError(local, "has no time zone, but other rows have one", "give all one")
         if strays:
-            self.warn(taken_as_missing(strays[0], len(strays) - 1))
-        return pa.array(values, from_pandas=spelling.lenient).take(encoded.indices)
+            self.warn(taken_as_missing(strays[0], kind, len(strays) - 1))
+        return pa.array(values, _MOMENT if any(zoned) else None).take(encoded.indices)
+
+    def has_offsets(self, spelling: Spelling) -> bool:
+        """Tell whether any of these times has an offset of its own, and is not just in UTC."""
+        return any(times.is_local(times.read_cell(t, spelling.date_format)) for t in self.examples)
+
+    def in_iso(self, spelling: Spelling) -> pa.Array:
+        """Return times that have zones as text in ISO 8601, with their offsets."""
+
+        def spell(text: str) -> str | None:
+            if not (moment := times.read_cell(text, spelling.date_format)):
+                return None
+            iso = moment.isoformat()
+            return iso if times.is_local(moment) else iso.replace("+00:00", "Z")
+
+        is_iso = self._cast("datetime", spelling) is not None
+        return self.cells if is_iso else respelt(self.cells, spell)
+
+    def offsets(self, spelling: Spelling) -> Array:
+        """Return each time's offset from UTC, in seconds."""
+        ends = pc.replace_substring_regex(self.in_iso(spelling), "^.{11}[^-+]*", "")
+        encoded = ends.dictionary_encode()
+        moments = (
+            times.read_date(f"2000-01-01T00:00{end}", times.ISO) for end in encoded.dictionary
+        )
+        offsets = pa.array([moment and moment.utcoffset() for moment in moments], pa.duration("s"))
+        return offsets.cast(pa.int64()).take(encoded.indices).fill_null(0).to_numpy()
 
     def _cast(self, kind: str, spelling: Spelling) -> pa.Array | None:
         """Arrow's far quicker reading, if the cells are written as programs write them."""
         cells, types = self.cells, []
-        if kind == "datetime" and spelling.date_format in (None, ISO):
-            types = [pa.timestamp("us"), pa.timestamp("us", "UTC")]
+        if kind == "datetime" and times.allows_iso(spelling.date_format):
+            types = [pa.timestamp("us"), _MOMENT]
         elif kind == "number" and spelling.symbol != "%":
             if spelling.decimal == ",":
                 if pc.match_substring(cells, ".").true_count:

@@ -53,7 +53,8 @@ def _plain_time(value: Any) -> Any:
     if hasattr(value, "to_numpy"):  # pandas' own have nanoseconds
         return value.to_numpy()
     if getattr(value, "tzinfo", None) is not None:
-        return value.astimezone(datetime.UTC).replace(tzinfo=None)
+        # In NumPy, since the last day of 9999 in New York is beyond Python's dates in UTC.
+        return np.datetime64(value.replace(tzinfo=None), "us") - np.timedelta64(value.utcoffset())
     return value
 
 

@@ -8,10 +8,11 @@ import bisect
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from anyboost.data.offsets import DAY, Floor, Number, offset_in
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Table
 from anyboost.features.base import ColumnInGraph, Features, GraphBuilder
@@ -19,10 +20,7 @@ from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array, starts_of
 from anyboost.utils.checks import require, within
 
-DAY = 86_400
 _YEAR = 365.2425  # days
-Number = Any  # a float, an array of them, or a `_Symbol`
-Floor = Callable[[Number], Number]
 
 
 def _time_of_day(days: Number, seconds: Number, floor: Floor) -> Number:
@@ -71,7 +69,7 @@ CYCLES = {
     "season": _season,
 }
 #: A model file holds a part's position here.
-PARTS = (*CYCLES, "trend", "since", "exact", "outside", "placeholder")
+PARTS = (*CYCLES, "trend", "since", "exact", "outside", "placeholder", "real")
 
 
 class DatePart(NamedTuple):
@@ -80,6 +78,7 @@ class DatePart(NamedTuple):
     - for one of `CYCLES`, that function of t + s(t), the local time;
     - for "trend", s(t), the start of the step; for "outside", s(t), which is 0 or 1;
     - for "placeholder", s(t), which is 0 for a real date;
+    - for "real", t + s(t), which is t or else NaN;
     - for "since", the days from the `other` date to t + s(t); for "exact", t.
     """
 
@@ -88,16 +87,21 @@ class DatePart(NamedTuple):
     other: int = -1
     edges: Array = np.empty(0)  # ascending
     values: Array = np.zeros(2)  # before the first edge, from each edge on, and for a missing date
+    has_offsets: bool = False  # t holds its own offset, which a cycle adds to the local time too
 
     def compute(self, source: Callable[[int], Number], step: Floor, floor: Floor) -> Number:
         time = source(self.column)
         if self.name == "exact":
             return time
+        if self.name == "real":
+            return time + step(time)
         if self.name == "since":
             return (time + step(time) - source(self.other)) / DAY
         if self.name not in CYCLES:
             return step(time)
         local = floor(time + step(time))
+        if self.has_offsets:
+            local = local + offset_in(time, floor)
         days = floor(local / DAY)
         return CYCLES[self.name](days, local - days * DAY, floor)
 
@@ -142,8 +146,8 @@ class Calendar(Features):
         date = schema.columns[position]
         if name == "since":
             return Column(f"days({date.name} - {schema.names[other]})")
-        if name in ("trend", "exact"):
-            shown = date.name if name == "exact" else f"period({date.name})"
+        if name in ("trend", "exact", "real"):
+            shown = f"period({date.name})" if name == "trend" else date.name
             return Column(shown, "datetime", origin=date.origin, zoned=date.zoned)
         if name == "outside":
             return Column(f"outside_training({date.name})", "boolean")
@@ -159,6 +163,7 @@ class Calendar(Features):
             "parts": np.array(parts, np.int64),
             "edges": np.concatenate([part.edges for part in self.parts]),
             "values": np.concatenate([part.values for part in self.parts]),
+            "offsets": np.array([part.has_offsets for part in self.parts], np.int64),
         }
 
     @classmethod
@@ -174,11 +179,15 @@ class Calendar(Features):
         )
         require(values.shape == (len(edges) + 2 * len(listed),), "calendar steps")
         require(edges.dtype == values.dtype == float, "calendar steps")
+        offsets = arrays.get("offsets", np.zeros(len(listed)))
+        require(offsets.shape == (len(listed),), "calendar offsets")
         parts = []
         for at, (low, high) in enumerate(itertools.pairwise(starts_of(sizes).tolist())):
             name, column, other, _ = listed[at].tolist()
             own = values[low + 2 * at : high + 2 * at + 2]
-            parts.append(DatePart(PARTS[name], column, other, edges[low:high], own))
+            parts.append(
+                DatePart(PARTS[name], column, other, edges[low:high], own, bool(offsets[at]))
+            )
             require((np.diff(edges[low:high], prepend=-np.inf) > 0).all(), "calendar steps")
         return cls(tuple(parts))
 
@@ -186,13 +195,13 @@ class Calendar(Features):
         def column(at: int) -> str:
             part = self.parts[at]
 
-            def step(time: _Symbol) -> _Symbol:
+            def step(time: Symbol) -> Symbol:
                 passed = graph.add("GreaterOrEqual", time.name, np.append(part.edges, np.inf))
                 place = graph.add("ReduceSum", graph.add("Where", passed, 1, 0), [1])
                 place = graph.add("Where", graph.add("IsNaN", time.name), -1, place)
-                return _Symbol(graph, graph.add("Gather", part.values, place))
+                return Symbol(graph, graph.add("Gather", part.values, place))
 
-            return part.compute(lambda own: _Symbol(graph, source(own)), step, _Symbol.floor).name
+            return part.compute(lambda own: Symbol(graph, source(own)), step, Symbol.floor).name
 
         return column
 
@@ -202,27 +211,27 @@ def _scalar_step(edges: list[float], values: list[float]) -> Callable[[float], f
 
 
 @dataclass(frozen=True)
-class _Symbol:
+class Symbol:
     """A column of doubles in an ONNX graph. Arithmetic on it adds nodes."""
 
     graph: GraphBuilder
     name: str
 
-    def _apply(self, operator: str, *others: "_Symbol | float") -> "_Symbol":
-        inputs = [one.name if isinstance(one, _Symbol) else float(one) for one in others]
-        return _Symbol(self.graph, self.graph.add(operator, self.name, *inputs))
+    def _apply(self, operator: str, *others: "Symbol | float") -> "Symbol":
+        inputs = [one.name if isinstance(one, Symbol) else float(one) for one in others]
+        return Symbol(self.graph, self.graph.add(operator, self.name, *inputs))
 
-    def __add__(self, other: "_Symbol | float") -> "_Symbol":
+    def __add__(self, other: "Symbol | float") -> "Symbol":
         return self._apply("Add", other)
 
-    def __sub__(self, other: "_Symbol | float") -> "_Symbol":
+    def __sub__(self, other: "Symbol | float") -> "Symbol":
         return self._apply("Sub", other)
 
-    def __mul__(self, other: "_Symbol | float") -> "_Symbol":
+    def __mul__(self, other: "Symbol | float") -> "Symbol":
         return self._apply("Mul", other)
 
-    def __truediv__(self, other: float) -> "_Symbol":
+    def __truediv__(self, other: float) -> "Symbol":
         return self._apply("Div", other)
 
-    def floor(self) -> "_Symbol":
+    def floor(self) -> "Symbol":
         return self._apply("Floor")

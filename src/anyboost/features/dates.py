@@ -1,17 +1,15 @@
 """Learning a `Calendar` from the training rows, by a plan that names each date column's parts."""
 
-import bisect
-import datetime
-import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from anyboost.data.offsets import DAY, zone_changes
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset
 from anyboost.features.base import Learned
-from anyboost.features.calendar import CYCLES, DAY, Calendar, DatePart
+from anyboost.features.calendar import CYCLES, Calendar, DatePart
 from anyboost.features.placeholders import placeholder_days, real_times
 from anyboost.utils.arrays import Array
 
@@ -25,7 +23,6 @@ _POINTS = 960  # of a column's summary
 _CELLS = 16  # in the bulk of the dates; a longer stretch without rows is outside the training range
 _MOST_STRETCHES = 64
 _MARGIN = 1e-3  # seconds, for the digits that a double in an ONNX graph lacks
-_ZONE_YEARS = 100  # from 1970
 
 
 class DateSummary(NamedTuple):
@@ -81,20 +78,27 @@ def learn_calendar(
         if part != "value"
     ]
     hidden = tuple(positions[name] for name, own in plan.items() if "value" not in own)
-    flags = (_placeholders(data, position) for position in hidden)
-    parts += [flag for flag in flags if len(flag.edges)]
+    replaced = hidden
+    for position in positions.values():
+        if len((flag := _placeholders(data, position)).edges):
+            parts.append(flag)
+            if position not in hidden:  # a line through the year 9999 would be level
+                parts.append(
+                    DatePart("real", position, -1, *_blanked(np.empty(0), np.zeros(2), flag))
+                )
+                replaced += (position,)
     if is_local and hidden:
         parts += [DatePart("exact", hidden[0]), _outside(data, hidden[0])]
     if hidden and not parts:  # a constant, so that the table keeps a column
         parts = [DatePart("trend", hidden[0])]
-    return Learned(Calendar(tuple(parts)), None, hidden) if parts else None
+    return Learned(Calendar(tuple(parts)), None, replaced) if parts else None
 
 
 def date_part(data: Dataset, schema: Schema, position: int, name: str) -> DatePart:
     date = schema.columns[position]
     if name in CYCLES:
         edges, shifts = _blanked(*_to_local_time(date), _placeholders(data, position))
-        return DatePart(name, position, -1, edges, shifts)
+        return DatePart(name, position, -1, edges, shifts, date.has_offsets)
     if name in TRENDS:
         summary = DateSummary.of(data, position)
         edges = np.unique(summary.just_before(summary.steps(TRENDS[name])[1:]))
@@ -158,26 +162,5 @@ def _outside(data: Dataset, position: int) -> DatePart:
 
 def _to_local_time(date: Column) -> tuple[Array, Array]:
     """A step function of the encoded date: what to add to it for seconds since 1970, locally."""
-    changes, offsets = _zone_offsets(date.zone) if date.zone else (np.empty(0), np.zeros(1))
+    changes, offsets = zone_changes(date.zone) if date.zone else (np.empty(0), np.zeros(1))
     return changes - date.origin, np.append(offsets, 0) + float(date.origin)
-
-
-@functools.cache
-def _zone_offsets(name: str) -> tuple[Array, Array]:
-    """When a zone's clocks change, and its offset from UTC before that and after each change."""
-    import pyarrow as pa
-
-    zone = pa.scalar(0, pa.timestamp("s", name)).as_py().tzinfo
-
-    def offset(time: int) -> float:
-        ahead = datetime.datetime.fromtimestamp(time, zone).utcoffset()
-        return ahead.total_seconds() if ahead else 0.0
-
-    changes, offsets = [], [offset(DAY)]
-    for late in range(DAY, _ZONE_YEARS * 365 * DAY, 7 * DAY):
-        if offset(late) != offsets[-1]:
-            week = range(late - 7 * DAY, late + 1)
-            first = bisect.bisect_left(week, True, key=lambda time: offset(time) != offsets[-1])
-            changes.append(week[first])
-            offsets.append(offset(late))
-    return np.array(changes, float), np.array(offsets)

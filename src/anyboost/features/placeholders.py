@@ -5,13 +5,13 @@ They are known by lying far from all the other dates, as every database has its 
 
 import numpy as np
 
+from anyboost.data.offsets import DAY
 from anyboost.data.table import Dataset
-from anyboost.features.calendar import DAY
 from anyboost.utils.arrays import Array
 
 _MOST = 5  # days, on either side of the real dates
 _FEW_DATES = 12
-_LEAST_GAP, _LEAST_GAP_BESIDE_FEW = 5 * 365, 40 * 365  # days
+_LEAST_GAP, _LEAST_GAP_BESIDE_FEW = 3 * 365, 40 * 365  # days
 _USUAL_GAPS = 10  # so many times the usual gap between two dates is still no break
 
 

@@ -21,6 +21,8 @@ _FLAGS = {
     "plainly_folded": "is_plainly_folded",
     "aliased": "has_aliases",
     "unused": "is_unused",
+    "with_offsets": "has_offsets",
+    "off_utc": "was_off_utc",
 }
 
 

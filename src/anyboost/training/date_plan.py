@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from anyboost.data.offsets import DAY
 from anyboost.data.schema import Schema
 from anyboost.data.table import Dataset
-from anyboost.features.calendar import CYCLES, DAY
+from anyboost.features.calendar import CYCLES
 from anyboost.features.dates import SINCE, TRENDS, DateSummary, date_part
 from anyboost.features.placeholders import real_times
 from anyboost.training.config import Config

@@ -4,7 +4,7 @@ A batch and a single row use the same parsers. To read something new, extend the
 kind that it comes down to, as `units` extends that of numbers; see docs/extending.md.
 """
 
-from anyboost.data.spelling import times, units, words
+from anyboost.data.spelling import durations, times, units, words
 from anyboost.data.spelling.base import Hints, Spelling
 
 __all__ = ["PARSERS", "Hints", "Spelling"]
@@ -14,5 +14,5 @@ PARSERS = {
     "number": units.AMOUNTS,
     "boolean": words.BOOLEANS,
     "datetime": times.DATES,
-    "duration": times.DURATIONS,
+    "duration": durations.DURATIONS,
 }

@@ -15,6 +15,12 @@ from anyboost.utils.text import counted
 
 ISO = "%Y-%m-%d"
 _METADATA_KEY = b"anyboost.spelling"
+_REMEDIES = {
+    "number": "convert them to numbers in one unit",
+    "boolean": "write true or false",
+    "datetime": "write every date like the others and leave unknown dates empty",
+    "duration": "write every duration like the others and leave unknown ones empty",
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class Spelling:
     missing: tuple[str, ...] = ()  # what means no value, beside the usual words
     unit: str | None = None  # in the standard form of `units.split`
     lenient: bool = False  # a cell that cannot be read is missing, with a warning
+    scaled: bool | None = None  # a number may end in a multiplier, as 8.9k does
     rounding: str | None = None  # of a level that is a number: to its "whole" part, or "float32"
 
     def rounded(self, level: str) -> str:
@@ -45,6 +52,7 @@ class Spelling:
         remarks = [
             self.decimal == "," and "decimal commas",
             "per cent, as fractions" if self.symbol == "%" else self.symbol,
+            self.scaled and "with multipliers such as k",
             self.unit and f"in {self.unit}",
             self.date_format != ISO and self.date_format,
         ]
@@ -60,7 +68,8 @@ class Spelling:
             name: fields.get(name)
             for name in ("decimal", "symbol", "date_format", "unit", "rounding")
         }
-        spelling = cls(**named, missing=missing, lenient=bool(fields.get("lenient")))
+        lenient, scaled = bool(fields.get("lenient")), bool(fields.get("scaled")) or None
+        spelling = cls(**named, missing=missing, lenient=lenient, scaled=scaled)
         texts = spelling.symbol or "", spelling.date_format or "", spelling.unit or "", *missing
         require(spelling.decimal in (None, ".", ",") and {*map(type, texts)} == {str}, "spellings")
         require(spelling.rounding in (None, "whole", "float32"), "spellings")
@@ -110,10 +119,10 @@ class Parser(NamedTuple):
     learn: Callable[[Texts, Hints], Spelling] = lambda texts, hints: hints.settled
 
 
-def taken_as_missing(error: DataError, others: int = 0) -> DataError:
+def taken_as_missing(error: DataError, kind: str, others: int = 0) -> DataError:
     """The warning for a cell that a lenient column cannot read, and for so many more like it."""
     more = f", like {counted(others, 'other value')}" * bool(others)
-    advice = "convert them to numbers in one unit, or read the column as categories"
+    advice = f"{_REMEDIES[kind]}, or read the column as categories"
     problem = f"{vars(error)['problem']}, so it is taken as missing{more}"
     return CellError(error.value, problem, advice)
 

@@ -1,30 +1,39 @@
-"""Dates, timestamps and durations as text. A time with a zone becomes UTC."""
+"""Dates and timestamps as text. A time with a zone keeps its offset."""
 
 import contextlib
 import functools
 import re
-from collections.abc import Sequence
+import zoneinfo
+from collections.abc import Iterable
 from dataclasses import replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 
 from anyboost.data.errors import CellError
-from anyboost.data.spelling.base import ISO, Hints, Parser, Spelling, Texts, stray
+from anyboost.data.spelling import words
+from anyboost.data.spelling.base import ISO, Hints, Parser, Spelling, Texts
 
 _FORMATS = (
     *(ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%d.%m.%Y", "%d.%m.%y"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y", "%b %d, %Y", "%b %d %Y", "%b %Y"),
+    "%a, %d %b %Y",
 )
-_FIELDS = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%b": "[A-Za-z]{3,9}"}
+_FIELDS = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?"}
+_FIELDS |= dict.fromkeys(["%a", "%b"], "[A-Za-z]{3,9}")
+#: These are hours ahead of UTC. If a name meant another zone, the local time would still be right.
+_ZONE_NAMES = {
+    **{"GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3},
+    **{"IST": 5.5, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12},
+    **{"NZDT": 13, "HST": -10, "AKST": -9, "AKDT": -8, "PST": -8, "PDT": -7, "MST": -7, "MDT": -6},
+    **{"CST": -6, "CDT": -5, "EST": -5, "EDT": -4, "AST": -4, "ADT": -3},
+}
 _CLOCK = re.compile(
-    r"(?:T|,? (?=\d+:))(?P<hour>\d\d?)(?::(?P<minute>[0-5]\d)"
-    r"(?::(?P<second>[0-5]\d)(?:\.(?P<fraction>\d+))?)?)? ?(?P<half>[AaPp][Mm])?"
-    r"(?P<zone>Z|UTC|(?P<zone_hours>[-+]\d\d)(?::?(?P<zone_minutes>\d\d))?)?$"
-)
-_DURATION = re.compile(
-    r"(?:(?P<days>-?\d{1,5}) days?,? \+?|(?P<minus>-))?"
-    r"(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
-    r"|(?P<only_days>-?\d{1,5}) days?"
+    r"(?:T|,? (?=\d+:)|(?<=\d{4}-\d\d-\d\d) )(?P<hour>\d\d?)(?::(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d)(?:\.(?P<fraction>\d+))?)?)? ?(?P<half>[AaPp][Mm])? ?"
+    r"(?P<zone>Z|UTC|(?:UTC|GMT)?(?P<sign>[-+])(?P<zone_hours>[01]?\d|2[0-3])"
+    r"(?::?(?P<zone_minutes>[0-5]\d)(?::(?P<zone_seconds>[0-5]\d))?)?"
+    r"(?: ?[\[(][^\])]+[\])]| [A-Z]{3,5})?"  # the zone's name may follow its offset
+    rf"|{'|'.join(_ZONE_NAMES)}|[A-Z][A-Za-z]+(?:/[A-Za-z_-]+){{1,2}})?$"
 )
 _YEARS_AHEAD = 10
 
@@ -68,20 +77,46 @@ def read_date(text: str, date_format: str) -> datetime | None:
     clock = None if re.search("%-?[HI]", date_format) else _CLOCK.search(text)
     moment = _strptime(text[: clock.start()] if clock else text, date_format)
     if moment is None or clock is None:
-        return moment and (moment.astimezone(UTC) if moment.tzinfo else moment)
+        return moment
     hours, minutes = int(clock["hour"]), int(clock["minute"] or 0)
     if hours * 60 + minutes > (12 * 60 + 59 if clock["half"] else 24 * 60):
         return None
     if clock["half"]:
         hours = hours % 12 + 12 * (clock["half"][0] in "Pp")
-    if zone := clock["zone_hours"]:
-        hours, minutes = hours - int(zone), minutes - int(zone[0] + (clock["zone_minutes"] or "0"))
     seconds = 3600 * hours + 60 * minutes + int(clock["second"] or 0)
     try:
         moment += timedelta(0, seconds, int((clock["fraction"] or "")[:6].ljust(6, "0")))
-    except OverflowError:
+        return moment.replace(tzinfo=_zone_of(clock)) if clock["zone"] else moment
+    except (OverflowError, OSError, zoneinfo.ZoneInfoNotFoundError):
         return None
-    return moment.replace(tzinfo=UTC) if clock["zone"] else moment
+
+
+def _zone_of(clock: re.Match[str]) -> tzinfo:
+    """Only Z and UTC give `UTC` itself, as +00:00 may be London's winter."""
+    if (name := clock["zone"]) in ("Z", "UTC"):
+        return UTC
+    if clock["sign"]:
+        parts = {unit: int(clock[f"zone_{unit}"] or 0) for unit in ("hours", "minutes", "seconds")}
+        return timezone(timedelta(**parts) * int(clock["sign"] + "1"), name)
+    if name in _ZONE_NAMES:
+        return timezone(timedelta(hours=_ZONE_NAMES[name]), name)
+    return zoneinfo.ZoneInfo(name)
+
+
+def is_local(moment: datetime | None) -> bool:
+    """Tell whether a time that `read_date` gave has an offset of its own."""
+    return moment is not None and moment.tzinfo is not None and moment.tzinfo is not UTC
+
+
+def allows_iso(date_format: str | None) -> bool:
+    """Tell whether ISO 8601 may stand beside a format, which it may unless the two look alike."""
+    return not (date_format or "").replace("%-", "%").startswith("%Y-%d")
+
+
+def read_cell(text: str, date_format: str | None) -> datetime | None:
+    """Return a cell's date in its column's format, or else in ISO 8601."""
+    moment = read_date(text, date_format) if date_format else None
+    return moment or (read_date(text, ISO) if allows_iso(date_format) else None)
 
 
 def all_dates(texts: Texts, date_format: str) -> bool:
@@ -92,7 +127,7 @@ def all_dates(texts: Texts, date_format: str) -> bool:
 
 def _parse_date(text: str, spelling: Spelling) -> datetime:
     date_format = spelling.date_format or ISO
-    if moment := read_date(text, date_format):
+    if moment := read_cell(text, date_format):
         return moment
     advice = "correct it, or give --date-format or --missing"
     raise CellError(text, f"is not a date written as {date_format}", advice)
@@ -132,16 +167,29 @@ def _date_format(texts: Texts, hints: Hints) -> str:
     raise CellError(cell, "could have the day or the month first", advice)
 
 
-def spelling_of_dates(texts: Sequence[str]) -> tuple[Spelling, bool] | None:
-    """The one format, with years in full, that fits all these texts; and if they have zones."""
-    texts = [text.strip() for text in texts]
-    if not texts or not all(map(DATES.matches, texts)):
-        return None
-    formats = [f for f in _FORMATS if "%Y" in f and all(read_date(text, f) for text in texts)]
-    zones = {bool(getattr(read_date(text, f), "tzinfo", None)) for f in formats for text in texts}
-    if len(formats) != 1 or len(zones) != 1:
-        return None
-    return Spelling(date_format=formats[0], lenient=True), zones.pop()
+def look_like_dates(cells: list[str]) -> bool:
+    return words.is_nearly_all(sum(bool(DATES.matches(text)) for text in cells), cells)
+
+
+def best_formats(sample: Iterable[str]) -> list[str]:
+    """Return the formats that read the most of a column's different cells, if that is nearly all.
+
+    There are several if the cells leave a doubt.
+    """
+    cells = words.telling(sample)
+    if not look_like_dates(cells):
+        return []
+    others = [text for text in cells if not read_date(text, ISO)]
+    days = {_CLOCK.sub("", text) for text in others}
+    formats = [one for one, shape in _SHAPES.items() if any(map(shape.fullmatch, days))]
+    counts = {one: sum(bool(read_date(text, one)) for text in others) for one in formats}
+    most = max(counts.values(), default=0)
+    if not words.is_nearly_all(len(cells) - len(others) + most, cells):
+        return []
+    best = [one for one in formats if counts[one] == most]
+    # A few cells in doubt among dates in ISO 8601 are strays.
+    is_iso = words.is_nearly_all(len(cells) - len(others), cells)
+    return [ISO] if is_iso and (len(best) != 1 or not most or "%y" in best[0]) else best
 
 
 def _swapped(date_format: str) -> str:
@@ -158,21 +206,4 @@ def _check_century(texts: Texts, date_format: str) -> None:
         texts.warn(CellError(far[0], doubt, f"if it is not, {advice}"))
 
 
-def _parse_duration(text: str, spelling: Spelling) -> timedelta:
-    if not (found := _DURATION.fullmatch(text)):
-        raise stray(text, "a duration such as 1:30:00")
-    amounts = {unit: float(found[unit] or 0) for unit in ("hours", "minutes", "seconds")}
-    duration = timedelta(int(found["days"] or found["only_days"] or 0), **amounts)
-    return -duration if found["minus"] else duration
-
-
-def _learn_durations(texts: Texts, hints: Hints) -> Spelling:
-    short = [text for text in texts.examples if re.fullmatch(r"-?\d+:\d\d", text)]
-    if short and any(re.match(r"-?\d+:\d\d:", text) for text in texts.examples):
-        problem = "could be hours and minutes or minutes and seconds, as other rows have all three"
-        raise CellError(short[0], problem, "write every duration like 0:58:30")
-    return hints.settled
-
-
 DATES = Parser(lambda text: _ANY_SHAPE.fullmatch(_CLOCK.sub("", text)), _parse_date, _learn_dates)
-DURATIONS = Parser(_DURATION.fullmatch, _parse_duration, _learn_durations)

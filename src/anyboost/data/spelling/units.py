@@ -1,13 +1,14 @@
-"""Numbers with a unit: 1248 CC and 23.4 km/l and USD 1,200. Units are never converted."""
+"""Numbers with a unit: 1248 CC and 23.4 km/l and USD 1,200 and 8.9k. Units are never converted."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from typing import NamedTuple
 
 from anyboost.data.errors import CellError, DataError
-from anyboost.data.spelling import numbers, words
+from anyboost.data.spelling import durations, multipliers, numbers, words
 from anyboost.data.spelling.base import Hints, Parser, Spelling, Texts
 
 _LETTER = r"[^\W\d_]"
@@ -18,7 +19,7 @@ _AFTER = re.compile(
 _BEFORE = re.compile(r"(USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|BRL|SEK|ZAR|R[sp]\.?|kr\.?) ?(.{1,30})")
 # Seat 12A, the 5th, and 3 PM.
 _NOT_UNITS = re.compile(r".*\d([A-UXYZ]|st|nd|rd|th| ?(?i:[ap]\.?m\.?))")
-_LEAST_VALUES, _LEAST_SHARE = 3, 0.9  # of a column's different values
+_LEAST_VALUES = 3  # different ones, for a column to have a unit
 
 
 def split(text: str) -> tuple[str, str]:
@@ -40,34 +41,66 @@ def split(text: str) -> tuple[str, str]:
 
 def common_unit(sample: Iterable[str]) -> str | None:
     """The unit that nearly all of some different cells have, or leave unsaid."""
-    cells = _filled(sample)
+    cells = words.telling(sample)
+    if durations.look_like_durations(cells):
+        return None
+    if are_scaled(cells):
+        return _common_unit(_unscaled(cells))
+    return None if multipliers.reading_of(cells) == "doubt" else _common_unit(cells)
+
+
+def _common_unit(cells: list[str]) -> str | None:
     parts = list(map(split, cells))
     unit = _commonest([unit for _, unit in parts])
     amounts = [a for a, own in parts if own in (unit, "") and numbers.decimal_marks([a])]
-    is_common = len(amounts) >= max(_LEAST_VALUES, _LEAST_SHARE * len(cells))
-    return unit if unit and is_common and not any(map(numbers.is_padded, amounts)) else None
+    is_common = _are_enough(len(amounts), cells) and not any(map(numbers.is_padded, amounts))
+    return unit if unit and is_common else None
+
+
+def _unscaled(cells: list[str]) -> list[str]:
+    return [multipliers.split(text)[0] for text in cells]
+
+
+def look_scaled(cells: list[str]) -> bool:
+    """Tell whether some end in what may be a multiplier, and nearly all are amounts without it."""
+    if (plain := _unscaled(cells)) == cells:
+        return False
+    count = sum(bool(numbers.decimal_marks([text])) for text in plain)
+    return words.is_nearly_all(count, cells) or bool(_common_unit(plain))
+
+
+def are_scaled(sample: Iterable[str]) -> bool:
+    """Tell whether a column's different cells are amounts with multipliers, beyond doubt."""
+    cells = words.telling(sample)
+    is_enough = len(cells) >= _LEAST_VALUES and look_scaled(cells)
+    return is_enough and multipliers.reading_of(cells) == "multiplier"
 
 
 def spelling_of_amounts(sample: Iterable[str]) -> Spelling | None:
     """How different cells are spelt, if nearly all are numbers with one unit, currency or %."""
-    cells = _filled(sample)
-    if not any(split(text)[1] or numbers.symbol_of(text) for text in cells[:20]):
+    cells = words.telling(sample)
+    scaled = are_scaled(cells)
+    if not (scaled or any(split(text)[1] or numbers.symbol_of(text) for text in cells[:20])):
         return None  # which is usual, and so should be quick
-    unit = common_unit(cells)
-    symbol = _commonest([numbers.symbol_of(split(cell)[0]) for cell in cells])
-    if not (unit or symbol):
+    unit, plain = common_unit(cells), _unscaled(cells) if scaled else cells
+    symbol = _commonest([numbers.symbol_of(split(cell)[0]) for cell in plain])
+    if not (unit or symbol or scaled):
         return None
-    settled = Spelling(symbol=symbol, unit=unit, lenient=True)
+    settled = Spelling(symbol=symbol, unit=unit, lenient=True, scaled=scaled or None)
     try:
         spelling = _learn(_Cells(cells, cells), Hints(settled))
     except DataError:  # the decimal mark is in doubt
         return None
     spelling = replace(spelling, decimal=spelling.decimal or ".", symbol=symbol)
     read = sum(_is_read(cell, spelling) for cell in cells)
-    return spelling if read >= max(_LEAST_VALUES, _LEAST_SHARE * len(cells)) else None
+    return spelling if _are_enough(read, cells) else None
 
 
-def are_amounts(cells: list[str]) -> bool:
+def _are_enough(count: int, cells: list[str]) -> bool:
+    return count >= _LEAST_VALUES and words.is_nearly_all(count, cells)
+
+
+def are_amounts(cells: Sequence[str]) -> bool:
     """Whether most are numbers in a few units or currencies, as 12 Oak St and 7 Mill Rd are not."""
     signs = Counter(
         split(text)[1] or numbers.symbol_of(text) * bool(numbers.decimal_marks([text]))
@@ -75,10 +108,6 @@ def are_amounts(cells: list[str]) -> bool:
     )
     del signs[""]
     return 2 * sum(count for _, count in signs.most_common(3)) > len(cells)
-
-
-def _filled(sample: Iterable[str]) -> list[str]:
-    return [text for text in map(str.strip, sample) if text and text not in words.NO_VALUE]
 
 
 def _commonest(signs: list[str]) -> str:
@@ -103,23 +132,29 @@ class _Cells(NamedTuple):
 
 
 def _parse(text: str, spelling: Spelling) -> float:
-    amount, unit = split(text) if spelling.unit else (text, "")
+    amount, power = multipliers.split(text) if spelling.scaled else (text, 0)
+    amount, unit = split(amount) if spelling.unit else (amount, "")
     if unit and unit != spelling.unit:
         raise CellError(text, f"is not in {spelling.unit!r}", "write every number in that unit")
     try:
-        return numbers.NUMBERS.parse(amount, spelling)
+        number = numbers.NUMBERS.parse(amount, spelling)
     except DataError as error:
         error.value = text
         raise
+    return float(Decimal(repr(number)).scaleb(power)) if power else number  # 8.9 * 1000 is inexact
 
 
 def _learn(texts: Texts, hints: Hints) -> Spelling:
     known = hints.settled if hints.settled.lenient else hints.trained
-    if not known.lenient:
+    scaled = hints.settled.scaled or hints.trained.scaled
+    if not scaled and hints.trained == Spelling() and _unscaled(texts.examples) != texts.examples:
+        scaled = are_scaled(texts.distinct) or None
+    if not (known.lenient or scaled):
         return numbers.NUMBERS.learn(texts, hints)
-    if known.unit and not (hints.decimal or hints.suspects_commas):
+    if (known.unit or scaled) and not (hints.decimal or hints.suspects_commas):
         hints = hints._replace(decimal=".")  # if nothing else shows it, 45,000 km are not 45
-    parts = {split(text): text for text in texts.examples}
+    plain = _unscaled(texts.examples) if scaled else texts.examples
+    parts = dict(zip(map(split, plain), texts.examples, strict=True))
     cells = {amount: text for (amount, unit), text in parts.items() if unit in (known.unit, "")}
     amounts = [amount for amount in cells if numbers.decimal_marks([amount])]
     try:
@@ -127,7 +162,7 @@ def _learn(texts: Texts, hints: Hints) -> Spelling:
     except DataError as error:
         error.value = cells[error.value]
         raise
-    return replace(spelling, unit=known.unit, lenient=True)
+    return replace(spelling, unit=known.unit, lenient=known.lenient, scaled=scaled)
 
 
 AMOUNTS = Parser(numbers.NUMBERS.matches, _parse, _learn)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from anyboost.data.spelling.base import Parser, Spelling, stray
 
@@ -15,12 +16,28 @@ _SPREADSHEET_ERRORS = (
     *("#GETTING_DATA", "#PYTHON!", "#TIMEOUT!", "#EXTERNAL!"),
 )
 _STAND_INS = ("None", "n.a.", "-nan", "missing", "?", "-", "--", "–", "—", ".")
+_ZERO_DATES = ("0000-00-00", "0000-00-00 00:00:00")  # as MySQL writes a missing date
 #: Missing where a number, a date, a duration or a truth value is expected.
 NO_VALUE = frozenset(
     case(word)
-    for word in (*MISSING, *_STAND_INS, *_SPREADSHEET_ERRORS)
+    for word in (*MISSING, *_STAND_INS, *_ZERO_DATES, *_SPREADSHEET_ERRORS)
     for case in (str, str.lower, str.upper, str.capitalize)
 )
+
+
+def telling(sample: Iterable[str]) -> list[str]:
+    """Return those of a column's different cells that tell its kind.
+
+    One word among several values, such as "unknown" or "TBD", tells no more than "n/a" does.
+    """
+    cells = [text for text in map(str.strip, sample) if text and text not in NO_VALUE]
+    with_digits = [text for text in cells if any(map(str.isdigit, text))]
+    return with_digits if len(cells) - len(with_digits) == 1 < len(with_digits) else cells
+
+
+def is_nearly_all(count: int, cells: list[str]) -> bool:
+    """Tell whether so many of the `telling` cells settle the column's kind."""
+    return count >= 0.9 * len(cells) > 0
 
 
 def _parse_truth(text: str, spelling: Spelling) -> bool:
