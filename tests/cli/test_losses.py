@@ -54,6 +54,6 @@ def test_ordered_classes_take_their_order_from_a_flag(run, refusal, train):
     grades = {"y": np.take(["low", "mid", "high"], np.digitize(NOISY["a"], [-1, 1]))}
     flags = "--target", "y", "--loss", "ordinal", "--class-order"
     model, data = train(grades, *flags, "low,mid,high")
-    assert anyboost.load(model).classes_.tolist() == ["low", "mid", "high"]
+    assert anyboost.Model.load(model).ranked_classes.tolist() == ["low", "mid", "high"]
     assert np.corrcoef(run("predict", model, data).numbers("probability_high"), X["a"])[0, 1] > 0.8
     assert "lacks 'high'" in refusal("train", data, *flags, "low,mid")

@@ -64,7 +64,7 @@ def test_every_way_of_predicting_agrees(tmp_path):
     assert loaded.member_weights_ == model.member_weights_ and not hasattr(
         loaded, "oof_predictions_"
     )
-    assert np.array_equal(unpickled.oof_predictions_, model.oof_predictions_)
+    assert hasattr(model, "oof_predictions_") and not hasattr(unpickled, "oof_predictions_")
 
 
 def test_explanations_add_up_and_pass_over_noise():

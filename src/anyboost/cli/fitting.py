@@ -20,7 +20,7 @@ from anyboost.io.on_disk import rows_on_disk
 from anyboost.io.options import ReadOptions
 from anyboost.io.rows import OUTCOME_ROLES, ROLES, labels_among
 from anyboost.io.table import ColumnChoices
-from anyboost.io.training_data import Choices, TrainingData, read_training_data
+from anyboost.io.training_data import Choices, TrainingData, match_labels, read_training_data
 from anyboost.losses import registry
 from anyboost.metrics.registry import find_metrics
 from anyboost.training.diagnostics import check_beats_constant
@@ -48,12 +48,13 @@ def chosen_task(
     flags = [
         (task or "", f"--task {task}", task),
         *(("ranking", f"--{role}", roles.get(role)) for role in ("qid", "position")),
-        *(("survival", f"--{role}", roles.get(role)) for role in OUTCOME_ROLES),
+        *(("survival", f"--{role}", roles.get(role)) for role in (*OUTCOME_ROLES, "entry")),
         ("survival", "--distribution", parameters.distribution),
         ("ranking", "--pairs", pairs),
         ("regression", "--quantile", parameters.quantile),
         ("classification", "--labels", labels_among(roles)),
         ("classification", "--class-weight", parameters.class_weight),
+        ("classification", "--pos-label", parameters.pos_label),
         (_TASK_OF_LOSS.get(parameters.loss, ""), f"--loss {parameters.loss}", parameters.loss),
     ]
     calls = [(implied, flag) for implied, flag, given in flags if given and implied]
@@ -91,7 +92,9 @@ def resumed(
     layout = layout_of(model.model_)
     if choices.task not in ("", layout.task):
         raise ValueError(f"{choices.reason} is for {choices.task}, but {path} does {layout.task}")
-    layout = layout.with_roles(layout.roles | choices.roles)
+    roles = match_labels(model.model_, choices.roles)
+    kept = layout.roles.keys() - (OUTCOME_ROLES if roles.keys() & OUTCOME_ROLES else ())
+    layout = layout.with_roles({n: c for n, c in layout.roles.items() if n in kept} | roles)
     if "target" not in layout.roles and not choices.has_pairs:
         raise ValueError("name the column to predict with --target")
     if needed := layout.listed(choices.columns.ignore):

@@ -10,7 +10,9 @@ import typer
 
 from anyboost.io.options import ReadOptions
 
-_FILE_KINDS = "A CSV, TSV, Parquet, xlsx or svmlight file, or - for standard input."
+_FILE_KINDS = (
+    "A CSV, TSV, Parquet, xlsx or svmlight file, a Parquet folder, or - for standard input."
+)
 Data = Annotated[str, typer.Argument(metavar="DATA", help=_FILE_KINDS)]
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
 
@@ -40,7 +42,9 @@ OFFSET = flag("COLUMN", "Scores to start from. Default: as in training.")
 QID = flag("COLUMN", "Each row's query. Default: as in training.")
 LABELS = flag("A,B,...", "The columns of many labels. Default: as in training.")
 EVENT = flag("COLUMN", "Survival: whether the event happened. Default: as in training.")
-UPPER = flag("COLUMN", "Survival: the time by which it had. Default: as in training.")
+CENSORED = flag("COLUMN", "Survival: whether it did not happen. Default: as in training.")
+ENTRY = flag("COLUMN", "Survival: when the row came to be at risk. Default: as in training.")
+UPPER = flag("COLUMN", "Survival: the time by which it happened. Default: as in training.")
 
 Repeated = list[str] | None
 _file = functools.partial(flag, panel="Reading files")

@@ -48,6 +48,7 @@ class ParameterFlags:
     quantile: list[float] | None = _method("LEVEL", "Predict this quantile. Repeatable.")
     class_weight: Repeated = _method("LABEL=WEIGHT", "Repeatable; or the word 'balanced'.")
     threshold: str | None = _method("P", "Two classes: a probability, or a metric such as f1.")
+    pos_label: str | None = _method("LABEL", "The class that --threshold and --monotone speak of.")
     set: Repeated = _method("NAME=VALUE", "Any other parameter of the estimator. Repeatable.")
 
     growth: str | None = _trees("NAME", "auto, leafwise, depthwise or symmetric.")
@@ -101,6 +102,8 @@ class ParameterFlags:
             keywords["text_features"] = list(map(column, self.text))
         if self.class_weight:
             keywords["class_weight"] = _class_weight(self.class_weight, classes)
+        if self.pos_label is not None:
+            keywords["pos_label"] = _label(self.pos_label, classes, "--pos-label")
         others = _assignments(self.set or (), "--set", "NAME=VALUE")
         return keywords | {name.replace("-", "_"): value for name, value in others.items()}
 
@@ -126,14 +129,16 @@ def _class_weight(given: Sequence[str], classes: Sequence[Any]) -> Any:
         raise ValueError("--class-weight is for classification; --weight weighs rows")
     if given == ["balanced"]:
         return "balanced"
+    weights = _assignments(given, "--class-weight", "LABEL=WEIGHT or balanced")
+    return {_label(name, classes, "--class-weight"): weight for name, weight in weights.items()}
+
+
+def _label(typed: str, classes: Sequence[Any], flag: str) -> Any:
+    """Return the class that a flag names. Truth values may be typed in lower case."""
     labels = {str(label): label for label in classes}
-    weights, known = {}, listing(labels)
-    for name, weight in _assignments(given, "--class-weight", "LABEL=WEIGHT or balanced").items():
-        label = labels.get(name, labels.get(name.capitalize()))
-        if label is None:
-            raise ValueError(f"--class-weight names {quoted(name)}; the classes are {known}")
-        weights[label] = weight
-    return weights
+    if (label := labels.get(typed, labels.get(typed.capitalize()))) is None:
+        raise ValueError(f"{flag} names {quoted(typed)}; the classes are {listing(labels)}")
+    return label
 
 
 def flag_advice(unknown: str, similar: Sequence[str]) -> str | None:

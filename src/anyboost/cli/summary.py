@@ -64,8 +64,8 @@ def say_scores(scores: dict[str, Any] | None, valid: str | None) -> None:
 def say_what_matters(model: Model) -> None:
     """Any threshold, the top columns, and last, where they will be seen, the fit's warnings."""
     if model.threshold is not None:
-        label = quoted(str(model.require_classes("threshold")[1]))
-        say(f"Threshold: {model.threshold:g}; from that probability on, it predicts {label}")
+        label = quoted(str(model.require_classes("threshold")[model.positive]))
+        say(f"Threshold: {model.cutoff:g}; from that probability on, it predicts {label}")
     if top := top_columns(model.ensemble, _TOP):
         say("Columns that matter most, by share of the gain:")
         say_table([[model.feature_names[at], f"{share:.1%}"] for at, share in top.items()])

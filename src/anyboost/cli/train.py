@@ -40,6 +40,8 @@ def train(
     qid: str | None = column_flag("For ranking: each row's query."),
     position: str | None = column_flag("For ranking from clicks: where each row was shown."),
     event: str | None = column_flag("For survival: whether it happened at the target's time."),
+    censored: str | None = column_flag("For survival, in place of --event: whether it did not."),
+    entry: str | None = column_flag("For survival: the time from which the row is at risk."),
     upper: str | None = column_flag("For survival: it happened between the target and this."),
     groups: str | None = column_flag("Rows with one value are held out together."),
     parameters: ParameterFlags,
@@ -50,8 +52,9 @@ def train(
     from anyboost.cli.output import check_output
     from anyboost.io.layout import given_roles
     from anyboost.io.pairs import read_pairs
+    from anyboost.io.rows import labels_among
     from anyboost.io.table import ColumnChoices
-    from anyboost.io.training_data import Choices
+    from anyboost.io.training_data import Choices, check_event_flag
 
     inputs = [data, valid, pairs]
     if inputs.count("-") > 1:
@@ -72,7 +75,10 @@ def train(
     if class_order and parameters.loss != "ordinal":
         raise ValueError("--class-order is for --loss ordinal")
     roles = given_roles(labels, target=target, weight=weight, offset=offset, qid=qid, groups=groups)
-    roles |= given_roles(position=position, event=event, upper=upper)
+    roles |= given_roles(
+        position=position, event=event, censored=censored, entry=entry, upper=upper
+    )
+    check_event_flag(event)
     chosen, reason = fitting.chosen_task(task and task.value, parameters, roles, pairs)
     if scheduler and chosen == "survival":
         raise ValueError("survival needs all the rows on one machine: drop --scheduler")
@@ -88,6 +94,9 @@ def train(
         model.set_params(verbose=int(not quiet))
         fitting.configure(model, parameters, layout, columns)
         arguments = training.rows.fit_arguments()
+        names = [layout.roles[role] for role in labels_among(layout.roles)]
+        if names and not warm_start:  # which has matched them already
+            arguments["y"] = dict(zip(names, arguments["y"].T, strict=True))
         if class_order:
             arguments["y"] = fitting.in_order(arguments["y"], class_order.split(","))
             training = replace(training, layout=replace(layout, classes=arguments["y"].dictionary))

@@ -2,6 +2,7 @@
 
 import hashlib
 import warnings
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -17,6 +18,8 @@ from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing
 
 _LEAST_WEIGHT = 2.0**-50
+# Pairs of labels of which the second is plainly the positive one.
+_EVIDENT = ("0/1", "-1/1", "false/true", "no/yes", "n/y", "negative/positive", "neg/pos")
 
 
 def as_array(values: Any, name: str, rows: int, *, table: bool = False) -> Array:
@@ -25,6 +28,8 @@ def as_array(values: Any, name: str, rows: int, *, table: bool = False) -> Array
         raise ValueError(f"{name} is sparse: pass {name}.toarray()")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         values = np.ma.filled(values.astype(object), np.nan)
+    if table and isinstance(values, Mapping):
+        values = np.column_stack([*values.values()])
     array = np.asarray(values)
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         cells = np.array(values, dtype=object)  # NumPy has spelt out any NaN or number
@@ -45,6 +50,36 @@ def as_array(values: Any, name: str, rows: int, *, table: bool = False) -> Array
     if len(array) != rows:
         raise ValueError(f"{name} has {len(array):,} rows but X has {rows:,}: they must match")
     return array
+
+
+def column_names(values: Any) -> tuple[str, ...]:
+    """Return the names of the columns of a frame or a dict, if it has several."""
+    names = getattr(values, "column_names", None) or getattr(values, "columns", ())
+    names = tuple(map(str, values if isinstance(values, Mapping) else names))
+    return names if len(names) > 1 else ()
+
+
+def match_columns(values: Array, names: Sequence[str], wanted: Sequence[str], name: str) -> Array:
+    """Return the columns, which have these `names`, in the order of the names that are `wanted`.
+
+    Columns keep their places if either side has no names, or only pandas' numbering.
+    """
+    names, wanted = list(names), list(wanted)
+    if names != wanted and len(set(names)) == len(names) and sorted(names) == sorted(wanted):
+        return values[:, [names.index(column) for column in wanted]]
+    if names == wanted or any(side == [*map(str, range(len(side)))] for side in (names, wanted)):
+        return values
+    lacks, extra = [n for n in wanted if n not in names], [n for n in names if n not in wanted]
+    faults = [f"lacks {listing(lacks)}"] * bool(lacks) + [f"has {listing(extra)}"] * bool(extra)
+    raise ValueError(
+        f"{name} must have the same columns as in training, which are matched by name, but it "
+        f"{' and '.join(faults) or 'repeats a name'}: give it {listing(wanted, 12)}"
+    )
+
+
+def match_offset(offset: Array, names: Sequence[str], outputs: Sequence[str]) -> Array:
+    """Return an offset's columns in the order of the outputs, if it has any of their names."""
+    return match_columns(offset, names, outputs, "offset") if {*names} & {*outputs} else offset
 
 
 def reject(bad: Array, values: Array, name: str, advice: str, rows: Array | None = None) -> None:
@@ -127,7 +162,7 @@ def as_offset(values: Any, rows: int) -> Array | None:
     """Shaped (rows, columns)."""
     if values is None:
         return None
-    if np.ndim(values) == 0:
+    if not isinstance(values, Mapping) and np.ndim(values) == 0:
         values = np.full(rows, values)
     offset = as_numbers(as_array(values, "offset", rows, table=True), "offset")
     return offset[:, None] if offset.ndim == 1 else offset
@@ -166,6 +201,17 @@ def find_classes(labels: Array, parallel: ParallelContext, rows: Array | None = 
             "classes, as text or numbered from zero"
         )
     return classes
+
+
+def sort_classes(classes: Array) -> tuple[Array, Array]:
+    """Return the classes sorted, as scikit-learn expects, and the place that each came from."""
+    ordered = _distinct(classes)
+    return ordered, number_labels(ordered, classes, "y").astype(np.int64)
+
+
+def has_evident_positive(classes: Array) -> bool:
+    """Return whether the second of two labels is plainly the positive one, as 1 or "yes" is."""
+    return "/".join(str(level_text(label)).lower() for label in classes.tolist()) in _EVIDENT
 
 
 def declared_order(labels: Any) -> list[Any]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_html_repr
 
@@ -118,6 +118,9 @@ class Estimator(BaseEstimator):
         known = self.get_params(deep=False)
         if message := parameters.unknown_name(params, known, type(self).__name__):
             raise ValueError(message)
+        if any("__" in name for name in params):
+            # scikit-learn sets names in turn, so a nested one that fails is found on copies first.
+            BaseEstimator.set_params(clone(self), **clone(params, safe=False))
         return super().set_params(**params)
 
     def __sklearn_tags__(self) -> Any:

@@ -1,17 +1,52 @@
 """What all classifiers share, and the general one."""
 
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import ClassifierMixin
 
+from anyboost.data.absent import Absent
 from anyboost.estimators import scoring
 from anyboost.estimators.base import Estimator, delegate
 from anyboost.estimators.docstrings import inherit_docstring
 from anyboost.estimators.general import AnyBoost
 from anyboost.model.content import check_threshold
 from anyboost.model.model import Model
+from anyboost.training.diagnostics import check_positive_is_evident
 from anyboost.training.inputs import Inputs
+from anyboost.utils.arrays import Array
+
+
+def decision_function(
+    model: Model, X: Any, *, offset: Any = None, absent: Absent = "error"
+) -> Array:
+    """The scores as scikit-learn reads them: one for each class, or of two, one for the second.
+
+    They are the model's own, except that ordered classes, which share one score, get the
+    logarithms of their probabilities.
+    """
+    if _shares_a_score(model):
+        return _logarithms(model.predict_proba(X, offset=offset, absent=absent))
+    return model.decision_function(X, offset=offset, absent=absent)
+
+
+def staged_decision_function(model: Model, X: Any, *, offset: Any = None) -> Iterator[Array]:
+    """What `decision_function` would give after each round."""
+    if _shares_a_score(model):
+        return map(_logarithms, model.staged_predict_proba(X, offset=offset))
+    return model.staged_decision_function(X, offset=offset)
+
+
+def _shares_a_score(model: Model) -> bool:
+    """Return whether the classes are ordered. A file that has no ranks gives what it always did."""
+    return model.link.is_ordinal and model.class_ranks is not None
+
+
+def _logarithms(probabilities: Array) -> Array:
+    return np.log(probabilities.clip(1e-300))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -21,19 +56,24 @@ class Classifier(ClassifierMixin, Estimator):
     Parameters
     ----------
     threshold : float, str or None
-        With two classes, `predict` gives the second from this probability on. "f1", "f2",
-        "accuracy", "balanced_accuracy" or "matthews_corrcoef" chooses the threshold that is best
-        for that metric on held-out rows. None predicts the likelier class.
+        With two classes, `predict` gives the positive one from this probability on, which is
+        meant apart from any `class_weight`. "f1", "f2", "accuracy", "balanced_accuracy" or
+        "matthews_corrcoef" chooses the threshold that is best for that metric on held-out rows.
+        None predicts the likelier class.
+    pos_label : label or None
+        Of two classes, the one that the threshold, monotone constraints, offsets, raw scores, SHAP
+        values and reasons speak of. None is the second of `classes_`.
 
     Attributes
     ----------
     classes_ : ndarray of shape (classes,)
-        The labels, in the order of the columns of `predict_proba`.
+        The labels, sorted, in the order of the columns of `predict_proba`.
     threshold_ : float or None
-        The threshold that `predict` uses.
+        The threshold that `predict` applies to what `predict_proba` gives.
     """
 
     threshold: float | str | None = None
+    pos_label: Any = None
 
     task = "classification"
     __metadata_request__predict_proba: ClassVar[dict[str, bool]] = {"offset": True}
@@ -41,16 +81,25 @@ class Classifier(ClassifierMixin, Estimator):
 
     @property
     def threshold_(self) -> float | None:
-        """The threshold that `predict` uses."""
-        return self.model_.threshold
+        """The threshold that `predict` applies to what `predict_proba` gives."""
+        return self.model_.cutoff
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A `threshold` that is a number or None needs no new fit."""
         threshold = params.get("threshold", "")
-        if self.__sklearn_is_fitted__() and not isinstance(threshold, str):
-            check_threshold(threshold, self._model.classes, self._model.link)
-            self._model.threshold = threshold
-        return super().set_params(**params)
+        if not self.__sklearn_is_fitted__() or isinstance(threshold, str):
+            return super().set_params(**params)
+        model, label = self._model, params.get("pos_label", self.pos_label)
+        check_threshold(threshold, model.classes, model.link)
+        if threshold is not None and (classes := model.ranked_classes) is not None:
+            if label is None:
+                check_positive_is_evident(classes)
+            elif label != (positive := classes.tolist()[1]):
+                message = f"pos_label={label!r} needs a new fit: until then it is {positive!r}"
+                warnings.warn(message, stacklevel=2)
+        super().set_params(**params)
+        model.threshold = threshold
+        return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy."""
@@ -58,9 +107,10 @@ class Classifier(ClassifierMixin, Estimator):
 
     predict_proba = delegate(Model.predict_proba)
     predict_proba_row = delegate(Model.predict_proba_row)
-    decision_function = delegate(Model.decision_function)
+    raw_scores = delegate(Model.raw_scores)
+    decision_function = delegate(decision_function)
     staged_predict_proba = delegate(Model.staged_predict_proba)
-    staged_decision_function = delegate(Model.staged_decision_function)
+    staged_decision_function = delegate(staged_decision_function)
 
 
 @inherit_docstring

@@ -116,9 +116,10 @@ def cross_validate(
         pairs = list(zip((one.model_ for one in models), folds, strict=True))
         scores = [cutter.score(*pair) for pair in pairs]
     numbers, predictions = np.full(rows, -1), None
+    classes = None if cutter.classes is None else targets.sort_classes(cutter.classes)[0]
     for number, (fitted, fold) in enumerate(pairs):
         fitted.frame_library = library
-        own = _predictions(fitted, inputs, fold.held, cutter.classes)
+        own = _predictions(fitted, inputs, fold.held, classes)
         predictions = (
             np.full((rows, *own.shape[1:]), np.nan) if predictions is None else predictions
         )
@@ -126,9 +127,7 @@ def cross_validate(
     assert predictions is not None
     overall, by_fold = (frames.to_frame(table, library) for table in _tables(scores, folds))
     description = f"{len(folds)} folds {how}"
-    return CrossValidation(
-        overall, by_fold, predictions, numbers, cutter.classes, models, description
-    )
+    return CrossValidation(overall, by_fold, predictions, numbers, classes, models, description)
 
 
 def _check_arguments(model: Any, X: Any, others: dict[str, Any]) -> None:
@@ -183,7 +182,7 @@ def _fitted(model: Estimator, inputs: Inputs, weight: Array) -> Any:
 
 
 def _predictions(model: Model, inputs: Inputs, held: Array, classes: Array | None) -> Array:
-    X, offset = inputs.X.take(held), targets.as_offset(inputs.offset, len(held))
+    X, offset = inputs.X.take(held), model.check_offset(inputs.offset, len(held))
     offset = None if offset is None else offset[held]
     if classes is None or model.classes is None:
         return (model.predict if model.classes is None else model.predict_proba)(X, offset=offset)

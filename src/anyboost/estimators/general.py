@@ -153,8 +153,8 @@ class AnyBoost(Estimator):
         if (found := vars(self).get("_oof_predictions")) is None:
             raise AttributeError(
                 "oof_predictions_ needs a fit with effort='best' on one machine, without "
-                "validation rows, and with the rows and the time for folds. A model file does not "
-                "keep them"
+                "validation rows, and with the rows and the time for folds. A file or a pickle "
+                "does not keep them"
             )
         return found
 
@@ -166,8 +166,11 @@ class AnyBoost(Estimator):
         return found
 
     def adopt_model(self, model: Model) -> Self:
-        self._oof_predictions = model.oof_predictions  # a pickled estimator keeps them so
+        self._oof_predictions = model.oof_predictions
         return super().adopt_model(model)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_oof_predictions": None}  # they are of single rows
 
     def _coefficients(self) -> Coefficients:
         ensemble = self.model_.ensemble

@@ -48,7 +48,8 @@ def _compared(
     inputs.warn_if_shuffled()
     inputs = inputs.read()
     with rows_numbered_by(inputs.layout):
-        checked = check_inputs(inputs, model.classes is None, model.link.is_multilabel)
+        is_regressor = model.classes is None
+        checked = check_inputs(inputs, is_regressor, model.link.is_multilabel, model.target_names)
         y = checked.y
         targets.reject(targets.missing_entries(y), y, "y", "drop those rows or fill them in")
     weight = np.ones(len(y)) if checked.weight is None else checked.weight

@@ -10,6 +10,13 @@ from anyboost.utils.text import listing
 class HasOutputs(Protocol):
     classes: Array | None
     quantiles: tuple[float, ...]
+    target_names: tuple[str, ...] | None
+
+    @property
+    def ranked_classes(self) -> Array | None: ...
+
+    @property
+    def positive(self) -> int: ...
 
     @property
     def task(self) -> str: ...
@@ -22,10 +29,10 @@ def output_names(model: HasOutputs, count: int) -> list[str]:
     """The names of so many raw scores or predictions."""
     if model.link.distribution is not None and count > 1:
         return list(model.link.distribution.output_names)
-    if model.classes is not None and model.link.is_ordinal and count < len(model.classes):
-        return ["score", *(f"log width of {label}" for label in model.classes[1:count])]
-    if model.classes is not None:
-        return list(map(str, model.classes))
+    if (classes := _classes(model, count)) is not None:
+        if model.link.is_ordinal and count < len(classes):
+            return ["score", *(f"log width of {label}" for label in classes[1:count])]
+        return list(map(str, classes))
     if model.quantiles:
         return [f"quantile {level:g}" for level in model.quantiles]
     word = "output" if model.link.has_one_target else "target"
@@ -33,8 +40,17 @@ def output_names(model: HasOutputs, count: int) -> list[str]:
 
 
 def find_output(model: HasOutputs, output: Any, count: int) -> int:
-    """A class is given by its label, and a quantile or a target by its position."""
-    known = model.classes.tolist() if model.classes is not None else list(range(count))
+    """A class is given by its label, a quantile by its position, and a target by either."""
+    if output in (model.target_names or ())[:count]:
+        return (model.target_names or ()).index(output)
+    classes = _classes(model, count)
+    known = classes.tolist() if classes is not None else list(range(count))
     if output not in known:
         raise ValueError(f"output must be one of {listing(known)}; got {output!r}")
     return known.index(output)
+
+
+def _classes(model: HasOutputs, count: int) -> Array | None:
+    """Return the classes in the order of so many values: fewer than the classes are raw scores."""
+    is_raw = model.classes is not None and count < len(model.classes)
+    return model.ranked_classes if is_raw else model.classes

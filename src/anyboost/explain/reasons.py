@@ -36,7 +36,8 @@ def choose_output(model: HasOutputs, values: Array, output: Any) -> tuple[Array,
         places = np.full(rows, find_output(model, output, count))
     elif model.classes is not None:
         likeliest = values.sum(axis=1).round(9).argmax(axis=1)  # votes that tie still do
-        places = np.full(rows, 1) if count == 2 and not model.link.is_multilabel else likeliest
+        is_binary = count == 2 and not model.link.is_multilabel
+        places = np.full(rows, model.positive) if is_binary else likeliest
     else:
         places = np.full(rows, np.abs(np.subtract(model.quantiles or 0, 0.5)).argmin())
     names = _subjects(model, count)

@@ -6,20 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from anyboost.data import limits
+from anyboost.data import limits, outcomes, targets
 from anyboost.data.column import Column
 from anyboost.data.errors import DataError
 from anyboost.data.spelling import numbers
 from anyboost.io import svmlight
 from anyboost.io.file import Batch, DataFile
-from anyboost.io.layout import Layout
+from anyboost.io.layout import Layout, layout_of
 from anyboost.io.model_data import role_positions
 from anyboost.io.on_disk import whole_on_disk
 from anyboost.io.opening import open_file
 from anyboost.io.options import ReadOptions
 from anyboost.io.reader import FileColumn
-from anyboost.io.rows import OUTCOME_ROLES, FileRows, labels_among
+from anyboost.io.rows import OUTCOME_ROLES, FileRows, label_roles, labels_among
 from anyboost.io.table import ColumnChoices, TableReader
+from anyboost.model.model import Model
 from anyboost.utils.text import counted, listing, quoted
 
 _MOST_NUMBERED_CLASSES = 20
@@ -58,7 +59,7 @@ def read_columns(
     whole: Callable[[DataFile], Batch] = DataFile.whole,
 ) -> TrainingData:
     """The rows. A target of numbers stays floats, and its task open, until `with_task`."""
-    choices = _with_defaults(file, choices)
+    has_entry_flag, choices = "entry" in choices.roles, _with_defaults(file, choices)
     positions = role_positions(file, choices.roles)
     for role, position in positions.items():
         if role != "target" and position == positions.get("target"):
@@ -66,6 +67,12 @@ def read_columns(
     reader = TableReader(file, options, choices.columns)
     with file.locating(whole(file)) as batch:
         roles = {role: reader.column(batch, position) for role, position in positions.items()}
+        if (
+            "entry" in roles
+            and not has_entry_flag
+            and reader.guess_kind(roles["entry"]) != "number"
+        ):
+            del roles["entry"], positions["entry"]  # such as a date, which is a feature
         many = labels_among(roles)
         is_single = "target" in roles and not many
         has_labels = is_single and _holds_labels(reader, roles["target"], choices.task)
@@ -115,7 +122,7 @@ def _with_defaults(file: DataFile, choices: Choices) -> Choices:
             roles = choices.roles | {"qid": "qid"}
             choices = replace(choices, roles=roles, task="ranking", reason=reason)
     if choices.task == "survival":
-        choices = replace(choices, roles=_outcome_roles(file, choices.roles))
+        choices = replace(choices, roles=_outcome_roles(file, choices))
     if "target" not in choices.roles and not choices.has_pairs:
         names = listing(file.names, 12)
         raise ValueError(f"name the column to predict with --target; {file.label} has {names}")
@@ -124,17 +131,50 @@ def _with_defaults(file: DataFile, choices: Choices) -> Choices:
     return choices
 
 
-def _outcome_roles(file: DataFile, roles: dict[str, str]) -> dict[str, str]:
-    """Columns that no flag names are found by the names that they have in `y`."""
+def _outcome_roles(file: DataFile, choices: Choices) -> dict[str, str]:
+    """Return the roles. Columns that no flag names are found by the names that they have in `y`."""
+    roles = choices.roles
     named = [role for role in OUTCOME_ROLES if role in roles]
-    found = named or [role for role in OUTCOME_ROLES if file.find(role)]
-    if len(found) != 1:
+    outcome = named or [role for role in OUTCOME_ROLES if file.find(role)]
+    if len(outcome) != 1:
         raise ValueError(
             "survival needs either --event, which says whether the event happened at the target's "
-            "time, or --upper, the time by which it had"
+            "time, or --upper, the time by which it had, or --censored, which says that it had not"
         )
-    target, second = OUTCOME_ROLES[found[0]]
-    return {"target": target, found[0]: second} | roles
+    target, second = OUTCOME_ROLES[outcome[0]]
+    if target == "time":
+        target = next(filter(file.find, outcomes.TIME_NAMES), target)
+    listed = [
+        *roles.values(),
+        *(n for flag in choices.columns for one in flag for n in one.split(",")),
+    ]
+    taken = {position for name in listed for position in file.find(name)}
+    entries = [name for name in outcomes.ENTRY_NAMES if {*file.find(name)} - taken]
+    entry = {"entry": entries[0]} if entries else {}
+    return {"target": target, outcome[0]: second} | entry | roles
+
+
+def check_event_flag(name: str | None) -> None:
+    if name and outcomes.flag_meaning(name) == "censored":
+        raise ValueError(
+            f"--event names {quoted(name)}, which reads as the rows that had no event: give it as "
+            "--censored, or rename it"
+        )
+
+
+def match_labels(model: Model, roles: dict[str, str]) -> dict[str, str]:
+    """Return the roles, with the columns of many labels in the order of the model's own.
+
+    Columns whose names are all new stand for the model's labels in the order given.
+    """
+    if not model.link.is_multilabel:
+        return roles
+    trained = layout_of(model).roles
+    wanted = [trained[role] for role in labels_among(trained)] or model.target_names or ()
+    names = [roles[role] for role in labels_among(roles)]
+    if {*names} & {*wanted}:
+        names = targets.match_columns(np.array([names]), names, wanted, "--labels")[0].tolist()
+    return roles | label_roles(names if "target" in roles else wanted)
 
 
 def _holds_labels(reader: TableReader, target: FileColumn, task: str) -> bool:
@@ -171,7 +211,10 @@ def with_task(training: TrainingData, label: str, rows: int) -> TrainingData:
         holds = f"over {limits.CLASSES:,} different numbers"
     if not layout.task:
         reason = f"{name} holds {holds}"
-        if not (count == 2 or (whole and 2 < count <= min(_MOST_NUMBERED_CLASSES, rows / 5))):
+        are_classes = count == 2 or (whole and 2 < count <= min(_MOST_NUMBERED_CLASSES, rows / 5))
+        if are_classes and count > 2 and "offset" in layout.roles:  # which would move no class
+            are_classes, reason = False, f"{reason}, and has an --offset"
+        if not are_classes:
             return replace(training, layout=replace(layout, task="regression"), reason=reason)
     if count > (limits.CLASSES if whole else min(max(2, rows / 5), limits.CLASSES)):
         raise ValueError(

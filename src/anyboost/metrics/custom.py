@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 
 from anyboost.data.outcomes import as_records
 from anyboost.data.table import Dataset
+from anyboost.data.targets import sort_classes
 from anyboost.losses.base import Objective
 from anyboost.metrics import direction, scorers
 from anyboost.metrics.base import ValidationMetric, predictions
@@ -26,8 +28,9 @@ class Metric:
     function : callable
         `function(y, prediction)`, which returns a number. It also gets `sample_weight=` if the
         rows have weights, and from a ranker `qid=`, with the queries numbered. From a classifier,
-        `y` holds positions in `classes_`, and the prediction is the probability of the second
-        class, or of each class if there are more than two. A function that refuses probabilities,
+        `y` numbers the classes from zero, with the positive one last and ordered ones from the
+        lowest. The prediction is the probability of the positive class, or of each class in that
+        order if there are more than two. A function that refuses probabilities,
         such as `sklearn.metrics.f1_score`, gets the true and the predicted labels instead.
         In survival, `y` is a record array of each row's `lower` and `upper` bound, and any `entry`.
     higher_is_better : bool, optional
@@ -47,6 +50,7 @@ class _Form(NamedTuple):
     labels: Array  # what stands for each class: its label, or its position
     predicts_labels: bool = False  # rather than probabilities
     positive: int = -1  # of two classes, the one whose probability is given
+    ranks: Array | None = None  # if the labels are not sorted, the order that sorts them
 
 
 class CustomMetric(ValidationMetric):
@@ -134,6 +138,13 @@ class CustomMetric(ValidationMetric):
     ) -> float:
         """`predicted` is (rows, classes) from a classifier, and else as `predict` gives it."""
         y = self._targets(data) if form is None else form.labels[self._targets(data)]
+        if form is not None and form.ranks is not None:  # scikit-learn expects sorted classes
+            form, predicted = (
+                form._replace(labels=form.labels[form.ranks]),
+                predicted[:, form.ranks],
+            )
+            if scores is not None and len(scores) == 1:
+                scores = -scores
         if self._is_scorer:
             labels = None if form is None else form.labels
             call = scorers.bind(self._function, y, predicted, scores, labels)
@@ -169,18 +180,23 @@ class CustomMetric(ValidationMetric):
 
 
 def _forms(function: Callable[..., float], classes: Array) -> list[_Form]:
-    """Labels come before positions wherever `pos_label=` or `labels=` could name either."""
+    """Return the forms to try, in order.
+
+    Labels come before positions wherever `pos_label=` or `labels=` could name either. Otherwise
+    classes that are not in sorted order go by position, which tells their order.
+    """
     labels, positions = np.array(classes.tolist()), np.arange(len(classes))
+    ordered, ranks = sort_classes(classes)
+    by_label = _Form(labels, ranks=None if (ranks == positions).all() else ranks)
+    named = _default(function, "pos_label")
+    names_labels = re.search(r"\b(pos_label|labels)=", repr(function))
+    turn = 1 if by_label.ranks is None or names_labels else -1
     if scorers.is_scorer(function):
-        return [_Form(labels), _Form(positions)]
-    named, listed = _default(function, "pos_label"), labels.tolist()
-    positive = listed.index(named) if named in listed else -1
-    return [
-        _Form(positions),
-        _Form(labels, positive=positive),
-        _Form(labels, predicts_labels=True),
-        _Form(positions, predicts_labels=True),
-    ]
+        return [by_label, _Form(positions)][::turn]
+    positive = ordered.tolist().index(named) if named in ordered.tolist() else -1
+    chances = [_Form(positions), by_label._replace(positive=positive)]
+    choices = [by_label._replace(predicts_labels=True), _Form(positions, predicts_labels=True)]
+    return chances[:: -1 if by_label.ranks is not None and names_labels else 1] + choices[::turn]
 
 
 def _default(function: Callable[..., float], parameter: str) -> object:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from anyboost.boosting.unused import forget_unused
 from anyboost.data import frames, limits
 from anyboost.data.queries import QueryColumn
 from anyboost.losses.links import LINKS, Link
@@ -22,7 +23,10 @@ Document = dict[str, Any]
 
 _FLAGS = ("has_text_names", "needs_offset", "is_centred")
 _PLAIN = ("task", "classes", "quantiles", "notes", *_FLAGS)
-_OPTIONAL = ("threshold", "target_limits", "frame_library")  # None where a file lacks them
+# These are None where a file lacks them.
+_OPTIONAL = (
+    "threshold", "target_limits", "frame_library", "class_ranks", "weight_ratio", "target_names",
+)  # fmt: skip
 _RECORDS: dict[str, Any] = {
     "calibration": Calibration,
     "query_column": QueryColumn,
@@ -100,7 +104,9 @@ def check_threshold(threshold: Any, classes: Array | None, link: Link) -> None:
 
 def _pack(fields: Fields) -> tuple[Document, dict[str, Array]]:
     check_threshold(fields["threshold"], fields["classes"], LINKS[fields["ensemble"].link])
-    ensemble, arrays = packing.pack_ensemble(fields["ensemble"])
+    schema, used = forget_unused(fields["schema"], fields["ensemble"])
+    fields = fields | {"profile": fields["profile"] and fields["profile"].for_schema(schema)}
+    ensemble, arrays = packing.pack_ensemble(used)
     records = {name: fields[name] and fields[name]._asdict() for name in _RECORDS}
     document = {
         "estimator": fields["estimator"],
@@ -108,7 +114,7 @@ def _pack(fields: Fields) -> tuple[Document, dict[str, Array]]:
         "parameters": values.encode(fields["parameters"], lenient=True),
         "model": {name: fields[name] for name in (*_PLAIN, *_OPTIONAL)} | records,
         "fitted": fields["report"].attributes(),
-        "schema": packing.pack_schema(fields["schema"]),
+        "schema": packing.pack_schema(schema),
         "ensemble": ensemble,
     }
     return document, arrays
@@ -152,6 +158,10 @@ def _check(fields: Fields) -> None:
     require(task not in ("ranking", "survival") or (link.is_identity and outputs == 1), "link")
     if classes is not None:
         require(link.inverse(np.zeros((1, outputs))).shape[1:] == classes.shape, "classes")
+    if (ranks := fields["class_ranks"]) is not None:
+        require(ranks.dtype.kind == "i" and sorted(ranks) == [*range(len(classes))], "class ranks")
+    require(fields["weight_ratio"] is None or 0 < fields["weight_ratio"] < np.inf, "weight ratio")
+    require(all(isinstance(name, str) for name in fields["target_names"] or ()), "target names")
     if (derivation := ensemble.derivation) and derivation.is_joint.any():
         require(derivation.typical is not None, "typical rows")
     for features in ensemble.derivation.features if ensemble.derivation else ():

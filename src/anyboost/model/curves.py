@@ -71,7 +71,7 @@ def pooled_steps(bounds: Array, log_hazards: Array, horizon: float) -> tuple[Arr
         median = np.searchsorted(totals, (first + totals[last]) // 2, "right")
         is_shared = ties[median] >= _LEAST_EVENTS
         steps.append(times[median] if is_shared else _roundest(events[first], times[last], unit))
-        kept.append(last)
+        kept.append(int(last))
         first = totals[last]
     return np.array(steps or [horizon]), log_hazards[kept or [-1]]
 

@@ -54,13 +54,15 @@ class Model:
     task : {"regression", "classification", "ranking", "survival"}
     classes : array or None
         A classifier's labels, in the order of the columns of `predict_proba`.
+    target_names : tuple of str or None
+        The names of several targets or labels, in the order of the predictions' columns.
     feature_names : list of str
         The columns that it reads.
     quantiles : tuple of float
         The levels that a quantile model predicts; otherwise empty.
     threshold : float or None
-        With two classes, the probability from which the second is predicted; None is the likelier.
-        It may be changed at any time, and is saved.
+        With two classes, the probability from which the positive one is predicted, apart from any
+        class weights; None is the likelier. It may be changed at any time, and is saved.
     n_jobs : int or None
         The threads to predict with; None is every core. It may be changed at any time.
 
@@ -78,12 +80,15 @@ class Model:
     ensemble: Ensemble
     report: FitReport
     classes: Array | None = None
+    class_ranks: Array | None = None  # each class's place in the order of the scores, if it has one
+    weight_ratio: float | None = None  # the positive class's weight over the other's
+    target_names: tuple[str, ...] | None = None
     quantiles: tuple[float, ...] = ()
     threshold: float | None = None
     calibration: Calibration | None = None
     target_limits: Array | None = None  # (targets, 2): what a regressor's targets can be
     profile: Profile | None = None  # of the training rows
-    oof_predictions: Array | None = None  # for the estimator; a file does not hold them
+    oof_predictions: Array | None = None  # for the estimator; no file or pickle holds them
     query_column: QueryColumn | None = None
     baseline: BaselineSurvival | None = None
     has_text_names: bool = False  # the training table's columns all had strings for names
@@ -122,8 +127,11 @@ class Model:
         return self._response(self.raw_scores(completed(X, self.schema, absent), offset))
 
     def decision_function(self, X: Any, *, offset: Any = None, absent: Absent = "error") -> Array:
-        """The raw scores, before the link. Two classes have one, in favour of the second."""
-        return self._decisions(self.raw_scores(completed(X, self.schema, absent), offset))
+        """The raw scores, before the link.
+
+        Two classes have one, in favour of the second of `classes` whichever is the `pos_label`.
+        """
+        return self._class_scores(self.raw_scores(completed(X, self.schema, absent), offset))
 
     def predict_row(
         self, row: Mapping[Any, Any], *, offset: Any = None, absent: Absent = "error"
@@ -170,7 +178,7 @@ class Model:
 
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """What `decision_function` would give after each round."""
-        return map(self._decisions, self._stages(X, offset))
+        return map(self._class_scores, self._stages(X, offset))
 
     def check_data(self, X: Any) -> Any:
         """How the rows of X differ from those of training: a row for each column, worst first.
@@ -208,7 +216,9 @@ class Model:
         values = self._shap_values(*self._rows(X, offset), background, scale == "response")
         if scale == "raw":
             return self._decisions(values)
-        return values[..., -1] if 1 in (len(self.ensemble.base), values.shape[-1]) else values
+        if values.shape[-1] == 1:
+            return values[..., 0]
+        return values[..., self.positive] if len(self.ensemble.base) == 1 else values
 
     def shap_interaction_values(
         self, X: Any, *, offset: Any = None, background: Any = None
@@ -247,8 +257,8 @@ class Model:
         """A table of the columns that moved each row's prediction most, in words.
 
         It has a row for each of X, and the columns `reason_1` to `reason_<top>`. A `direction` of
-        "up" or "down" keeps only what raises or lowers the prediction. `output` is the class, or
-        the position of the quantile or target, to explain.
+        "up" or "down" keeps only what raises or lowers the prediction. `output` is the class, the
+        target's name, or the position of the quantile or target, to explain.
         """
         reasons.check_choices(top, direction)
         (table, offset), is_log = self._rows(X, offset), self.link.is_positive
@@ -290,12 +300,12 @@ class Model:
         """
         scores, says = self.raw_scores(X), self.report.details.get("coefficients_")
         total = None if says is None else says.sum()
-        return margins_of(scores, self.class_numbers(y, len(scores)), self.ensemble.link, total)
+        return margins_of(scores, self._ranks(y, len(scores)), self.ensemble.link, total)
 
     def staged_margins(self, X: Any, y: Any) -> Iterator[Array]:
         """What `margins` would give after each round."""
         table, says = self.encode(X), self.report.details.get("coefficients_")
-        labels = self.class_numbers(y, len(table))
+        labels = self._ranks(y, len(table))
         totals = [None] * len(self.ensemble) if says is None else says.cumsum()
         stages = zip(self._stages(table, None), totals, strict=True)
         return (margins_of(scores, labels, self.ensemble.link, total) for scores, total in stages)
@@ -339,13 +349,32 @@ class Model:
         """
         from anyboost.export.onnx import to_onnx
 
-        return to_onnx(self.ensemble, self.schema, self.classes, self.needs_offset, self.threshold)
+        classes, ranks = self.ranked_classes, self.class_ranks
+        return to_onnx(self.ensemble, self.schema, classes, self.needs_offset, self.cutoff, ranks)
 
     # The steps of the methods above, for anyboost's other packages. They are not public.
 
     @property
     def link(self) -> Link:
         return LINKS[self.ensemble.link]
+
+    @property
+    def ranked_classes(self) -> Array | None:
+        """The classes in the order of the scores: the positive one last, or from the lowest."""
+        if self.classes is None or self.class_ranks is None:
+            return self.classes
+        return self.classes[self.class_ranks.argsort()]
+
+    @property
+    def positive(self) -> int:
+        """Of two classes, the position in `classes` of the one that the raw score speaks of."""
+        return 1 if self.class_ranks is None else int(self.class_ranks.argmax())
+
+    @property
+    def cutoff(self) -> float | None:
+        """The threshold among the probabilities that the model gives, which class weights tilt."""
+        content.check_threshold(self.threshold, self.classes, self.link)
+        return reweigh(self.threshold, self.weight_ratio or 1)
 
     def threads(self) -> ParallelContext:
         return ParallelContext(thread_count(self.n_jobs))
@@ -368,6 +397,9 @@ class Model:
         checked = targets.as_offset(offset, rows)
         if checked is not None:
             refuse_offset_to_votes(self.ensemble.link, self.estimator)
+            labels = () if self.classes is None else tuple(map(str, self.classes.tolist()))
+            names = targets.column_names(offset)
+            checked = targets.match_offset(checked, names, self.target_names or labels)
             targets.check_offset_width(checked.shape[1], len(self.ensemble.base))
             checked = self.link.widen(checked, len(self.ensemble.base))
         elif self.needs_offset:
@@ -375,7 +407,7 @@ class Model:
         return checked
 
     def raw_scores(self, X: Any, offset: Any = None) -> Array:
-        """The scores before the link, shaped (rows, outputs)."""
+        """The scores before the link, shaped (rows, outputs), which SHAP values add up to."""
         is_row = type(X) is np.ndarray and X.shape == (1, len(self.schema.columns))
         is_plain = offset is None and not self.needs_offset and self.schema.is_plain
         if is_row and is_plain and X.dtype.kind == "f":
@@ -422,6 +454,11 @@ class Model:
         labels, classes = targets.as_array(y, "y", rows), self.require_classes("margins")
         return targets.number_labels(labels, classes, "y").astype(np.intp)
 
+    def _ranks(self, y: Any, rows: int) -> Array:
+        """Return each label's position in `ranked_classes`."""
+        numbers = self.class_numbers(y, rows)
+        return numbers if self.class_ranks is None else self.class_ranks[numbers]
+
     def _rows(self, X: Any, offset: Any) -> tuple[Table, Any]:
         """X encoded, and its offset, which may be given as the name of one of its columns."""
         if isinstance(offset, str):
@@ -432,15 +469,16 @@ class Model:
     def _row_scores(self, row: Any, offset: Any, absent: Absent) -> Array:
         row, schema = completed_row(row, self.schema, absent), self.schema
         scores = self.ensemble.predict_row(schema.encode_row(row), schema.texts_of_row(row))
-        checked = self.check_offset(None if offset is None else [offset], 1)
+        if offset is not None:
+            offset = dict(offset) if hasattr(offset, "keys") else [offset]
+        checked = self.check_offset(offset, 1)
         return scores if checked is None else scores + checked
 
     def decide(self, probabilities: Array) -> Array:
         """The position in `classes` of each row's prediction."""
-        if self.threshold is None:
+        if (cutoff := self.cutoff) is None:
             return probabilities.argmax(axis=1)
-        content.check_threshold(self.threshold, self.classes, self.link)
-        return (probabilities[:, 1] >= self.threshold).astype(np.intp)
+        return np.where(probabilities[:, self.positive] >= cutoff, self.positive, 1 - self.positive)
 
     def _background(self, rows: Any) -> Table | None:
         table = None if rows is None else self.encode(rows)
@@ -469,7 +507,8 @@ class Model:
         return self.ensemble.stages(table, checked, thread_count(self.n_jobs))
 
     def _response(self, scores: Array) -> Array:
-        return self.link.inverse(scores)
+        response = self.link.inverse(scores)
+        return response if self.class_ranks is None else response[:, self.class_ranks]
 
     def _predictions(self, scores: Array) -> Array:
         if self.classes is None:
@@ -477,7 +516,11 @@ class Model:
             return predictions[:, 0] if predictions.shape[1] == 1 else predictions
         if self.threshold is not None:
             return self.classes.take(self.decide(self._response(scores)))
-        return self.classes.take(self.link.likeliest(scores, len(self.classes)))
+        return np.asarray(self.ranked_classes).take(self.link.likeliest(scores, len(self.classes)))
+
+    def _class_scores(self, scores: Array) -> Array:
+        is_reversed = not (self.positive or self.link.is_ordinal)
+        return -self._decisions(scores) if is_reversed else self._decisions(scores)
 
     def _decisions(self, scores: Array) -> Array:
         """Outputs are on the last axis, which is dropped if there is only one."""
@@ -485,6 +528,13 @@ class Model:
             return scores[..., 0]
         # Taking the mean off here, not in each leaf, keeps a class's trees to one output.
         return scores - scores.mean(axis=-1, keepdims=True) if self.is_centred else scores
+
+
+def reweigh(probability: float | None, ratio: float) -> float | None:
+    """Return the probability whose odds are `ratio` times these."""
+    if probability is None or ratio == 1:
+        return probability
+    return probability * ratio / (probability * ratio + 1 - probability)
 
 
 def refuse_offset_to_votes(link: str, estimator: str) -> None:

@@ -92,7 +92,7 @@ def partial_dependence(
         The column's name or position.
     output : label or int, optional
         A class's label, or the position of a quantile or a target.
-        By default the second of two classes, or else the six outputs that vary most.
+        By default the positive one of two classes, or else the six outputs that vary most.
     offset : array-like, optional
         Added to the raw scores, as in `predict`.
     ax : matplotlib.axes.Axes, optional
@@ -114,7 +114,7 @@ def partial_dependence(
     if output is not None:
         shown = [find_output(model, output, len(names))]
     elif is_classifier and len(names) == 2:
-        shown = [1]
+        shown = [model.positive]
     else:
         shown = sorted(style.largest(np.ptp(average, axis=0), len(style.SERIES)))
     title = "mean probability" if is_classifier else "mean prediction"

@@ -124,7 +124,7 @@ def calibration(
     bins : int, default=10
         How many groups of about equal size the rows form, by predicted probability.
     output : label, optional
-        The class. By default the second of two or, of more, each row's predicted class.
+        The class. By default the positive one of two or, of more, each row's predicted class.
     offset : array-like, optional
         Added to the raw scores, as in `predict`.
     ax : matplotlib.axes.Axes, optional
@@ -151,9 +151,10 @@ def draw_calibration(
         predicted, happened = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
         name = "the top class"
     else:
-        place = 1 if output is None else find_output(model, output, probabilities.shape[1])
+        count = probabilities.shape[1]
+        place = model.positive if output is None else find_output(model, output, count)
         predicted, happened = probabilities[:, place], labels == place
-        name = style.label(output_names(model, probabilities.shape[1])[place], 22)
+        name = style.label(output_names(model, count)[place], 22)
     edges = np.quantile(predicted, np.arange(1, bins) / bins)
     groups = np.unique(np.searchsorted(edges, predicted), return_inverse=True)[1]
     rows = np.bincount(groups)

@@ -35,5 +35,5 @@ class Subject:
             chosen = sample_rows(len(names), 1 + most * len(names) // len(rows))
             kept = np.flatnonzero(np.isin(queries, chosen))
         X = rows.X.take(kept) if isinstance(rows.X, pa.Table) else rows.X[kept]
-        parts = {role: getattr(rows, role) for role in (*ROLES, *OUTCOME_ROLES)}
+        parts = {role: getattr(rows, role) for role in (*ROLES, *OUTCOME_ROLES, "entry")}
         return FileRows(X, **{role: own[kept] for role, own in parts.items() if own is not None})

@@ -57,7 +57,7 @@ def _top(words: list[str], effects: Array) -> str:
 
 def _output_name(subject: Subject, output: int) -> str:
     model = subject.model
-    if model.classes is not None:
+    if (classes := model.ranked_classes) is not None:
         is_single = len(model.ensemble.base) == 1 or model.link.is_ordinal
-        return f"{subject.target} = {model.classes[-1 if is_single else output]}"
+        return f"{subject.target} = {classes[-1 if is_single else output]}"
     return f"quantile {model.quantiles[output]:g}" if model.quantiles else subject.target

@@ -58,6 +58,7 @@ class Config:
     subsample: float = 1.0
     match_total: bool = False
     threshold: float | str | None = None
+    pos_label: object = None
     scale_factor: float = 1.0
     class_weight: Mapping[object, float] | str | None = None
 

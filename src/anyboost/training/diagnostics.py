@@ -15,10 +15,13 @@ from anyboost.data.inference import find_levels
 from anyboost.data.schema import Schema
 from anyboost.data.source import Source
 from anyboost.data.table import Dataset
+from anyboost.data.targets import has_evident_positive
+from anyboost.losses.base import Objective
 from anyboost.losses.links import LINKS
 from anyboost.metrics.base import ValidationMetric
 from anyboost.model.model import Model
 from anyboost.model.report import ValidationScores
+from anyboost.parallel import portable
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing
@@ -88,6 +91,17 @@ def check_classes_on_both_sides(trained: Array, validated: Array, classes: Array
             )
 
 
+def check_positive_is_evident(classes: Array) -> None:
+    """Say which of two classes was taken for the positive one, unless their labels say so."""
+    if not has_evident_positive(classes):
+        other, positive = classes.tolist()
+        warn(
+            f"{positive!r} is taken for the positive class, which thresholds, monotone "
+            f"constraints, offsets and metrics speak of: set pos_label={other!r} if you mean that "
+            f"one, or pos_label={positive!r} to confirm it"
+        )
+
+
 def check_no_new_levels(schema: Schema, source: Source, parallel: ParallelContext) -> None:
     """For a warm start, which keeps the levels that the model has."""
     for column, position in zip(schema.columns, schema.match(source), strict=True):
@@ -97,10 +111,27 @@ def check_no_new_levels(schema: Schema, source: Source, parallel: ParallelContex
                 column.level_of, find_levels(source.column(position), column.name, parallel)
             )
             if new := [level for level in levels if level not in column.codes]:
-                warn(
-                    f"column {column.name!r} has the new levels {listing(new, 4)}, which a warm "
-                    "start cannot tell apart: to learn them, fit anew"
-                )
+                start = f"column {column.name!r} has"
+                end = "which a warm start cannot tell apart: to learn them, fit anew"
+                saved = f"{start} new levels, {end}"
+                warn(f"{start} the new levels {listing(new, 4)}, {end}", saved)
+
+
+def has_logarithmic_offset(loss: Objective, data: Dataset) -> bool:
+    """Return whether the loss adds an offset to the prediction that fits better as a log factor."""
+    link, y = LINKS[loss.link], data.y_by_target
+    family = link.distribution
+    is_added = link.is_identity or loss.quantiles or (family and family.is_symmetric)
+    if data.offset is None or not is_added or loss.name.startswith("custom"):
+        return False
+    offset = data.offset if len(data.offset) == len(y) else data.offset[:1]
+    if data.parallel.count(np.count_nonzero(y < 0)):
+        return False
+    factors = portable.exp((offset - data.mean(offset)[:, None]).clip(-100, 100))
+    multiplied = factors * (data.mean(y) / data.mean(factors))[:, None]
+    added = offset + data.mean(y - offset)[:, None]
+    errors = [data.mean((y - predicted) ** 2).sum() for predicted in (multiplied, added)]
+    return bool(errors[0] < errors[1] * (1 - 1e-9))  # a constant offset ties
 
 
 def check_same_offset(had_offset: bool, data: Dataset) -> None:
@@ -109,9 +140,10 @@ def check_same_offset(had_offset: bool, data: Dataset) -> None:
         warn("the model was fitted with offset=, but this warm start has none: pass it again")
 
 
-def warn(message: str) -> None:
-    if message not in (noted := _noted.get([])):
-        noted.append(message)
+def warn(message: str, saved: str | None = None) -> None:
+    """Warn, and keep the message with the model. One that quotes cells needs a `saved` form."""
+    if (saved or message) not in (noted := _noted.get([])):
+        noted.append(saved or message)
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("anyboost."):
         frame, level = frame.f_back, level + 1

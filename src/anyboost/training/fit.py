@@ -9,14 +9,14 @@ import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.boosting.stand_ins import with_stand_ins
-from anyboost.boosting.unused import for_schema, forget_unused
+from anyboost.boosting.unused import for_schema
 from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
 from anyboost.losses.links import LINKS
 from anyboost.metrics.base import ValidationMetric
 from anyboost.metrics.registry import find_metrics
 from anyboost.model.intervals import find_limits
-from anyboost.model.model import Model, refuse_offset_to_votes
+from anyboost.model.model import Model, refuse_offset_to_votes, reweigh
 from anyboost.model.profile import Profile
 from anyboost.model.report import FitReport
 from anyboost.parallel import portable
@@ -24,6 +24,7 @@ from anyboost.parallel.context import ParallelContext
 from anyboost.training import defaults, diagnostics
 from anyboost.training.calibration import select_and_calibrate
 from anyboost.training.checkpoint import Checkpoint, FileCheckpoint
+from anyboost.training.class_order import settle_class_order
 from anyboost.training.clicks import RankingWithPositions
 from anyboost.training.config import Config
 from anyboost.training.copies import with_copies
@@ -67,7 +68,8 @@ def fit(
     given, config = config, defaults.without_search(config, bool(validation))
     task = TASKS[config.task](config.fill(match_total=True) if keeps_total else config, earlier)
     task.is_resuming = earlier is not None
-    data = task.read(inputs, parallel)
+    seed = parallel.allgather(seed_of(config))[0]
+    data = settle_class_order(task, task.read(inputs, parallel), seed)
     validation_sets = [task.read_validation(given, data) for given in validation]
     if earlier is not None:
         _check_warm_start(given, len(earlier.ensemble), bool(validation))
@@ -77,7 +79,7 @@ def fit(
         time_column(task.schema, config.time_ordered)
     if checkpoint is None and config.checkpoint is not None:
         checkpoint = FileCheckpoint(config.checkpoint, config, [data, *validation_sets])
-    seed, quantiles = parallel.allgather(seed_of(config))[0], task.loss(config).quantiles
+    quantiles = task.loss(config).quantiles
 
     if _splits_rows(config, task.loss(config), data, earlier):
         data = with_copies(data)
@@ -121,11 +123,12 @@ def fit(
     model = task.model(run.ensemble, _report(given, chosen, run, earlier), data)
     model.quantiles, model.calibration = quantiles, calibration
     model.threshold = settle_threshold(selection, chosen, axis, run.ensemble, blended)
+    if isinstance(config.threshold, str):  # it was chosen among the weighted probabilities
+        model.threshold = reweigh(model.threshold, 1 / (model.weight_ratio or 1))
     if config.task == "regression":
         known = earlier.target_limits if earlier else None
         model.target_limits = find_limits(data, model.link, known)
-    model.schema, model.ensemble = forget_unused(task.schema, run.ensemble)
-    model.profile = Profile.measure(data, model.schema, model.ensemble)
+    model.profile = Profile.measure(data, task.schema, run.ensemble)
     if blended is not None:
         model.report.details[WEIGHTS] = blended.weights
         model.oof_predictions = blended.predictions(task)

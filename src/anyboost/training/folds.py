@@ -89,7 +89,7 @@ class Folds:
             metric.prepare(held, outputs, decides=False)
             if metric.name in ("auc", "average_precision") and len(np.unique(held.y)) < 2:
                 continue
-            score, baseline = (_score(metric, loss, held, one, model.threshold) for one in both)
+            score, baseline = (_score(metric, loss, held, one, model.cutoff) for one in both)
             # The model's threshold may put the constant on its worse side.
             better = max if metric.higher_is_better else min
             found[metric.name] = [

@@ -96,6 +96,8 @@ class Checked:
     group_keys: Array | None
     kept: Array | None = None  # which of the user's rows these are; None for all
     class_order: Sequence[Any] = ()  # that y declares
+    target_names: tuple[str, ...] = ()  # of y's columns, if it has several
+    offset_names: tuple[str, ...] = ()
 
     @property
     def rows(self) -> Array | None:
@@ -111,25 +113,32 @@ class Checked:
         if self.kept is not None:
             kept = self.kept.copy()
             kept[self.kept] = keep
-        arrays = self.y, self.weight, self.offset, self.group_keys
-        taken: list[Any] = [None if array is None else array[keep] for array in arrays]
-        return replace(
-            Checked(self.source.take(keep), *taken), kept=kept, class_order=self.class_order
-        )
+        arrays = {name: getattr(self, name) for name in ("y", "weight", "offset", "group_keys")}
+        taken: dict[str, Any] = {n: array[keep] for n, array in arrays.items() if array is not None}
+        return replace(self, source=self.source.take(keep), kept=kept, **taken)
 
 
-def check_inputs(inputs: Inputs, several_targets: bool, many_labels: bool = False) -> Checked:
+def check_inputs(
+    inputs: Inputs,
+    several_targets: bool,
+    many_labels: bool = False,
+    target_names: Sequence[str] | None = None,
+) -> Checked:
+    """Check the shapes. If y's columns have names, they are put in the order of `target_names`."""
     inputs = inputs.read()
     source, rows = inputs.X, inputs.X.rows
     has_labels = many_labels and _has_columns(inputs.y)
     given = inputs.y.toarray() if has_labels and is_sparse(inputs.y) else inputs.y
     y = targets.as_array(given, "y", rows, table=several_targets or has_labels)
+    names = targets.column_names(inputs.y)
+    y = targets.match_columns(y, names, target_names or (), "y")
     weight = targets.as_weights(inputs.sample_weight, rows)
     group_keys = None
     if inputs.groups is not None:
         group_keys = targets.group_keys(targets.as_array(inputs.groups, "groups", rows), "groups")
     offset, order = targets.as_offset(inputs.offset, rows), targets.declared_order(inputs.y)
-    return Checked(source, y, weight, offset, group_keys, class_order=order)
+    offset_names = targets.column_names(inputs.offset)
+    return Checked(source, y, weight, offset, group_keys, None, order, names, offset_names)
 
 
 def _has_index(values: Any) -> bool:
@@ -138,7 +147,9 @@ def _has_index(values: Any) -> bool:
 
 
 def _has_columns(y: Any) -> bool:
-    """Whether it has two or more."""
+    """Return whether `y` has two or more columns."""
+    if targets.column_names(y):
+        return True
     shape = np.shape(y) if hasattr(y, "shape") else np.asarray(y, object).shape
     return len(shape) == 2 and shape[1] > 1
 

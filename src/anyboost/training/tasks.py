@@ -37,12 +37,15 @@ class LearningTask:
     several_targets = many_labels = False  # what a y of several columns may be
     schema: Schema
     is_trained_on: Array  # for each of the first rows: whether its weight is above zero
+    is_order_in_doubt = False  # see `training.class_order`
     class_factors = np.ones(1)  # the class weights of the rows that it read last
 
     def __init__(self, config: Config, model: Model | None = None) -> None:
         self.config, self._model, self._is_learning = config, model, model is None
         self.is_resuming = False  # if set, the next rows that it reads are to be trained on
-        self.classes = None if model is None else model.classes
+        #: In the order of the scores: the positive one last, or ordered ones from the lowest.
+        self.classes = None if model is None else model.ranked_classes
+        self._target_names = None if model is None else model.target_names
         self._frame_library = None if model is None else model.frame_library
         if model is not None:
             self.schema, self._has_text_names = model.schema, model.has_text_names
@@ -97,7 +100,7 @@ class LearningTask:
             schema=self.schema,
             ensemble=ensemble,
             report=report,
-            classes=self.classes,
+            target_names=self._target_names,
             has_text_names=self._has_text_names,
             frame_library=self._frame_library,
             needs_offset=data.offset is not None,
@@ -112,8 +115,10 @@ class LearningTask:
     def _dataset(self, inputs: Inputs, parallel: ParallelContext) -> Dataset:
         if inputs.extra:
             raise ValueError(f"eval_set has the unknown key {next(iter(inputs.extra))!r}")
-        checked, config = check_inputs(inputs, self.several_targets, self.many_labels), self.config
-        rows = checked.source.rows
+        checked = check_inputs(inputs, self.several_targets, self.many_labels, self._target_names)
+        rows, config = checked.source.rows, self.config
+        if self._is_learning:
+            self._target_names = checked.target_names or None
         if not parallel.count(rows):
             raise ValueError("X has no rows (0 samples): there is nothing to learn from")
         checked = self.encode_targets(checked.without_zero_weights(parallel), parallel)
@@ -142,12 +147,14 @@ class LearningTask:
             table,
             np.ascontiguousarray(checked.y.T),
             targets.normalise(checked.weight, parallel),
-            None if checked.offset is None else self._widen(checked.offset).T,
+            None if checked.offset is None else self._widen(checked.offset, checked.offset_names).T,
             keys_of(parallel.number_rows(checked.kept, rows, inputs.layout)),
             checked.group_keys,
         )
 
-    def _widen(self, offset: Array) -> Array:
+    def _widen(self, offset: Array, names: tuple[str, ...]) -> Array:
+        outputs = self._target_names or () if self.classes is None else self.classes.tolist()
+        offset = targets.match_offset(offset, names, [*map(str, outputs)])
         if self._model is not None:
             return LINKS[self._model.ensemble.link].widen(offset, len(self._model.ensemble.base))
         loss = self.loss(self.config)
@@ -157,8 +164,31 @@ class LearningTask:
 class Regression(LearningTask):
     several_targets = True
 
+    def __init__(self, config: Config, model: Model | None = None) -> None:
+        super().__init__(config, model)
+        if model is not None and "loss" in model.report.chosen_params:
+            self.config = config.fill(loss=model.report.chosen_params["loss"])
+
     def loss(self, config: Config) -> Objective:
-        return regression_loss(config.loss, config.quantile)
+        loss = self.config.loss if config.is_auto("loss") else config.loss
+        return regression_loss(loss, config.quantile)
+
+    def read(self, inputs: Inputs, parallel: ParallelContext) -> Dataset:
+        is_first, data = self._is_learning, super().read(inputs, parallel)
+        if not is_first or not diagnostics.has_logarithmic_offset(self.loss(self.config), data):
+            return data
+        finding = "the offset looks like a logarithm, such as that of an exposure"
+        are_counts = not parallel.count(np.count_nonzero(data.y % 1))
+        if are_counts and self.config.is_auto("loss") and self.config.quantile is None:
+            self.config = self.config.fill(loss="poisson")
+            advice = 'y holds counts, so they get loss="poisson". Name a loss to choose yourself'
+        else:
+            advice = (
+                'this loss adds it to the prediction: use a log link, such as loss="poisson", '
+                '"gamma" or "tweedie"'
+            )
+        diagnostics.warn(f"{finding}, and {advice}")
+        return data
 
     def further_metrics(self, loss: Objective) -> tuple[str, ...]:
         return () if loss.quantiles else ("r2", "rmse", "mae")
@@ -174,6 +204,9 @@ class Regression(LearningTask):
 class Classification(LearningTask):
     """With many labels, training sees several targets and no `classes`, as in regression."""
 
+    weight_ratio: float | None = None  # see `Model`
+    has_declared_order = False
+
     def __init__(self, config: Config, model: Model | None = None) -> None:
         super().__init__(config, model)
         self.many_labels = config.method == "gradient"
@@ -185,7 +218,26 @@ class Classification(LearningTask):
 
     def model(self, ensemble: Ensemble, report: FitReport, data: Dataset) -> Model:
         model = super().model(ensemble, report, data)
-        return model if data.y.ndim == 1 else replace(model, classes=np.arange(len(data.y)))
+        if self.classes is None:
+            return replace(model, classes=np.arange(len(data.y)))
+        classes, ranks = targets.sort_classes(self.classes)
+        has_ranks = model.link.is_ordinal or (np.diff(ranks) < 0).any()
+        ranks_or_none, ratio = ranks if has_ranks else None, self.weight_ratio
+        return replace(model, classes=classes, class_ranks=ranks_or_none, weight_ratio=ratio)
+
+    def read(self, inputs: Inputs, parallel: ParallelContext) -> Dataset:
+        is_training, data = self._is_learning or self.is_resuming, super().read(inputs, parallel)
+        if is_training:
+            self._check_positive(data)
+            factors = self.class_factors
+            if len(factors) == 2 and factors.all():
+                self.weight_ratio = float(factors[1] / factors[0])
+        return data
+
+    def as_predicted(self, responses: Array) -> Array:
+        if self.classes is None or responses.ndim == 1:
+            return responses
+        return responses[:, targets.sort_classes(self.classes)[1]]
 
     def further_metrics(self, loss: Objective) -> tuple[str, ...]:
         return "auc", "accuracy", "log_loss"
@@ -199,6 +251,29 @@ class Classification(LearningTask):
             self.loss(self.config).check(checked.y, checked.rows)
         return checked
 
+    def _check_positive(self, data: Dataset) -> None:
+        """Refuse a `pos_label` that cannot hold; without one, say which class is taken."""
+        config, label = self.config, self.config.pos_label
+        uses_scores = config.monotone_constraints is not None or data.offset is not None
+        if self.classes is None or len(self.classes) != 2:
+            if label is not None and self.class_count != 1:
+                raise ValueError("pos_label needs a y of one column and two classes: leave it out")
+            return
+        classes = self.classes.tolist()
+        if label is None:
+            if (uses_scores or _speaks_of_a_class(config)) and not self.has_declared_order:
+                diagnostics.check_positive_is_evident(self.classes)
+        elif label == classes[0]:
+            raise ValueError(f"warm_start needs the pos_label of the first fit, {classes[1]!r}")
+        elif label != classes[1]:
+            fault = f"pos_label={label!r} is not among the classes of y, {listing(classes)}"
+            if self.classes.dtype.kind != "i" or classes != [0, 1] or not isinstance(label, str):
+                raise ValueError(fault)
+            fault += ". If scikit-learn has numbered them, as cross_val_predict does"
+            if uses_scores:
+                raise ValueError(f"{fault}, use anyboost.cross_validate, or give y as 0 and 1")
+            diagnostics.warn(f"{fault}, the probabilities are right. The positive class is 1")
+
     def _encode_labels(self, checked: Checked, parallel: ParallelContext) -> Checked:
         if self.config.class_weight is not None:
             raise ValueError("class_weight cannot work with many labels: use sample_weight")
@@ -209,6 +284,14 @@ class Classification(LearningTask):
             self.classes = targets.find_classes(checked.y, parallel, checked.rows)
             if self.config.loss == "ordinal" or getattr(self.config.loss, "link", "") == "ordinal":
                 self.classes = targets.in_order(self.classes, [*checked.class_order], parallel)
+                self.has_declared_order = any(parallel.allgather(len(checked.class_order)))
+                labels = self.classes.tolist()
+                are_codes = labels == [*range(len(labels))] or isinstance(labels[0], str)
+                self.is_order_in_doubt = (
+                    are_codes and len(labels) > 2 and not self.has_declared_order
+                )
+            if len(self.classes) == 2 and self.classes.tolist()[0] == self.config.pos_label:
+                self.classes = self.classes[::-1]
             if len(self.classes) == 1:
                 only = self.classes.tolist()[0]
                 warnings.warn(f"y has one class, so every prediction is {only!r}", stacklevel=2)
@@ -233,3 +316,11 @@ class Classification(LearningTask):
             raise ValueError(f"class_weight names {listing(unknown)}, but y has {listing(classes)}")
         weights = [given.get(label, 1.0) for label in classes]
         return np.asarray(targets.as_weights(weights, len(classes), "class_weight"))
+
+
+def _speaks_of_a_class(config: Config) -> bool:
+    """Return whether the threshold or a metric would differ if the two classes changed places."""
+    metrics = config.eval_metric
+    names = [config.threshold, *(metrics if isinstance(metrics, list | tuple) else [metrics])]
+    one_sided = "f1", "f2", "precision", "recall", "average_precision"
+    return isinstance(config.threshold, float) or any(name in one_sided for name in names)
