@@ -101,3 +101,27 @@ def test_the_profile_is_saved_and_checked(model, loans, tmp_path):
     replace(fitted, profile=fitted.profile._replace(positions=np.arange(1, 5))).save(path)
     with pytest.raises(ValueError, match="damaged"):
         Model.load(path)
+
+
+def shops(shares, rows, rng):
+    return {"shop": rng.choice([f"s{n}" for n in range(len(shares))], rows, p=shares / sum(shares))}
+
+
+def test_the_finding_names_the_level_that_moved_most(rng):
+    shares = np.r_[12.0, np.full(9, 3), np.ones(20)]
+    model = AnyBoostRegressor(n_estimators=1).fit(shops(shares, 3000, rng), rng.normal(size=3000))
+    fallen, risen = shops(np.r_[0, shares[1:]], 2000, rng), shops(np.r_[shares[:-1], 60], 2000, rng)
+    assert findings(model, fallen)["shop"].startswith("0% of values are 's0', against 2")
+    assert "values are 's29', against at most" in findings(model, risen)["shop"]
+
+
+@pytest.mark.parametrize(("value", "side"), [(999, "above 70"), (-1, "below 20")])
+def test_a_few_values_out_of_range_are_noticed(model, loans, value, side):
+    X = loans(500, seed=1)[0]
+    X.loc[:9, "age"] = value
+    assert findings(model, X) == {"age": f"10 of 500 values are out of range, {side}"}
+
+
+def test_a_long_tail_is_not_out_of_range(rng):
+    model = AnyBoostRegressor(n_estimators=1).fit(rng.pareto(1, (500, 30)), rng.normal(size=500))
+    assert not findings(model, rng.pareto(1, (5000, 30)))

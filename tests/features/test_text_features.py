@@ -221,3 +221,32 @@ def test_a_damaged_model_is_refused(model, name, change):
     state["arrays"][name] = change(state["arrays"][name])
     with pytest.raises(ValueError, match=r"text|n-grams"):
         object.__new__(anyboost.Model).__setstate__(state)
+
+
+def misspelt(word, rng):
+    for place in rng.integers(len(word), size=2):
+        word = word[:place] + rng.choice([*"aeiourst", ""]) + word[place + 1 :]
+    return word
+
+
+NAMES = ["Manchester", "Birmingham", "Edinburgh", "Southampton", "Nottingham", "Aberdeen"]
+FORMS = {
+    "reference": lambda kind, rng: f"{NAMES[kind].upper()}*{rng.integers(9000)}",
+    "joined": lambda kind, rng: f"{NAMES[kind][:2].upper()}{rng.integers(90_000)}",
+    "misspelt": lambda kind, rng: misspelt(NAMES[kind], rng),
+    "codes": lambda kind, rng: "|".join(
+        rng.permutation([kind, *rng.integers(10, 90, 3)]).astype(str)
+    ),
+    "faces": lambda kind, rng: f"parcel {rng.integers(900)} came " + [":)", ":("][kind % 2],
+    "signs": lambda kind, rng: f"room {rng.integers(900)} at " + ["5", "-5"][kind % 2],
+    "tones": lambda kind, rng: f"nhà {rng.integers(900)} " + ["bán", "bàn"][kind % 2],
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_what_is_no_phrase_is_learned_by_its_parts(form):
+    rng = np.random.default_rng(0)
+    kinds = rng.integers(6, size=900)
+    cells = pd.DataFrame({"cell": [FORMS[form](kind, rng) for kind in kinds]})
+    fitted = AnyBoostClassifier(n_estimators=20).fit(cells[:600], kinds[:600] % 2)
+    assert fitted.score(cells[600:], kinds[600:] % 2) > 0.95

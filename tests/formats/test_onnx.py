@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from support.frames import ADDITIVE_MODELS, TREE_MODELS, fitted, mixed, new_rows
 from support.paths import ROOT
 from support.texts import AWKWARD, reviews
 
-from anyboost import AdaBoostClassifier, AnyBoostClassifier, AnyBoostRegressor
+from anyboost import AdaBoostClassifier, AnyBoostClassifier, AnyBoostRegressor, load, read_table
 from anyboost.export.onnx.outputs import _LINKS
 from anyboost.losses.links import LINKS
 
@@ -198,3 +200,28 @@ def test_a_loss_of_several_outputs_takes_one_offset(loss):
 def test_many_labels():
     X = np.random.default_rng(0).normal(size=(200, 2))
     check(AnyBoostClassifier(n_estimators=5).fit(X, X + X[::-1] > 0), X)
+
+
+def test_a_graph_reads_a_files_levels_as_predict_does(tmp_path):
+    rng = np.random.default_rng(0)
+    names = ["dark red", "green", "007", "7.5", "true", "Zoë", *(f"N{n}X" for n in range(30))]
+    picks = np.r_[rng.integers(6, size=300), np.arange(6, 36).repeat(3)]
+    frame = pd.DataFrame({"colour": np.take(names, picks), "y": picks % 6 + picks // 6})
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    model = AnyBoostRegressor(n_estimators=30).fit(read_table(tmp_path / "rows.csv"), "y")
+    assert model.model_.schema.columns[0].codes_by_hash
+    cells = [*names, "7", "TRUE", "Zoe\u0308", "NA", "", "dark\tred", "dark  red", "new"]
+    padded = [form.format(cell) for form in ("{}", "  {} ", "\t {}\xa0\r\n") for cell in cells]
+    for rows in padded, ["", " "], []:
+        check(model, pd.DataFrame({"colour": pd.Series(rows, dtype=object)}))
+
+
+def test_a_graph_folds_text_as_a_saved_model_of_version_2_does():
+    folder = ROOT / "tests" / "fixtures"
+    X = pd.DataFrame(json.loads((folder / "regressor_text.json").read_text("utf-8"))["X"])
+    model = load(folder / "regressor_text.abm")
+    text = X.columns[model.model_.schema.text_positions[0]]
+    accented = X.assign(**{text: X[text].str.replace("e", "é") + " :("})
+    plain = X.assign(**{text: X[text] + " ."})  # which is no known level either
+    np.testing.assert_array_equal(model.predict(accented), model.predict(plain))
+    check(model, accented)

@@ -12,6 +12,8 @@ from anyboost.boosting.ensemble import Ensemble, Round
 from anyboost.boosting.unused import is_read
 from anyboost.data.levels import StandIn
 from anyboost.data.table import Dataset
+from anyboost.losses.links import LINKS
+from anyboost.parallel import portable
 from anyboost.utils.arrays import Array
 
 _LEAST_UNSEEN_ROWS = 20  # of values that occur once, to learn from what new values are like
@@ -36,7 +38,7 @@ def with_stand_ins(ensemble: Ensemble, data: Dataset) -> Ensemble:
 
 
 def _most_typical(ensemble: Ensemble, sample: Dataset, column: int, counts: Array) -> int:
-    """Return the common level whose scores are nearest to the mean over the common levels."""
+    """Return the common level whose predictions are nearest to the mean over the common levels."""
     candidates = np.argsort(-counts, kind="stable")[: min(_CANDIDATES, np.count_nonzero(counts))]
     if len(candidates) <= 2:  # the mean is nearer to the commoner
         return int(candidates[0])
@@ -45,6 +47,7 @@ def _most_typical(ensemble: Ensemble, sample: Dataset, column: int, counts: Arra
     table.matrix[:, column] = candidates.repeat(rows)
     scores = ensemble.predict(table, None, sample.parallel)
     scores = scores.reshape(len(candidates), rows, len(ensemble.base))
+    scores = portable.exp(scores) if LINKS[ensemble.link].is_positive else scores
     shares = counts[candidates] / counts[candidates].sum()
     mean = (scores * shares[:, None, None]).sum(axis=0)
     distances = sample.parallel.sum(((scores - mean) ** 2).sum(axis=2))

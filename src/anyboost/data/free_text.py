@@ -11,19 +11,22 @@ from collections.abc import Iterable
 import numpy as np
 
 from anyboost.data import levels
+from anyboost.data.ngrams import words_of
 from anyboost.data.spelling import PARSERS, units
 
 _SAMPLE = 200
 _MANY_VALUES = 254
 _RARE_SHARE = 0.05  # of the rows, from which rare values are too many to ignore
 _LEAST_SHARE = 1 / 3  # of the sample; many titles are a single word
+_NEARLY_ALL = 0.9  # a part that more of the sample has tells no values apart
 _LEAST_WORDS = 5  # "Order 17" and "Order 18" have nothing to tell apart but an id
 # Letters beyond Latin may bear marks, which `\w` does not match.
 _LETTER = r"(?:[^\W\d_]|[\u0300-\u1dff])"
 _WORD = re.compile(rf"(?<![^\W_]){_LETTER}{{3,}}+(?![^\W_])")
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean short words.
 _DENSE_WORD = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]{2}")
-_HEXADECIMAL = re.compile("[0-9a-f-]{8,}")
+_HEXADECIMAL = re.compile("[0-9a-f]{8}[0-9a-f-]*")
+_PREFIX = re.compile(f"{_LETTER}*")
 
 
 def sample_of(texts: Iterable[str]) -> tuple[str, ...]:
@@ -50,10 +53,14 @@ def is_free_text(counts: Counter[str], sample: tuple[str, ...], rows: int) -> bo
     if not _is_often_rare(counts, rows) or units.are_amounts(sample):
         return False
     texts = [text[:500].strip().casefold() for text in sample]
+    prefixes = Counter(prefix for text in texts for prefix in _PREFIX.findall(text)[:1] if prefix)
+    kinds = [count for count in prefixes.values() if _RARE_SHARE < count / len(texts) < _NEARLY_ALL]
+    if sum(kinds) >= _LEAST_SHARE * len(texts):  # such as DE4711 beside FR0815
+        return True
     texts = ["" if _is_one_value(text) else text for text in texts]
     parts = list(map(_parts, texts))
     uses = Counter(part for text_parts in parts for part in text_parts)
-    shared = sum(any(1 < uses[part] < 0.9 * len(texts) for part in one) for one in parts)
+    shared = sum(any(1 < uses[part] < _NEARLY_ALL * len(texts) for part in one) for one in parts)
     are_names = len({*map(len, texts)}) > 1 and _are_varied(list(map(_WORD.findall, texts)))
     return are_names or shared >= _LEAST_SHARE * len(texts)
 
@@ -77,8 +84,8 @@ def _is_one_value(text: str) -> bool:
 
 
 def _parts(text: str) -> set[str]:
-    """Return what lies between a text's spaces and punctuation, and its longer runs of letters."""
-    return {*re.findall(r"[^\W_]+", text), *re.findall(f"{_LETTER}{{3,}}", text)}
+    """Return a text's words and signs, and its longer runs of letters."""
+    return {*words_of(text), *re.findall(f"{_LETTER}{{3,}}", text)}
 
 
 def _words_of_phrase(text: str) -> list[str]:

@@ -1,0 +1,70 @@
+"""Levels that come in another spelling, and levels that training never saw."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from anyboost import AnyBoostRegressor
+
+
+def fitted(levels, **params):
+    """A model that predicts each level's place in the list."""
+    X, y = pd.DataFrame({"code": levels * 40}), np.tile(np.arange(len(levels)), 40)
+    return AnyBoostRegressor(n_estimators=80, **params).fit(X, y)
+
+
+def places(model, values):
+    batches = [model.predict(frame({"code": values})) for frame in (pd.DataFrame, pl.DataFrame)]
+    rows = [model.predict_row([value]) for value in values]
+    np.testing.assert_array_equal(batches, [rows, rows])
+    return np.round(rows).tolist()
+
+
+@pytest.mark.parametrize("served", [[2134, 501, 10001], [2134.0, 501.0, 10001.0], ["2134", "501"]])
+def test_a_code_that_lost_its_zeros_finds_its_level(served):
+    assert places(fitted(["02134", "00501", "10001", "60601"]), served) == [0, 1, 2][: len(served)]
+
+
+def test_a_code_that_kept_its_zeros_finds_the_level_that_lost_them():
+    model = fitted([2134, 501, 10001, 60601], categorical_features=["code"])
+    assert places(model, ["02134", "00501", "60601"]) == [0, 1, 3]
+
+
+def test_codes_that_differ_only_in_zeros_stay_apart():
+    model = fitted(["7", "07", "007", "08", "008"])
+    assert places(model, ["7", "07", "007", "08", "008"]) == [0, 1, 2, 3, 4]
+    assert model.predict_row([8]) == model.predict_row(["never seen"])
+
+
+@pytest.mark.parametrize("levels", [["false", "true"], ["FALSE", "TRUE"]])
+def test_a_truth_value_finds_its_word(levels):
+    model = fitted(levels)
+    assert places(model, [False, True]) == [0, 1]
+    served = pd.read_csv(io.StringIO("code\ntrue\nfalse\n"))
+    assert model.predict(served).round().tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("params", [{}, {"max_depth": 1}, {"growth": "leafwise"}])
+@pytest.mark.parametrize("value", ["new", None])
+def test_an_unseen_level_is_priced_like_an_average_one(params, value):
+    rng, rates = np.random.default_rng(0), np.geomspace(1, 6, 14)
+    shares = np.arange(14, 0, -1) ** 2.0
+    brand, x = rng.choice(14, 6000, p=shares / shares.sum()), rng.normal(size=6000)
+    X = pd.DataFrame({"brand": [f"brand {one}" for one in brand], "x": x})
+    y = rng.poisson(rates[brand] * np.exp(x / 3))
+    model = AnyBoostRegressor(loss="poisson", n_estimators=150, **params).fit(X, y)
+    rows = X[:300]
+    known = np.array([model.predict(rows.assign(brand=name)) for name in X["brand"].unique()])
+    new = model.predict(rows.assign(brand=value))
+    assert (known.min(axis=0) <= new).all() and (new <= known.max(axis=0)).all()
+    assert new.mean() == pytest.approx(model.predict(rows).mean(), rel=0.15)
+
+
+def test_unseen_levels_are_learned_from_those_that_occurred_once():
+    shops = [*["a", "b", "c"] * 100, *(f"{number}" for number in range(60))]
+    y = np.r_[np.tile([0, 1, 2], 100), np.full(60, 9)]
+    model = AnyBoostRegressor(n_estimators=80).fit({"shop": shops}, y)
+    assert model.predict_row(["new"]) == pytest.approx(9, abs=0.2)
