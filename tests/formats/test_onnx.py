@@ -224,4 +224,6 @@ def test_a_graph_folds_text_as_a_saved_model_of_version_2_does():
     accented = X.assign(**{text: X[text].str.replace("e", "é") + " :("})
     plain = X.assign(**{text: X[text] + " ."})  # which is no known level either
     np.testing.assert_array_equal(model.predict(accented), model.predict(plain))
-    check(model, accented)
+    weights = X["weight"].str.removesuffix(" kg").astype(float)
+    with pytest.warns(UserWarning, match="does not read units"):
+        check(model, accented.assign(weight=weights))
