@@ -42,6 +42,7 @@ from anyboost.training.survival import Survival
 from anyboost.training.tasks import Classification, LearningTask, Regression
 from anyboost.training.threshold import check_can_threshold, settle_threshold
 from anyboost.training.time_search import select, settle_dates
+from anyboost.training.unread_dates import warn_of_unread_dates
 from anyboost.utils.arrays import Array
 
 TASKS: dict[str, type[LearningTask]] = {
@@ -74,6 +75,8 @@ def fit(
     if earlier is not None:
         _check_warm_start(given, len(earlier.ensemble), bool(validation))
         diagnostics.check_same_offset(earlier.needs_offset, data)
+    else:
+        warn_of_unread_dates(inputs.X, config, task.schema, data)
     check_can_threshold(task, data, can_hold_out=earlier is None or bool(validation))
     if isinstance(config.time_ordered, str):
         time_column(task.schema, config.time_ordered)

@@ -267,10 +267,10 @@ class Classification(LearningTask):
             raise ValueError(f"warm_start needs the pos_label of the first fit, {classes[1]!r}")
         elif label != classes[1]:
             fault = f"pos_label={label!r} is not among the classes of y, {listing(classes)}"
-            if self.classes.dtype.kind != "i" or classes != [0, 1] or not isinstance(label, str):
+            if self.classes.dtype.kind != "i" or classes != [0, 1]:
                 raise ValueError(fault)
             fault += ". If scikit-learn has numbered them, as cross_val_predict does"
-            if uses_scores:
+            if uses_scores or not isinstance(label, str):
                 raise ValueError(f"{fault}, use anyboost.cross_validate, or give y as 0 and 1")
             diagnostics.warn(f"{fault}, the probabilities are right. The positive class is 1")
 
