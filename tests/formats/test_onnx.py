@@ -129,6 +129,10 @@ def test_integers_beyond_doubles_export_only_if_doubles_tell_them_apart():
     check(AnyBoostRegressor(n_estimators=3).fit(far, y), far)
     with pytest.raises(ValueError, match="column 'id' is split by digits"):
         AnyBoostRegressor(n_estimators=3).fit(near, y).to_onnx()
+    with pytest.raises(ValueError, match="column 'id' is split by digits"):
+        AnyBoostRegressor(n_estimators=3).fit(
+            2**60 + 10**9 + near % 2, y % 2 + near["id"] % 2
+        ).to_onnx()
 
 
 def test_another_library_s_learner_is_refused_by_name():
@@ -224,6 +228,6 @@ def test_a_graph_folds_text_as_a_saved_model_of_version_2_does():
     accented = X.assign(**{text: X[text].str.replace("e", "é") + " :("})
     plain = X.assign(**{text: X[text] + " ."})  # which is no known level either
     np.testing.assert_array_equal(model.predict(accented), model.predict(plain))
-    weights = X["weight"].str.removesuffix(" kg").astype(float)
+    weights = np.arange(len(X)) * 50.0
     with pytest.warns(UserWarning, match="does not read units"):
-        check(model, accented.assign(weight=weights))
+        check(model, accented.assign(mass=weights))

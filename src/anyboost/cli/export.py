@@ -29,6 +29,8 @@ def export(
     with replacing(output) as temporary:
         temporary.write_bytes(proto.SerializeToString())
     notes = {column.name: _NOTES[column.kind] for column in model.schema.columns}
+    local = (column.name for column in model.schema.columns if column.has_offsets)
+    notes |= {f"{name}_offset": "double, seconds ahead of UTC" for name in local}
     widths = {one.name: one.type.tensor_type.shape.dim[1].dim_value for one in proto.graph.input}
     inputs = [[name, f"(rows, {n})", notes.get(name, "double")] for name, n in widths.items()]
     say(f"Wrote {output}. Outputs: {', '.join(one.name for one in proto.graph.output)}. Inputs:")

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from anyboost.data.offsets import offset_in
 from anyboost.data.schema import Column
 from anyboost.data.table import Table
 
@@ -29,11 +30,14 @@ def value_text(column: Column, value: float, digits: int = 4) -> str:
         return str(bool(value))
     try:
         if column.kind == "datetime":
+            if column.has_offsets:
+                zone = datetime.timezone(datetime.timedelta(seconds=round(offset_in(value))))
+                return str(datetime.datetime.fromtimestamp(math.floor(value + 0.001), zone))
             moment = _EPOCH + datetime.timedelta(seconds=column.origin + value)
             return f"{moment} UTC" if column.zoned else str(moment).removesuffix(" 00:00:00")
         if column.kind == "duration":
             return "-" * bool(value < 0) + str(datetime.timedelta(seconds=abs(value)))
-    except OverflowError:
+    except (OverflowError, ValueError):
         return f"{column.origin + value:.0f} s"
     return str(column.origin + math.floor(value)) if column.origin else number_text(value, digits)
 

@@ -59,7 +59,7 @@ class Features:
         return partial(self.fill, row, out, ParallelContext(1))
 
     def out_of_fold(self, data: Dataset, gradient: Array, seed: int) -> Array | None:
-        """If it was learned from the targets of just these rows, its `Learned.columns` again."""
+        """Return `Learned.columns` for these rows, if it was learned from their targets."""
         return None
 
     def local_columns(self) -> list[int]:

@@ -62,13 +62,18 @@ class TargetStatistics(Features):
         return look_up(row.matrix, self.levels, self.lookups, out)
 
     def out_of_fold(self, data: Dataset, gradient: Array, seed: int) -> Array | None:
-        chosen = [
-            tuple(self.lookups.columns(lookup)) for lookup in range(len(self.lookups.sources))
-        ]
-        lookups, columns = _ordered_statistics(data, _exact_amounts(data, gradient), chosen, seed)
+        amounts, stored = _exact_amounts(data, gradient), np.empty((len(self.origins), len(data)))
+        for rows, batch in data.table.batches():
+            self.fill(batch, part := np.empty((len(stored), len(batch))), data.parallel)
+            stored[:, rows] = part
+        if not _were_seen(
+            data, amounts, stored[:: self.width], stored[self.width - 1 :: self.width]
+        ):
+            return None
+        chosen = [tuple(self.lookups.columns(at)) for at in range(len(self.lookups.sources))]
+        columns = _ordered_statistics(data, amounts, chosen, seed)[1]
         columns[np.repeat(np.diff(self.lookups.starts) == 0, self.width)] = 0
-        # Only the same rows give every statistic again, to the last bit.
-        return columns if np.isin(self.lookups.values, lookups.values).all() else None
+        return columns
 
     def without(self, unread: Array, levels: Array) -> Self:
         sources, is_read = self.lookups.sources, ~np.isin(self.lookups.sources, unread).any(axis=1)
@@ -160,6 +165,20 @@ def learn_target_statistics(
     lookups, columns = _ordered_statistics(data, amounts, chosen, seed)
     replaces = tuple(np.flatnonzero(levels > MANY_LEVELS + 1).tolist())
     return Learned(TargetStatistics(levels, lookups), columns, replaces)
+
+
+def _were_seen(data: Dataset, amounts: Array, statistics: Array, counts: Array) -> bool:
+    """Return whether most rows are among those behind their `statistics`, shaped (lookups, rows).
+
+    A cell's mean does not overshoot the rows that it came from. For other rows it does, by its own
+    variance, which is that of a row over the cell's count. Small cells show this best.
+    """
+    residuals, weights = amounts[0], amounts[-1]
+    inverses = np.divide(1, counts, out=np.zeros(counts.shape), where=counts > 0)
+    means = statistics * (1 + PRIOR_ROWS * inverses)
+    overshoot = data.parallel.sum(inverses * means * (means * weights - residuals)).sum()
+    variances = data.parallel.sum(residuals * (residuals / weights - means)) / data.total_weight
+    return bool(overshoot <= (variances * data.parallel.sum(inverses**2 * weights)).sum() / 2)
 
 
 def _ordered_statistics(

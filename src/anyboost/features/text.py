@@ -50,7 +50,7 @@ class TextFeatures(Features):
             own[-1] = cells.corpus.ngrams.lengths[cells.places]
 
     def out_of_fold(self, data: Dataset, gradient: Array, seed: int) -> Array | None:
-        """Also if only some of the rows were learned from, which shows in errors too small."""
+        """Rows that were learned from show in errors that are too small."""
         residuals = _residuals(data, gradient[self.outputs])
         again, columns = _learn(data, self.sources, self.outputs, residuals, seed)
         is_silent = np.array([not model.units.any() for model in self.models])

@@ -4,16 +4,19 @@ import warnings
 
 import numpy as np
 
+from anyboost.data.offsets import with_offset
 from anyboost.data.schema import Column, Schema
 from anyboost.data.values import level_text
 from anyboost.export.onnx.graph import DOUBLE, INT64, STRING, Graph
 from anyboost.features.base import TextInGraph
+from anyboost.features.calendar import Symbol
 from anyboost.features.derivation import Derivation
 from anyboost.tree.forest import Forest
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing
 
 _SAFE_STEPS = 1000  # doubles between two thresholds, for rounding to matter to few rows
+_NEAR_ORIGIN = 2.0**33  # an origin is rounded by up to half of this
 _OTHER_SPACES = "\t\n\r\xa0\u3000"
 
 
@@ -36,7 +39,13 @@ class GraphColumns:
             for column in schema.columns:
                 graph.input(column.name, STRING if column.has_levels else DOUBLE, 1)
             first = schema.names[0]
-        if amounts := [c.name for c in schema.columns if c.spelling and c.spelling.lenient]:
+        self._offsets = {
+            column.name: graph.input(graph.free_name(f"{column.name}_offset"), DOUBLE, 1)
+            for column in schema.columns
+            if column.has_offsets
+        }
+        numbers = [column for column in schema.columns if column.kind == "number"]
+        if amounts := [c.name for c in numbers if c.spelling and c.spelling.lenient]:
             warnings.warn(
                 f"the graph does not read units, so give it {listing(amounts)} as plain numbers, "
                 "such as 1248 for '1248 CC' and 0.12 for '12%'. To give it the text, fit with "
@@ -86,6 +95,9 @@ class GraphColumns:
                 values = graph.add("Sub", values, float(column.origin))
             for number in column.missing_numbers:
                 values = graph.add("Where", graph.add("Equal", values, number), np.nan, values)
+            if column.has_offsets:
+                moments, offsets = Symbol(graph, values), Symbol(graph, self._offsets[column.name])
+                values = with_offset(moments, offsets, Symbol.floor).name
             self._encoded[position] = values
         return self._encoded[position]
 
@@ -149,10 +161,11 @@ def check_resolution(forest: Forest, schema: Schema, derivation: Derivation | No
         if not column.origin:
             continue
         cuts = forest.splits["threshold"][forest.splits["column"] == position]
-        cuts = cuts[np.isfinite(cuts)]
-        steps = np.diff(np.unique([0.0, *cuts]))
-        is_fine = steps < _SAFE_STEPS * np.spacing(abs(float(column.origin)))
-        if len(cuts) and (not len(steps) or is_fine.any()):
+        cuts = np.unique(cuts[np.isfinite(cuts)])
+        is_fine = np.diff(cuts) < _SAFE_STEPS * np.spacing(abs(float(column.origin)))
+        # A lone cut does not show how close the values were, and near the origin they may be.
+        is_lone = column.kind == "number" and len(cuts) == 1 and abs(cuts[0]) < _NEAR_ORIGIN
+        if is_fine.any() or is_lone:
             raise ValueError(
                 f"column {column.name!r} is split by digits that an ONNX double cannot hold: "
                 "subtract its least value, and fit again"
