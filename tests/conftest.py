@@ -1,9 +1,12 @@
+import os
+
 import numpy as np
 import pytest
 
 from anyboost.parallel.context import ParallelContext
 
 pytest_plugins = ["support.signature_check"]
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # which MLflow reads as it is imported
 
 
 def pytest_addoption(parser):

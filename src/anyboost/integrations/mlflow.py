@@ -1,19 +1,22 @@
 """Keeping models in MLflow, as anyboost's own file and never as a pickle."""
 
+import importlib.metadata
 import re
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from anyboost.estimators.persistence import load
 from anyboost.model.model import Fitted, Model, as_model
-from anyboost.utils.version import VERSION
 
 try:
     import mlflow
     from mlflow.entities import Metric
+
+    from anyboost.integrations.mlflow_signature import signature_of
 except ImportError as error:
     raise ImportError('logging needs MLflow: in the clone, run pip install ".[mlflow]"') from error
 
@@ -23,7 +26,12 @@ _METHODS = ("predict", "predict_proba", "decision_function")
 
 
 def log_model(
-    model: Fitted, name: str = "model", *, method: str = "predict", **options: Any
+    model: Fitted,
+    name: str = "model",
+    *,
+    method: str = "predict",
+    offset: str | None = None,
+    **options: Any,
 ) -> Any:
     """Log a fitted model to the active run, with its parameters and validation curves.
 
@@ -34,6 +42,8 @@ def log_model(
         The logged model's name.
     method : {"predict", "predict_proba", "decision_function"}
         What it answers with when it is served, or loaded by `mlflow.pyfunc.load_model`.
+    offset : str, optional
+        The column of a request that holds each row's offset, for a model that was fitted with one.
     **options
         For `mlflow.pyfunc.log_model`, such as `signature` or `registered_model_name`.
 
@@ -47,18 +57,28 @@ def log_model(
         raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}; got {method!r}")
     if method == "predict_proba":
         fitted.require_classes("method='predict_proba'")
-    if not options.keys() & {"conda_env", "pip_requirements"}:
+    offset = _offset_column(fitted, offset)
+    if options.get("signature") is None:
+        options["signature"] = signature_of(fitted, method, offset, options.get("input_example"))
+    # The name anyboost is not ours on any public index, so the package travels with the model.
+    options["code_paths"] = [*(options.get("code_paths") or ()), str(Path(__file__).parents[1])]
+    if not (options.get("conda_env") or options.get("pip_requirements")):
         extra = options.pop("extra_pip_requirements", None) or []
-        options["pip_requirements"] = [f"anyboost=={VERSION}", *extra]
+        options["pip_requirements"] = [
+            *_requirements(),
+            *([f"-r {extra}"] if isinstance(extra, str) else extra),
+        ]
     settled = fitted.parameters | fitted.report.chosen_params
     parameters = {key: str(value) for key, value in settled.items()}
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        # MLflow asks for an example, which would put somebody's row beside the model.
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
         fitted.save(path := Path(folder, "model.abm"))
         info = mlflow.pyfunc.log_model(
             name=name,
             loader_module=__name__,
             data_path=str(path),
-            model_config={"method": method},
+            model_config={"method": method, "offset": offset},
             params=parameters | options.pop("params", {}),
             **options,
         )
@@ -81,6 +101,29 @@ def load_model(model_uri: str) -> Any:
     return load(Path(folder, flavor["data"]))
 
 
+def _offset_column(model: Model, offset: str | None) -> str | None:
+    """Return the offset's column, which the command records in a model that it trains."""
+    offset = model.notes.get("roles", {}).get("offset") if offset is None else offset
+    if (model.needs_offset or offset is not None) and not (
+        isinstance(offset, str) and model.schema.named
+    ):
+        raise ValueError(
+            "a served model takes its offset from a column of each request: fit on a table whose "
+            "columns have names, and call log_model(model, offset='log_exposure')"
+        )
+    return offset
+
+
+def _requirements() -> list[str]:
+    """Return anyboost's own dependencies, and pandas for MLflow, at their installed versions."""
+    declared = [
+        line for line in importlib.metadata.requires("anyboost") or () if "extra" not in line
+    ]
+    names = [re.split(r"[^\w.-]", line)[0] for line in declared if ";" not in line]
+    pinned = [f"{name}=={importlib.metadata.version(name)}" for name in (*names, "pandas")]
+    return pinned + [line for line in declared if ";" in line]
+
+
 def _log_to_run(model: Model, parameters: dict[str, str]) -> None:
     run, client = mlflow.active_run() or mlflow.start_run(), mlflow.MlflowClient()
     logged = client.get_run(run.info.run_id).data.params  # which MLflow lets nobody change
@@ -99,6 +142,11 @@ def _load_pyfunc(path: str, model_config: dict[str, str]) -> SimpleNamespace:
     """MLflow calls this, by this name."""
     model = Model.load(path)
     answer = getattr(model, model_config["method"])
-    return SimpleNamespace(
-        predict=lambda rows, params=None: answer(rows), get_raw_model=lambda: model
-    )
+
+    def predict(rows: Any, params: Any = None) -> Any:
+        # MLflow takes a dict of lists of strings for one row whose cells are those lists.
+        if hasattr(rows, "iloc") and len(rows) == 1 and isinstance(rows.iat[0, 0], list):
+            rows = rows.iloc[0].to_dict()
+        return answer(rows, offset=model_config.get("offset"))
+
+    return SimpleNamespace(predict=predict, get_raw_model=lambda: model)
