@@ -29,7 +29,10 @@ def platform_tag(triple: str) -> str:
         return "win_amd64" if machine == "x86_64" else "win_arm64"
     if "apple" in triple:
         return "macosx_11_0_" + machine.replace("aarch64", "arm64")
-    return "linux_" + machine.replace("powerpc", "ppc")
+    # The kernels link to no library. They call only the C functions that `jit/codegen.py` allows,
+    # by name and without a version, and every C library that these tags admit has those.
+    standard = "musllinux_1_1" if "musl" in triple else "manylinux_2_17"
+    return f"{standard}_{machine.replace('powerpc', 'ppc')}"
 
 
 class PrecompileHook(BuildHookInterface):

@@ -1,13 +1,16 @@
 """A wheel's code is used where it fits the source and the CPU, and nowhere else."""
 
+import importlib.metadata
 import json
 import runpy
 import shutil
+import subprocess
+import sys
 
 import pytest
 from llvmlite import binding as llvm
 from support import workout
-from support.paths import PACKAGE, ROOT, run_python
+from support.paths import PACKAGE, ROOT, environment, run_python
 
 from anyboost.jit import cache, loader, precompile, signature_list, targets
 
@@ -26,14 +29,25 @@ X86 = "x86_64-unknown-linux-gnu"
 from_a_wheel = pytest.mark.skipif(not cache.PRECOMPILED.is_dir(), reason="needs a wheel")
 
 
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """Return the unpacked files of a wheel that is built with only one kernel on its list."""
+    pytest.importorskip("hatchling")
+    clone = tmp_path_factory.mktemp("clone")
+    ignore = shutil.ignore_patterns("precompiled")
+    shutil.copytree(PACKAGE, clone / "src" / "anyboost", ignore=ignore)
+    (clone / "src" / "anyboost" / "jit" / signature_list.LIST.name).write_text(LINE)
+    for name in "pyproject.toml", "hatch_build.py", "README.md", "LICENSE":
+        shutil.copy(ROOT / name, clone)
+    command = [sys.executable, "-c", "import hatch_build; hatch_build.build_wheel('.')"]
+    subprocess.run(command, cwd=clone, env=environment(), check=True)
+    shutil.unpack_archive(*clone.glob("*.whl"), clone / "unpacked", "zip")
+    return clone / "unpacked"
+
+
 @pytest.fixture
-def installed(tmp_path):
-    """A copy of the package, with one precompiled kernel."""
-    package = tmp_path / "anyboost"
-    shutil.copytree(PACKAGE, package, ignore=shutil.ignore_patterns("precompiled"))
-    folder = package / "jit" / "precompiled"
-    precompile.write_objects(signature_list.parse([LINE])[LINE], folder, llvm.get_process_triple())
-    return package
+def installed(built, tmp_path):
+    return shutil.copytree(built / "anyboost", tmp_path / "anyboost")
 
 
 def peak(package, **variables):
@@ -43,6 +57,23 @@ def peak(package, **variables):
 
 def test_precompiled_code_needs_neither_numba_nor_a_cache(installed):
     assert peak(installed) == peak(installed, NUMBA_CPU_NAME="generic") == ["3.0", "loaded"]
+
+
+def test_no_extra_asks_an_index_for_anyboost(built):
+    needs = importlib.metadata.Distribution.at(*built.glob("*.dist-info")).requires
+    assert any(need.startswith("matplotlib") and "'shap'" in need for need in needs)
+    assert not any(need.startswith("anyboost") for need in needs)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prctl")
+def test_forbidden_executable_memory_is_an_error(installed):
+    # This is PR_SET_MDWE, which systemd's MemoryDenyWriteExecute sets.
+    forbid = "import ctypes, sys\nif ctypes.CDLL(None).prctl(65, 1, 0, 0, 0): sys.exit(77)"
+    command = [sys.executable, "-c", forbid + PEAK, installed.parent]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode == 77:
+        pytest.skip("needs Linux 6.3")
+    assert done.returncode == 1 and "may not make memory executable" in done.stderr
 
 
 def test_bounds_checks_are_never_precompiled(installed):
@@ -82,8 +113,9 @@ def test_a_level_needs_every_feature_that_the_psabi_lists_for_it():
 @pytest.mark.parametrize(
     ("triple", "tag", "folder"),
     [
-        (X86, "linux_x86_64", "linux-x86_64-x86-64"),
-        ("aarch64-conda-linux-gnu", "linux_aarch64", "linux-aarch64-generic"),
+        (X86, "manylinux_2_17_x86_64", "linux-x86_64-x86-64"),
+        ("aarch64-conda-linux-gnu", "manylinux_2_17_aarch64", "linux-aarch64-generic"),
+        ("x86_64-alpine-linux-musl", "musllinux_1_1_x86_64", "linux-x86_64-x86-64"),
         ("arm64-apple-darwin23.6.0", "macosx_11_0_arm64", "macos-aarch64-generic"),
         ("x86_64-pc-windows-msvc", "win_amd64", "windows-x86_64-x86-64"),
     ],

@@ -23,6 +23,7 @@ def load(signature: Signature) -> int:
     """The address of a signature's entry point."""
     with _lock:
         signature_list.log(signature)
+        _check_executable_memory()
         key, code = _precompiled(signature) or _on_demand(signature)
         if key not in _addresses:
             linker = _linker()
@@ -47,6 +48,18 @@ def _linker() -> llvm.ExecutionEngine:
     empty = llvm.parse_assembly("")
     empty.triple = targets.host().triple
     return llvm.create_mcjit_compiler(empty, targets.host().machine())
+
+
+def _check_executable_memory() -> None:
+    """LLVM's linker ignores a refusal, and the process would then crash on entering a kernel."""
+    try:
+        llvm.check_jit_execution()
+    except OSError as error:
+        raise PermissionError(
+            "anyboost links its machine code in memory, but this process may not make memory "
+            "executable: allow that (MemoryDenyWriteExecute=no in systemd, execmem in SELinux), or "
+            "export the model to ONNX elsewhere and serve that"
+        ) from error
 
 
 def _checks_bounds() -> bool:
