@@ -33,6 +33,9 @@ jobs:
           python-version: "3.13"
       - name: Install the wheel
         run: python -m pip install "$(echo dist/*.whl)[test]"
+      - name: Install OpenMP, which LightGBM and XGBoost need
+        if: runner.os == 'macOS'
+        run: brew install libomp
       - name: Test
         run: python -m pytest --quiet --numprocesses auto --dist loadfile
       - uses: actions/upload-artifact@v4

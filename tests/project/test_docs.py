@@ -21,6 +21,8 @@ _PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     "page", [page for page in _PAGES if blocks_of(page.read_text("utf-8"))], ids=lambda p: p.name
 )
 def test_page_runs(page, tmp_path, monkeypatch):
+    if "import onnxruntime" in page.read_text("utf-8"):
+        pytest.importorskip("onnxruntime")  # which comes late to a new Python
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")

@@ -15,6 +15,12 @@ _FOLDER = pytest.StashKey()
 
 def pytest_addoption(parser):
     parser.addoption(
+        "--check-signatures",
+        action="store_true",
+        default=cache.PRECOMPILED.is_dir(),
+        help="fail if any test uses a signature that is not on the list",
+    )
+    parser.addoption(
         "--update-signatures",
         nargs="?",
         const="add",
@@ -51,6 +57,8 @@ def pytest_sessionfinish(session):
         kept = signature_list.read(LIST) if update == "add" else []
         lines = signature_list.parse(sorted(_used().union(kept)))
         LIST.write_text("".join(line + "\n" for line in lines), encoding="utf-8", newline="\n")
-    elif cache.PRECOMPILED.is_dir() and (unlisted := _used() - set(signature_list.read(LIST))):
-        print("\nNot in the wheel; run `make signatures`:", *sorted(unlisted), sep="\n")
+        return
+    unlisted = _used() - set(signature_list.read(LIST))
+    if unlisted and session.config.getoption("check_signatures"):
+        print("\nA wheel would lack these; run `make signatures`:", *sorted(unlisted), sep="\n")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
