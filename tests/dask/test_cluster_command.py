@@ -1,5 +1,8 @@
 """`anyboost train --scheduler` gives the model of one machine and one file of all the rows."""
 
+import re
+from pathlib import Path
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -73,6 +76,18 @@ def test_a_warm_start_on_a_folder(train):
     assert contents(anyboost.load("far.abm")) == contents(anyboost.load("near.abm"))
 
 
+def test_a_folder_gives_the_model_of_one_machine(train):
+    later = TABLE[:50].assign(more=np.arange(50) % 3, query=0.5).drop(columns="a")
+    for folder in "data/year=2024", "data/_temporary":
+        Path(folder).mkdir()
+        later.to_parquet(f"{folder}/000000_0")
+    arguments = "-t", "amount", "--no-validation"
+    train("data", *arguments, "-o", "near.abm", here=True)
+    train("data", *arguments, "-o", "far.abm")
+    near, far = anyboost.load("near.abm"), anyboost.load("far.abm")
+    assert contents(near) == contents(far) and list(far.feature_names_in_[-2:]) == ["more", "year"]
+
+
 def test_refusals(train):
     def refusal(data, *arguments):
         return train(data, "-t", "amount", *arguments, status=1).err.splitlines()[-1]
@@ -82,10 +97,8 @@ def test_refusals(train):
     assert "--checkpoint cannot go with --scheduler" in refusal("data", "--checkpoint", "file")
     TABLE.to_csv("table.csv")
     assert "cannot be read as Parquet" in refusal("table.csv")
-    TABLE[:20].assign(more=1).to_parquet("data/part-11.parquet")
-    assert "has the column 'more'" in refusal("data")
     TABLE[:20].assign(a=pd.Timestamp(0)).to_parquet("data/part-11.parquet")
-    assert "column 'a' is read as 'datetime', but as 'number'" in refusal("data")
+    assert re.search(r"'a' is timestamp.* in .*part-11.parquet, but double in", refusal("data"))
     TABLE[:20].assign(amount=[1.0, np.nan] * 10).to_parquet("data/part-11.parquet")
     assert "part-11.parquet, column 'amount', row 2: the target is missing" in refusal("data")
 

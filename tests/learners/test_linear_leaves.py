@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from support.datasets import GROWTHS, LOSSES, labels, numbers, target_for
@@ -120,6 +121,46 @@ def test_wild_values_do_no_harm():
     X = np.column_stack([X, X[:, 1]])  # collinear
     model = regressor(**LINEAR, n_estimators=30).fit(X, y)
     assert np.abs(model.predict(np.column_stack([later, later[:, 1]])) - wanted).mean() < 0.08
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "lognormal", "negative_binomial"])
+def test_a_skewed_column_does_not_explode_under_a_log_link(loss, rng):
+    logs = rng.normal(size=(3000, 2))
+    X, mean = np.exp(2 * logs), 20 * np.exp(logs[:, 0] / 2)
+    y = rng.poisson(mean[:300]) + 1
+    model = regressor(**LINEAR, loss=loss, n_estimators=30).fit(X[:300], y)
+    assert any(term.linear.slopes.any() for term in model.model_.ensemble.terms)
+    assert model.predict(X).max() < 1.5 * y.max()
+
+
+def test_growth_is_extended_under_a_log_link(rng):
+    x = np.linspace(0, 1, 500)[:, None]
+    model = regressor(**LINEAR, loss="poisson", n_estimators=30, max_leaves=3)
+    model.fit(x, rng.poisson(np.exp(5 + x[:, 0])))
+    assert model.predict([[2.0]])[0] == pytest.approx(np.exp(7), rel=0.2)
+
+
+@pytest.mark.parametrize("effort", [{}, {"effort": "quick"}])
+def test_a_trend_is_extended_along_a_date(effort, rng):
+    X = pd.DataFrame({"when": pd.date_range("2021-03-01", periods=300, freq="7h")})
+    y = 0.5 * np.arange(300) + rng.normal(0, 0.3, 300)
+    model = anyboost.AnyBoostRegressor(**LINEAR, **effort, learning_rate=0.3, n_jobs=1)
+    np.testing.assert_allclose(model.fit(X[:200], y[:200]).predict(X[200:]), y[200:], atol=10)
+
+
+def test_no_bound_or_centre_comes_from_one_row(rng):
+    X, y = plane(60)
+    X[::2, 1] = np.nan
+    model = regressor(**LINEAR, min_samples_leaf=1, max_leaves=30).fit(X, y)
+    for term in model.model_.ensemble.terms:
+        assert not np.isclose(term.linear.centres[..., None], X.ravel(), 0, 1e-9).any()
+
+    def bounds(largest):
+        column = np.append(np.arange(59.0), largest)[:, None]
+        model = regressor(**LINEAR, n_estimators=1).fit(column, np.arange(60))
+        return model.model_.ensemble.terms[0].linear.bounds.tolist()
+
+    assert bounds(59) == bounds(7654321)
 
 
 def test_constraints_hold():

@@ -55,10 +55,19 @@ class _WithoutPandas:
             raise ModuleNotFoundError("this command does without pandas", name=name)
 
 
+def _unwind_on_signals() -> None:
+    """End as on Ctrl-C, which deletes any half-written file. `nohup` keeps its effect."""
+    for name in "SIGTERM", "SIGHUP":
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     if arguments is None and sys.argv[1:2] == ["predict"]:
         sys.meta_path.insert(0, _WithoutPandas())
+    if arguments is None:
+        _unwind_on_signals()
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

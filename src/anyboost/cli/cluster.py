@@ -59,7 +59,6 @@ class _LazyRows(FileRows):
 class _PieceSummary(NamedTuple):
     training: TrainingData  # whose only rows are the target's distinct values
     missing: dict[str, int]
-    names: list[str]
     warnings: list[DataError]
 
 
@@ -80,11 +79,6 @@ class Cluster:
     def model_data(self, layout: Layout, data: str, options: ReadOptions) -> FileRows:
         pieces = self._pieces(data)
         weighted, warnings = zip(*self._each(_check, pieces, layout, options), strict=True)
-        if any(weighted) and not all(weighted):
-            raise ValueError(
-                f"{pieces[weighted.index(False)].path} has no column "
-                f"{quoted(layout.roles['weight'])}; give all the files the same columns"
-            )
         # Those of the piece with the fewest: a column is not empty because one piece of it is.
         for warning in min(warnings, key=len):
             warn(warning)
@@ -140,7 +134,7 @@ def _summarise(options: ReadOptions, choices: Choices, piece: Piece) -> _PieceSu
     if target is None:
         target = np.unique(found.rows.target)[: limits.CLASSES + 1]
     small = replace(found, rows=FileRows(None, target), layout=replace(layout, features=features))
-    return _PieceSummary(small, found.rows.missing() or {}, file.names, warnings)
+    return _PieceSummary(small, found.rows.missing() or {}, warnings)
 
 
 def _read(layout: Layout, options: ReadOptions, piece: Piece) -> tuple[FileRows, list[DataError]]:
@@ -178,16 +172,11 @@ def _labels_in_places(layouts: list[Layout]) -> list[str]:
 
 
 def _merged(pieces: list[Piece], summaries: list[_PieceSummary]) -> TrainingData:
-    first, names = summaries[0].training, summaries[0].names
+    first, names = summaries[0].training, pieces[0].schema.names
     features: dict[str, Column] = {}
     roles: dict[str, Spelling] = {}
     levels: dict[str, dict[str, None]] = {}
     for piece, summary in zip(pieces, summaries, strict=True):
-        if odd := set(summary.names) ^ set(names):
-            raise ValueError(
-                f"only one of {pieces[0].path} and {piece.path} has the column "
-                f"{listing(sorted(odd))}; give all the files the same columns"
-            )
         for name, column in summary.training.layout.features.items():
             earlier, place = features.get(name, column), (piece.path, name)
             kind = _agreed(earlier.kind, column.kind, *place)

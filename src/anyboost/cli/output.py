@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from anyboost.data.parquet_listing import SUFFIXES
 from anyboost.io.layout import layout_of
 from anyboost.io.model_data import ModelData
 from anyboost.io.rows import FileRows, labels_among
@@ -41,6 +42,9 @@ def check_output(output: str, inputs: Iterable[str | None], flag: str = "--outpu
     for other in inputs:
         if other and other != "-" and path.resolve() == Path(other).resolve():
             raise ValueError(f"{flag} {output} would overwrite {other}; name another file")
+        is_inside = other and path.resolve().is_relative_to(Path(other).resolve())
+        if is_inside and output.lower().endswith(SUFFIXES):
+            raise ValueError(f"{flag} {output} would become a part of {other}; name another folder")
 
 
 def prediction_tables(

@@ -16,6 +16,7 @@ from dask.utils import parse_timedelta
 from distributed import Client, Future, wait
 
 from anyboost.dask import rows
+from anyboost.dask.projection import narrowed
 from anyboost.data import limits
 from anyboost.training.inputs import Inputs
 from anyboost.utils.arrays import starts_of
@@ -52,15 +53,14 @@ def partitions_of(values: Any, name: str) -> list[Any]:
         raise TypeError(f"{name} must be a Dask array, frame or series; got {kind}")
     if isinstance(values, da.Array):
         values = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
-    # Optimised apart, X and y would each get their own run of a shuffle, in its own order.
-    return list(np.ravel(values.to_delayed(optimize_graph=False)))
+    return list(np.ravel(values.to_delayed(optimize_graph=False)))  # see `narrowed`
 
 
 def align_partitions(client: Client, inputs: Inputs) -> PartitionedData:
     """Repartition every argument like X. Rows are matched by position, as on one machine."""
     given = {name: getattr(inputs, name) for name in _PER_ROW} | {"qid": inputs.extra.get("qid")}
     given["X"] = _as_table(given["X"])
-    given = {name: values for name, values in given.items() if _is_per_row(values)}
+    given = narrowed({name: values for name, values in given.items() if _is_per_row(values)})
     if "X" not in given:
         raise TypeError(f"X must be a table of rows and columns; got {type(inputs.X).__name__}")
     if not is_lazy(given["X"]):  # a small validation set

@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 
 from anyboost.dask.partitions import is_lazy, partitions_of
+from anyboost.dask.projection import narrowed
 from anyboost.model.model import Model
 from anyboost.utils.arrays import Array
 
@@ -18,6 +19,7 @@ def lazily(
     model: Model, method: Callable[..., Array], X: Any, offset: Any, *others: Any, **options: Any
 ) -> da.Array:
     """What the method would give, as a Dask array with a chunk for each partition of X."""
+    X, offset = narrowed({"X": X, "offset": offset}).values()
     pieces = partitions_of(X, "X")
     sizes = X.chunks[0] if isinstance(X, da.Array) else [math.nan] * len(pieces)
     offsets = _offsets(offset, sizes)

@@ -1,11 +1,8 @@
 """Parquet files and Arrow datasets, as columns that stay where they lie."""
 
-import errno
-import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -28,28 +25,77 @@ def parquet_reader(file: Any) -> pq.ParquetFile:
     )
 
 
-def parquet_dataset(path: str | os.PathLike[str]) -> Any:
-    """A local file, or a folder of them, whose subfolders such as `year=2024` give columns."""
-    if not Path(path).exists():
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
-    options = ds.ParquetReadOptions(coerce_int96_timestamp_unit=_INT96_UNIT)
-    try:
-        return ds.dataset(
-            Path(path).absolute(), format=ds.ParquetFileFormat(options), partitioning="hive"
-        )
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(
-            f"{os.fspath(path)} cannot be read as Parquet; for other files, pass what "
-            f"anyboost.read_table gives. Arrow says: {error}"
-        ) from error
+class ParquetPart(NamedTuple):
+    """Some row groups of one file."""
+
+    path: str
+    open: Callable[[], Any]
+    row_groups: Sequence[int]
+    constants: Mapping[str, Any]  # the columns that its folders' names give
+    metadata: Any  # as first read; None does without the check that the file is unchanged
+
+    def batches(self, fields: Sequence[pa.Field], rows: int) -> Iterator[list[pa.Array]]:
+        """So many rows at a time, of these columns in these types."""
+        try:
+            with self.open() as file:
+                reader, names = parquet_reader(file), [field.name for field in fields]
+                if self.metadata is not None and not reader.metadata.equals(self.metadata):
+                    raise OSError("it has changed since it was first read")
+                for batch in reader.iter_batches(rows, self.row_groups, names):
+                    held = dict(zip(batch.schema.names, batch.columns, strict=True))
+                    yield [self._column(field, held, len(batch)) for field in fields]
+        except FileNotFoundError:
+            raise
+        except (pa.ArrowException, OSError) as error:
+            raise ValueError(f"{self.path} cannot be read: {error}") from error
+
+    def _column(self, field: pa.Field, held: Mapping[str, pa.Array], rows: int) -> pa.Array:
+        """A column that the file lacks comes from its folder's name, or else is missing."""
+        name, kind = field.name, field.type
+        values = held[name] if name in held else pa.repeat(self.constants.get(name), rows)
+        if values.type == kind:
+            return values
+        if values.null_count == rows:
+            return pa.nulls(rows, kind)
+        try:
+            return values.cast(kind, safe=not pa.types.is_floating(kind))
+        except pa.ArrowException as error:
+            raise ValueError(
+                f"{self.path}, column {name!r} does not fit the other files' type, {kind}; store "
+                f"it with one type in every file. Arrow says: {error}"
+            ) from error
+
+
+class ParquetStore:
+    """A `Store` of some files. Arrow's own scanner would read far ahead of its consumer."""
+
+    def __init__(self, parts: Sequence[ParquetPart], schema: pa.Schema) -> None:
+        self._parts, self._schema = parts, schema
+        groups = (part.metadata.row_group(at) for part in parts for at in part.row_groups)
+        self.rows = sum(group.num_rows for group in groups)
+
+    def type_of(self, key: str) -> pa.DataType:
+        return self._schema.field(key).type
+
+    def batches(self, keys: Sequence[str]) -> Iterator[list[pa.Array]]:
+        for part in self._parts:
+            yield from part.batches(list(map(self._schema.field, keys)), batch_rows(len(keys)))
+
+
+def stored_columns(parts: Sequence[ParquetPart], schema: pa.Schema) -> dict[str, StoredColumn]:
+    store = ParquetStore(parts, schema)
+    return {name: StoredColumn(store, name) for name in column_names(schema)}
+
+
+def column_names(schema: pa.Schema) -> list[str]:
+    return [name for name in schema.names if not UNNAMED_INDEX.fullmatch(name)]
 
 
 def columns_of(dataset: Any) -> dict[str, StoredColumn]:
     """By name. A dataset that is more than Parquet files is read once, into a spool."""
-    names = [name for name in dataset.schema.names if not UNNAMED_INDEX.fullmatch(name)]
-    if fragments := _parquet_fragments(dataset):
-        store = ParquetStore(fragments, dataset.schema)
-        return {name: StoredColumn(store, name) for name in names}
+    if parts := list(map(_part_of, _parquet_fragments(dataset))):
+        return stored_columns(parts, dataset.schema)
+    names = column_names(dataset.schema)
     batches = dataset.to_batches(names, batch_size=batch_rows(len(names)), use_threads=False)
     return spooled(names, (batch.columns for batch in batches))
 
@@ -63,34 +109,7 @@ def _parquet_fragments(dataset: Any) -> list[Any]:
         return []
 
 
-class ParquetStore:
-    """A `Store` of a dataset's files. Arrow's own scanner would read far ahead of its consumer."""
-
-    def __init__(self, fragments: list[Any], schema: pa.Schema) -> None:
-        self._fragments, self._schema = fragments, schema
-        self._metadata = [fragment.metadata for fragment in fragments]
-        self.rows = sum(group.num_rows for one in fragments for group in one.row_groups)
-
-    def type_of(self, key: str) -> pa.DataType:
-        return self._schema.field(key).type
-
-    def batches(self, keys: Sequence[str]) -> Iterator[list[pa.Array]]:
-        for fragment, metadata in zip(self._fragments, self._metadata, strict=True):
-            constants = ds.get_partition_keys(fragment.partition_expression)
-            try:
-                with fragment.open() as file:
-                    reader, groups = parquet_reader(file), [one.id for one in fragment.row_groups]
-                    if not reader.metadata.equals(metadata):
-                        raise OSError("it has changed since it was first read")
-                    for batch in reader.iter_batches(batch_rows(len(keys)), groups, keys):
-                        held = dict(zip(batch.schema.names, batch.columns, strict=True))
-                        yield [self._column(key, held, constants, len(batch)) for key in keys]
-            except (pa.ArrowException, OSError) as error:
-                raise ValueError(f"{fragment.path} cannot be read: {error}") from error
-
-    def _column(
-        self, key: str, held: Mapping[str, pa.Array], constants: Mapping[str, Any], rows: int
-    ) -> pa.Array:
-        """A column that a file lacks comes from its folder's name, or else is missing."""
-        values = held[key] if key in held else pa.repeat(constants.get(key), rows)
-        return values if values.type == self.type_of(key) else values.cast(self.type_of(key))
+def _part_of(fragment: Any) -> ParquetPart:
+    groups = [group.id for group in fragment.row_groups]
+    constants = ds.get_partition_keys(fragment.partition_expression)
+    return ParquetPart(fragment.path, fragment.open, groups, constants, fragment.metadata)

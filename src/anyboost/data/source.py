@@ -206,12 +206,15 @@ def _read_columns(given: Mapping[Any, Any]) -> Source:
 
 def _read_dataset(X: Any) -> Source:
     """An Arrow dataset, or a path to Parquet."""
-    from anyboost.data import parquet
+    from anyboost.data import parquet, parquet_listing
 
-    dataset = parquet.parquet_dataset(X) if isinstance(X, str | os.PathLike) else X
-    check_unique(dataset.schema.names)
-    source = _read_columns(parquet.columns_of(dataset))
-    return replace(source, spellings=_spellings(dataset.schema))
+    if isinstance(X, str | os.PathLike):
+        parts, schema = parquet_listing.list_local(X)
+        columns = parquet.stored_columns(parts, schema)
+    else:
+        check_unique(X.schema.names)
+        columns, schema = parquet.columns_of(X), X.schema
+    return replace(_read_columns(columns), spellings=_spellings(schema))
 
 
 def _read_lazy_polars(frame: Any) -> Source:

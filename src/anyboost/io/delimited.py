@@ -3,7 +3,6 @@
 import csv
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -18,11 +17,11 @@ _HEAD_CHARACTERS = 1_000_000
 
 
 def open_delimited(
-    path: Path, label: str, options: ReadOptions, wanted: Collection[str]
+    opener: file.Opener, label: str, options: ReadOptions, wanted: Collection[str]
 ) -> file.DataFile:
     csv.field_size_limit(max(csv.field_size_limit(), file.LONGEST_LINE))
     head, size, filled = [], 0, 0
-    for line in file.text_lines(path, label, options):
+    for line in file.text_lines(opener, label, options):
         head.append(line)
         size, filled = size + len(line), filled + bool(line.strip())
         if filled == grid.HEAD_ROWS or (filled >= 10 and size > _HEAD_CHARACTERS):
@@ -38,13 +37,15 @@ def open_delimited(
     header, separator = max(headers, key=lambda pair: (pair[0].hits, len(pair[0].names)))
 
     def batches() -> Iterator[file.Batch]:
-        lines = islice(file.text_lines(path, label, options), header.line, None)
+        lines = islice(file.text_lines(opener, label, options), header.line, None)
         width = len(header.names)
         split_at = separator if width > 1 else _NO_SEPARATOR  # a lone column is never split: "1,5"
         blocks = _blocks(lines, header.line, split_at, width, label)
         return grid.body(blocks, header.names, label, separator)
 
-    return file.DataFile(label, header.names, batches, separator)
+    return file.DataFile(
+        label, header.names, batches, separator, lacks_header=header.looks_like_data
+    )
 
 
 def _blocks(

@@ -6,21 +6,22 @@ import re
 import warnings
 from collections.abc import Collection
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, load_workbook
 
 from anyboost.io import grid
-from anyboost.io.file import DataFile, open_bytes
+from anyboost.io.file import DataFile, Opener, open_bytes
 from anyboost.io.options import ReadOptions
 from anyboost.utils.text import listing, quoted
 
 
-def open_excel(path: Path, label: str, options: ReadOptions, wanted: Collection[str]) -> DataFile:
+def open_excel(
+    opener: Opener, label: str, options: ReadOptions, wanted: Collection[str]
+) -> DataFile:
     try:
-        with open_bytes(path) as stream:
+        with open_bytes(opener) as stream:
             workbook = load_workbook(io.BytesIO(stream.read()))
         sheets = workbook.sheet_names
         name = options.sheet or sheets[0]
@@ -37,7 +38,7 @@ def open_excel(path: Path, label: str, options: ReadOptions, wanted: Collection[
         message = f"{label}: reading the sheet {quoted(name)}; --sheet chooses another"
         warnings.warn(message, stacklevel=2)
     rows = [list(map(_text, row)) for row in values]
-    names, start, _ = grid.find_header(enumerate(rows, 1), wanted, label)
+    names, start, _, lacks_header = grid.find_header(enumerate(rows, 1), wanted, label)
     true_numbers, mixed = set[str](), set[str]()
     for name, cells in zip(names, zip(*values[start:], strict=True), strict=False):
         if any(isinstance(cell, float) for cell in cells):
@@ -46,7 +47,14 @@ def open_excel(path: Path, label: str, options: ReadOptions, wanted: Collection[
             (mixed if has_marks else true_numbers).add(name)
     block = grid.block(pa.array(rows[start:], grid.ROW), top + 1 + np.arange(start, len(rows)))
     batches = partial(grid.body, [block], names, label, ",")
-    return DataFile(label, names, batches, true_numbers=true_numbers, mixed_numbers=mixed)
+    return DataFile(
+        label,
+        names,
+        batches,
+        true_numbers=true_numbers,
+        mixed_numbers=mixed,
+        lacks_header=lacks_header,
+    )
 
 
 def _text(value: object) -> str:

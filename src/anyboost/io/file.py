@@ -11,8 +11,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -26,26 +25,33 @@ from anyboost.utils.text import listing, quoted
 
 BATCH_CELLS = 2_000_000
 LONGEST_LINE = 8_000_000  # characters
+ADD_HEADER = "its first row must hold the column names, so add a header if it has none"
+
+Opener = Callable[[], BinaryIO]  # each call reads a file from its start
 
 
 def batch_rows(width: int) -> int:
     return max(BATCH_CELLS // max(width, 8), 100)
 
 
-def open_bytes(path: Path) -> Any:
-    with path.open("rb") as file:
-        return gzip.open(path) if file.read(2) == b"\x1f\x8b" else path.open("rb")
+@contextlib.contextmanager
+def open_bytes(opener: Opener) -> Iterator[Any]:
+    with opener() as file:
+        is_packed = file.read(2) == b"\x1f\x8b"
+        file.seek(0)
+        with gzip.open(file) if is_packed else contextlib.nullcontext(file) as stream:
+            yield stream
 
 
-def text_lines(path: Path, label: str, options: ReadOptions) -> Iterator[str]:
+def text_lines(opener: Opener, label: str, options: ReadOptions) -> Iterator[str]:
     """The file's lines, with their ends. One that is too long is refused without reading it all."""
     try:
         encoding = codecs.lookup(options.encoding or "utf-8").name
         encoding = "utf-8-sig" if encoding == "utf-8" else encoding
-        text = io.TextIOWrapper(open_bytes(path), encoding, newline="")
+        io.TextIOWrapper(io.BytesIO(), encoding)  # refuses a codec that is not for text
     except LookupError:
         raise ValueError(f"--encoding {options.encoding!r} is not a known text encoding") from None
-    with text:
+    with open_bytes(opener) as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
         lines = iter(functools.partial(text.readline, LONGEST_LINE + 1), "")
         for number, line in enumerate(lines, 1):
             if len(line) > LONGEST_LINE:
@@ -80,6 +86,7 @@ class DataFile:
     true_numbers: Collection[str] = ()
     #: Columns with text such as 1.500 among stored numbers, which the spreadsheet could not read.
     mixed_numbers: Collection[str] = ()
+    lacks_header: bool = False  # as it seems: what was taken for the names looks like a row
     sparse: bool = False
     first_row: int = 0  # if this is a later piece of a file
     #: If the columns can be read where they lie, even once the file is closed, this gives them.
@@ -151,9 +158,8 @@ class DataFile:
     def lacks(self, names: Sequence[str], purpose: str) -> ValueError:
         close = difflib.get_close_matches(names[0], self.names, 1, 0.75) if len(names) == 1 else []
         hint = f"did you mean {quoted(close[0])}?" if close else f"it has {listing(self.names, 12)}"
-        if self.separator and not close:
-            if len(self.names) == 1:
-                hint += "; if that is several columns, give --separator"
-            elif sum(bool(re.fullmatch(r"[-\d.,]+", n)) for n in self.names) > len(self.names) / 2:
-                hint += "; its first row must hold the column names"
+        if self.lacks_header:
+            hint += f"; {ADD_HEADER}"
+        if self.separator and not close and len(self.names) == 1:
+            hint += "; if that is several columns, give --separator"
         return ValueError(f"{self.label} has no column {listing(names, 12)} ({purpose}); {hint}")

@@ -11,12 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anyboost.data.errors import DataError
+from anyboost.data.spelling import words
 from anyboost.io.file import Batch, loosely
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import counted, quoted
 
 HEAD_ROWS = 100
 ROW = pa.list_(pa.large_string())
+_VALUE = re.compile(r"[-+($€£]*\.?\d[-+\d.,:/eETZ%€) ]*")  # a number, a date or a time
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt(summe)?)\s*:?", re.IGNORECASE)
 
 
@@ -24,6 +26,7 @@ class Header(NamedTuple):
     names: list[str]
     line: int  # where it ends, from 1
     hits: int  # how many wanted names it has
+    looks_like_data: bool
 
 
 def _filled(row: Sequence[str]) -> list[str]:
@@ -39,12 +42,41 @@ def find_header(
         raise ValueError(f"{label} is empty")
     names, counts = set(map(loosely, wanted)), [len(_filled(row)) for _, row in head]
     usual = np.median(counts)
-    headers = (
-        Header([cell.strip() for cell in row], line, len(names.intersection(map(loosely, row))))
-        for (line, row), count in zip(head, counts, strict=True)
-        if count > usual / 2  # titles and group headings leave most of their row empty
-    )
-    return max(headers, key=lambda header: header.hits)
+    cells = [[cell.strip() for cell in row] for _, row in head]
+    hits = {
+        at: len(names.intersection(map(loosely, row)))
+        for at, row in enumerate(cells)
+        # Titles and group headings leave most of their row empty.
+        if counts[at] > usual / 2 or _skips_index(row, cells[at + 1 :])
+    }
+    at = max(hits, key=hits.__getitem__)
+    return Header(cells[at], head[at][0], hits[at], _looks_like_data(cells[at], cells[at + 1 :]))
+
+
+def _skips_index(row: list[str], below: list[list[str]]) -> bool:
+    """Whether the row names every column but those of an index, as pandas and R write it."""
+    blanks = len(row) - len(_filled(row))
+    if not below or len(row) != len(below[0]) or any(row[:blanks]):
+        return False
+    return blanks == 1 or any(map(_VALUE.fullmatch, below[0][:blanks]))
+
+
+def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
+    """Whether no cell is a word above numbers, and some cell is a number or comes again."""
+    values, recurs = [], False
+    for position, cell in enumerate(row):
+        column = _filled([other[position] for other in below if position < len(other)])
+        if _VALUE.fullmatch(cell):
+            values.append(cell)
+        elif cell and cell not in words.NO_VALUE:
+            if sum(1 for other in column if _VALUE.fullmatch(other)) > len(column) / 2:
+                return False
+            recurs |= cell in column
+    if values and re.fullmatch("0|[12][0-9]{3}", values[0]):  # positions and years are names
+        counted_up = [str(int(values[0]) + step) for step in range(len(values))]
+        if values == counted_up and (len(values) > 1 or _filled(row) == ["0"]):
+            return recurs
+    return recurs or bool(values)
 
 
 def block(rows: pa.Array, lines: Array) -> pa.Table:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from anyboost.data.errors import DataError
 from anyboost.data.text import respelt
 from anyboost.io import svmlight
-from anyboost.io.file import Batch, DataFile
+from anyboost.io.file import ADD_HEADER, Batch, DataFile
 from anyboost.io.layout import Layout
 from anyboost.io.opening import open_file
 from anyboost.io.options import ReadOptions
@@ -87,10 +87,8 @@ class ModelData:
                 f"the model was fitted without column names, on {len(names):,} columns, but "
                 f"{file.label} has {len(free):,}; give it those columns in the same order"
             )
-        header = [file.names[position] for position in free]
-        numbered = header == [str(position) for position in range(len(header))]
-        if not numbered and all(re.fullmatch(r"[-+\d.,eE]*\d", name) for name in header):
-            raise ValueError(f"{file.label} starts with numbers; add a first row of column names")
+        if file.lacks_header:
+            raise ValueError(f"{file.label} starts with a row of data; {ADD_HEADER}")
         return dict(zip(names, free, strict=True))
 
     def _rows(self, batch: Batch) -> FileRows:
@@ -121,8 +119,10 @@ class ModelData:
         if not column.has_levels:
             return self._reader.values(cells, column.kind, column.spelling)
         values = respelt(cells.labels.cells, column.level_of).dictionary_encode()
-        unseen = [text for text in values.dictionary.to_pylist() if text not in column.codes]
-        if unseen and not column.is_free_text:
+        texts = values.dictionary.to_pylist()
+        pairs = zip(texts, column.codes_of(texts), strict=True)
+        unseen = [text for text, code in pairs if not code < len(column.levels)]
+        if unseen and not (column.is_free_text or column.is_unused):
             problem = f"has values absent or rare in training: {listing(unseen, 3)}"
             self._warn_once(cells.name, problem)
         return cells.raw if cells.declared == column.kind == "ordinal" else values

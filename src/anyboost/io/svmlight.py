@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from anyboost.io.file import Batch, DataFile, text_lines
+from anyboost.io.file import Batch, DataFile, Opener, text_lines
 from anyboost.io.options import ReadOptions
 from anyboost.utils.text import quoted
 
@@ -27,8 +27,8 @@ class _Line(NamedTuple):
     comment: str
 
 
-def is_svmlight(path: Path, label: str, options: ReadOptions) -> bool:
-    lines = (line.strip() for line in islice(text_lines(path, label, options), 1000))
+def is_svmlight(opener: Opener, label: str, options: ReadOptions) -> bool:
+    lines = (line.strip() for line in islice(text_lines(opener, label, options), 1000))
     # A row of zeros is a bare label, which tells nothing.
     telling = (line for line in lines if not re.fullmatch(r"[-+.\d]*\s*(#.*)?", line))
     return bool(_FIRST_FIELDS.match(next(telling, "")))
@@ -39,13 +39,13 @@ def first_index(matrix: Any) -> int:
     return int((matrix.indices != 0).all())
 
 
-def open_svmlight(path: Path, label: str, options: ReadOptions) -> DataFile:
-    has_ids = next(_lines(path, label, options)).query is not None
-    query_ends = None if has_ids else _query_ends(path, label, options)
+def open_svmlight(opener: Opener, label: str, options: ReadOptions) -> DataFile:
+    has_ids = next(_lines(opener, label, options)).query is not None
+    query_ends = None if has_ids else _query_ends(opener, label, options)
     names = ["target", "comment", "qid"][: 3 if has_ids or query_ends is not None else 2]
 
     def batches() -> Iterator[Batch]:
-        stream, rows = _lines(path, label, options), 0
+        stream, rows = _lines(opener, label, options), 0
         while lines := list(islice(stream, _BATCH_LINES)):
             if odd := next((line for line in lines if (line.query is None) == has_ids), None):
                 raise ValueError(
@@ -62,8 +62,8 @@ def open_svmlight(path: Path, label: str, options: ReadOptions) -> DataFile:
     return DataFile(label, names, batches, true_numbers=["target"], sparse=True)
 
 
-def _lines(path: Path, label: str, options: ReadOptions) -> Iterator[_Line]:
-    for number, line in enumerate(text_lines(path, label, options), 1):
+def _lines(opener: Opener, label: str, options: ReadOptions) -> Iterator[_Line]:
+    for number, line in enumerate(text_lines(opener, label, options), 1):
         if fields := _LINE.match(line):
             yield _Line(number, fields[1], fields[2], fields[3], (fields[4] or "").strip())
 
@@ -85,16 +85,16 @@ def _matrix(lines: list[_Line], label: str) -> Any:
         ) from error
 
 
-def _query_ends(path: Path, label: str, options: ReadOptions) -> np.ndarray | None:
+def _query_ends(opener: Opener, label: str, options: ReadOptions) -> np.ndarray | None:
     """Where each query ends, from a file of query sizes beside the data."""
-    beside = [Path(f"{name}.query") for name in (path, str(path).removesuffix(".gz"))]
+    beside = [Path(f"{name}.query") for name in (label, label.removesuffix(".gz"))]
     sizes_path = next((candidate for candidate in beside if candidate.is_file()), None)
     if sizes_path is None:
         return None
-    sizes = "".join(text_lines(sizes_path, str(sizes_path), options)).split()
+    sizes = "".join(text_lines(lambda: sizes_path.open("rb"), str(sizes_path), options)).split()
     if odd := next((size for size in sizes if not re.fullmatch(r"[0-9]{1,12}", size)), None):
         raise ValueError(f"{sizes_path} must hold one query size a line, not {quoted(odd)}")
-    listed, rows = sum(map(int, sizes)), sum(1 for _ in _lines(path, label, options))
+    listed, rows = sum(map(int, sizes)), sum(1 for _ in _lines(opener, label, options))
     if listed != rows:
         raise ValueError(
             f"the query sizes in {sizes_path} add up to {listed:,}, but {label} has {rows:,} rows"

@@ -16,12 +16,12 @@ from anyboost.data.spelling import units
 from anyboost.data.spool import Spool
 from anyboost.data.stored import batch_rows
 from anyboost.io import svmlight
-from anyboost.io.file import Batch, DataFile
+from anyboost.io.file import ADD_HEADER, Batch, DataFile
 from anyboost.io.on_disk import put_on_disk
 from anyboost.io.opening import open_file
 from anyboost.io.options import ReadOptions
 from anyboost.io.reader import CellReader, FileColumn, table_of
-from anyboost.utils.text import quoted
+from anyboost.utils.text import listing, quoted
 
 _MOST_DENSE_CELLS = 1 << 28
 
@@ -54,7 +54,7 @@ def read_table(
     Parameters
     ----------
     path : str or path
-        The file. Its content shows its kind; text files may be gzipped.
+        A folder of Parquet files, or a file, whose content shows its kind. Text may be gzipped.
     ignore, categorical, numeric : str or list of str
         Columns to leave out, to read as categories, and to read as numbers.
     encoding : str, default: UTF-8
@@ -106,6 +106,9 @@ def _texts(given: str | Sequence[str]) -> list[str]:
 class TableReader(CellReader):
     def __init__(self, file: DataFile, options: ReadOptions, choices: ColumnChoices) -> None:
         super().__init__(file, options)
+        if file.lacks_header:
+            template = "the header ({names}) looks like a row of data; " + ADD_HEADER
+            file.warn(DataError(template, names=listing(file.names), file=file.label))
         self._ignored = set(file.listed(choices.ignore, "--ignore"))
         categorical = file.listed(choices.categorical, "--categorical")
         #: By name, the kinds that the user chose.

@@ -1,8 +1,13 @@
 """Checkpoints: what each run of a fit has done so far, so that a killed fit can go on."""
 
+import contextlib
+import errno
 import hashlib
 import math
+import os
 import time
+import traceback
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -63,11 +68,12 @@ class FileCheckpoint(Checkpoint):
     def __init__(self, path: FilePath, config: Config, sets: list[Dataset]) -> None:
         super().__init__()
         self._path, self._fingerprint = Path(path), _fingerprint(config, sets)
-        self._levels = sets[0].table.levels
-        if self._path.exists() and self._path.stat().st_size:
+        self._levels, self._has_warned = sets[0].table.levels, False
+        if _is_written(self._path):
             self._read()
-        else:
-            self.write()  # a path that cannot be written should fail now
+        elif not os.access(folder := self._path.resolve().parent, os.W_OK) or not folder.is_dir():
+            code = errno.EACCES if folder.is_dir() else errno.ENOENT
+            raise OSError(code, os.strerror(code), str(path))
         self.schedule()
 
     def write(self) -> None:
@@ -77,10 +83,23 @@ class FileCheckpoint(Checkpoint):
             ensemble, own = pack_ensemble(record.ensemble)
             arrays |= {f"{run}/{name}": array for name, array in own.items()}
             runs.append([ensemble, values.encode(record.history), record.finished])
-        container.write(self._path, {"checkpoint": self._fingerprint, "runs": runs}, arrays)
+        with self._surviving("written"):
+            container.write(self._path, {"checkpoint": self._fingerprint, "runs": runs}, arrays)
 
     def clear(self) -> None:
-        self._path.unlink(missing_ok=True)
+        with self._surviving("deleted"):
+            self._path.unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def _surviving(self, action: str) -> Iterator[None]:
+        """A checkpoint is there to save the fit, so trouble with its file must not end one."""
+        try:
+            yield
+        except OSError as error:
+            if not self._has_warned:
+                problem = f"checkpoint={str(self._path)!r} could not be {action}"
+                warnings.warn(f"{problem}, but the fit goes on: {error}", stacklevel=2)
+            self._has_warned = True
 
     def _read(self) -> None:
         with container.reading(self._path) as (document, arrays):
@@ -96,6 +115,29 @@ class FileCheckpoint(Checkpoint):
                 f"checkpoint={str(self._path)!r} is not from a fit with this data and these "
                 "parameters: delete it, or give another path"
             )
+
+
+@contextlib.contextmanager
+def discarded_if_refused(path: FilePath | None) -> Iterator[None]:
+    """Delete the checkpoint that a fit began, if anyboost then refuses the fit.
+
+    That fit can never end, and its file would turn away the corrected one. An error from the
+    user's code is a crash, from which the fit may be resumed.
+    """
+    is_new = path is not None and not _is_written(Path(path))
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        is_refusal = frame.f_globals.get("__name__", "").startswith("anyboost.")
+        if path and is_new and is_refusal and _is_written(Path(path)):
+            with contextlib.suppress(OSError):
+                Path(path).unlink()
+        raise
+
+
+def _is_written(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
 
 
 def _fingerprint(config: Config, sets: list[Dataset]) -> str:

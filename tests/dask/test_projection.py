@@ -1,0 +1,34 @@
+"""Dask reads only the columns that a call needs, and still runs each step once."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+from anyboost.dask import AnyBoostRegressor
+from anyboost.dask.projection import narrowed
+
+TABLE = pd.DataFrame(np.random.default_rng(0).random((300, 5)), columns=list("abcde"))
+
+
+@pytest.mark.parametrize(
+    "prepare", [lambda rows: rows, lambda rows: rows[rows["d"] > 0.2].shuffle("d")]
+)
+def test_other_columns_are_not_read(client, prepare):
+    def read_without_e(start, columns=None):  # defined here, as workers cannot import this file
+        assert columns is not None and "e" not in columns
+        return TABLE[start : start + 100][columns]
+
+    frame = prepare(dd.from_map(read_without_e, [0, 100, 200], meta=TABLE[:0]))
+    model = AnyBoostRegressor(n_estimators=2).fit(frame[["a", "b"]], frame["c"])
+    assert model.predict(frame[["a", "b"]], offset=frame["c"] * 0).compute().size > 200
+
+
+def test_a_step_that_x_and_y_share_is_not_repeated():
+    frame = dd.from_pandas(TABLE, npartitions=3).shuffle("d")
+    for X in frame[["a"]], frame.drop(columns=["c", "e"]).fillna(0), frame.astype("f4")[["a"]]:
+        for y in frame["c"], (frame["c"] > 0) & (frame["b"] > 0), frame.assign(z=frame["a"])["z"]:
+            steps = (
+                step for one in narrowed({"X": X, "y": y}).values() for step in one.expr.walk()
+            )
+            assert len({step._name for step in steps if "Rearrange" in type(step).__name__}) == 1

@@ -1,0 +1,62 @@
+"""A header is found however little it names, and a row is not taken for one in silence."""
+
+import warnings
+
+import pandas as pd
+import pytest
+from support.textbook import regressor
+
+import anyboost
+from anyboost.cli import main
+
+
+def read(text, folder):
+    """The table, and whether a warning spoke of its header."""
+    (folder / "a.csv").write_text(text)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        table = anyboost.read_table(folder / "a.csv")
+    return table.to_pydict(), any("add a header" in str(one.message) for one in caught)
+
+
+@pytest.mark.parametrize("values", [[5, 6, 8], ["u", "v", "w"]])
+@pytest.mark.parametrize("index", [None, list("xyz"), [[0, 0, 1], list("xyz")]])
+@pytest.mark.parametrize("name", ["a", 0])
+def test_an_unnamed_index_beside_one_column(values, index, name, tmp_path):
+    text = pd.DataFrame({name: values}, index).to_csv(lineterminator="\n")
+    assert read(text, tmp_path) == ({str(name): values}, False)
+
+
+def test_headings_above_the_header_are_still_skipped(tmp_path):
+    assert read("Sales,,\n,,Euros\na,b,c\n1,2,3\n", tmp_path)[0] == {"a": [1], "b": [2], "c": [3]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.25,0.5\n0.1,0.7\n",
+        "17\n4\n",
+        "5.1;setosa\n4.9;virginica\n",
+        "NA,3,Ann\n2,4,Bo\n",
+        "2024-01-31,Oslo\n2024-02-01,Rome\n",
+        "red,small\nblue,large\nred,large\n",
+    ],
+)
+def test_a_missing_header_is_noticed(text, tmp_path):
+    assert read(text, tmp_path)[1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["0,1,2\n4,5,6\n", "town,2023,2024\nOslo,5,6\n", "x,50\n1,2\n", "colour,size\nred,small\n"],
+)
+def test_numbers_may_be_names(text, tmp_path):
+    table, warned = read(text, tmp_path)
+    assert list(table) == text.split()[0].split(",") and not warned
+
+
+@pytest.mark.parametrize("X", [[[1, 2], [3, 4]], {"a": [1, 3], "b": [2, 4]}])
+def test_a_model_refuses_a_file_without_a_header(X, tmp_path, capsys):
+    regressor().fit(X, [1, 2]).save(tmp_path / "model.abm")
+    (tmp_path / "a.csv").write_text("1.5,NA\n3,4\n")
+    assert main(["predict", str(tmp_path / "model.abm"), str(tmp_path / "a.csv")]) == 1
+    assert "add a header" in capsys.readouterr().err
