@@ -67,10 +67,10 @@ def test_empty_ordered_and_sparse_columns(write):
 
 @pytest.mark.parametrize("name", CLEAN)
 def test_a_model_reads_the_raw_text_of_its_file(table, name):
-    y = np.arange(4.0)
-    regressor(**MEMORISE).fit(table.select([name]), y).save("model.abm")
+    y, rows = np.arange(20.0) % 4, np.arange(20) % 4  # a model keeps no value that one row had
+    regressor(**MEMORISE).fit(table.select([name]).take(rows), y).save("model.abm")
     model, raw = anyboost.load("model.abm"), raw_text()
-    expected = regressor(**MEMORISE).fit({name: CLEAN[name]}, y).predict({name: CLEAN[name]})
+    expected = regressor(**MEMORISE).fit({name: CLEAN[name] * 5}, y).predict({name: CLEAN[name]})
     assert len(set(expected)) > 2
     for X in raw, raw.astype(object), pa.table(raw), {name: CLEAN[name]}:
         assert model.predict(X).tolist() == expected.tolist()

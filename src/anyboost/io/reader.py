@@ -113,7 +113,12 @@ class CellReader:
             values = cells.text.parse(kind, spelling)
         missing = Column(cells.name, kind, spelling=self.spelling(cells.name)).missing_numbers
         if missing and not arrow.is_empty(values):
-            return pc.if_else(np.isin(arrow.to_numbers(values, 0), missing), None, values)
+            values = pc.if_else(np.isin(arrow.to_numbers(values, 0), missing), None, values)
+        if not cells.declared and arrow.is_zoned(values):
+            # An Arrow column has one zone, so only text can keep each row's own offset.
+            spelling = self.spelling(cells.name)
+            if trained or cells.text.has_offsets(spelling):
+                return pc.if_else(values.is_valid(), cells.text.in_iso(spelling), None)
         return values
 
     def _hints(self, name: str, trained: Spelling) -> Hints:
