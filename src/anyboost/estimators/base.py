@@ -16,6 +16,7 @@ from anyboost.model import content, notebook
 from anyboost.model.container import FilePath
 from anyboost.model.model import Model, TaskName
 from anyboost.parallel.context import ParallelContext, thread_count
+from anyboost.training.checkpoint import discarded_if_refused
 from anyboost.training.config import Config
 from anyboost.training.fit import fit
 from anyboost.training.inputs import Inputs, validation_inputs
@@ -236,8 +237,9 @@ class Estimator(BaseEstimator):
     def fit_model(
         self, inputs: Inputs, validation: Sequence[Inputs], earlier: Model | None
     ) -> Model:
-        with ParallelContext(thread_count(self.n_jobs)) as parallel:
-            return fit(self.make_config(), inputs, validation, parallel, earlier)
+        config, threads = self.make_config(), thread_count(self.n_jobs)
+        with discarded_if_refused(config.checkpoint), ParallelContext(threads) as parallel:
+            return fit(config, inputs, validation, parallel, earlier)
 
     def call_model(self, method: Callable[..., Result], *given: Any, **named: Any) -> Result:
         return method(self.model_, *given, **named)

@@ -20,35 +20,6 @@ from anyboost.training.inputs import Inputs
 from anyboost.utils.arrays import Array
 
 
-def decision_function(
-    model: Model, X: Any, *, offset: Any = None, absent: Absent = "error"
-) -> Array:
-    """The scores as scikit-learn reads them: one for each class, or of two, one for the second.
-
-    They are the model's own, except that ordered classes, which share one score, get the
-    logarithms of their probabilities.
-    """
-    if _shares_a_score(model):
-        return _logarithms(model.predict_proba(X, offset=offset, absent=absent))
-    return model.decision_function(X, offset=offset, absent=absent)
-
-
-def staged_decision_function(model: Model, X: Any, *, offset: Any = None) -> Iterator[Array]:
-    """What `decision_function` would give after each round."""
-    if _shares_a_score(model):
-        return map(_logarithms, model.staged_predict_proba(X, offset=offset))
-    return model.staged_decision_function(X, offset=offset)
-
-
-def _shares_a_score(model: Model) -> bool:
-    """Return whether the classes are ordered. A file that has no ranks gives what it always did."""
-    return model.link.is_ordinal and model.class_ranks is not None
-
-
-def _logarithms(probabilities: Array) -> Array:
-    return np.log(probabilities.clip(1e-300))
-
-
 @dataclass(kw_only=True, repr=False, eq=False)
 class Classifier(ClassifierMixin, Estimator):
     """The base of all classifiers.
@@ -105,12 +76,34 @@ class Classifier(ClassifierMixin, Estimator):
         """The accuracy."""
         return self.reduce_rows(scoring.accuracy, Inputs(X, y, sample_weight, offset))
 
+    def decision_function(self, X: Any, *, offset: Any = None, absent: Absent = "error") -> Array:
+        """The scores as scikit-learn reads them: one for each class, or of two, for the second.
+
+        They are the model's own, except that ordered classes, which share one score, get the
+        logarithms of their probabilities.
+        """
+        if self._shares_a_score():
+            return _logarithms(self.predict_proba(X, offset=offset, absent=absent))
+        return self.call_model(Model.decision_function, X, offset=offset, absent=absent)
+
+    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        """What `decision_function` would give after each round."""
+        if self._shares_a_score():
+            return map(_logarithms, self.staged_predict_proba(X, offset=offset))
+        return self.call_model(Model.staged_decision_function, X, offset=offset)
+
     predict_proba = delegate(Model.predict_proba)
     predict_proba_row = delegate(Model.predict_proba_row)
     raw_scores = delegate(Model.raw_scores)
-    decision_function = delegate(decision_function)
     staged_predict_proba = delegate(Model.staged_predict_proba)
-    staged_decision_function = delegate(staged_decision_function)
+
+    def _shares_a_score(self) -> bool:
+        """Return whether the classes are ordered. A file without ranks gives what it always did."""
+        return self.model_.link.is_ordinal and self.model_.class_ranks is not None
+
+
+def _logarithms(probabilities: Array) -> Array:
+    return np.log(probabilities.clip(1e-300))
 
 
 @inherit_docstring
