@@ -138,6 +138,7 @@ def test_a_logged_model_brings_the_package_and_no_rows(run):
     for name in "requirements.txt", "conda.yaml":
         text = (folder / name).read_text()
         assert "anyboost" not in text and f"numpy=={np.__version__}" in text and "six" in text
+        assert "mlflow==" not in text
     assert not list(folder.glob("*example*"))
     code = (
         "import sys, mlflow; mlflow.pyfunc.load_model(sys.argv[1]);"

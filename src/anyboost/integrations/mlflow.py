@@ -115,12 +115,14 @@ def _offset_column(model: Model, offset: str | None) -> str | None:
 
 
 def _requirements() -> list[str]:
-    """Return anyboost's own dependencies, and pandas for MLflow, at their installed versions."""
+    """Return what serving imports, at the installed versions."""
     declared = [
         line for line in importlib.metadata.requires("anyboost") or () if "extra" not in line
     ]
     names = [re.split(r"[^\w.-]", line)[0] for line in declared if ";" not in line]
-    pinned = [f"{name}=={importlib.metadata.version(name)}" for name in (*names, "pandas")]
+    # Otherwise MLflow would add its whole package, whose caps may exclude these versions.
+    names += ["mlflow-skinny", "pandas"]
+    pinned = [f"{name}=={importlib.metadata.version(name)}" for name in names]
     return pinned + [line for line in declared if ";" in line]
 
 

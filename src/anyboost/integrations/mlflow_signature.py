@@ -31,7 +31,7 @@ def _inputs(model: Model, offset: str | None, example: Any) -> Schema | None:
     if not (model.has_text_names or offset or "string" in types):
         # An array has no text to lose, and a signature would fix its type of number.
         return infer_signature(example).inputs if isinstance(example, np.ndarray) else None
-    if not model.schema.named:
+    if not (model.has_text_names or offset):
         return Schema(list(map(ColSpec, types)))
     specifications = {} if offset is None else {offset: ColSpec(AnyType(), offset)}
     for column, kind in zip(columns, types, strict=True):
