@@ -58,11 +58,13 @@ def _has_dates_only_in_index(X: Any) -> bool:
 
 
 def _large_columns(data: Dataset, schema: Schema) -> list[int]:
-    """Return the columns worth a closer look, from a glance at the first rows."""
+    """Return the columns worth a closer look, from a glance at a few rows."""
     if data.table.is_sparse:
         return []
-    first = data.table.take(np.arange(len(data)) < _GLANCED_ROWS).matrix
-    largest = data.parallel.allreduce_max(np.fmax.reduce(first, axis=0, initial=0).astype(float))
+    largest = np.zeros(len(schema.columns))
+    for _, batch in data.table.take(data.sampled(_GLANCED_ROWS)).batches():
+        largest = np.fmax(largest, np.fmax.reduce(batch.matrix, axis=0, initial=0))
+    largest = data.parallel.allreduce_max(largest)
     largest += [float(column.origin) for column in schema.columns]
     return np.flatnonzero(largest > _NAMED_RANGE[0] * _YEAR).tolist()
 
