@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn import config_context
+from sklearn import config_context, get_config
 from sklearn.ensemble import BaggingRegressor, GradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
@@ -65,7 +65,9 @@ def scaled(last):
 def test_metadata_routing_leaves_a_pipeline_as_it_is(kind, learner):
     model, target = kind(learner=learner, n_estimators=3), (y > 1).astype(int)
     expected = model.fit(X, target, WEIGHT).predict(X)
-    with config_context(enable_metadata_routing=True):
+    # From scikit-learn 1.10 on, a step requests weights by itself unless this is turned off.
+    unrequested = dict.fromkeys({"enable_metadata_auto_requests"} & get_config().keys(), False)
+    with config_context(enable_metadata_routing=True, **unrequested):
         np.testing.assert_array_equal(model.fit(X, target, WEIGHT).predict(X), expected)
 
 
