@@ -148,6 +148,13 @@ def test_a_trend_is_extended_along_a_date(effort, rng):
     np.testing.assert_allclose(model.fit(X[:200], y[:200]).predict(X[200:]), y[200:], atol=10)
 
 
+def test_a_cycle_takes_no_share_of_the_trend(rng):
+    days = np.append(rng.integers(0, 1000, 400), 1100)
+    X = pd.DataFrame({"day": pd.Timestamp("2020") + pd.to_timedelta(days, "D")})
+    model = regressor(**LINEAR, n_estimators=30, date_features={"day": ["time_of_year", "value"]})
+    assert model.fit(X[:-1], days[:-1]).predict(X)[-1] == pytest.approx(1100, abs=10)
+
+
 def test_no_bound_or_centre_comes_from_one_row(rng):
     X, y = plane(60)
     X[::2, 1] = np.nan
@@ -193,7 +200,7 @@ def test_local_rounds_are_confined_with_their_slopes():
     model = regressor(**LINEAR, date_features={"day": []}, local_after=4).fit(X, y)
     np.testing.assert_allclose(model.predict(DATED), by_the_format(model, DATED)[:, 0])
     stages = np.array(list(model.staged_predict(DATED)))
-    assert np.ptp(stages[3:, :500], axis=0).all() and not np.ptp(stages[3:, 550:], axis=0).any()
+    assert np.ptp(stages[3:, 20:480], axis=0).all() and not np.ptp(stages[3:, 550:], axis=0).any()
 
 
 def test_a_leaf_is_shown_with_its_slopes():

@@ -1,5 +1,6 @@
 """Fitting linear leaves: a tree is grown as usual, and then each leaf gets a ridge regression."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain, repeat
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anyboost.data.binning import Bins
-from anyboost.data.table import Dataset
+from anyboost.data.table import Dataset, Table
 from anyboost.learners.banded import BandedSystems
 from anyboost.learners.base import BaseLearner, Fitter, Targets, Updater
 from anyboost.learners.linear_leaves.moments import TreeRows, leaf_centres, normal_equations
@@ -48,21 +49,23 @@ class LinearLeafLearner(BaseLearner):
 
     trees: TreeLearner
     is_exponent: bool = False  # some score is the logarithm of what is predicted
+    dates: Sequence[int] = ()  # the user's date columns that the trees read as they are
     grows_trees = True
 
     def __post_init__(self) -> None:
         self.is_random = self.trees.is_random
 
     def start(self, data: Dataset, targets: Targets) -> "LinearLeafFitter":
-        return LinearLeafFitter(self.trees.start(data, targets), self.is_exponent)
+        return LinearLeafFitter(self.trees.start(data, targets), self.is_exponent, self.dates)
 
 
 class LinearLeafFitter(Fitter[LinearTreeTerm]):
     """Gives slopes to the leaves of the trees that another fitter grows."""
 
-    def __init__(self, trees: TreeFitter, is_exponent: bool) -> None:
+    def __init__(self, trees: TreeFitter, is_exponent: bool, dates: Sequence[int]) -> None:
         self._trees, self._data, self.leaf_of_row = trees, trees.data, trees.leaf_of_row
         self._extent = cache(partial(_extent, trees.data, trees.binned.bins, is_exponent))
+        self._lines = _line_columns(trees.data.table, dates)
         outputs, rows = trees.targets.gradient.shape
         self._peaks, self._derivatives = np.ones((outputs, 2)), np.ones((outputs, 2, rows))
 
@@ -150,7 +153,7 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
 
     def _choose_columns(self, splits: Array) -> Array:
         """The numeric columns whose splits gained most in one tree, padded with -1."""
-        used, places = np.unique(splits["column"], return_inverse=True)
+        used, places = np.unique(self._lines[splits["column"]], return_inverse=True)
         ranked = used[np.argsort(-np.bincount(places, splits["gain"]), kind="stable")]
         numeric = (column for column in ranked if self._extent(column))
         return np.fromiter(chain(numeric, repeat(-1)), np.int64, REGRESSORS)
@@ -163,7 +166,9 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
         """
         signs, tested = self._trees.settings.monotone, splits["column"]
         is_monotone = np.zeros(len(splits), bool) if signs is None else signs[tested] != 0
-        flags = np.packbits(np.column_stack([tested[:, None] == columns, is_monotone]), axis=1)
+        flags = np.packbits(
+            np.column_stack([self._lines[tested, None] == columns, is_monotone]), axis=1
+        )
         paths = [0]
         for leaf, bits in zip(splits["leaf"].tolist(), flags[:, 0].tolist(), strict=True):
             paths[leaf] |= bits
@@ -211,6 +216,19 @@ def _ratio(numerators: Array, denominators: Array) -> Array:
     return np.divide(
         numerators, denominators, out=np.zeros(numerators.shape), where=denominators != 0
     )
+
+
+def _line_columns(table: Table, dates: Sequence[int]) -> Array:
+    """For each column, the one that a split on it gives a line in: itself, or else its date.
+
+    Within a leaf a cycle rises with its date, so it would take a share of the trend and wrap round.
+    """
+    lines = np.arange(len(table.levels))
+    if (origins := table.origins) is not None:
+        for date in dates:
+            family = np.flatnonzero((origins[:, 0] == date) & (origins[:, 1:] < 0).all(axis=1))
+            lines[family] = family[:1]  # the user's columns come before the derived ones
+    return lines
 
 
 def _extent(data: Dataset, bins: Bins, is_exponent: bool, column: int) -> Extent | None:
