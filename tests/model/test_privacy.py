@@ -165,3 +165,23 @@ def test_shards_hash_the_same_levels():
     for shard in fit_on_shards(model, lambda rows: np.arange(rows) % 2, X=X, y=y[:900]):
         assert shard.model_.schema == alone.schema
         np.testing.assert_array_equal(shard.predict(X), alone.predict(X))
+
+
+def test_the_value_of_an_oversampled_row_is_no_level(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(200, 4))).add_prefix("x")
+    X["illness"] = ["kuru", *rng.choice(["cold", "gout"], 199)]
+    y = X["x0"] + (X["illness"] == "gout")
+    rows = np.r_[:200, np.arange(40).repeat(5)]
+    model = AnyBoostRegressor().fit(X.iloc[rows], y[rows], X_val=X, y_val=y)
+    assert sorted(leaked(X["illness"], artefacts(model, tmp_path))) == ["cold", "gout"]
+    assert model.validation_scores_["model"] == pytest.approx(
+        np.mean((model.predict(X) - y) ** 2) ** 0.5
+    )
+    assert model.score(X, y) > 0.95
+
+
+def test_reasons_name_a_hashed_level_by_the_rows_own_cell():
+    X, y = people(300, 3)
+    model = AnyBoostRegressor(n_estimators=20).fit(X[["email"]], y)
+    assert X["email"][0] in model.reasons(X[:1]).iloc[0, 0]

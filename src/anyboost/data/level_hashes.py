@@ -44,7 +44,7 @@ def _murmur(task: Task, characters: Array, starts: Array, out: Array) -> None:
         for first in range(start, stop, 4):
             block = 0
             for place in range(first, min(first + 4, stop)):
-                block |= np.int64(characters[place]) << 8 * (place - first)
+                block |= int(characters[place]) << 8 * (place - first)
             state ^= _rotate(block * 0xCC9E2D51 & _MASK, 15) * 0x1B873593 & _MASK
             if first + 4 <= stop:
                 state = _rotate(state, 13) * 5 + 0xE6546B64 & _MASK

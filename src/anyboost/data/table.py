@@ -57,7 +57,7 @@ class Table:
         return self.matrix[:, position].astype(np.float64)
 
     def derived_column(self, position: int) -> Array:
-        """One that `with_columns` added, to change in place."""
+        """Return a category's codes, or a column that `with_columns` added, to change in place."""
         return self.cells.columns[position] if self.is_lazy else self.matrix[:, position]
 
     def batches(self, *, split: bool = False) -> Iterator[tuple[slice, Self]]:

@@ -55,7 +55,7 @@ def _cells(column: Column, table: Table, position: int) -> tuple[Array, Any]:
     values = table.column(position)
     if column.has_levels:
         texts = cell_texts(column, table, position)
-        keys = np.array(texts, object) if column.is_free_text else values
+        keys = np.array(texts, object) if position in table.texts else values
         _, firsts, ranks = np.unique(keys, return_index=True, return_inverse=True)
         return ranks, np.array([_label(texts[row]) for row in firsts], object)[ranks]
     values = values + float(column.origin)

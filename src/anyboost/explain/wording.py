@@ -2,11 +2,12 @@
 
 import datetime
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from anyboost.data.offsets import offset_in
-from anyboost.data.schema import Column
+from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Table
 
 MISSING, UNSEEN = "(missing)", "(unseen)"
@@ -40,6 +41,17 @@ def value_text(column: Column, value: float, digits: int = 4) -> str:
     except (OverflowError, ValueError):
         return f"{column.origin + value:.0f} s"
     return str(column.origin + math.floor(value)) if column.origin else number_text(value, digits)
+
+
+def with_texts(schema: Schema) -> Schema:
+    """Return a schema that encodes alike, but keeps the cells of levels that it has no text for."""
+    columns = (
+        replace(column, is_free_text=True)
+        if column.is_unused or (column.kind == "category" and column.codes_by_hash)
+        else column
+        for column in schema.columns
+    )
+    return replace(schema, columns=tuple(columns))
 
 
 def cell_texts(column: Column, table: Table, position: int) -> list[str]:

@@ -20,7 +20,7 @@ _LONGEST, _MOST_EXTENDED = 6, 3
 _SIGNIFICANT = 2.0  # standard errors
 # The share of the variance from which a combination is worth extending, and an extension worth
 # keeping. It is reached where several columns together name a thing that has several rows.
-_PROMISING, _STRONG = 0.01, 0.1
+_PROMISING, _STRONG = 0.01, 0.03
 
 Combination = tuple[int, ...]
 

@@ -76,10 +76,10 @@ class TargetStatistics(Features):
         return columns
 
     def without(self, unread: Array, levels: Array) -> Self:
-        sources, is_read = self.lookups.sources, ~np.isin(self.lookups.sources, unread).any(axis=1)
+        sources = self.lookups.sources
         tables = [
-            (keys, values) if read else (keys[:0], values[:0])
-            for (keys, values), read in zip(self.lookups.tables(), is_read, strict=True)
+            (keys[:0], values[:0]) if np.isin(columns, unread).any() else (keys, values)
+            for (keys, values), columns in zip(self.lookups.tables(), sources, strict=True)
         ]
         return replace(self, levels=levels, lookups=Lookups.join(sources, tables))
 

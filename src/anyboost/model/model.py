@@ -22,7 +22,7 @@ from anyboost.explain.outputs import output_names
 from anyboost.explain.rating import rating_table
 from anyboost.explain.response import on_response_scale
 from anyboost.explain.trees import TreeReader
-from anyboost.explain.wording import natural
+from anyboost.explain.wording import natural, with_texts
 from anyboost.losses.distributions import DISTRIBUTIONS, Distribution
 from anyboost.losses.links import LINKS, Link
 from anyboost.model import content, drift, notebook
@@ -240,7 +240,7 @@ class Model:
         self, X: Any, *, scale: str = "raw", offset: Any = None, background: Any = None
     ) -> Any:
         """The rows' `shap_values` as a `shap.Explanation`, for that package's plots."""
-        table, offset = self._rows(X, offset)
+        table, offset = self._rows(X, offset, to_show=True)
         values = self.shap_values(table, scale=scale, offset=offset, background=background)
         return to_explanation(self.schema, table, values, output_names(self, values.shape[-1]))
 
@@ -261,7 +261,7 @@ class Model:
         target's name, or the position of the quantile or target, to explain.
         """
         reasons.check_choices(top, direction)
-        (table, offset), is_log = self._rows(X, offset), self.link.is_positive
+        (table, offset), is_log = self._rows(X, offset, to_show=True), self.link.is_positive
         values = self._shap_values(table, offset, background, as_response=not is_log)
         chosen = reasons.choose_output(self, values, output)
         found = reasons.reasons(
@@ -286,7 +286,7 @@ class Model:
 
         For a classifier, `average` has the mean probability of each class.
         """
-        table, offset = self._rows(X, offset)
+        table, offset = self._rows(X, offset, to_show=True)
         position = self.schema.position(column, "partial_dependence")
         grid, average = self.dependence(table, position, points, offset)
         is_single = average.shape[1] == 1 and self.classes is None
@@ -379,14 +379,17 @@ class Model:
     def threads(self) -> ParallelContext:
         return ParallelContext(thread_count(self.n_jobs))
 
-    def encode(self, X: Any) -> Table:
-        """The user's rows as numbers and codes. Rows that are encoded already pass through."""
+    def encode(self, X: Any, *, to_show: bool = False) -> Table:
+        """Return the user's rows as numbers and codes. Rows that are encoded already pass through.
+
+        Rows that are `to_show` also keep the texts of the levels that the model cannot name.
+        """
         if isinstance(X, Table):
             return X
         source = read(X)
         if self.query_column is not None:
             source = self.query_column.drop_from(source, self.schema)
-        return self.schema.encode(source, self.estimator)
+        return (with_texts(self.schema) if to_show else self.schema).encode(source, self.estimator)
 
     def as_frame(self, columns: Mapping[str, Any], like: Any = None, index: Any = None) -> Any:
         """A table of results, in the kind of frame that `like` is, or else that training had."""
@@ -459,12 +462,12 @@ class Model:
         numbers = self.class_numbers(y, rows)
         return numbers if self.class_ranks is None else self.class_ranks[numbers]
 
-    def _rows(self, X: Any, offset: Any) -> tuple[Table, Any]:
+    def _rows(self, X: Any, offset: Any, *, to_show: bool = False) -> tuple[Table, Any]:
         """X encoded, and its offset, which may be given as the name of one of its columns."""
         if isinstance(offset, str):
             X = read(X)
             offset = X.values(find_column([*map(str, X.names or ())], offset, "offset"))
-        return self.encode(X), offset
+        return self.encode(X, to_show=to_show), offset
 
     def _row_scores(self, row: Any, offset: Any, absent: Absent) -> Array:
         row, schema = completed_row(row, self.schema, absent), self.schema

@@ -66,7 +66,7 @@ def of_all(shown: int, columns: int) -> str:
 
 
 def sampled(model: Model, X: Any, offset: Any, most: int) -> tuple[Table, Array | None]:
-    table = model.encode(X)
+    table = model.encode(X, to_show=True)
     style.require_rows(len(table))
     rows, offset = sample_rows(len(table), most), model.check_offset(offset, len(table))
     return table.take(rows), None if offset is None else offset[rows]

@@ -160,7 +160,7 @@ def shap_breakdown(
     matplotlib.axes.Axes
     """
     model = as_model(model)
-    table = model.encode(X)
+    table = model.encode(X, to_show=True)
     if not isinstance(row, Integral) or not -len(table) <= row < len(table):
         raise ValueError(f"row must be a position among the {len(table):,} rows of X; got {row!r}")
     one, offset = table.take(np.array([row])), model.check_offset(offset, len(table))

@@ -18,14 +18,16 @@ _MOST_LINES = 500
 
 def columns_section(subject: Subject) -> Markup:
     model = subject.model
-    cells, gains = model.encode(subject.rows.X), model.importances()
+    cells, gains = model.encode(subject.rows.X, to_show=True), model.importances()
     gains = gains / (gains.sum() or 1)
     shown = np.sort(np.argsort(-gains, kind="stable")[:_MOST_LINES])
     columns = list(subject.layout.features.values())
     lines = [[*_describe(columns[i], cells.column(i)), f"{gains[i]:.1%}"] for i in shown]
     for line, position in zip(lines, shown.tolist(), strict=True):
         if position in cells.texts:
-            line[1:3] = _describe_text(cells.texts[position].to_list())
+            line[2] = _describe_texts(cells.texts[position].to_list())
+        if columns[position].is_unused:
+            line[4] = ""  # without its levels, none can be told to be unseen
     text = "Values and counts are of this file. An unseen category was absent or rare in training."
     if len(shown) < len(gains):
         text += f" These are the {len(shown)} columns of {len(gains):,} with the most gain."
@@ -37,6 +39,7 @@ def columns_section(subject: Subject) -> Markup:
 
 def _describe(column: Column, values: Array) -> list[str]:
     kind, present, unseen = [column.kind, *column.remarks()], values[~np.isnan(values)], ""
+    kind = kind[1:] if column.is_free_text else kind
     if column.kind in ("category", "ordinal", "boolean"):
         codes, counts = np.unique(present, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:3]
@@ -53,10 +56,10 @@ def _describe(column: Column, values: Array) -> list[str]:
     return [column.name, ", ".join(kind), found, f"{len(values) - len(present):,}", unseen]
 
 
-def _describe_text(texts: list[str]) -> list[str]:
+def _describe_texts(texts: list[str]) -> str:
     counts = Counter(filter(None, texts))
     examples = [f", such as {_shortened(text)}" for text, _ in counts.most_common(1)]
-    return ["free text", counted(len(counts), "different text") + "".join(examples)]
+    return counted(len(counts), "different text") + "".join(examples)
 
 
 def _shortened(text: str) -> str:

@@ -5,10 +5,13 @@ also repeat by chance, where columns have few values. Those are left alone: new 
 them too, so what is learned from one does hold for the others.
 """
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from anyboost.data.schema import Schema
 from anyboost.data.table import Copies, Dataset, Table
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
@@ -50,6 +53,34 @@ def with_copies(data: Dataset) -> Dataset:
         keys, (whole, is_copy) = data.group_keys, _hash_groups(whole, data.group_keys, parallel)
     keys = np.where(is_copy, (whole >> np.uint64(32)).astype(np.uint32), keys)
     return replace(data, copies=Copies(keys, same_whole))
+
+
+def without_copied_levels(
+    schema: Schema, data: Dataset, validation: Sequence[Dataset]
+) -> tuple[Schema, Dataset, list[Dataset]]:
+    """Return all three without the levels that only one row and its copies have.
+
+    Beside values of one row, which are no levels, these would tell which rows were oversampled.
+    The tables' codes are changed in place.
+    """
+    sets, columns = [data, *validation], list(schema.columns)
+    if data.copies is None:
+        return schema, data, sets[1:]
+    shares = np.round(2**20 / data.copies.counts)  # whole numbers, which sum exactly
+    for position in np.flatnonzero(schema.levels).tolist():
+        column = columns[position]
+        codes = np.fmin(data.table.column(position), column.unseen_code).astype(np.intp)
+        rows = data.parallel.allreduce_sum(1.0 * np.bincount(codes, shares, len(column.levels) + 1))
+        is_kept = rows[:-1] > 1.5 * 2**20
+        levels = tuple(itertools.compress(column.levels, is_kept))
+        columns[position] = replace(column, levels=levels)
+        recoded = np.r_[np.where(is_kept, is_kept.cumsum() - 1, len(levels)), len(levels), np.nan]
+        for one in sets:
+            cells = one.table.derived_column(position)
+            cells[:] = recoded[np.fmin(cells, np.float32(len(recoded) - 1)).astype(np.intp)]
+    schema = replace(schema, columns=tuple(columns))
+    sets = [replace(one, table=replace(one.table, levels=schema.levels)) for one in sets]
+    return schema, sets[0], sets[1:]
 
 
 def _hash_groups(hashes: Array, keys: Array, parallel: ParallelContext) -> tuple[Array, Array]:

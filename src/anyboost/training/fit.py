@@ -27,7 +27,7 @@ from anyboost.training.checkpoint import Checkpoint, FileCheckpoint
 from anyboost.training.class_order import settle_class_order
 from anyboost.training.clicks import RankingWithPositions
 from anyboost.training.config import Config
-from anyboost.training.copies import with_copies
+from anyboost.training.copies import with_copies, without_copied_levels
 from anyboost.training.holdout import time_column
 from anyboost.training.inputs import Inputs
 from anyboost.training.leaks import find_leaks
@@ -86,6 +86,10 @@ def fit(
 
     if _splits_rows(config, task.loss(config), data, earlier):
         data = with_copies(data)
+    if earlier is None:
+        task.schema, data, validation_sets = without_copied_levels(
+            task.schema, data, validation_sets
+        )
     searching = config.is_auto("n_estimators") and not validation
     candidates = defaults.resolve(task, data, searching)
     loss = build_method(candidates[0], task, data, None).loss

@@ -114,7 +114,8 @@ class GraphColumns:
         if not column.codes_by_hash:
             return found
         hashes = graph.add("Cast", graph.add("MurmurHash3", values, positive=1, seed=0), to=INT64)
-        hashed = graph.look_up(hashes, *np.array([*column.codes_by_hash.items()]).T, unseen)
+        known, codes = np.array([*column.codes_by_hash.items()]).T
+        hashed = graph.look_up(hashes, known, codes, unseen)
         return graph.add("Where", graph.add("Equal", found, unseen), hashed, found)
 
 
