@@ -105,8 +105,15 @@ class GraphColumns:
         graph, unseen, missing = self._graph, len(column.levels), len(column.levels) + 1
         if self._matrix:
             numbers = np.array([*(_as_numbers(column) or ()), np.nan])
-            found = graph.look_up(values, numbers, np.append(np.arange(unseen), missing), unseen)
-            return graph.add("Where", graph.add("IsNaN", values), missing, found)
+            keys, is_missing = values, graph.add("IsNaN", values)
+            if column.spelling and column.spelling.rounding == "whole":  # an imported model's
+                keys = graph.add("Cast", graph.add("Cast", values, to=INT64), to=DOUBLE)
+                for word in column.spelling.missing:
+                    is_missing = graph.add(
+                        "Or", is_missing, graph.add("Equal", values, float(word))
+                    )
+            found = graph.look_up(keys, numbers, np.append(np.arange(unseen), missing), unseen)
+            return graph.add("Where", is_missing, missing, found)
         values = _stripped(graph, values) if column.spelling else values
         texts = column.known_texts()
         codes = np.nan_to_num(column.codes_of(texts), nan=missing).astype(np.int64)
