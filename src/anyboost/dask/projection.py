@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import dask.dataframe as dd
-from dask._expr import Expr
+from dask.dataframe.dask_expr._expr import Expr
 
 
 class _Together(Expr):

@@ -92,7 +92,7 @@ def _starts_as_parquet(system: fs.FileSystem, path: str) -> bool:
 
 def _partition_columns(
     paths: Iterable[PurePosixPath],
-) -> tuple[list[dict[str, object]], list[pa.Field]]:
+) -> tuple[list[dict[str, str | int]], list[pa.Field]]:
     """Each file's values from folders such as `year=2024`, and the columns that they make."""
     texts = []
     for path in paths:
