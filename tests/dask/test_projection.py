@@ -24,11 +24,14 @@ def test_other_columns_are_not_read(client, prepare):
     assert model.predict(frame[["a", "b"]], offset=frame["c"] * 0).compute().size > 200
 
 
-def test_a_step_that_x_and_y_share_is_not_repeated():
-    frame = dd.from_pandas(TABLE, npartitions=3).shuffle("d")
-    for X in frame[["a"]], frame.drop(columns=["c", "e"]).fillna(0), frame.astype("f4")[["a"]]:
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_x_and_y_keep_their_columns_and_share_their_steps(is_shuffled):
+    frame = dd.from_pandas(TABLE, npartitions=3)
+    frame = frame.shuffle("d") if is_shuffled else frame
+    for X in frame, frame[["a"]], frame.drop(columns="c").fillna(0), frame.astype("f4")[["a"]]:
         for y in frame["c"], (frame["c"] > 0) & (frame["b"] > 0), frame.assign(z=frame["a"])["z"]:
-            steps = (
-                step for one in narrowed({"X": X, "y": y}).values() for step in one.expr.walk()
-            )
-            assert len({step._name for step in steps if "Rearrange" in type(step).__name__}) == 1
+            pair = narrowed({"X": X, "y": y})
+            assert list(pair["X"].columns) == list(X.columns) and pair["y"].name == y.name
+            steps = (step for one in pair.values() for step in one.expr.walk())
+            shuffles = {step._name for step in steps if "Rearrange" in type(step).__name__}
+            assert len(shuffles) == is_shuffled

@@ -11,6 +11,11 @@ from dask.dataframe.dask_expr._expr import Expr
 class _Together(Expr):
     """Several expressions as one. Dask's own such class is newer than the oldest that we allow."""
 
+    @property
+    def columns(self) -> list[Any]:
+        """Those that it needs of its operands, which is all of them."""
+        return [name for operand in self.operands for name in operand.columns]
+
 
 def narrowed(arguments: dict[str, Any]) -> dict[str, Any]:
     """The arguments, with each frame's choice of columns pushed down to where it is read.
