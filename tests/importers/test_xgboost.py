@@ -280,8 +280,13 @@ def test_unsigned_categories(levels):
 
 def test_the_fraction_of_a_categorys_code_is_dropped():
     rows = coded(X)[["town"]].to_numpy(float) * 1.5
-    peer = fitted(rows, feature_types=["c"])
-    assert_agree(anyboost.from_xgboost(peer).predict(rows), peer.predict(rows))
+    rows[np.isnan(rows)] = -999
+    peer = fitted(rows, feature_types=["c"], missing=-999)
+    model = anyboost.from_xgboost(peer)
+    assert_agree(model.predict(rows), peer.predict(rows))
+    runtime = pytest.importorskip("onnxruntime")
+    session = runtime.InferenceSession(model.to_onnx().SerializeToString())
+    assert_agree(session.run(None, {"X": rows})[0].ravel(), peer.predict(rows))
 
 
 @pytest.mark.parametrize("form", ["json", "ubj"])

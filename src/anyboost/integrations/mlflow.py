@@ -104,9 +104,8 @@ def load_model(model_uri: str) -> Any:
 def _offset_column(model: Model, offset: str | None) -> str | None:
     """Return the offset's column, which the command records in a model that it trains."""
     offset = model.notes.get("roles", {}).get("offset") if offset is None else offset
-    if (model.needs_offset or offset is not None) and not (
-        isinstance(offset, str) and model.schema.named
-    ):
+    can_be_found = isinstance(offset, str) and model.schema.named
+    if (model.needs_offset or offset is not None) and not can_be_found:
         raise ValueError(
             "a served model takes its offset from a column of each request: fit on a table whose "
             "columns have names, and call log_model(model, offset='log_exposure')"
