@@ -88,9 +88,10 @@ def test_a_learner_without_weights_gets_a_resample():
 
 def test_it_sees_levels_as_marks_and_gaps_filled():
     frame = pd.DataFrame({"size": [1, np.nan, 5, np.inf], "kind": ["b", "a", None, "b"]})
-    model = AnyBoostRegressor(learner=Spy(), n_estimators=1).fit(frame, [1, 2, 3, 4])
+    frame = pd.concat([frame, frame])  # since a level that only one row has is not kept
+    model = AnyBoostRegressor(learner=Spy(), n_estimators=1).fit(frame, [1, 2, 3, 4] * 2)
     expected = [[1, 0, 0, 0, 1], [3, 1, 0, 1, 0], [5, 0, 1, 0, 0], [5, 0, 0, 0, 1]]
-    np.testing.assert_array_equal(first_model(model).X, expected)
+    np.testing.assert_array_equal(first_model(model).X, expected * 2)
 
 
 def test_sparse_equals_dense():
