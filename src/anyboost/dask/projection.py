@@ -33,5 +33,5 @@ def narrowed(arguments: dict[str, Any]) -> dict[str, Any]:
     return arguments | {name: type(frame)(expression) for (name, frame), expression in pairs}
 
 
-def _count_steps(expressions: Iterable[Expr]) -> Counter[str]:
+def _count_steps(expressions: Iterable[object]) -> Counter[str]:
     return Counter(type(expression).__name__ for expression in expressions)

@@ -74,6 +74,8 @@ class FileCheckpoint(Checkpoint):
         elif not os.access(folder := self._path.resolve().parent, os.W_OK) or not folder.is_dir():
             code = errno.EACCES if folder.is_dir() else errno.ENOENT
             raise OSError(code, os.strerror(code), str(path))
+        else:
+            self.write()  # so that a fit of other data is turned away from the start
         self.schedule()
 
     def write(self) -> None:
