@@ -3,7 +3,7 @@
 import importlib.util
 
 if not all(map(importlib.util.find_spec, ("distributed", "pandas"))):
-    raise ModuleNotFoundError("anyboost.dask needs Dask: install anyboost with its extra, [dask]")
+    raise ModuleNotFoundError('anyboost.dask needs Dask: in the clone, run pip install ".[dask]"')
 
 from anyboost.dask.estimators import AnyBoostClassifier, AnyBoostRanker, AnyBoostRegressor
 
