@@ -115,7 +115,7 @@ def test_the_finding_names_the_level_that_moved_most(rng):
     assert "values are 's29', against at most" in findings(model, risen)["shop"]
 
 
-@pytest.mark.parametrize(("value", "side"), [(999, "above 70"), (-1, "below 20")])
+@pytest.mark.parametrize(("value", "side"), [(999, "above 69"), (-1, "below 20")])
 def test_a_few_values_out_of_range_are_noticed(model, loans, value, side):
     X = loans(500, seed=1)[0]
     X.loc[:9, "age"] = value

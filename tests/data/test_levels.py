@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from anyboost import AnyBoostRegressor
+from anyboost import AnyBoostRegressor, read_table
 
 
 def fitted(levels, **params):
@@ -23,14 +23,23 @@ def places(model, values):
     return np.round(rows).tolist()
 
 
-@pytest.mark.parametrize("served", [[2134, 501, 10001], [2134.0, 501.0, 10001.0], ["2134", "501"]])
+@pytest.mark.parametrize("served", [[2134, 501, 10001], [2134.0, 501.0, 10001.0]])
 def test_a_code_that_lost_its_zeros_finds_its_level(served):
-    assert places(fitted(["02134", "00501", "10001", "60601"]), served) == [0, 1, 2][: len(served)]
+    assert places(fitted(["02134", "00501", "10001", "60601"]), served) == [0, 1, 2]
 
 
-def test_a_code_that_kept_its_zeros_finds_the_level_that_lost_them():
-    model = fitted([2134, 501, 10001, 60601], categorical_features=["code"])
-    assert places(model, ["02134", "00501", "60601"]) == [0, 1, 3]
+@pytest.mark.parametrize(("level", "served"), [("02134", "2134"), ("2134", "02134")])
+def test_text_that_differs_only_in_zeros_is_pointed_out(level, served):
+    model = fitted([level, "10001", "60601"])
+    for rows in [served], [served] * 50:
+        with pytest.warns(UserWarning, match=f"has '{served}'.*training had '{level}'"):
+            model.predict({"code": rows})
+
+
+def test_a_model_of_a_file_finds_a_code_that_another_file_has_without_zeros(tmp_path):
+    (tmp_path / "rows.csv").write_text("code,y\n" + "02134,0\n10001,1\n60601,2\n" * 40)
+    model = AnyBoostRegressor(n_estimators=80).fit(read_table(tmp_path / "rows.csv"), "y")
+    assert places(model, ["2134", "2134.0", "60601"]) == [0, 0, 2]
 
 
 def test_codes_that_differ_only_in_zeros_stay_apart():

@@ -216,7 +216,7 @@ def test_a_number_that_may_be_a_name_or_a_position_is_refused():
         ({"a": 1}, "predict_row"),
         ([[1, 2], [3]] * 20, "differ in length"),
         (STEPS, "Reshape"),
-        (__file__, "cannot be read as Parquet; for other files, pass what anyboost.read_table"),
+        (__file__, "cannot be read as Parquet; other files need anyboost.read_table"),
     ],
 )
 def test_what_cannot_be_read_is_named(X, message):

@@ -258,3 +258,9 @@ def test_dates_in_the_index_are_pointed_out(index):
     assert "dates in its index" in warnings_of(X)
     assert not warnings_of(X.assign(day=X.index.get_level_values(-1)))
     assert not warnings_of(X.reset_index(drop=True))
+
+
+def test_a_multiplier_that_two_rows_in_a_thousand_have_is_read():
+    cells = [*map(str, range(1, 1000)), "8.9k", "12k"]
+    model = AnyBoostRegressor(n_estimators=1).fit({"followers": cells}, np.arange(1001))
+    assert model.model_.encode({"followers": cells[-3:]}).column(0).tolist() == [999, 8900, 12_000]

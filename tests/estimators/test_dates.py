@@ -365,3 +365,11 @@ def test_a_trend_is_not_taken_for_a_season(season, rng):
     y = X.index / 130 + X.index % 15 / 3 + season * (weeks.month == 2) * 3 + rng.normal(size=930)
     parts = AnyBoostRegressor(n_estimators=2).fit(X, y).chosen_params_["date_features"]["week"]
     assert ("time_of_year" in parts) == bool(season)
+
+
+def test_a_date_that_moves_with_the_axis_does_not_stand_in_for_the_trend():
+    rng, ordered = np.random.default_rng(0), pd.date_range("2020", periods=800)
+    shipped = ordered + pd.to_timedelta(rng.integers(0, 9, 800), "D")
+    X, y = pd.DataFrame({"ordered": ordered, "shipped": shipped}), np.arange(800) / 10
+    model = AnyBoostRegressor().fit(X[:600], y[:600] + rng.normal(size=600))
+    assert model.predict(X[700:]).mean() == pytest.approx(y[600], abs=3)

@@ -97,3 +97,10 @@ def test_a_saved_warning_quotes_no_cell():
     with pytest.warns(UserWarning, match="Ely"):
         model.set_params(n_estimators=6).fit({"town": ["Bath", "Ely"] * 20}, [0, 1] * 20)
     assert model.warnings_ and b"Ely" not in pickle.dumps(model)
+
+
+def test_an_earlier_forecast_as_the_offset_keeps_the_loss():
+    forecast = np.random.default_rng(0).uniform(1, 4, len(X))
+    counts = np.random.default_rng(1).poisson(forecast**2 / 2.5)
+    model = Regressor().fit(X, counts, offset=forecast)
+    assert model.model_.link.is_identity and not model.warnings_

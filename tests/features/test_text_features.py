@@ -237,12 +237,17 @@ FORMS = {
     "codes": lambda kind, rng: "|".join(
         rng.permutation([kind, *rng.integers(10, 90, 3)]).astype(str)
     ),
+    "thousands": lambda kind, rng: ",".join(
+        map(str, 100 + rng.permutation([kind, *rng.choice(80, 2) + 9]))
+    ),
+    "suffix": lambda kind, rng: f"{rng.integers(9000)} {NAMES[kind][:4].upper()}",
     "faces": lambda kind, rng: f"parcel {rng.integers(900)} came " + [":)", ":("][kind % 2],
     "signs": lambda kind, rng: f"room {rng.integers(900)} at " + ["5", "-5"][kind % 2],
     "tones": lambda kind, rng: f"nhà {rng.integers(900)} " + ["bán", "bàn"][kind % 2],
 }
 
 
+@pytest.mark.filterwarnings("ignore:column .cell.")
 @pytest.mark.parametrize("form", FORMS)
 def test_what_is_no_phrase_is_learned_by_its_parts(form):
     rng = np.random.default_rng(0)

@@ -210,7 +210,9 @@ def test_a_graph_reads_a_files_levels_as_predict_does(tmp_path):
     rng = np.random.default_rng(0)
     names = ["dark red", "green", "007", "7.5", "true", "Zoë", *(f"N{n}X" for n in range(30))]
     picks = np.r_[rng.integers(6, size=300), np.arange(6, 36).repeat(3)]
-    frame = pd.DataFrame({"colour": np.take(names, picks), "y": picks % 6 + picks // 6})
+    frame = pd.DataFrame(
+        {"colour": np.take(names, picks), "y": picks % 6 + picks // 6 + rng.random(len(picks))}
+    )
     frame.to_csv(tmp_path / "rows.csv", index=False)
     model = AnyBoostRegressor(n_estimators=30).fit(read_table(tmp_path / "rows.csv"), "y")
     assert model.model_.schema.columns[0].codes_by_hash

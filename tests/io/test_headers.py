@@ -60,3 +60,9 @@ def test_a_model_refuses_a_file_without_a_header(X, tmp_path, capsys):
     (tmp_path / "a.csv").write_text("1.5,NA\n3,4\n")
     assert main(["predict", str(tmp_path / "model.abm"), str(tmp_path / "a.csv")]) == 1
     assert "add a header" in capsys.readouterr().err
+
+
+def test_a_title_in_the_second_column_is_no_header(tmp_path):
+    (tmp_path / "a.csv").write_text(",Sales report\nregion,amount\nn,1\ns,2\n")
+    table = anyboost.read_table(tmp_path / "a.csv")
+    assert table.to_pydict() == {"region": ["n", "s"], "amount": [1, 2]}

@@ -7,6 +7,7 @@ import zlib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import log_loss
 from sklearn.utils import murmurhash3_32
 from support.shards import fit_on_shards
 from support.texts import AWKWARD, reviews
@@ -167,21 +168,53 @@ def test_shards_hash_the_same_levels():
         np.testing.assert_array_equal(shard.predict(X), alone.predict(X))
 
 
-def test_the_value_of_an_oversampled_row_is_no_level(tmp_path):
+@pytest.mark.filterwarnings("ignore:column 'id'")
+def test_an_id_does_not_tell_which_rows_were_oversampled():
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(200, 4))).add_prefix("x")
-    X["illness"] = ["kuru", *rng.choice(["cold", "gout"], 199)]
-    y = X["x0"] + (X["illness"] == "gout")
-    rows = np.r_[:200, np.arange(40).repeat(5)]
-    model = AnyBoostRegressor().fit(X.iloc[rows], y[rows], X_val=X, y_val=y)
-    assert sorted(leaked(X["illness"], artefacts(model, tmp_path))) == ["cold", "gout"]
-    assert model.validation_scores_["model"] == pytest.approx(
-        np.mean((model.predict(X) - y) ** 2) ** 0.5
-    )
-    assert model.score(X, y) > 0.95
+    X = pd.DataFrame(rng.normal(size=(300, 4))).add_prefix("x")
+    X["id"] = [f"customer_{row}" for row in range(300)]
+    y = (X["x0"] + rng.normal(size=300) > 1).to_numpy()
+    rows = np.r_[:300, np.flatnonzero(y).repeat(5)]
+    model = AnyBoostClassifier().fit(X.iloc[rows], y[rows], X_val=X, y_val=y)
+    assert model.model_.schema.columns[-1].levels == ()
+    assert model.validation_scores_["model"] == pytest.approx(log_loss(y, model.predict_proba(X)))
 
 
 def test_reasons_name_a_hashed_level_by_the_rows_own_cell():
     X, y = people(300, 3)
     model = AnyBoostRegressor(n_estimators=20).fit(X[["email"]], y)
     assert X["email"][0] in model.reasons(X[:1]).iloc[0, 0]
+
+
+def test_a_few_notes_and_addresses_among_ordinary_levels_are_not_kept(tmp_path):
+    secrets = [
+        "has HIV and lives with her sister in Leeds",
+        "患者は妹と一緒に東京に住んでいます",
+        "jo@example.org",
+    ]
+    X = pd.DataFrame({"note": ["fine", "none"] * 50 + secrets * 6})
+    model = AnyBoostRegressor(n_estimators=5).fit(X, X["note"].str.len())
+    assert leaked(X["note"], artefacts(model, tmp_path)) == ["fine", "none"]
+
+
+def test_an_ordered_column_keeps_no_names_of_the_rows_that_were_left_out(tmp_path):
+    X = pd.DataFrame({"name": pd.Categorical([f"name{row}x" for row in range(90)], ordered=True)})
+    model = AnyBoostRegressor(n_estimators=5).fit(X[:60], np.arange(60))
+    assert not leaked(X["name"], artefacts(model, tmp_path))
+
+
+@pytest.mark.parametrize("params", [{"quantile": [0.1, 0.5, 0.9]}, {"loss": "absolute_error"}])
+def test_a_fit_does_not_start_from_one_rows_target(params):
+    X = np.random.default_rng(0).normal(size=(41, 2))
+    model = AnyBoostRegressor(n_estimators=2, **params).fit(X[:, :1], X[:, 1])
+    start = model.model_.ensemble.base
+    assert not np.isin(start, X).any()
+    np.testing.assert_allclose(start, np.quantile(X[:, 1], params.get("quantile", 0.5)), atol=0.01)
+
+
+def test_a_hashed_code_that_lost_its_zeros_finds_its_level():
+    codes = np.arange(1, 61).repeat(4) * 1_234_567
+    X = pd.DataFrame({"account": [f"{code:09d}" for code in codes]})
+    model = AnyBoostRegressor(n_estimators=20).fit(X, codes % 5 + np.arange(240) % 2)
+    assert model.model_.schema.columns[0].codes_by_hash
+    np.testing.assert_array_equal(model.predict({"account": codes}), model.predict(X))

@@ -30,6 +30,7 @@ def fits():
     derived = {"categorical_features": [2, 3], "target_statistics": True, "column_pairs": 1}
     reviewed, stars = reviews(400)
     texts = np.array([*AWKWARD, *reviewed["review"][len(AWKWARD) :]], object)[:, None]
+    texts[-9:] = texts[-18:-9]  # a text that recurs is hashed
     return {
         "leafwise": (classifier(**levels, max_leaves=300), coded, labels(signal), {}),
         "symmetric": (classifier(**levels, growth="symmetric"), coded, labels(signal, 5), {}),

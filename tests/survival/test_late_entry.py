@@ -135,7 +135,7 @@ def test_validation_rows_and_folds_honour_their_entries():
     assert result.fold_scores["concordance"][0].as_py() == result.models[0].score(X[held], y[held])
 
 
-@pytest.mark.parametrize("name", ["censored", "is_censored", "Alive", "rightCensored"])
+@pytest.mark.parametrize("name", ["censored", "is_censored", "Alive", "rightCensored", "CNSR"])
 @pytest.mark.parametrize("kind", [bool, int])
 def test_a_flag_of_no_event_is_read_so(name, kind):
     y = patients(20)[1]
@@ -143,7 +143,9 @@ def test_a_flag_of_no_event_is_read_so(name, kind):
     np.testing.assert_array_equal(as_intervals(flagged), as_intervals(y))
 
 
-@pytest.mark.parametrize("name", ["cens", "censor", "event_free", "not_dead", "left_censored"])
+@pytest.mark.parametrize(
+    "name", ["cens", "censor", "event_free", "not_dead", "left_censored", "withdrawn"]
+)
 def test_a_flag_of_either_sense_is_named(name):
     y = patients(20)[1]
     with pytest.raises(ValueError, match=f"'{name}' may mark"):
@@ -174,3 +176,12 @@ def test_a_baseline_holds_no_time_or_step_of_one_row(digits):
     unpooled, at = baseline._replace(times=events, log_hazards=exact), np.linspace(0, 30, 200)
     errors = model.predict_survival(X, at) - unpooled.curves(model.predict(X), at)
     assert np.abs(errors).mean() < 0.005
+
+
+def test_names_are_matched_by_their_words_and_a_stop_is_the_time():
+    assert as_intervals({"days": [3, 4], "license_revoked": np.array([True, False])})[0, 1] == 3
+    with pytest.warns(UserWarning, match="further columns 'time'"):
+        bounds = as_intervals({"start": [1], "stop": [5], "time": [4], "event": [1]})
+    assert bounds.tolist() == [[5, 5, 1]]
+    with pytest.raises(ValueError, match="'duration' may count from 'start'"):
+        as_intervals({"start": [1], "duration": [4], "event": [1]})

@@ -16,6 +16,7 @@ from anyboost.learners.base import BaseLearner, Targets, add_terms
 from anyboost.losses.base import Objective
 from anyboost.parallel.random import derive
 from anyboost.utils.arrays import Array
+from anyboost.utils.rounding import power_of_ten
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Method:
     sampler: Sampler = EVERY_ROW
     from_zero: bool = False  # start there, not at the constant that minimises the loss
     features: tuple[FeatureLearner, ...] = ()  # of the columns to derive
+    rounds_start: bool = False  # see `_off_single_rows`
     local_after: int | None = None  # the number of rounds after which they are local
 
 
@@ -50,6 +52,7 @@ class Booster:
         gradient, fresh = np.zeros((outputs, len(data))), earlier is None
         if earlier is None:
             base = np.zeros(outputs) if method.from_zero else self.loss.start(data, self._sums[0])
+            base = _off_single_rows(base, data) if method.rounds_start else base
             earlier = Ensemble(base, self.loss.link, data.table.levels)
         elif (len(earlier.base), earlier.link) != (outputs, self.loss.link):
             raise ValueError("warm_start needs the same kind of target and loss as the first fit")
@@ -140,3 +143,14 @@ class Booster:
             term = local.confine(term) if local and self._is_local else term
             self.rounds.append(Round(term, step.divisor))
             yield number + 1
+
+
+def _off_single_rows(base: Array, data: Dataset) -> Array:
+    """Return the starting scores, rounded if one is a single row's target, as a median may be."""
+    base, y = base.copy(), data.y_by_target
+    for output, score in enumerate(base.tolist()):
+        if data.parallel.count(np.count_nonzero(y == score)) == 1:
+            target = y[output % len(y)]
+            step = power_of_ten(data.mean(np.abs(target - score))) / 100
+            base[output] = np.round(score / step) * step if step > 1e-300 else score
+    return base

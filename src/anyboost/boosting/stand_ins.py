@@ -10,13 +10,12 @@ import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble, Round
 from anyboost.boosting.unused import is_read
-from anyboost.data.levels import StandIn
+from anyboost.data.levels import LEAST_UNSEEN_ROWS, StandIn
 from anyboost.data.table import Dataset
 from anyboost.losses.links import LINKS
 from anyboost.parallel import portable
 from anyboost.utils.arrays import Array
 
-_LEAST_UNSEEN_ROWS = 20  # of values that occur once, to learn from what new values are like
 _LEAST_MISSING_ROWS = 2
 _CANDIDATES, _SAMPLE_ROWS = 16, 50
 
@@ -30,7 +29,7 @@ def with_stand_ins(ensemble: Ensemble, data: Dataset) -> Ensemble:
         unseen, missing = levels[column] - 1, levels[column]
         codes = np.fmin(data.table.column(column), missing).astype(np.intp)
         counts = data.parallel.allreduce_sum(np.bincount(codes, minlength=missing + 1))
-        is_scarce = counts[unseen:] < (_LEAST_UNSEEN_ROWS, _LEAST_MISSING_ROWS)
+        is_scarce = counts[unseen:] < (LEAST_UNSEEN_ROWS, _LEAST_MISSING_ROWS)
         if is_scarce.any() and counts[:unseen].any():
             level = _most_typical(ensemble, sample, column, counts[:unseen])
             stand_ins += [StandIn(column, unseen + at, level) for at in np.flatnonzero(is_scarce)]

@@ -65,7 +65,10 @@ def say_what_matters(model: Model) -> None:
     """Any threshold, the top columns, and last, where they will be seen, the fit's warnings."""
     if model.threshold is not None:
         label = quoted(str(model.require_classes("threshold")[model.positive]))
-        say(f"Threshold: {model.cutoff:g}; from that probability on, it predicts {label}")
+        cutoff = f" ({model.cutoff:g} with the class weights)" * (model.cutoff != model.threshold)
+        say(
+            f"Threshold: {model.threshold:g}{cutoff}; from that probability on, it predicts {label}"
+        )
     if top := top_columns(model.ensemble, _TOP):
         say("Columns that matter most, by share of the gain:")
         say_table([[model.feature_names[at], f"{share:.1%}"] for at, share in top.items()])

@@ -21,6 +21,7 @@ from anyboost.utils.lazy import lazy
 from anyboost.utils.text import counted, listing
 
 KINDS = (*PARSERS, "category", "ordinal")
+_LOST_ZEROS = 4  # the most that are tried before a code, as a hashed level has no aliases
 _PLAIN_NUMBERS = frozenset([bool, int, float, np.bool_, np.int32, np.int64, np.float32, np.float64])
 
 
@@ -45,10 +46,11 @@ class Column:
 
     @lazy
     def codes(self) -> dict[str | None, float]:
-        """Map each level and alias to its code, and None to that of a missing value."""
-        codes: dict[Any, float] = {level: code for code, level in enumerate(self.levels)}
-        aliases = aliases_of(self.levels) if self.has_aliases else {}
-        return {**codes, **{text: codes[level] for text, level in aliases.items()}, None: np.nan}
+        return {**{level: code for code, level in enumerate(self.levels)}, None: np.nan}
+
+    @lazy
+    def _aliases(self) -> dict[Any, str]:
+        return aliases_of(self.levels) if self.has_aliases else {}
 
     @lazy
     def codes_by_hash(self) -> dict[int, int]:
@@ -89,14 +91,14 @@ class Column:
 
     @lazy
     def _levels_by_key(self) -> dict[str, str]:
-        return {words.level_key(text): text for text in self.codes if text}
+        return self._aliases | {words.level_key(level): level for level in self.levels}
 
     @lazy
     def _known_texts(self) -> Any:
-        """The keys of `codes`, and the empty text, as an Arrow array."""
+        """The keys of `codes`, the empty text and then the aliases, as an Arrow array."""
         import pyarrow as pa
 
-        return pa.array([*self.codes, ""], pa.large_string())
+        return pa.array([*self.codes, "", *self._aliases], pa.large_string())
 
     def remarks(self) -> list[str]:
         """Its count of levels, or what is unusual in its spelling."""
@@ -118,15 +120,31 @@ class Column:
         level = text if text in self.codes else self._levels_by_key.get(words.level_key(text))
         return level or (None if text in words.MISSING else unicodedata.normalize("NFC", text))
 
-    def codes_of(self, texts: Sequence[str | None]) -> list[float]:
-        """Return the code of each cell's level."""
+    def codes_of(self, texts: Sequence[str | None], were_text: bool = True) -> list[float]:
+        """Return the code of each cell's level.
+
+        A number or a truth value has lost its spelling, so its alias finds its level. Text that is
+        an alias may be meant as another level, unless the model learned from a file.
+        """
         levels = [*map(self.level_of, texts)] if self.spelling else texts
+        if not were_text:
+            levels = [self._aliases.get(level, level) for level in levels]
+        elif alias := next(filter(self._aliases.__contains__, levels), None):
+            warnings.warn(
+                f"column {self.name!r} has {alias!r}, which counts as unseen, where training had "
+                f"{self._aliases[alias]!r}: if they are the same, spell it as in training",
+                stacklevel=2,
+            )
         codes = [self.codes.get(level or None, self.unseen_code) for level in levels]
         if self.codes_by_hash:
             others = {at: text for at, text in enumerate(levels) if text and text not in self.codes}
-            hashes = level_hashes.hash_texts([*others.values()])
-            for place, number in zip(others, hashes, strict=True):
-                codes[place] = self.codes_by_hash.get(number, self.unseen_code)
+            for _ in range(1 + _LOST_ZEROS * bool(self.spelling or not were_text)):
+                hashes = level_hashes.hash_texts([*others.values()])
+                for place, number in zip([*others], hashes, strict=True):
+                    codes[place] = self.codes_by_hash.get(number, self.unseen_code)
+                    if number in self.codes_by_hash:
+                        del others[place]
+                others = {place: "0" + text for place, text in others.items() if text.isdigit()}
         return codes
 
     def known_texts(self) -> list[str]:
@@ -134,6 +152,7 @@ class Column:
         texts = {"", *(text for text in self.codes if text and not level_hashes.hash_in(text))}
         if self.spelling:
             variants = {variant for text in texts for variant in _variants_of(text)}
+            variants |= {*self._aliases}
             texts = texts.union(variants, words.MISSING, self.spelling.missing)
         return sorted(texts)
 
@@ -146,7 +165,7 @@ class Column:
         if self.has_levels:
             text = scalars.level_text(value)
             code = self.codes.get(self.level_of(text))
-            return self.codes_of([text])[0] if code is None else code
+            return self.codes_of([text], isinstance(value, str))[0] if code is None else code
         if self.is_plain and type(value) in _PLAIN_NUMBERS:
             return float(value)
         if scalars.is_missing(value):
@@ -235,11 +254,14 @@ class Column:
         # Arrow hashes every level anew, which repays only so many rows.
         is_literal = arrow.is_string(values) and not (self.spelling or self.codes_by_hash)
         if is_literal and len(self.levels) < 10 * len(values):
-            codes = np.array([*self.codes.values(), np.nan, self.unseen_code])
-            return codes.take(arrow.places_among(values, self._known_texts))
+            aliases = [-1] * len(self._aliases)
+            codes = np.array([*self.codes.values(), np.nan, *aliases, self.unseen_code])
+            codes = codes.take(arrow.places_among(values, self._known_texts))
+            if not (aliases and (codes < 0).any()):
+                return codes
         texts, places = arrow.to_levels(values)
-        codes = np.array(self.codes_of(texts), np.float64)
         is_text = arrow.kind_of(getattr(values, "dictionary", values)) == "category"
+        codes = np.array(self.codes_of(texts, is_text), np.float64)
         if self.levels and len(texts) > 2 and not is_text and not (codes < len(self.levels)).any():
             warnings.warn(
                 f"no value of column {self.name!r} was seen in training: it held "

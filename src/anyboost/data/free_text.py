@@ -12,7 +12,7 @@ import numpy as np
 
 from anyboost.data import levels
 from anyboost.data.ngrams import words_of
-from anyboost.data.spelling import PARSERS, units
+from anyboost.data.spelling import PARSERS
 
 _SAMPLE = 200
 _MANY_VALUES = 254
@@ -23,9 +23,7 @@ _LEAST_WORDS = 5  # "Order 17" and "Order 18" have nothing to tell apart but an 
 # Letters beyond Latin may bear marks, which `\w` does not match.
 _LETTER = r"(?:[^\W\d_]|[\u0300-\u1dff])"
 _WORD = re.compile(rf"(?<![^\W_]){_LETTER}{{3,}}+(?![^\W_])")
-# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean short words.
-_DENSE_WORD = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]{2}")
-_HEXADECIMAL = re.compile("[0-9a-f]{8}[0-9a-f-]*")
+_ID = re.compile("[0-9a-f]{8}[0-9a-f-]*|[a-z]{3} [0-9]+")  # a hash, or a plate such as abc 1234
 _PREFIX = re.compile(f"{_LETTER}*")
 
 
@@ -50,14 +48,14 @@ def is_free_text(counts: Counter[str], sample: tuple[str, ...], rows: int) -> bo
     """
     if is_prose(counts, sample, rows):
         return True
-    if not _is_often_rare(counts, rows) or units.are_amounts(sample):
+    if not _is_often_rare(counts, rows):
         return False
     texts = [text[:500].strip().casefold() for text in sample]
     prefixes = Counter(prefix for text in texts for prefix in _PREFIX.findall(text)[:1] if prefix)
     kinds = [count for count in prefixes.values() if _RARE_SHARE < count / len(texts) < _NEARLY_ALL]
     if sum(kinds) >= _LEAST_SHARE * len(texts):  # such as DE4711 beside FR0815
         return True
-    texts = ["" if _is_one_value(text) else text for text in texts]
+    texts = ["" if _ID.fullmatch(text) else text for text in texts]
     parts = list(map(_parts, texts))
     uses = Counter(part for text_parts in parts for part in text_parts)
     shared = sum(any(1 < uses[part] < _NEARLY_ALL * len(texts) for part in one) for one in parts)
@@ -77,12 +75,6 @@ def _are_varied(words: list[list[str]]) -> bool:
     return has_words and len(set().union(*words)) >= _LEAST_WORDS
 
 
-def _is_one_value(text: str) -> bool:
-    """Return whether a text is a number, a date or a hash, whose parts mean nothing alone."""
-    is_value = any(PARSERS[kind].matches(text) for kind in ("number", "datetime"))
-    return is_value or bool(_HEXADECIMAL.fullmatch(text))
-
-
 def _parts(text: str) -> set[str]:
     """Return a text's words and signs, and its longer runs of letters."""
     return {*words_of(text), *re.findall(f"{_LETTER}{{3,}}", text)}
@@ -91,7 +83,7 @@ def _parts(text: str) -> set[str]:
 def _words_of_phrase(text: str) -> list[str]:
     """Return a text's words, or none if it is a single name or a code, such as Lily or ABC 1234."""
     text = text[:500].strip()
-    if dense := _DENSE_WORD.findall(text):
+    if dense := levels.DENSE_WORD.findall(text):
         return dense
     words = _WORD.findall(text)
     is_single = len(words) == 1 and (" " not in text or (len(words[0]) == 3 and text.isupper()))

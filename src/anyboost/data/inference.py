@@ -137,7 +137,7 @@ def _survey(values: Any, name: str, declared: bool, ordinal: bool) -> _Survey:
             counts[text] = counts.get(text, 0) + count
     is_text = not declared and not hasattr(values, "dictionary")
     order = arrow.level_order(values) if ordinal and not declared else ()
-    sample = () if declared else free_text.sample_of(counts)
+    sample = () if declared else free_text.sample_of(counts) + spelt_columns.scaled_examples(counts)
     empty = is_text and not counts
     return _Survey(
         kind, counts, is_text=is_text, empty=empty, order=order, sample=sample, rows=counts.total()
@@ -205,9 +205,10 @@ def _merge(
         counts.update(part.counts or {})
     if not is_free_text and (order := _merged_order(name, parts)):
         return Column(name, "ordinal", levels.ordinal_levels(order, counts), has_aliases=True)
-    sample = free_text.sample_of(sorted({text for part in parts for text in part.sample}))
+    sampled = sorted({text for part in parts for text in part.sample})
+    sample, scaled = free_text.sample_of(sampled), spelt_columns.scaled_examples(sampled)
     is_open = not is_free_text and any(part.is_text for part in parts)
-    if is_open and (column := spelt_columns.spelt_column(name, counts, sample)):
+    if is_open and (column := spelt_columns.spelt_column(name, counts, sample, scaled)):
         return column
     rows = sum(part.rows for part in parts)
     is_prose = is_free_text or bool(sample and free_text.is_prose(counts, sample, rows))

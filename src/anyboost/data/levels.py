@@ -4,6 +4,7 @@ A model is handed to people who may not see its training rows. So a value of one
 and free text and rare values, which may name a person, are kept only as hashes.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -12,9 +13,13 @@ from anyboost.data import limits
 from anyboost.data.level_hashes import hash_texts, label_of
 
 RARE_ROWS = 4  # a value of no more rows is rare
+LEAST_UNSEEN_ROWS = 20  # of values that occur once, to learn from what new values are like
 _MANY_RARE = 20  # values; fewer are the tail of an ordinary category
 _SENTENCE_WORDS = 5
 _SHORT_CODE_DIGITS = 6  # anyone could try every such code, so a hash would hide nothing
+_ADDRESS = re.compile(r"\w@[\w-]+\.\w")
+# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean short words.
+DENSE_WORD = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]{2}")
 
 
 class StandIn(NamedTuple):
@@ -37,21 +42,31 @@ def has_many_rare_values(counts: Counter[str]) -> bool:
 
 def category_levels(counts: Counter[str], *, is_prose: bool, is_declared: bool) -> tuple[str, ...]:
     """Return a category's levels. The user has vouched for those of a declared category."""
-    values, hides_rare = repeated_values(counts), has_many_rare_values(counts)
-
-    def is_private(value: str) -> bool:
-        if is_prose or counts[value] > RARE_ROWS:
-            return is_prose
-        is_short_code = value.isdigit() and len(value) <= _SHORT_CODE_DIGITS
-        return (hides_rare and not is_short_code) or len(value.split()) >= _SENTENCE_WORDS
-
+    values = repeated_values(counts)
+    private = values if is_prose else [] if is_declared else _private(values, counts)
     # Sorted once hashed, or a hash's place would tell how its text begins.
-    return tuple(sorted({*_hashed(values, () if is_declared else filter(is_private, values))}))
+    return tuple(sorted({*_hashed(values, private)}))
 
 
 def ordinal_levels(order: Sequence[str], counts: Counter[str]) -> tuple[str, ...]:
     """Return an ordinal column's levels. One of a single row keeps its rank, but not its text."""
-    return tuple(dict.fromkeys(_hashed(order, (level for level in order if counts[level] == 1))))
+    counts = Counter({level: counts[level] for level in order})  # those of no rows are rare too
+    private = {*_private(order, counts), *(level for level in order if counts[level] == 1)}
+    return tuple(dict.fromkeys(_hashed(order, private)))
+
+
+def _private(values: Sequence[str], counts: Counter[str]) -> list[str]:
+    """Return the e-mail addresses, the sentences of few rows, and rare values if they abound."""
+    hides_rare = has_many_rare_values(counts)
+
+    def is_private(value: str) -> bool:
+        words = len(value.split()) + len(DENSE_WORD.findall(value))
+        if words >= max(_SENTENCE_WORDS, counts[value]) or _ADDRESS.search(value):
+            return True
+        is_short_code = value.isdigit() and len(value) <= _SHORT_CODE_DIGITS
+        return hides_rare and counts[value] <= RARE_ROWS and not is_short_code
+
+    return list(filter(is_private, values))
 
 
 def _hashed(values: Sequence[str], private: Iterable[str]) -> list[str]:

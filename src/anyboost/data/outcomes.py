@@ -17,15 +17,21 @@ from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing
 
 RIGHT_CENSORED, BOUNDED = ("time", "event"), ("lower", "upper")
-TIME_NAMES, ENTRY_NAMES = ("time", "stop", "tstop"), ("entry", "start", "tstart")
+STOP_NAMES, ENTRY_NAMES = ("stop", "tstop"), ("entry", "start", "tstart")
 _FORMS = (
     "y must be a table with the columns 'time' and 'event', or 'lower' and 'upper', with or "
     "without an 'entry'; or scikit-survival's record array"
 )
-_NO_EVENT = r"(is|was|has)?(right|still)?(censored|alive|living|survived|survivor|ongoing)(flag)?"
+_NO_EVENT = (
+    r"(is|was|has)?(right|still)?(censored|cnsr|alive|living|survived|survivor|ongoing|running)"
+    r"(flag)?"
+)
 _EVENT = r"(is|was)?(un|not|non)censored"
 # Published tables use `cens` and `censor` in both senses.
-_EITHER_SENSE = r"cens|alive|surviv|living|ongoing|active|retain|stay|lost|free|\b(no|not|non)\b"
+_EITHER_SENSE = (
+    r"censor|\b(cens|alive|surviv|living|ongoing|active|retain|stay|still|lost|withdr|suspen)"
+    r"|free\b|\b(no|not|non)\b"
+)
 
 
 class Outcomes(NamedTuple):
@@ -52,6 +58,11 @@ class Outcomes(NamedTuple):
                 "from which a row is at risk 'entry', give a subject's id as groups, and drop "
                 "the rest",
                 stacklevel=2,
+            )
+        if entries and re.search("duration|length|tenure", pair[0].lower()):
+            raise ValueError(
+                f"y's {pair[0]!r} may count from {entries[0]!r}, or from the same origin: give the "
+                "time at which each row ends, counted from that origin, as 'stop'"
             )
         for name in (*pair, *entries):
             if columns[name].dtype.kind in "mM":
@@ -104,7 +115,7 @@ def _outcome_pair(columns: dict[str, Array]) -> tuple[str, str] | None:
     flags = named("event") or [name for name in columns if flag_meaning(name) == "censored"]
     if not flags and len(columns) == 2:
         flags = [name for name, column in columns.items() if column.dtype == bool]
-    times = named("time") or named(*TIME_NAMES) or [name for name in columns if name not in flags]
+    times = named(*STOP_NAMES) or named("time") or [name for name in columns if name not in flags]
     bounds = named("lower"), named("upper")
     if all(bounds):
         times, flags = ([], []) if named("time") and named("event") else bounds

@@ -1,9 +1,10 @@
 """Recognising a frame's column of strings as dates, durations or amounts, or saying why not."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from anyboost.data import free_text
 from anyboost.data.column import Column
 from anyboost.data.spelling import (
     PARSERS,
@@ -19,8 +20,13 @@ from anyboost.data.spelling import (
 _MANY = 50  # different values, from which plain numbers or mixed units are unlikely to be labels
 
 
-def spelt_column(name: str, counts: Counter[str], sample: Sequence[str]) -> Column | None:
-    """Return the column that these texts spell, or None if they are categories."""
+def spelt_column(
+    name: str, counts: Counter[str], sample: Sequence[str], scaled: Sequence[str]
+) -> Column | None:
+    """Return the column that these texts spell, or None if they are categories.
+
+    `scaled` is from `scaled_examples`, since a multiplier may be too rare for the sample.
+    """
     from anyboost.data import arrow
 
     if dates := _dates(name, sample):
@@ -28,8 +34,13 @@ def spelt_column(name: str, counts: Counter[str], sample: Sequence[str]) -> Colu
         return replace(dates, spelling=None) if is_iso else dates
     if durations.are_durations(sample):
         return Column(name, "duration", spelling=Spelling(lenient=True))
-    spelling = units.spelling_of_amounts(sample)
+    spelling = units.spelling_of_amounts([*dict.fromkeys([*sample, *scaled])])
     return Column(name, spelling=spelling) if spelling else None
+
+
+def scaled_examples(texts: Iterable[str]) -> tuple[str, ...]:
+    """Return a few of the texts that end as 8.9k does."""
+    return free_text.sample_of(t for t in texts if t[-1] in "kKMB" and t[-2:-1].isdigit())[:3]
 
 
 def _dates(name: str, sample: Sequence[str]) -> Column | None:

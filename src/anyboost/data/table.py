@@ -107,6 +107,11 @@ class Copies(NamedTuple):
     keys: Array  # as `Dataset.keys` or `group_keys`, but equal for copies of a row or a group
     counts: Array  # how many times each row occurs in the whole data
 
+    @property
+    def shares(self) -> Array:
+        """Each row's share of one distinct row, on a grid so coarse that sums are exact."""
+        return np.round(2**20 / self.counts) / 2**20
+
 
 @dataclass(frozen=True)
 class Dataset:

@@ -32,8 +32,7 @@ def value_text(column: Column, value: float, digits: int = 4) -> str:
     try:
         if column.kind == "datetime":
             if column.has_offsets:
-                zone = datetime.timezone(datetime.timedelta(seconds=round(offset_in(value))))
-                return str(datetime.datetime.fromtimestamp(math.floor(value + 0.001), zone))
+                return str(_local_time(value))
             moment = _EPOCH + datetime.timedelta(seconds=column.origin + value)
             return f"{moment} UTC" if column.zoned else str(moment).removesuffix(" 00:00:00")
         if column.kind == "duration":
@@ -71,5 +70,13 @@ def natural(column: Column, values: np.ndarray) -> np.ndarray:
         return values.astype(bool)
     if column.kind == "number":
         return values + float(column.origin)
+    if column.has_offsets:
+        return np.array(list(map(_local_time, values.tolist())), object)
     ticks = np.round(values * 1e6).astype(np.int64) + column.origin * 10**6
     return ticks.astype("datetime64[us]" if column.kind == "datetime" else "timedelta64[us]")
+
+
+def _local_time(value: float) -> datetime.datetime:
+    """Return a time that holds its offset, to the second, on its own clock."""
+    zone = datetime.timezone(datetime.timedelta(seconds=round(offset_in(value))))
+    return datetime.datetime.fromtimestamp(math.floor(value + 0.001), zone)

@@ -111,7 +111,7 @@ def date_part(data: Dataset, schema: Schema, position: int, name: str) -> DatePa
 
 
 def _placeholders(data: Dataset, position: int) -> DatePart:
-    """This part numbers the placeholders that several rows have from 1, and is 0 elsewhere."""
+    """Return the part that numbers, from 1, the placeholders that several rows have."""
     times = data.table.column(position)
     days = placeholder_days(data, times)
     if len(days):

@@ -189,8 +189,7 @@ def _ordered_statistics(
     stages = (np.sqrt(uniforms(data.split_keys, derive(seed, "stages"))) * _STAGES).astype(np.int64)
     width = len(amounts)
     columns = np.empty((len(chosen), width, len(data)))
-    copies = np.ones(len(data)) if data.copies is None else data.copies.counts
-    shares = _on_grid(1 / copies[None], data)  # a row and its copies count as one
+    shares = np.ones((1, len(data))) if data.copies is None else data.copies.shares[None]
     tables = []
     for out, combination in zip(columns, chosen, strict=True):
         keys, places = number_cells(data, combination)
@@ -226,9 +225,5 @@ def _exact_amounts(data: Dataset, gradient: Array) -> Array:
     amounts = np.vstack([scaled, data.weigh(np.ones(len(data)))])
     if data.copies is not None:  # or a level's count would tell that its rows were oversampled
         amounts /= data.copies.counts
-    return _on_grid(amounts, data)
-
-
-def _on_grid(amounts: Array, data: Dataset) -> Array:
     grid = 2.0 ** (50 - data.total_rows.bit_length())
     return np.round(amounts * grid) / grid

@@ -112,11 +112,13 @@ def _fit(data: Dataset, cells: TextCells, residuals: Array, seed: int) -> tuple[
 
 def _vocabulary(data: Dataset, cells: TextCells, scores: int) -> TextModel:
     """A model without weights, of the commonest terms that occur in at least two rows."""
-    counts = np.zeros(BUCKETS, np.int64)
-    repeats = np.bincount(cells.places, minlength=len(cells.corpus.texts))
-    _count_rows(cells.corpus.ngrams, repeats, counts)()
-    counts = data.parallel.allreduce_sum(counts)
-    buckets = np.flatnonzero(counts > 1)
+    counts = _rows_by_bucket(data, cells, None)
+    if data.copies is None:
+        buckets = np.flatnonzero(counts > 1)
+    else:  # a row and its copies count as one
+        buckets = np.flatnonzero(
+            _rows_by_bucket(data, cells, data.copies.shares * 2**20) > 1.5 * 2**20
+        )
     most = min(_MOST_TERMS, _MOST_WEIGHTS // scores)
     buckets = np.sort(buckets[np.argsort(-counts[buckets], kind="stable")[:most]])
     rarity = 1 + portable.log((data.total_rows + 5) / (np.append([1, 1], counts[buckets]) + 5))
@@ -125,6 +127,13 @@ def _vocabulary(data: Dataset, cells: TextCells, scores: int) -> TextModel:
     )
     weights, none = np.zeros((len(scales), 0), np.int16), np.zeros(0)
     return TextModel(buckets.astype(np.int32), scales.astype(np.int16), weights, none, none)
+
+
+def _rows_by_bucket(data: Dataset, cells: TextCells, weights: Array | None) -> Array:
+    counts = np.zeros(BUCKETS, np.int64)
+    repeats = np.bincount(cells.places, weights, len(cells.corpus.texts)).astype(np.int64)
+    _count_rows(cells.corpus.ngrams, repeats, counts)()
+    return data.parallel.allreduce_sum(counts)
 
 
 @kernel

@@ -1,7 +1,5 @@
 """LightGBM's text format."""
 
-import contextlib
-import itertools
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -305,12 +303,16 @@ def _placings(candidates: list[set[int]]) -> list[list[int]]:
 
 
 def _are_words(levels: list[Any]) -> bool:
-    """Tell whether a column of numbers or booleans would refuse every one of these."""
-    for level, kind in itertools.product(levels, ("number", "boolean")):
-        with contextlib.suppress(ValueError):
-            if not np.isnan(Column("", kind).encode_value(level)):
-                return False
-    return True
+    """Return whether a column of numbers would refuse them all, and one of booleans most."""
+
+    def is_taken(kind: str, level: Any) -> bool:
+        try:
+            return not np.isnan(Column("", kind).encode_value(level))
+        except ValueError:
+            return False
+
+    truths = sum(is_taken("boolean", level) for level in levels)  # such as y among other letters
+    return 2 * truths < len(levels) and not any(is_taken("number", level) for level in levels)
 
 
 def _tree(tree: Fields, output: int, scale: float, codes: dict[int, Array]) -> PeerTree:

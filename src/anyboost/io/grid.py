@@ -58,20 +58,28 @@ def _skips_index(row: list[str], below: list[list[str]]) -> bool:
     blanks = len(row) - len(_filled(row))
     if not below or len(row) != len(below[0]) or any(row[:blanks]):
         return False
+    if _has_word_above_numbers(below[0], below[1:]):
+        return False  # the next row is the header, and this one its title
     return blanks == 1 or any(map(_VALUE.fullmatch, below[0][:blanks]))
+
+
+def _words_over_columns(row: list[str], below: list[list[str]]) -> Iterator[tuple[str, list[str]]]:
+    for position, cell in enumerate(row):
+        if cell and cell not in words.NO_VALUE and not _VALUE.fullmatch(cell):
+            yield cell, _filled([other[position] for other in below if position < len(other)])
+
+
+def _has_word_above_numbers(row: list[str], below: list[list[str]]) -> bool:
+    columns = (column for _, column in _words_over_columns(row, below))
+    return any(2 * sum(bool(_VALUE.fullmatch(cell)) for cell in one) > len(one) for one in columns)
 
 
 def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
     """Whether no cell is a word above numbers, and some cell is a number or comes again."""
-    values, recurs = [], False
-    for position, cell in enumerate(row):
-        column = _filled([other[position] for other in below if position < len(other)])
-        if _VALUE.fullmatch(cell):
-            values.append(cell)
-        elif cell and cell not in words.NO_VALUE:
-            if sum(1 for other in column if _VALUE.fullmatch(other)) > len(column) / 2:
-                return False
-            recurs |= cell in column
+    if _has_word_above_numbers(row, below):
+        return False
+    values = [cell for cell in row if _VALUE.fullmatch(cell)]
+    recurs = any(word in column for word, column in _words_over_columns(row, below))
     if values and re.fullmatch("0|[12][0-9]{3}", values[0]):  # positions and years are names
         counted_up = [str(int(values[0]) + step) for step in range(len(values))]
         if values == counted_up and (len(values) > 1 or _filled(row) == ["0"]):

@@ -143,13 +143,16 @@ def _outcome_roles(file: DataFile, choices: Choices) -> dict[str, str]:
         )
     target, second = OUTCOME_ROLES[outcome[0]]
     if target == "time":
-        target = next(filter(file.find, outcomes.TIME_NAMES), target)
+        target = next(filter(file.find, ("time", *outcomes.STOP_NAMES)), target)
     listed = [
         *roles.values(),
         *(n for flag in choices.columns for one in flag for n in one.split(",")),
     ]
     taken = {position for name in listed for position in file.find(name)}
-    entries = [name for name in outcomes.ENTRY_NAMES if {*file.find(name)} - taken]
+    # Beside any other time than `stop`, a column named `start` may well be a feature.
+    has_stop = roles.get("target", target).lower() in outcomes.STOP_NAMES
+    names = outcomes.ENTRY_NAMES if has_stop else ("entry",)
+    entries = [name for name in names if {*file.find(name)} - taken]
     entry = {"entry": entries[0]} if entries else {}
     return {"target": target, outcome[0]: second} | entry | roles
 

@@ -189,14 +189,17 @@ def _forms(function: Callable[..., float], classes: Array) -> list[_Form]:
     ordered, ranks = sort_classes(classes)
     by_label = _Form(labels, ranks=None if (ranks == positions).all() else ranks)
     named = _default(function, "pos_label")
-    names_labels = re.search(r"\b(pos_label|labels)=", repr(function))
-    turn = 1 if by_label.ranks is None or names_labels else -1
+    names_labels = re.search(r"\b(pos_label|labels)=", repr(function))  # as a scorer or partial
+    is_sorted = by_label.ranks is None
     if scorers.is_scorer(function):
-        return [by_label, _Form(positions)][::turn]
+        forms = [by_label, _Form(positions)]
+        return forms if is_sorted or names_labels else forms[::-1]
     positive = ordered.tolist().index(named) if named in ordered.tolist() else -1
     chances = [_Form(positions), by_label._replace(positive=positive)]
     choices = [by_label._replace(predicts_labels=True), _Form(positions, predicts_labels=True)]
-    return chances[:: -1 if by_label.ranks is not None and names_labels else 1] + choices[::turn]
+    if not is_sorted:
+        (chances if names_labels else choices).reverse()
+    return chances + choices
 
 
 def _default(function: Callable[..., float], parameter: str) -> object:

@@ -33,7 +33,7 @@ class Profile(NamedTuple):
     positions: Array  # (columns,): all, or of a very wide table those with the most gain
     marks: Array  # (columns, marks)
     counts: Array  # (columns, marks + 2)
-    # (columns, 3): round bounds on a larger sample's numbers, and how many those were.
+    # (columns, 3): round or shared bounds on a larger sample's numbers, and how many those were.
     ranges: Array | None = None
 
     @classmethod
@@ -54,8 +54,8 @@ class Profile(NamedTuple):
     def for_schema(self, schema: Schema) -> Self:
         """Return the profile for a schema whose unused columns have forgotten their levels."""
         marks, counts = self.marks.copy(), self.counts.copy()
-        for line, position in enumerate(self.positions.tolist()):
-            if (column := schema.columns[position]).is_unused:
+        for position, column in enumerate(schema.columns):
+            for line in np.flatnonzero(self.positions == position) if column.is_unused else ():
                 present = counts[line, :MISSING].sum()
                 marks[line], counts[line, :MISSING] = [-1] * (_MARKS - 1) + [0], 0
                 counts[line, UNSEEN if column.kind == "category" else MISSING] += present
@@ -139,8 +139,9 @@ def _ranges(data: Dataset, positions: Array) -> Array:
     ends = [np.fmax.reduce(side, axis=1, initial=-LARGEST) for side in (-cells, cells)]
     low, high = data.parallel.allreduce_max(np.array(ends, float)) * [[-1], [1]]
     present = data.parallel.allreduce_sum(np.count_nonzero(cells == cells, axis=1))
-    is_known = (present > _BETWEEN)[:, None]
-    return np.where(is_known, np.column_stack([*widened(low, high), present]), 0.0)
+    ties = np.array([np.count_nonzero(cells == end[:, None], axis=1) for end in (low, high)])
+    bounds = np.where(data.parallel.allreduce_sum(ties) > 1, [low, high], widened(low, high))
+    return np.where((present > _BETWEEN)[:, None], np.column_stack([*bounds, present]), 0.0)
 
 
 def _commonest(codes: Array, column: Column) -> Array:

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from anyboost.data.levels import LEAST_UNSEEN_ROWS
 from anyboost.data.schema import Schema
 from anyboost.data.table import Copies, Dataset, Table
 from anyboost.parallel.context import ParallelContext
@@ -60,18 +61,20 @@ def without_copied_levels(
 ) -> tuple[Schema, Dataset, list[Dataset]]:
     """Return all three without the levels that only one row and its copies have.
 
-    Beside values of one row, which are no levels, these would tell which rows were oversampled.
-    The tables' codes are changed in place.
+    Beside many values of one row, which are no levels, these would tell which rows were
+    oversampled. The tables' codes are changed in place.
     """
     sets, columns = [data, *validation], list(schema.columns)
     if data.copies is None:
         return schema, data, sets[1:]
-    shares = np.round(2**20 / data.copies.counts)  # whole numbers, which sum exactly
+    shares = data.copies.shares
     for position in np.flatnonzero(schema.levels).tolist():
-        column = columns[position]
-        codes = np.fmin(data.table.column(position), column.unseen_code).astype(np.intp)
+        column, cells = columns[position], data.table.column(position)
+        if data.parallel.count(np.count_nonzero(cells == column.unseen_code)) < LEAST_UNSEEN_ROWS:
+            continue
+        codes = np.fmin(cells, column.unseen_code).astype(np.intp)
         rows = data.parallel.allreduce_sum(1.0 * np.bincount(codes, shares, len(column.levels) + 1))
-        is_kept = rows[:-1] > 1.5 * 2**20
+        is_kept = rows[:-1] > 1.5
         levels = tuple(itertools.compress(column.levels, is_kept))
         columns[position] = replace(column, levels=levels)
         recoded = np.r_[np.where(is_kept, is_kept.cumsum() - 1, len(levels)), len(levels), np.nan]

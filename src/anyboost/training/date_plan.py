@@ -76,11 +76,15 @@ def plan_dates(
     axes = (date for date in dates if date.tells_time(config, shown[date.name]))
     axis = next(axes, None) if config.has_extras else None
     dates.sort(key=lambda date: date is not axis)
-    plan = {date.name: (shown if date is axis else cycles)[date.name] for date in dates}
+    # A date that moves with the axis could stand in for the trend just as well.
+    in_step = {
+        date.name for date in dates if axis and (date is axis or date.correlation(axis) >= _IN_STEP)
+    }
+    plan = {date.name: (shown if date.name in in_step else cycles)[date.name] for date in dates}
     for later, earlier in itertools.combinations(dates[:_MOST_PAIRED], 2):
         plan[later.name].append(SINCE + earlier.name)
     for date in dates:
-        if axis is None or (date is not axis and date.correlation(axis) < _IN_STEP):
+        if date.name not in in_step:
             plan[date.name].append("value")
     return plan, axis.name if axis else None
 
@@ -125,7 +129,7 @@ class _Date:
 
     @property
     def start(self) -> float:
-        """This is a low quantile, which a few mistyped years do not move."""
+        """A low quantile of the dates, which a few mistyped years do not move."""
         return self.summary.quantiles([0.1])[0] + self.schema.columns[self.position].origin
 
     def cycles(self) -> dict[str, Array]:

@@ -127,6 +127,9 @@ def has_logarithmic_offset(loss: Objective, data: Dataset) -> bool:
     offset = data.offset if len(data.offset) == len(y) else data.offset[:1]
     if data.parallel.count(np.count_nonzero(y < 0)):
         return False
+    ratios = data.mean(offset) / np.maximum(data.mean(y), 1e-300)
+    if not data.parallel.count(np.count_nonzero(offset < 0)) and (abs(ratios - 1) < 0.5).all():
+        return False  # it is on the target's own scale, as an earlier forecast is
     factors = portable.exp((offset - data.mean(offset)[:, None]).clip(-100, 100))
     multiplied = factors * (data.mean(y) / data.mean(factors))[:, None]
     added = offset + data.mean(y - offset)[:, None]

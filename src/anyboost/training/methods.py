@@ -94,10 +94,13 @@ def _gradient_boosting(
     grower = (ProjectedTreeLearner if config.vector_leaves and outputs > 1 else TreeLearner)(trees)
     link = LINKS[loss.link]
     is_exponent = link.is_positive or "log" in link.parts or config.task == "survival"
-    learner = LinearLeafLearner(grower, is_exponent) if config.linear_leaves else grower
+    plan = config.date_features if isinstance(config.date_features, Mapping) else {}
+    dates = [task.schema.names.index(name) for name, parts in plan.items() if "value" in parts]
+    learner = LinearLeafLearner(grower, is_exponent, dates) if config.linear_leaves else grower
     statistics = partial(learn_target_statistics, pairs=config.column_pairs)
     features = (statistics,) if config.target_statistics else ()
-    return Method(loss, learner, step, sampler, from_zero, features)
+    # Without noise, as in the plain booster, a fit is the textbook's to the last digit.
+    return Method(loss, learner, step, sampler, from_zero, features, config.split_noise > 0)
 
 
 def _other_learner(config: Config, trees: TreeSettings, schema: Schema) -> BaseLearner:

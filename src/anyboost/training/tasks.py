@@ -179,7 +179,9 @@ class Regression(LearningTask):
             return data
         finding = "the offset looks like a logarithm, such as that of an exposure"
         are_counts = not parallel.count(np.count_nonzero(data.y % 1))
-        if are_counts and self.config.is_auto("loss") and self.config.quantile is None:
+        # No forecast of a count is negative, so only then is the offset's meaning beyond doubt.
+        is_sure = parallel.count(np.count_nonzero(data.offsets(len(data.y_by_target)) < 0))
+        if are_counts and is_sure and self.config.is_auto("loss") and self.config.quantile is None:
             self.config = self.config.fill(loss="poisson")
             advice = 'y holds counts, so they get loss="poisson". Name a loss to choose yourself'
         else:
