@@ -251,7 +251,7 @@ def test_mistakes_get_one_line(refusal, write, trained):
         ("train data.csv", "--target"),
         ("train data.csv -t sizes", "did you mean 'size'"),
         ("train absent.csv -t y", "absent.csv: No such file"),
-        ("train . -t y", "directory"),
+        ("train . -t y", "holds no Parquet files"),
         ("train data.csv -t y -o data.csv", "would overwrite"),
         ("train data.csv -t y -o no/model.abm", "does not exist"),
         ("train data.csv -t y --ignore colour", "no column 'colour'"),
