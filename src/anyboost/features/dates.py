@@ -83,9 +83,8 @@ def learn_calendar(
         if len((flag := _placeholders(data, position)).edges):
             parts.append(flag)
             if position not in hidden:  # a line through the year 9999 would be level
-                parts.append(
-                    DatePart("real", position, -1, *_blanked(np.empty(0), np.zeros(2), flag))
-                )
+                real = DatePart("real", position, -1, *_blanked(np.empty(0), np.zeros(2), flag))
+                parts.insert(0, real)  # linear leaves take a date's first column for the date
                 replaced += (position,)
     if is_local and hidden:
         parts += [DatePart("exact", hidden[0]), _outside(data, hidden[0])]
