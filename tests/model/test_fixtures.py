@@ -10,8 +10,8 @@ from support.paths import ROOT
 import anyboost
 
 FOLDER = ROOT / "tests" / "fixtures"
-# `version_2` has the kinds of model that version 1 had, with the same scores.
-PATHS = sorted([*FOLDER.glob("*.abm"), *FOLDER.glob("version_2/*.abm")])
+# Each version's folder has the kinds of model that earlier versions had, with the same scores.
+PATHS = sorted([*FOLDER.glob("*.abm"), *FOLDER.glob("version_*/*.abm")])
 
 
 @pytest.mark.parametrize("path", PATHS, ids=lambda path: f"{path.stem}-{path.read_bytes()[8]}")

@@ -30,8 +30,9 @@ def test_a_released_pickle_gives_its_scores(name):
 
 
 @pytest.mark.parametrize("name", ["classifier", "regressor_huber", "ridge"])
-def test_a_pickle_of_version_2_gives_its_scores(name):
-    model = pickle.loads((FOLDER.parent / "version_2" / f"{name}.pickle").read_bytes())
+@pytest.mark.parametrize("version", ["version_2", "version_3"])
+def test_a_pickle_of_a_later_version_gives_its_scores(name, version):
+    model = pickle.loads((FOLDER.parent / version / f"{name}.pickle").read_bytes())
     np.testing.assert_allclose(raw(model, X), EXPECTED["scores"][name], rtol=1e-9, atol=1e-9)
 
 

@@ -21,6 +21,7 @@ from anyboost.utils.lazy import lazy
 from anyboost.utils.text import counted, listing
 
 KINDS = (*PARSERS, "category", "ordinal")
+_CHECKED_ROWS = 100  # of those in a batch that are unseen, for a level in another spelling
 _LOST_ZEROS = 4  # the most that are tried before a code, as a hashed level has no aliases
 _PLAIN_NUMBERS = frozenset([bool, int, float, np.bool_, np.int32, np.int64, np.float32, np.float64])
 
@@ -95,10 +96,10 @@ class Column:
 
     @lazy
     def _known_texts(self) -> Any:
-        """The keys of `codes`, the empty text and then the aliases, as an Arrow array."""
+        """The levels, and the two forms of a missing value, as an Arrow array."""
         import pyarrow as pa
 
-        return pa.array([*self.codes, "", *self._aliases], pa.large_string())
+        return pa.array([*self.levels, "", None], pa.large_string())
 
     def remarks(self) -> list[str]:
         """Its count of levels, or what is unusual in its spelling."""
@@ -129,12 +130,8 @@ class Column:
         levels = [*map(self.level_of, texts)] if self.spelling else texts
         if not were_text:
             levels = [self._aliases.get(level, level) for level in levels]
-        elif alias := next(filter(self._aliases.__contains__, levels), None):
-            warnings.warn(
-                f"column {self.name!r} has {alias!r}, which counts as unseen, where training had "
-                f"{self._aliases[alias]!r}: if they are the same, spell it as in training",
-                stacklevel=2,
-            )
+        elif self.has_aliases:
+            self._warn_of_twins(levels)
         codes = [self.codes.get(level or None, self.unseen_code) for level in levels]
         if self.codes_by_hash:
             others = {at: text for at, text in enumerate(levels) if text and text not in self.codes}
@@ -146,6 +143,17 @@ class Column:
                         del others[place]
                 others = {place: "0" + text for place, text in others.items() if text.isdigit()}
         return codes
+
+    def _warn_of_twins(self, texts: Sequence[str | None]) -> None:
+        """Point out an unseen text that is a level's alias, or a level with zeros before it."""
+        for text in (text for text in texts if text and text not in self.codes):
+            twin = self._aliases.get(text, text.lstrip("0") if text.isdigit() else text)
+            if twin in self.codes:
+                return warnings.warn(
+                    f"column {self.name!r} has {text!r}, which counts as unseen, where training "
+                    f"had {twin!r}: if they are the same, spell it as in training",
+                    stacklevel=2,
+                )
 
     def known_texts(self) -> list[str]:
         """Return the texts that name a level or a missing value, with their usual variants."""
@@ -254,11 +262,11 @@ class Column:
         # Arrow hashes every level anew, which repays only so many rows.
         is_literal = arrow.is_string(values) and not (self.spelling or self.codes_by_hash)
         if is_literal and len(self.levels) < 10 * len(values):
-            aliases = [-1] * len(self._aliases)
-            codes = np.array([*self.codes.values(), np.nan, *aliases, self.unseen_code])
-            codes = codes.take(arrow.places_among(values, self._known_texts))
-            if not (aliases and (codes < 0).any()):
-                return codes
+            codes = np.append(np.arange(len(self.levels)), [np.nan, np.nan, self.unseen_code])
+            places = arrow.places_among(values, self._known_texts)
+            if self.has_aliases and (is_unseen := places == len(codes) - 1).any():
+                self._warn_of_twins(values.filter(is_unseen)[:_CHECKED_ROWS].to_pylist())
+            return codes.take(places)
         texts, places = arrow.to_levels(values)
         is_text = arrow.kind_of(getattr(values, "dictionary", values)) == "category"
         codes = np.array(self.codes_of(texts, is_text), np.float64)

@@ -60,13 +60,13 @@ def _private(values: Sequence[str], counts: Counter[str]) -> list[str]:
     hides_rare = has_many_rare_values(counts)
 
     def is_private(value: str) -> bool:
-        words = len(value.split()) + len(DENSE_WORD.findall(value))
-        if words >= max(_SENTENCE_WORDS, counts[value]) or _ADDRESS.search(value):
+        if hides_rare and counts[value] <= RARE_ROWS:
             return True
-        is_short_code = value.isdigit() and len(value) <= _SHORT_CODE_DIGITS
-        return hides_rare and counts[value] <= RARE_ROWS and not is_short_code
+        words = len(value.split()) + len(DENSE_WORD.findall(value))
+        return words >= max(_SENTENCE_WORDS, counts[value]) or bool(_ADDRESS.search(value))
 
-    return list(filter(is_private, values))
+    others = (value for value in values if len(value) > _SHORT_CODE_DIGITS or not value.isdigit())
+    return list(filter(is_private, others))
 
 
 def _hashed(values: Sequence[str], private: Iterable[str]) -> list[str]:
@@ -78,14 +78,10 @@ def _hashed(values: Sequence[str], private: Iterable[str]) -> list[str]:
 def aliases_of(levels: Sequence[str]) -> dict[str, str]:
     """Return the levels by the other texts that they become when a reader guesses their type.
 
-    A code loses or regains its leading zeros, and a truth value changes its case. A text that
-    could mean two levels is no alias.
+    A code loses its leading zeros, and a truth value changes its case. A text that could mean two
+    levels is no alias.
     """
-    codes = [level for level in levels if level.isascii() and level.isdigit()]
-    width = max(map(len, codes), default=0)
-    pairs = {
-        (text, code) for code in codes for text in (code.lstrip("0") or "0", code.zfill(width))
-    }
+    pairs = {(code.lstrip("0") or "0", code) for code in levels if code < "1" and code.isdigit()}
     truths = [level for level in levels if level.lower() in ("true", "false")]
     pairs |= {(case(word), word) for word in truths for case in (str.lower, str.upper, str.title)}
     meanings, known = Counter(text for text, _ in pairs), set(levels)

@@ -32,6 +32,8 @@ def spelt_column(
     if dates := _dates(name, sample):
         is_iso = arrow.spelt_dates([sample[0]]) and arrow.spelt_dates([*counts])  # it fails slowly
         return replace(dates, spelling=None) if is_iso else dates
+    if not scaled and "".join(sample).isdigit():  # codes, which need none of the slow tests below
+        return None
     if durations.are_durations(sample):
         return Column(name, "duration", spelling=Spelling(lenient=True))
     spelling = units.spelling_of_amounts([*dict.fromkeys([*sample, *scaled])])
@@ -82,6 +84,8 @@ def doubt_about(sample: Sequence[str]) -> str | None:
 def doubt_about_amounts(sample: Sequence[str]) -> str | None:
     """Say why texts such as 2y 3m or 300K are read as categories, if they are such texts."""
     cells = words.telling(sample)
+    if "".join(cells).isdigit():
+        return None
     if durations.look_like_durations(cells):
         return (
             "looks like durations, but is read as categories, as its units are in doubt: write "
