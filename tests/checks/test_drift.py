@@ -125,3 +125,17 @@ def test_a_few_values_out_of_range_are_noticed(model, loans, value, side):
 def test_a_long_tail_is_not_out_of_range(rng):
     model = AnyBoostRegressor(n_estimators=1).fit(rng.pareto(1, (500, 30)), rng.normal(size=500))
     assert not findings(model, rng.pareto(1, (5000, 30)))
+
+
+def test_a_flood_of_one_placeholder_is_noticed(rng):
+    days = pd.date_range("2020", periods=600).strftime("%Y-%m-%d")
+    X = pd.DataFrame({"ends": np.where(rng.random(600) < 0.3, "9999-12-31", days)})
+    model = AnyBoostRegressor(n_estimators=1).fit(X, rng.normal(size=600))
+    assert not findings(model, X.replace("^2020", "2024", regex=True))
+    assert findings(model, X.assign(ends="9999-12-31"))["ends"].startswith("100% of values")
+
+
+def test_a_finding_names_a_hashed_level_by_its_text(rng):
+    X = {"sender": ["ann@example.org", "bob@example.org"] * 100}
+    model = AnyBoostRegressor(n_estimators=1).fit(X, rng.normal(size=200))
+    assert "'bob@example.org'" in findings(model, {"sender": ["bob@example.org"] * 99})["sender"]

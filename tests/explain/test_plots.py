@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from support.datasets import labels, numbers
 from support.frames import fitted, mixed, new_rows, target_of
@@ -125,3 +126,13 @@ def test_long_names_and_formulas_stay_text_and_leave_room(ax, chart):
     ax.figure.savefig(io.BytesIO(), format="svg")
     assert ax.get_position().width > 0.45
     assert chart == "tree" or len(set(names(ax))) == 5
+
+
+@pytest.mark.parametrize("placeholder", ["9999-12-31", "1900-01-01"])
+def test_a_placeholder_is_named_and_not_drawn(placeholder, ax):
+    days = pd.date_range("2020", periods=300).strftime("%Y-%m-%d")
+    X = pd.DataFrame({"ends": [*days, *[placeholder] * 100]})
+    model = AnyBoostRegressor(n_estimators=60).fit(X, np.r_[np.zeros(300), np.full(100, 5)])
+    plot.partial_dependence(model, X, "ends", ax=ax)
+    ax.figure.canvas.draw()
+    assert np.ptp(ax.get_xlim()) < 366 and ax.get_xlabel().startswith(f"{placeholder} gives 4.9")

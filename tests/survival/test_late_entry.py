@@ -185,3 +185,9 @@ def test_names_are_matched_by_their_words_and_a_stop_is_the_time():
     assert bounds.tolist() == [[5, 5, 1]]
     with pytest.raises(ValueError, match="'duration' may count from 'start'"):
         as_intervals({"start": [1], "duration": [4], "event": [1]})
+
+
+def test_an_entry_left_among_the_features_is_pointed_out():
+    y = patients(50)[1]
+    with pytest.warns(UserWarning, match="'entry' is read as a feature"):
+        AnyBoostSurvival(n_estimators=1).fit({"entry": np.arange(50)}, y[["time", "event"]])

@@ -143,7 +143,10 @@ def _sections(
             own = np.unique(borders[position])
             group.append(_Section(features.describe(part, schema), position, borders=own))
         else:
-            remedy = "text_features=False" if section.column.is_free_text else "column_pairs=0"
+            declared = (
+                f"{section.column.name!r} in categorical_features, or with text_features=False"
+            )
+            remedy = declared if section.column.is_free_text else "column_pairs=0"
             remedy = "effort='standard'" if features.is_joint else remedy
             raise ValueError(
                 f"rating_table cannot list {features.describe(part, schema).name!r}, which is not "

@@ -112,7 +112,7 @@ def date_part(data: Dataset, schema: Schema, position: int, name: str) -> DatePa
 def _placeholders(data: Dataset, position: int) -> DatePart:
     """Return the part that numbers, from 1, the placeholders that several rows have."""
     times = data.table.column(position)
-    days = placeholder_days(data, times)
+    days = placeholder_days(times, data.parallel)
     if len(days):
         days = days[_are_shared(data, np.sort(np.floor(times / DAY)), days)]
     starts = np.union1d(days, days + 1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from anyboost.data.offsets import DAY
 from anyboost.data.table import Dataset
+from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 
 _MOST = 5  # days, on either side of the real dates
@@ -15,9 +16,9 @@ _LEAST_GAP, _LEAST_GAP_BESIDE_FEW = 3 * 365, 40 * 365  # days
 _USUAL_GAPS = 10  # so many times the usual gap between two dates is still no break
 
 
-def placeholder_days(data: Dataset, times: Array) -> Array:
+def placeholder_days(times: Array, parallel: ParallelContext) -> Array:
     """Return the placeholders among one column's times, as whole days from its origin."""
-    times, parallel = np.sort(times[np.isfinite(times)]), data.parallel
+    times = np.sort(times[np.isfinite(times)])
     days = np.unique(np.concatenate(parallel.allgather(np.unique(np.floor(times / DAY)))))
     gaps = np.diff(days)
     if not (gaps > _LEAST_GAP).any():
@@ -37,6 +38,6 @@ def placeholder_days(data: Dataset, times: Array) -> Array:
 def real_times(data: Dataset, position: int) -> Array:
     """Return a date column with NaN for its placeholders."""
     times = data.table.column(position)
-    if len(days := placeholder_days(data, times)):
+    if len(days := placeholder_days(times, data.parallel)):
         times[np.isin(np.floor(times / DAY), days)] = np.nan
     return times

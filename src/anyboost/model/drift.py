@@ -1,6 +1,7 @@
 """Data drift: how new rows differ from a model's profile of its training rows."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,12 +61,18 @@ class DriftCheck:
         self._counts = np.zeros_like(profile.counts)
         self._columns = [schema.columns[position] for position in profile.positions.tolist()]
         self._codes = [Counter[float]() for _ in self._columns]  # of the discrete columns
+        self._texts: list[dict[float, str]] = [{} for _ in self._columns]  # of hashed levels
         self._outside = np.zeros((len(self._columns), 2), np.int64)  # below and above the range
 
     def add(self, table: Table) -> None:
         kept = np.zeros(len(table), bool)
         kept[sample_rows(len(table), _MOST_ROWS)] = True
-        cells, ranges = self.profile.cells_of(table.take(kept)), self.profile.ranges
+        table = table.take(kept)
+        for texts, position in zip(self._texts, self.profile.positions.tolist(), strict=True):
+            if position in table.texts:
+                pairs = zip(table.column(position), table.texts[position].to_list(), strict=True)
+                texts.update((code, text) for code, text in pairs if text)
+        cells, ranges = self.profile.cells_of(table), self.profile.ranges
         self._counts += self.profile.counts_of(cells, self.schema)
         for column, codes, line in zip(self._columns, self._codes, cells, strict=True):
             if column.has_levels:
@@ -84,12 +91,14 @@ class DriftCheck:
     def _drift(self, line: int) -> Drift:
         profile, column = self.profile, self._columns[line]
         usual, reliance = profile.counts[line], float(self.reliance[profile.positions[line]])
-        counts = _less_expected(column, usual, self._counts[line].astype(float), profile.rows)
+        marks, counts = profile.marks[line], self._counts[line].astype(float)
+        counts = _less_expected(column, marks, usual, counts, profile.rows)
         before, now = usual / usual.sum(), counts / counts.sum()
         difference, findings = float(np.abs(now - before).sum() / 2), []
         if difference >= _LEAST_DIFFERENCE and _is_significant(usual, counts):
             shares = {code: count / counts.sum() for code, count in self._codes[line].items()}
-            findings.append(_finding(column, profile.marks[line], before, now, shares))
+            names = (self._texts[line].get(code, level) for code, level in enumerate(column.levels))
+            findings.append(_finding(replace(column, levels=(*names,)), marks, before, now, shares))
         strays = self._out_of_range(line)
         finding = "; ".join(findings + strays)
         impact = difference * reliance * bool(finding)
@@ -117,7 +126,7 @@ def as_columns(drifts: list[Drift]) -> dict[str, Any]:
     return {name: [getattr(one, name) for one in drifts] for name in Drift._fields[:-1]}
 
 
-def _less_expected(column: Column, usual: Array, counts: Array, rows: int) -> Array:
+def _less_expected(column: Column, marks: Array, usual: Array, counts: Array, rows: int) -> Array:
     """The counts, with the changes undone that any new rows would show."""
     if column.kind == "category":
         # About this share of the training rows had a level that only they brought (Good-Turing).
@@ -126,7 +135,10 @@ def _less_expected(column: Column, usual: Array, counts: Array, rows: int) -> Ar
         lacking = usual[OTHERS] / usual.sum() * counts.sum() - counts[OTHERS]
         counts[[UNSEEN, OTHERS]] += np.array([-1, 1]) * max(0, min(newcomers, excess, lacking))
     elif column.kind == "datetime" and usual[1:MISSING].any():
-        # Time moves on, so only gaps and dates from before training count.
+        # Time moves on, so only gaps, dates from before training and placeholders count.
+        rises = (counts / counts.sum() - usual / usual.sum())[1:MISSING]
+        if (rises[is_strict(marks)] >= _LEAST_DIFFERENCE).any():  # a date that has its own bin
+            return counts
         counts[1:MISSING] = usual[1:MISSING] / usual[1:MISSING].sum() * counts[1:MISSING].sum()
     return counts
 

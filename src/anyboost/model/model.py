@@ -191,7 +191,7 @@ class Model:
             or 0 if the difference is small or may be chance; and `finding`, what changed.
         """
         check = drift.DriftCheck(self.profile, self.schema, self.ensemble)
-        check.add(self.encode(X))
+        check.add(self.encode(X, to_show=True))
         return self.as_frame(drift.as_columns(check.result()), like=X)
 
     # Explaining.

@@ -6,12 +6,15 @@ import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
+from anyboost.data.offsets import DAY
 from anyboost.data.schema import Column
 from anyboost.data.table import Table
 from anyboost.explain.dependence import labelled, sample_rows
 from anyboost.explain.outputs import find_output, output_names
-from anyboost.explain.wording import natural, value_text
+from anyboost.explain.wording import natural, number_text, value_text
+from anyboost.features.placeholders import placeholder_days
 from anyboost.model.model import Fitted, Model, as_model
+from anyboost.parallel.context import ParallelContext
 from anyboost.plot import style
 from anyboost.utils.arrays import Array
 
@@ -166,6 +169,16 @@ def _draw_curves(ax: Axes, column: Column, grid: Array, average: Array, values: 
         is_date = column.kind == "datetime"
         return natural(column, encoded) if is_date else encoded + float(column.origin)
 
+    note = "seconds" if column.kind == "duration" else ""
+    if column.kind == "datetime":  # a placeholder such as 9999-12-31 has no place on the axis
+        days = placeholder_days(values, ParallelContext(1))
+        is_real = ~np.isin(np.floor(grid / DAY), days)
+        note = "\n".join(
+            f"{value_text(column, date)} gives {', '.join(map(number_text, means))}"
+            for date, means in zip(grid[~is_real], average[~is_real], strict=True)
+        )
+        grid, average = grid[is_real], average[is_real]
+        values = values[~np.isin(np.floor(values / DAY), days)]
     marker = "o" if len(grid) <= _MOST_LEVELS else ""
     lines = [
         ax.plot(placed(grid), curve, color=colour, marker=marker, markersize=4)[0]
@@ -180,6 +193,6 @@ def _draw_curves(ax: Axes, column: Column, grid: Array, average: Array, values: 
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     else:
         ax.locator_params(axis="x", nbins=5)
-    ax.set_xlabel("seconds" if column.kind == "duration" else "")
+    ax.set_xlabel(note)
     ax.grid(alpha=0.25)
     return lines

@@ -28,6 +28,11 @@ def warnings_section(subject: Subject, scores: Scores, drift: list[Drift] | None
             "The score is nearly perfect. Unless the task is that easy, the model was trained on "
             "these rows, or some columns give the target away."
         )
+    if subject.model.parameters.get("class_weight") is not None:
+        found.append(
+            "The model was trained with class weights, which tilt its probabilities. The log loss "
+            "and the calibration below count every row alike, so judge it by its AUC and its errors."
+        )
     if names := [one.column for one in drift or () if one.matters]:
         found.append(f"These rows are unlike those of training in {listing(names, 5)}: see below.")
     lines = [tag("p", text, class_="warning") for text in found]

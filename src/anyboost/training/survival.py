@@ -20,6 +20,7 @@ from anyboost.model.curves import BaselineSurvival, horizon_of, pooled_steps
 from anyboost.model.model import Model
 from anyboost.model.report import FitReport
 from anyboost.parallel.context import ParallelContext
+from anyboost.training import diagnostics
 from anyboost.training.config import Config
 from anyboost.training.inputs import Checked, Inputs
 from anyboost.training.tasks import LearningTask
@@ -49,7 +50,13 @@ class Survival(LearningTask):
     def read(self, inputs: Inputs, parallel: ParallelContext) -> Dataset:
         if hasattr(inputs.X, "__dask_graph__") or hasattr(inputs.y, "__dask_graph__"):
             raise TypeError("survival needs all the rows on one machine: call compute() on X and y")
-        return super().read(inputs, parallel)
+        is_first, data = self._is_first, super().read(inputs, parallel)
+        if is_first and "entry" in self.schema.names and not self._names[2:]:
+            diagnostics.warn(
+                "X's column 'entry' is read as a feature: if it is the time from which a row is at "
+                "risk, move it to y, and otherwise rename it"
+            )
+        return data
 
     def encode_targets(self, checked: Checked, parallel: ParallelContext) -> Checked:
         bounds = Outcomes(checked.y, self._names).intervals(checked.rows)
