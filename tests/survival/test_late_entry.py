@@ -188,6 +188,6 @@ def test_names_are_matched_by_their_words_and_a_stop_is_the_time():
 
 
 def test_an_entry_left_among_the_features_is_pointed_out():
-    y = patients(50)[1]
+    y = {"time": np.arange(1, 51), "event": np.ones(50)}
     with pytest.warns(UserWarning, match="'entry' is read as a feature"):
-        AnyBoostSurvival(n_estimators=1).fit({"entry": np.arange(50)}, y[["time", "event"]])
+        AnyBoostSurvival(n_estimators=1).fit({"entry": np.arange(50)}, y)

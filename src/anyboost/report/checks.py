@@ -31,7 +31,7 @@ def warnings_section(subject: Subject, scores: Scores, drift: list[Drift] | None
     if subject.model.parameters.get("class_weight") is not None:
         found.append(
             "The model was trained with class weights, which tilt its probabilities. The log loss "
-            "and the calibration below count every row alike, so judge it by its AUC and its errors."
+            "and the calibration below count every row alike, so go by its AUC and its errors."
         )
     if names := [one.column for one in drift or () if one.matters]:
         found.append(f"These rows are unlike those of training in {listing(names, 5)}: see below.")
