@@ -25,6 +25,7 @@ nav:
       - docs/guide.md
       - examples/README.md
       - docs/migrating.md
+      - CHANGELOG.md
       - docs/parameters.md
       - docs/effort.md
       - docs/command.md

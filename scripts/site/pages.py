@@ -10,7 +10,7 @@ from reference import reference_pages
 
 ROOT = Path(__file__).parents[2]
 _LINK = re.compile(r"(?<=\]\()[\w./-]+(?=\))")
-_PATTERNS = "README.md", "examples/*.md", "docs/**/*.*", "scripts/site/*.css"
+_PATTERNS = "README.md", "CHANGELOG.md", "examples/*.md", "docs/**/*.*", "scripts/site/*.css"
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:

@@ -25,6 +25,8 @@ def reference_pages() -> dict[str, str]:
     }
     for path in _public_modules():
         module = pkgutil.resolve_name(path)
+        if not hasattr(module, "__all__"):  # a private helper of the modules beside it
+            continue
         pages[path] = [f"# {path}", *_docstring(module)]
         for name in module.__all__:
             pages[path] += _describe(name, getattr(module, name), 2)
