@@ -260,13 +260,16 @@ class Column:
 
         values = arrow.to_arrow(values, self.name, as_levels=True)
         # Arrow hashes every level anew, which repays only so many rows.
-        is_literal = arrow.is_string(values) and not (self.spelling or self.codes_by_hash)
-        if is_literal and len(self.levels) < 10 * len(values):
+        if arrow.is_string(values) and not self.spelling and len(self.levels) < 10 * len(values):
             codes = np.append(np.arange(len(self.levels)), [np.nan, np.nan, self.unseen_code])
             places = arrow.places_among(values, self._known_texts)
-            if self.has_aliases and (is_unseen := places == len(codes) - 1).any():
-                self._warn_of_twins(values.filter(is_unseen)[:_CHECKED_ROWS].to_pylist())
-            return codes.take(places)
+            codes, is_other = codes.take(places), places == len(codes) - 1
+            if self.codes_by_hash:
+                texts, places = arrow.to_levels(values.filter(is_other))
+                codes[is_other] = np.take(self.codes_of(texts), places)
+            elif self.has_aliases and is_other.any():
+                self._warn_of_twins(values.filter(is_other)[:_CHECKED_ROWS].to_pylist())
+            return codes
         texts, places = arrow.to_levels(values)
         is_text = arrow.kind_of(getattr(values, "dictionary", values)) == "category"
         codes = np.array(self.codes_of(texts, is_text), np.float64)

@@ -89,10 +89,13 @@ class TreeTerm(Term):
     def with_stand_ins(cls, terms: Sequence[Self], stand_ins: Sequence[StandIn]) -> list[Self]:
         forests = [term.forest for term in terms]
         whole = Forest.join(forests).with_stand_ins(stand_ins)
-        spans = itertools.pairwise(starts_of(list(map(len, forests))).tolist())
-        return [
-            replace(term, forest=whole.part(*span)) for term, span in zip(terms, spans, strict=True)
-        ]
+        changed, first_split, first_byte = [], 0, 0
+        for term, forest in zip(terms, forests, strict=True):  # `Forest.part` takes far longer
+            splits, tables = forest.splits.copy(), whole.tables[first_byte:][: len(forest.tables)]
+            splits["missing_left"] = whole.splits["missing_left"][first_split:][: len(splits)]
+            changed.append(replace(term, forest=replace(forest, splits=splits, tables=tables)))
+            first_split, first_byte = first_split + len(splits), first_byte + len(tables)
+        return changed
 
     @classmethod
     def pack(cls, terms: Sequence[Self]) -> dict[str, Array]:
