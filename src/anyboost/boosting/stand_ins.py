@@ -23,9 +23,10 @@ _CANDIDATES, _SAMPLE_ROWS = 16, 50
 def with_stand_ins(ensemble: Ensemble, data: Dataset) -> Ensemble:
     """Return the ensemble with a known level in place of unseen and missing ones, where needed."""
     levels, stand_ins = data.table.levels, []
-    columns = np.flatnonzero((levels > 1) & is_read(ensemble)).tolist()
-    sample = data.take(data.sampled(_SAMPLE_ROWS)) if columns else data
-    for column in columns:
+    if not levels.any():
+        return ensemble
+    sample = data.take(data.sampled(_SAMPLE_ROWS))
+    for column in np.flatnonzero((levels > 1) & is_read(ensemble)).tolist():
         unseen, missing = levels[column] - 1, levels[column]
         codes = np.fmin(data.table.column(column), missing).astype(np.intp)
         counts = data.parallel.allreduce_sum(np.bincount(codes, minlength=missing + 1))

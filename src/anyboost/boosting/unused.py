@@ -10,7 +10,7 @@ from anyboost.utils.arrays import Array
 
 
 def forget_unused(schema: Schema, ensemble: Ensemble) -> tuple[Schema, Ensemble]:
-    """Return both without the levels and words of unread columns. No prediction changes."""
+    """Return a schema and an ensemble that predict alike, without unread columns' levels."""
     columns = tuple(
         replace(column, levels=(), is_unused=True) if column.has_levels and not read else column
         for column, read in zip(schema.columns, is_read(ensemble), strict=True)
@@ -18,14 +18,14 @@ def forget_unused(schema: Schema, ensemble: Ensemble) -> tuple[Schema, Ensemble]
     if columns == schema.columns:
         return schema, ensemble
     schema = replace(schema, columns=columns)
-    return schema, for_schema(ensemble, schema, np.array([c.is_unused for c in columns]))
+    return schema, for_schema(ensemble, schema)
 
 
-def for_schema(ensemble: Ensemble, schema: Schema, is_unread: Array | None = None) -> Ensemble:
+def for_schema(ensemble: Ensemble, schema: Schema) -> Ensemble:
     """Return the ensemble for a schema that differs from its own in unread columns' levels."""
     levels, derivation = schema.levels, ensemble.derivation
     if derivation is not None:
-        unread = np.flatnonzero([] if is_unread is None else is_unread)
+        unread = np.flatnonzero([column.is_unused for column in schema.columns])
         features = tuple(one.without(unread, levels) for one in derivation.features)
         derivation = replace(derivation, source_levels=levels, features=features)
         levels = derivation.levels

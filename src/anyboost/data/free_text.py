@@ -42,12 +42,15 @@ def is_prose(counts: Counter[str], sample: tuple[str, ...], rows: int) -> bool:
 
 
 def is_free_text(counts: Counter[str], sample: tuple[str, ...], rows: int) -> bool:
-    """Return whether a column is prose, or has many rare values that share parts with others.
+    """Return whether a column's parts are worth trying.
 
     `counts` may lack values of a single row, so `rows` is the number of rows that have a value.
     """
-    if is_prose(counts, sample, rows):
-        return True
+    return is_prose(counts, sample, rows) or has_shared_parts(counts, sample, rows)
+
+
+def has_shared_parts(counts: Counter[str], sample: tuple[str, ...], rows: int) -> bool:
+    """Return whether a column has many rare values that are names, or share parts with others."""
     if not _is_often_rare(counts, rows):
         return False
     texts = [text[:500].strip().casefold() for text in sample]

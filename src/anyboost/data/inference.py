@@ -13,7 +13,7 @@ from anyboost.data.schema import Column, Schema, find_column
 from anyboost.data.source import Source, check_unique, is_sparse
 from anyboost.parallel.context import ParallelContext
 
-_MANY_LEVELS = 254  # a shard shares no more values of a single row than this, and one
+_MANY_LEVELS = 254  # beyond about so many, shards do not share values of a single row
 _LEAST_IDS = 50
 _ORIGIN_STEPS = {"number": 2**32, "datetime": 2**20}  # an origin is round, and so no row's value
 
@@ -213,7 +213,7 @@ def _merge(
     rows = sum(part.rows for part in parts)
     is_prose = is_free_text or bool(sample and free_text.is_prose(counts, sample, rows))
     if finds_text and sample and not is_free_text:
-        is_free_text = free_text.is_free_text(counts, sample, rows)
+        is_free_text = is_prose or free_text.has_shared_parts(counts, sample, rows)
     if is_open and not (is_free_text and is_prose):
         _warn_if_not_categories(name, counts, sample, is_free_text)
     kept = levels.category_levels(counts, is_prose=is_prose, is_declared=not (sample or is_prose))

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
+import numpy as np
+
 from anyboost.data.levels import StandIn
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset, Table
@@ -54,6 +56,15 @@ class Features:
         """Write its columns of the user's table into `out`, shaped (columns, rows)."""
         raise NotImplementedError
 
+    def filled(self, table: Table, parallel: ParallelContext) -> Array:
+        """Return what `fill` writes, for a table of any size."""
+        out = np.empty((len(self.origins), len(table)))
+        for rows, batch in table.batches():
+            part = np.empty((len(out), len(batch)))
+            self.fill(batch, part, parallel)
+            out[:, rows] = part
+        return out
+
     def bind_row(self, row: Table, out: Array) -> Callable[[], None]:
         """A quick call that does `fill` for whatever this table of one row then holds."""
         return partial(self.fill, row, out, ParallelContext(1))
@@ -79,11 +90,11 @@ class Features:
         return None
 
     def without(self, unread: Array, levels: Array) -> Self:
-        """Return it for these `Table.levels`, less what it holds of columns that no term reads."""
+        """Return the features for these `Table.levels`, with nothing kept of `unread` columns."""
         return self
 
     def with_stand_ins(self, stand_ins: Sequence[StandIn]) -> Self:
-        """Return it with each code of the user's categories treated as its stand-in."""
+        """Return the features with each of these codes treated as its stand-in."""
         return self
 
     def pack(self) -> dict[str, Array]:

@@ -56,7 +56,7 @@ class Derivation:
 
     def joint_columns(self, table: Table, parallel: ParallelContext) -> Array:
         """(columns, rows)."""
-        return np.vstack([_filled(one, table, parallel) for one in self.features if one.is_joint])
+        return np.vstack([one.filled(table, parallel) for one in self.features if one.is_joint])
 
     @lazy
     def levels(self) -> Array:
@@ -83,7 +83,7 @@ class Derivation:
         """`ready` may hold the columns of each of `features`, to use in place of its `fill`."""
         added: list[Array] = []
         for one, columns in itertools.zip_longest(self.features, ready):
-            added.extend(_filled(one, table, parallel) if columns is None else columns)
+            added.extend(one.filled(table, parallel) if columns is None else columns)
         return Table(table.with_columns(self.kept.tolist(), added), self.levels, self.origins)
 
     def bind_row(self, row: Table) -> tuple[list[Callable[[], object]], Array]:
@@ -146,15 +146,6 @@ def _stacked(parts: list[Array], padding: float) -> Array:
     return np.vstack(
         [np.pad(*pair, constant_values=padding) for pair in zip(parts, gaps, strict=True)]
     )
-
-
-def _filled(features: Features, table: Table, parallel: ParallelContext) -> Array:
-    out = np.empty((len(features.origins), len(table)))
-    for rows, batch in table.batches():
-        part = np.empty((len(out), len(batch)))
-        features.fill(batch, part, parallel)
-        out[:, rows] = part
-    return out
 
 
 def learn_derivation(

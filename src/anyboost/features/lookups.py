@@ -32,7 +32,7 @@ class Lookups(NamedTuple):
 
     @classmethod
     def join(cls, sources: Array, tables: Sequence[tuple[Array, Array]]) -> Self:
-        """Make them from each lookup's ascending keys and their values. Other keys get zeros."""
+        """Return lookups with these ascending keys and values. Other keys get zeros."""
         keys, values = zip(*tables, strict=True)
         padded = [np.pad(rows, ((1, 0), (0, 0))) for rows in values]
         return cls(

@@ -62,13 +62,9 @@ class TargetStatistics(Features):
         return look_up(row.matrix, self.levels, self.lookups, out)
 
     def out_of_fold(self, data: Dataset, gradient: Array, seed: int) -> Array | None:
-        amounts, stored = _exact_amounts(data, gradient), np.empty((len(self.origins), len(data)))
-        for rows, batch in data.table.batches():
-            self.fill(batch, part := np.empty((len(stored), len(batch))), data.parallel)
-            stored[:, rows] = part
-        if not _were_seen(
-            data, amounts, stored[:: self.width], stored[self.width - 1 :: self.width]
-        ):
+        amounts, stored = _exact_amounts(data, gradient), self.filled(data.table, data.parallel)
+        statistics, counts = stored[:: self.width], stored[self.width - 1 :: self.width]
+        if not _were_seen(data, amounts, statistics, counts):
             return None
         chosen = [tuple(self.lookups.columns(at)) for at in range(len(self.lookups.sources))]
         columns = _ordered_statistics(data, amounts, chosen, seed)[1]
@@ -87,10 +83,8 @@ class TargetStatistics(Features):
         tables = self.lookups.tables()
         for lookup, (column, code, level) in itertools.product(range(len(tables)), stand_ins):
             if column in (columns := self.lookups.columns(lookup)):
-                (keys, values), step = (
-                    tables[lookup],
-                    key_count(self.levels, columns[columns.index(column) + 1 :]),
-                )
+                keys, values = tables[lookup]
+                step = key_count(self.levels, columns[columns.index(column) + 1 :])
                 codes = keys // step % (self.levels[column] + 1)
                 keys = np.append(keys[codes != code], keys[codes == level] + (code - level) * step)
                 values = np.vstack([values[codes != code], values[codes == level]])

@@ -116,9 +116,9 @@ def _vocabulary(data: Dataset, cells: TextCells, scores: int) -> TextModel:
     if data.copies is None:
         buckets = np.flatnonzero(counts > 1)
     else:  # a row and its copies count as one
-        buckets = np.flatnonzero(
-            _rows_by_bucket(data, cells, data.copies.shares * 2**20) > 1.5 * 2**20
-        )
+        whole = 2**20  # the kernel sums whole numbers
+        distinct_rows = _rows_by_bucket(data, cells, data.copies.shares * whole) / whole
+        buckets = np.flatnonzero(distinct_rows > 1.5)
     most = min(_MOST_TERMS, _MOST_WEIGHTS // scores)
     buckets = np.sort(buckets[np.argsort(-counts[buckets], kind="stable")[:most]])
     rarity = 1 + portable.log((data.total_rows + 5) / (np.append([1, 1], counts[buckets]) + 5))

@@ -59,7 +59,7 @@ def with_copies(data: Dataset) -> Dataset:
 def without_copied_levels(
     schema: Schema, data: Dataset, validation: Sequence[Dataset]
 ) -> tuple[Schema, Dataset, list[Dataset]]:
-    """Return all three without the levels that only one row and its copies have.
+    """Return the schema and the datasets without levels that only a row and its copies have.
 
     Beside many values of one row, which are no levels, these would tell which rows were
     oversampled. The tables' codes are changed in place.
