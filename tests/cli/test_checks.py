@@ -51,6 +51,17 @@ def test_predict_warns_of_unlike_rows(run, table):
     assert "no profile" in run("predict", "model.abm", "new.csv").err
 
 
+def test_drift_names_a_hashed_level_by_its_text(run, table):
+    pytest.importorskip("matplotlib")
+    senders = np.where(table.bad, "ann@example.org", "bob@example.org")
+    table.assign(sender=senders)[["sender", "amount"]].to_csv("train.csv", index=False)
+    run("train", "train.csv", "-t", "amount", "--n-estimators", 10)
+    table.assign(sender="ann@example.org").to_csv("new.csv", index=False)
+    assert "100% of values are 'ann@example.org'" in run("predict", "model.abm", "new.csv").err
+    run("report", "model.abm", "new.csv")
+    assert "100% of values are &#x27;ann@example.org" in Path("report.html").read_text("utf-8")
+
+
 def test_cross_validation_and_a_threshold(run, refusal, table):
     train = "train", "train.csv", "-t", "bad", "--ignore", "amount", "--n-estimators", 10
     out = run(*train, "--cv", 3, "--cv-output", "folds.csv", "--threshold", 0.2).out

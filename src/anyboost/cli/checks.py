@@ -50,7 +50,7 @@ class DriftWatch:
         if self._check and len(rows):
             kept, self._has_rows = sample_rows(len(rows), _ROWS_OF_BATCH), True
             X = rows.X.take(kept) if isinstance(rows.X, pa.Table) else rows.X[kept]
-            self._check.add(self._model.encode(X))
+            self._check.add(self._model.encode(X, to_show=True))
 
     def tell(self) -> None:
         if not self._check:

@@ -16,7 +16,7 @@ def drift_of(subject: Subject) -> list[Drift] | None:
     if model.profile is None:
         return None
     check = DriftCheck(model.profile, model.schema, model.ensemble)
-    check.add(model.encode(subject.rows.X))
+    check.add(model.encode(subject.rows.X, to_show=True))
     return [one for one in check.result() if one.finding]
 
 
