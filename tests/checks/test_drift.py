@@ -139,3 +139,12 @@ def test_a_finding_names_a_hashed_level_by_its_text(rng):
     X = {"sender": ["ann@example.org", "bob@example.org"] * 100}
     model = AnyBoostRegressor(n_estimators=1).fit(X, rng.normal(size=200))
     assert "'bob@example.org'" in findings(model, {"sender": ["bob@example.org"] * 99})["sender"]
+
+
+def test_a_flood_of_a_level_that_the_profile_pools_is_noticed(rng):
+    shares = np.ones(200)
+    model = AnyBoostRegressor(n_estimators=1).fit(shops(shares, 3000, rng), rng.normal(size=3000))
+    for level in range(0, 200, 20):
+        flooded = shops(shares + 100 * (np.arange(200) == level), 500, rng)
+        assert f"values are 's{level}'" in findings(model, flooded)["shop"]
+    assert not any(findings(model, shops(shares, rows, rng)) for rows in (5, 20, 100, 5000))

@@ -57,3 +57,16 @@ def test_ordered_classes_take_their_order_from_a_flag(run, refusal, train):
     assert anyboost.Model.load(model).ranked_classes.tolist() == ["low", "mid", "high"]
     assert np.corrcoef(run("predict", model, data).numbers("probability_high"), X["a"])[0, 1] > 0.8
     assert "lacks 'high'" in refusal("train", data, *flags, "low,mid")
+
+
+def test_ordered_classes_take_their_order_from_the_file(run):
+    grades = pd.cut(NOISY["a"], [-99, -1, 1, 99], labels=["low", "mid", "high"])
+    X.assign(y=grades).to_parquet("data.parquet")
+    run("train", "data.parquet", "--target", "y", "--loss", "ordinal", "--n-estimators", 5)
+    assert anyboost.Model.load("model.abm").ranked_classes.tolist() == ["low", "mid", "high"]
+
+
+def test_labels_that_were_fitted_in_python_keep_their_names(run):
+    anyboost.AnyBoostClassifier(n_estimators=5).fit(X, NOISY > 0).save("model.abm")
+    X.to_csv("data.csv", index=False)
+    assert run("predict", "model.abm", "data.csv").out.startswith("prediction_a,prediction_b,")

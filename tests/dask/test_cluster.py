@@ -243,3 +243,15 @@ def test_plain_python_validation_rows_and_masks(client):
         assert model.evals_result_ == expected.evals_result_
     with pytest.raises(ValueError, match="row 700"):
         model.fit(frame[names], np.ma.masked_where(np.arange(1200) == 700, Y))
+
+
+def test_arguments_in_memory_keep_their_names_and_their_order(client):
+    targets = pd.DataFrame({"u": Y, "v": 100 - Y})
+    model, swapped = AnyBoostRegressor(**SMALL).fit(lazy(X), targets), targets[["v", "u"]]
+    expected = local(model, X, targets)
+    assert model.score(lazy(X), swapped) == pytest.approx(expected.score(X, targets))
+    found = model.predict(lazy(X), offset=swapped).compute()
+    np.testing.assert_array_equal(found, expected.predict(X, offset=targets))
+    grades = pd.Categorical(FRAME["label"], ["top", "low", "mid"], ordered=True)
+    model = AnyBoostClassifier(loss="ordinal", **SMALL).fit(lazy(X), grades)
+    assert model.model_.ranked_classes.tolist() == ["top", "low", "mid"]

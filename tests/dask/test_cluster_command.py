@@ -118,3 +118,9 @@ def test_a_validation_file_gets_the_warnings_of_one_machine(train):
     told = train("data", "-t", "amount", "--weight", "query", "--valid", "other.parquet").err
     assert "its rows weigh the same" in told and "'elsewhere'" in told
     assert "text in 'code' in some files only" in told
+
+
+def test_labels_whose_order_would_be_lost_are_refused(train):
+    TABLE.assign(word=pd.Categorical(TABLE["word"], ["yes", "no"], True)).to_parquet("own.parquet")
+    printed = train("own.parquet", "-t", "word", "--loss", "ordinal", status=1)
+    assert "drop --scheduler" in printed.err

@@ -97,6 +97,16 @@ def test_a_positive_class_that_is_not_evident_is_named(params):
         Classifier(**params).fit(X, evident)
 
 
+@pytest.mark.parametrize(
+    "metric", ["recall", metrics.f1_score, metrics.make_scorer(metrics.jaccard_score)]
+)
+def test_a_metric_of_one_class_names_it_in_any_form(metric):
+    with pytest.warns(UserWarning, match="'good' is taken"):
+        anyboost.cross_validate(Classifier(), X, LOANS, cv=2, metrics=metric)
+    for told in "f1_macro", partial(metrics.f1_score, pos_label="bad"):
+        anyboost.cross_validate(Classifier(), X, LOANS, cv=2, metrics=told)
+
+
 def test_a_pos_label_that_cannot_hold_is_told():
     for label, y in ("poor", LOANS), ("poor", GRADES), (2, IS_BAD * 1):
         with pytest.raises(ValueError, match="pos_label"):

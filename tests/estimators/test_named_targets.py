@@ -81,7 +81,9 @@ def test_counts_with_a_logarithmic_offset_get_the_poisson_loss():
     np.testing.assert_array_equal(model.predict(X, offset=0), expected.predict(X, offset=0))
 
 
-@pytest.mark.parametrize(("loss", "y"), [("squared_error", COUNTS), ("auto", COUNTS * 99.5)])
+@pytest.mark.parametrize(
+    ("loss", "y"), [("squared_error", COUNTS), ("normal", COUNTS), ("auto", COUNTS * 99.5)]
+)
 def test_other_logarithmic_offsets_are_warned_of(loss, y):
     with pytest.warns(UserWarning, match='such as loss="poisson"'):
         Regressor(loss=loss).fit(X, y, offset=EXPOSURE)

@@ -262,3 +262,9 @@ def test_a_file_is_read_without_either_library(tmp_path):
         "anyboost.from_xgboost; assert anyboost.from_lightgbm(sys.argv[1]).n_estimators_ == 8"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / "model.txt"], check=True)
+
+
+def test_truth_values_as_a_category():
+    rows = X.assign(member=SIGNAL.mean() < SIGNAL).select_dtypes(["number", "bool"])
+    peer = fitted(rows, fit={"categorical_feature": ["member"]})
+    np.testing.assert_allclose(anyboost.from_lightgbm(peer).predict(rows), peer.predict(rows))

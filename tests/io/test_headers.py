@@ -26,6 +26,15 @@ def test_an_unnamed_index_beside_one_column(values, index, name, tmp_path):
     assert read(text, tmp_path) == ({str(name): values}, False)
 
 
+@pytest.mark.parametrize("separator", ";\t")
+@pytest.mark.parametrize("title", ["", "Prices, March\n"])
+@pytest.mark.parametrize("others", [{"n": [1, 2, 3]}, {"b": [1.5] * 3, "c": [0.25] * 3}])
+def test_decimal_commas_do_not_split_the_rows(separator, title, others, tmp_path):
+    columns = others | {"a": [63.7, 8.25, 1.5]}
+    text = pd.DataFrame(columns).to_csv(sep=separator, decimal=",", index=False)
+    assert read(title + text, tmp_path) == (columns, False)
+
+
 def test_headings_above_the_header_are_still_skipped(tmp_path):
     assert read("Sales,,\n,,Euros\na,b,c\n1,2,3\n", tmp_path)[0] == {"a": [1], "b": [2], "c": [3]}
 

@@ -99,9 +99,14 @@ def test_the_order_helps_and_the_classes_share_one_score():
         pd.Series(pd.Categorical.from_codes(GRADES, [*WORDS, "unused"], ordered=True)),
         pd.Categorical.from_codes(GRADES, [5, 4, 3, 2, 1], ordered=True),
         pl.Series(np.take(WORDS, GRADES), dtype=pl.Enum(WORDS)),
-        pa.DictionaryArray.from_arrays(GRADES, WORDS, ordered=True),
+        ORDERED := pa.DictionaryArray.from_arrays(GRADES, WORDS, ordered=True),
+        pd.Series(ORDERED, dtype=pd.ArrowDtype(ORDERED.type)),
+        pa.table({"y": ORDERED}),
+        pa.table({"y": ORDERED}).to_pandas(),
+        pl.DataFrame({"y": np.take(WORDS, GRADES)}, schema={"y": pl.Enum(WORDS)}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:A column-vector")
 def test_classes_take_their_declared_order(y):
     expected = AnyBoostClassifier(loss="ordinal", **PLAIN).fit(X, GRADES)
     found = AnyBoostClassifier(loss="ordinal", **PLAIN).fit(X, y)

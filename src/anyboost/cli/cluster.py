@@ -191,7 +191,7 @@ def _merged(pieces: list[Piece], summaries: list[_PieceSummary]) -> TrainingData
     classes = None if first.layout.classes is None else target
     layout = replace(first.layout, features=features, role_spellings=roles, classes=classes)
     left_out = {name: why for name, why in first.left_out.items() if name not in features}
-    return TrainingData(FileRows(None, target), layout, first.reason, left_out)
+    return replace(first, rows=FileRows(None, target), layout=layout, left_out=left_out)
 
 
 def _agreed(earlier: Any, later: Any, file: str, column: str) -> Any:

@@ -1,7 +1,7 @@
 """From `train`'s flags to a fitted estimator, and its score on held-out rows."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
@@ -137,7 +137,7 @@ def locating(training: TrainingData, data: str, valid: str | None) -> Iterator[N
         raise error.locate("standard input" if path == "-" else str(path), 0, lines) from None
 
 
-def in_order(labels: Array, names: list[str]) -> pa.Array:
+def in_order(labels: Array, names: Sequence[str]) -> pa.Array:
     """The target as an ordered categorical, whose levels are the classes of these names."""
     classes, codes = np.unique(labels, return_inverse=True)
     if unnamed := [str(label) for label in classes if str(label) not in names]:

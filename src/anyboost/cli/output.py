@@ -86,7 +86,8 @@ def _predictions(model: Model, rows: FileRows) -> dict[str, Any]:
     predicted = model.predict(rows.X, offset=rows.offset)
     if model.link.is_multilabel:
         roles, chances = layout_of(model).roles, model.predict_proba(rows.X, offset=rows.offset)
-        names = [roles[role] for role in labels_among(roles)] or range(predicted.shape[1])
+        trained = [roles[role] for role in labels_among(roles)] or model.target_names
+        names = trained or range(predicted.shape[1])
         marks = {f"prediction_{name}": own for name, own in zip(names, predicted.T, strict=True)}
         return marks | dict(zip(map(probability_name, names), chances.T, strict=True))
     if model.link.distribution is not None:

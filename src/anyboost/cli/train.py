@@ -97,8 +97,12 @@ def train(
         names = [layout.roles[role] for role in labels_among(layout.roles)]
         if names and not warm_start:  # which has matched them already
             arguments["y"] = dict(zip(names, arguments["y"].T, strict=True))
-        if class_order:
-            arguments["y"] = fitting.in_order(arguments["y"], class_order.split(","))
+        order = class_order.split(",") if class_order else training.class_order
+        is_ordered = order and model.loss == "ordinal"
+        if is_ordered and scheduler and order != sorted(order):
+            raise ValueError("ordered labels need one machine: drop --scheduler, or number them")
+        if is_ordered and not scheduler:
+            arguments["y"] = fitting.in_order(arguments["y"], order)
             training = replace(training, layout=replace(layout, classes=arguments["y"].dictionary))
         if pairs:
             arguments |= read_pairs(pairs, files, len(training.rows))

@@ -70,7 +70,7 @@ def align_partitions(client: Client, inputs: Inputs) -> PartitionedData:
     counts = [client.submit(rows.count, future) for own in futures.values() for future in own]
     wait_in_memory(client, counts)
     starts = {name: starts_of(own) for name, own in _regroup(client.gather(counts), lazy).items()}
-    in_memory = {name: np.asanyarray(values) for name, values in given.items() if name not in lazy}
+    in_memory = {name: rows.sliceable(own) for name, own in given.items() if name not in lazy}
     totals = {name: own[-1] for name, own in starts.items()}
     _check_totals(totals | {name: len(values) for name, values in in_memory.items()})
 
@@ -84,7 +84,7 @@ def align_partitions(client: Client, inputs: Inputs) -> PartitionedData:
                 first, end = own[piece : piece + 2].tolist()
                 slices.append((name, end - first, slice(max(start - first, 0), stop - first)))
                 sources.append(futures[name][piece])
-        ready = {name: values[start:stop] for name, values in in_memory.items()}
+        ready = {name: rows.take(own, slice(start, stop)) for name, own in in_memory.items()}
         make = functools.partial(_make_part, slices, ready, start, stop)
         parts.append(client.submit(make, *sources, pure=False))
         sizes.append(stop - start)

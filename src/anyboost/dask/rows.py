@@ -19,6 +19,15 @@ def count(values: Any) -> int:
     return values.shape[0] if sparse.issparse(values) else len(values)
 
 
+def sliceable(values: Any) -> Any:
+    """Return an argument in memory as one that `take` suits, with its names and its order."""
+    if isinstance(values, pd.Categorical):
+        return pd.Series(values)
+    if isinstance(values, pd.DataFrame | pd.Series):
+        return values
+    return values.to_pandas() if hasattr(values, "to_pandas") else np.asanyarray(values)
+
+
 def take(values: Any, rows: Array | slice) -> Any:
     if isinstance(values, pa.Table) and not isinstance(rows, slice):
         return values.take(rows)

@@ -216,7 +216,11 @@ def has_evident_positive(classes: Array) -> bool:
 
 def declared_order(labels: Any) -> list[Any]:
     """The levels of an ordered categorical of pandas, Polars or Arrow; otherwise none."""
+    columns: Any = getattr(labels, "column_names", None) or getattr(labels, "columns", ())
+    labels = labels[columns[0]] if len(columns) == 1 else labels
     dtype = getattr(labels, "dtype", None)
+    if hasattr(dtype, "pyarrow_dtype"):
+        labels = labels.array.__arrow_array__()
     if getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum":
         return list(labels.dtype.categories)
     if getattr(getattr(labels, "type", None), "ordered", False):

@@ -34,7 +34,10 @@ def open_delimited(
         except csv.Error:  # a quote that is never closed
             raise _unclosed_quote(label, 1 + ['"' in line for line in head].index(True)) from None
         headers.append((grid.find_header(rows, wanted, label), separator))
-    header, separator = max(headers, key=lambda pair: (pair[0].hits, len(pair[0].names)))
+    # Decimal commas can split rows into more cells, but only below the header of a whole table.
+    top = min((header.line for header, _ in headers if header.is_even), default=np.inf)
+    ranks = [(one.hits, one.line <= top, len(one.names), one.is_even) for one, _ in headers]
+    header, separator = headers[ranks.index(max(ranks))]
 
     def batches() -> Iterator[file.Batch]:
         lines = islice(file.text_lines(opener, label, options), header.line, None)

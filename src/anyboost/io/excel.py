@@ -38,7 +38,7 @@ def open_excel(
         message = f"{label}: reading the sheet {quoted(name)}; --sheet chooses another"
         warnings.warn(message, stacklevel=2)
     rows = [list(map(_text, row)) for row in values]
-    names, start, _, lacks_header = grid.find_header(enumerate(rows, 1), wanted, label)
+    names, start, _, lacks_header, _ = grid.find_header(enumerate(rows, 1), wanted, label)
     true_numbers, mixed = set[str](), set[str]()
     for name, cells in zip(names, zip(*values[start:], strict=True), strict=False):
         if any(isinstance(cell, float) for cell in cells):

@@ -27,6 +27,7 @@ class Header(NamedTuple):
     line: int  # where it ends, from 1
     hits: int  # how many wanted names it has
     looks_like_data: bool
+    is_even: bool  # it has several cells, and each of the first rows below it has as many
 
 
 def _filled(row: Sequence[str]) -> list[str]:
@@ -50,7 +51,9 @@ def find_header(
         if counts[at] > usual / 2 or _skips_index(row, cells[at + 1 :])
     }
     at = max(hits, key=hits.__getitem__)
-    return Header(cells[at], head[at][0], hits[at], _looks_like_data(cells[at], cells[at + 1 :]))
+    row, below = cells[at], cells[at + 1 :]
+    is_even = len(row) > 1 and {*map(len, below)} == {len(row)}
+    return Header(row, head[at][0], hits[at], _looks_like_data(row, below), is_even)
 
 
 def _skips_index(row: list[str], below: list[list[str]]) -> bool:

@@ -1,6 +1,6 @@
 """Reads a training file: the features, the columns with other roles, and the task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -43,6 +43,7 @@ class TrainingData:
     layout: Layout
     reason: str  # why this task
     left_out: dict[str, str]  # the columns that are not used, and why
+    class_order: Sequence[str] = ()  # that the file declares
 
 
 def read_training_data(data: str, options: ReadOptions, choices: Choices) -> TrainingData:
@@ -106,7 +107,8 @@ def read_columns(
     )
     reason = choices.reason if choices.task else f"{quoted(layout.roles['target'])} holds labels"
     rows = FileRows.of_roles(X, values, lines=batch.lines)
-    return TrainingData(rows, layout, reason, reader.left_out)
+    order = targets.declared_order(roles["target"].raw) if has_labels else []
+    return TrainingData(rows, layout, reason, reader.left_out, [*map(str, order)])
 
 
 def _with_defaults(file: DataFile, choices: Choices) -> Choices:

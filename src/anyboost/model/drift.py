@@ -93,12 +93,16 @@ class DriftCheck:
         usual, reliance = profile.counts[line], float(self.reliance[profile.positions[line]])
         marks, counts = profile.marks[line], self._counts[line].astype(float)
         counts = _less_expected(column, marks, usual, counts, profile.rows)
+        marks, usual, counts = _with_own_bin(self._codes[line], marks, usual, counts)
         before, now = usual / usual.sum(), counts / counts.sum()
         difference, findings = float(np.abs(now - before).sum() / 2), []
         if difference >= _LEAST_DIFFERENCE and _is_significant(usual, counts):
-            shares = {code: count / counts.sum() for code, count in self._codes[line].items()}
             names = (self._texts[line].get(code, level) for code, level in enumerate(column.levels))
-            findings.append(_finding(replace(column, levels=(*names,)), marks, before, now, shares))
+            named, has_own_bin = (
+                replace(column, levels=(*names,)),
+                len(marks) > profile.marks.shape[1],
+            )
+            findings.append(_finding(named, marks, before, now, has_own_bin))
         strays = self._out_of_range(line)
         finding = "; ".join(findings + strays)
         impact = difference * reliance * bool(finding)
@@ -143,6 +147,22 @@ def _less_expected(column: Column, marks: Array, usual: Array, counts: Array, ro
     return counts
 
 
+def _with_own_bin(
+    codes: Counter[float], marks: Array, usual: Array, counts: Array
+) -> tuple[Array, Array, Array]:
+    """Return the histograms with a first bin for the pooled level that has grown most, if any has.
+
+    In training it was no commoner than the pool, or than any level outside it.
+    """
+    code, count = next((one for one in codes.most_common() if one[0] not in marks), (-1, 0))
+    most = min(usual[OTHERS], usual[:UNSEEN].min())
+    if count / counts.sum() <= most / usual.sum():
+        return marks, usual, counts
+    usual, counts = np.append(most, usual), np.append(count, counts)
+    usual[OTHERS], counts[OTHERS] = usual[OTHERS] - most, counts[OTHERS] - count
+    return np.append(code, marks), usual, counts
+
+
 def _is_significant(usual: Array, counts: Array) -> bool:
     """The G-test of two histograms, at a level of about one in ten thousand."""
     observed = np.array([usual, counts])
@@ -153,10 +173,8 @@ def _is_significant(usual: Array, counts: Array) -> bool:
     return bool(statistic > freedom + 4 * np.sqrt(2 * freedom) + 8)
 
 
-def _finding(
-    column: Column, marks: Array, before: Array, now: Array, shares: dict[float, float]
-) -> str:
-    """Name the values whose share has changed most. `shares` has each known level's, now."""
+def _finding(column: Column, marks: Array, before: Array, now: Array, has_own_bin: bool) -> str:
+    """Name the values whose share has changed most."""
     gap = "missing or unseen" if column.kind == "ordinal" else "missing"
     choices = [(gap, before[MISSING], now[MISSING])]
     if is_discrete(column):
@@ -177,13 +195,6 @@ def _finding(
     what, was, share = max(
         choices, key=lambda one: (round(abs(one[2] - one[1]), 6), one[2] > one[1])
     )
-    rarer = {code: own for code, own in shares.items() if code not in marks}
-    if rarer and share > was and what == "rarer levels":
-        # The profile pools them, but none was commoner than the pool or than a level outside it.
-        code, most = max(rarer, key=rarer.__getitem__), min(was, before[:UNSEEN].min())
-        if rarer[code] - most > (share - was) / 2:
-            return (
-                f"{rarer[code]:.0%} of values are {quoted(value_text(column, code))}, against "
-                f"at most {max(most, 0.01):.0%} in training"
-            )
+    if has_own_bin and what == quoted(value_text(column, marks[0])):
+        return f"{share:.0%} of values are {what}, against at most {max(was, 0.01):.0%} in training"
     return f"{share:.0%} of values are {what}, against {was:.0%} in training"

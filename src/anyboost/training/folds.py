@@ -42,10 +42,12 @@ class Folds:
     def __init__(
         self, config: Config, inputs: Inputs, weight: Array, metrics: Any, parallel: ParallelContext
     ) -> None:
-        # Class weights steer a fit, but scores are those of the rows as they come.
-        self._config = replace(config, class_weight=None, callbacks=None, verbose=0)
         self._inputs, self._weight, self._parallel = inputs, weight, parallel
         self._metrics = config.eval_metric if metrics is None else metrics
+        # Class weights steer a fit, but scores are those of the rows as they come.
+        self._config = replace(
+            config, class_weight=None, eval_metric=self._metrics, callbacks=None, verbose=0
+        )
         self._task = TASKS[config.task](self._config)
         self._data = self._task.read(inputs, parallel)
         self.classes = self._task.classes

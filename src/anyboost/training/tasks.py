@@ -1,5 +1,6 @@
 """Regression and classification: how each reads its targets, and which loss it has."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -26,6 +27,11 @@ from anyboost.training.config import Config
 from anyboost.training.inputs import Checked, Inputs, check_inputs, rows_numbered_by
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing
+
+# As a name, a function or a scorer, unless that says itself which classes it means.
+_ONE_SIDED = re.compile(
+    r"\b(f1|f2|fbeta|jaccard|recall|(average_)?precision)(_score)?\b(?!.*(pos_label|average)=)"
+)
 
 
 class LearningTask:
@@ -180,7 +186,7 @@ class Regression(LearningTask):
         finding = "the offset looks like a logarithm, such as that of an exposure"
         are_counts = not parallel.count(np.count_nonzero(data.y % 1))
         # No forecast of a count is negative, so only then is the offset's meaning beyond doubt.
-        is_sure = parallel.count(np.count_nonzero(data.offsets(len(data.y_by_target)) < 0))
+        is_sure = data.offset is not None and parallel.count(np.count_nonzero(data.offset < 0))
         if are_counts and is_sure and self.config.is_auto("loss") and self.config.quantile is None:
             self.config = self.config.fill(loss="poisson")
             advice = 'y holds counts, so they get loss="poisson". Name a loss to choose yourself'
@@ -324,5 +330,4 @@ def _speaks_of_a_class(config: Config) -> bool:
     """Return whether the threshold or a metric would differ if the two classes changed places."""
     metrics = config.eval_metric
     names = [config.threshold, *(metrics if isinstance(metrics, list | tuple) else [metrics])]
-    one_sided = "f1", "f2", "precision", "recall", "average_precision"
-    return isinstance(config.threshold, float) or any(name in one_sided for name in names)
+    return isinstance(config.threshold, float) or any(map(_ONE_SIDED.search, map(repr, names)))

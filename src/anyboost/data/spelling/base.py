@@ -40,7 +40,7 @@ class Spelling:
         """Return a level as the library that an imported model came from would round it."""
         if self.rounding:
             with contextlib.suppress(ValueError, OverflowError):
-                number = float(level)
+                number = float({"False": "0", "True": "1"}.get(level, level))
                 return (
                     level_text(int(number) if self.rounding == "whole" else np.float32(number))
                     or level
