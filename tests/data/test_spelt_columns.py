@@ -251,7 +251,11 @@ def test_other_large_numbers_are_not_taken_for_unix_times(rng):
 
 
 @pytest.mark.parametrize(
-    "index", [DAYS, DAYS.to_period(), DAYS.date, pd.MultiIndex.from_arrays([range(400), DAYS])]
+    "index",
+    [
+        *(DAYS, DAYS.to_period(), DAYS.date, DAYS.astype(str)),
+        pd.MultiIndex.from_arrays([range(400), DAYS]),
+    ],
 )
 def test_dates_in_the_index_are_pointed_out(index):
     X = pd.DataFrame({"price": np.arange(400.0) % 7}, index=index)
@@ -264,3 +268,35 @@ def test_a_multiplier_that_two_rows_in_a_thousand_have_is_read():
     cells = [*map(str, range(1, 1000)), "8.9k", "12k"]
     model = AnyBoostRegressor(n_estimators=1).fit({"followers": cells}, np.arange(1001))
     assert model.model_.encode({"followers": cells[-3:]}).column(0).tolist() == [999, 8900, 12_000]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("%d/%b/%Y:%H:%M:%S %z", "%a %b %d %H:%M:%S %z %Y", "%a %b %d %Y %H:%M:%S GMT%z (%Z)"),
+        *("%Y-%m-%d %H:%M:%S,000", "%A, %B %d, %Y %H:%M", "%B %d, %Y at %I:%M %p", "%c"),
+    ],
+)
+def test_the_timestamps_of_logs_are_read(spelling):
+    moments = MIXED if "%z" in spelling else CLOCKS
+    cells, iso = [one.strftime(spelling) for one in moments], [one.isoformat() for one in moments]
+    assert kind_of(fit(cells)) == "datetime"
+    np.testing.assert_array_equal(encoded(fit(cells), cells), encoded(fit(iso), iso))
+
+
+@pytest.mark.parametrize(
+    ("cells", "doubt"),
+    [
+        (DAYS.strftime("%d %bo %Y").tolist(), "looks like dates"),
+        (pd.Categorical(DAYS.astype(str)), "looks like dates"),
+        ([f"{n}" if n < 200 else f"{n / 10}kg" for n in range(100, 250)], "mixed units"),
+    ],
+)
+def test_dates_and_amounts_that_stay_categories_are_pointed_out(cells, doubt):
+    with pytest.warns(UserWarning, match=doubt):
+        fit(pd.DataFrame({"a": cells}), text_features=True)
+
+
+def test_a_code_that_has_been_a_float_is_pointed_out():
+    with pytest.warns(UserWarning, match="'2134.0', which counts as unseen.* '02134'"):
+        fit(["02134", "10001"] * 50).predict({"a": ["2134.0"]})

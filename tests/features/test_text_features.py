@@ -233,6 +233,10 @@ NAMES = ["Manchester", "Birmingham", "Edinburgh", "Southampton", "Nottingham", "
 FORMS = {
     "reference": lambda kind, rng: f"{NAMES[kind].upper()}*{rng.integers(9000)}",
     "joined": lambda kind, rng: f"{NAMES[kind][:2].upper()}{rng.integers(90_000)}",
+    "inner": lambda kind, rng: f"{rng.integers(9000)}{NAMES[kind][:2].upper()}{rng.integers(90)}",
+    "one length": lambda kind, rng: "".join(
+        rng.choice([*"aeiourst"]) if rng.random() < 0.1 else letter for letter in NAMES[kind][:8]
+    ),
     "misspelt": lambda kind, rng: misspelt(NAMES[kind], rng),
     "codes": lambda kind, rng: "|".join(
         rng.permutation([kind, *rng.integers(10, 90, 3)]).astype(str)

@@ -232,7 +232,7 @@ def test_durations_with_and_without_hours(column):
         column(["58:30", "1:02:10"])
 
 
-@pytest.mark.parametrize("date_format", ["%a %d %b %Y", "%A, %B %d, %Y", "%a %m/%d/%Y"])
+@pytest.mark.parametrize("date_format", ["%a %d %b %Y", "%A %B %d, %Y", "%a %m/%d/%Y"])
 def test_dates_with_a_weekday_are_not_taken_for_text_in_silence(column, date_format):
     days = np.arange("2020-01-01", "2020-02-10", dtype="datetime64[D]").astype("M8[s]").tolist()
     cells = [day.strftime(date_format) for day in days]

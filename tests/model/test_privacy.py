@@ -218,3 +218,27 @@ def test_a_hashed_code_that_lost_its_zeros_finds_its_level():
     model = AnyBoostRegressor(n_estimators=20).fit(X, codes % 5 + np.arange(240) % 2)
     assert model.model_.schema.columns[0].codes_by_hash
     np.testing.assert_array_equal(model.predict({"account": codes}), model.predict(X))
+
+
+@pytest.mark.parametrize("params", [{"loss": "absolute_error"}, {"quantile": 0.99}])
+@pytest.mark.parametrize("rows", [201, 20_001])
+def test_a_leafs_quantile_is_no_rows_target(params, rows, rng):
+    X = rng.normal(size=(rows, 2))
+    y = np.exp(10 + X[:, 0] + rng.normal(size=rows))
+    model = AnyBoostRegressor(n_estimators=1, learning_rate=1, **params).fit(X, y)
+    leaves = np.unique(model.predict(X))
+    assert len(leaves) > 1 and np.abs(leaves[:, None] - y).min() > 1e-6
+
+
+def test_ordered_phrases_are_hashed_too(tmp_path):
+    notes = [
+        f"{ache} {side} {part} since{day}"
+        for ache in ("pain", "rash", "itch")
+        for side in ("left", "right")
+        for part in ("arm", "leg")
+        for day in range(25)
+    ]
+    X = pd.DataFrame({"note": pd.Categorical(notes * 5, notes, ordered=True)})
+    y = X["note"].cat.codes
+    model = AnyBoostRegressor(n_estimators=50).fit(X, y)
+    assert not leaked(notes, artefacts(model, tmp_path)) and model.score(X, y) > 0.9

@@ -29,7 +29,6 @@ class Method:
     sampler: Sampler = EVERY_ROW
     from_zero: bool = False  # start there, not at the constant that minimises the loss
     features: tuple[FeatureLearner, ...] = ()  # of the columns to derive
-    rounds_start: bool = False  # see `_off_single_rows`
     local_after: int | None = None  # the number of rounds after which they are local
 
 
@@ -52,7 +51,7 @@ class Booster:
         gradient, fresh = np.zeros((outputs, len(data))), earlier is None
         if earlier is None:
             base = np.zeros(outputs) if method.from_zero else self.loss.start(data, self._sums[0])
-            base = _off_single_rows(base, data) if method.rounds_start else base
+            base = _off_single_rows(base, data) if self.loss.hides_rows else base
             earlier = Ensemble(base, self.loss.link, data.table.levels)
         elif (len(earlier.base), earlier.link) != (outputs, self.loss.link):
             raise ValueError("warm_start needs the same kind of target and loss as the first fit")

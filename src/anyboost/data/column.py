@@ -145,9 +145,10 @@ class Column:
         return codes
 
     def _warn_of_twins(self, texts: Sequence[str | None]) -> None:
-        """Point out an unseen text that is a level's alias, or a level with zeros before it."""
+        """Point out an unseen text that is a level's alias, or a level with more zeros."""
         for text in (text for text in texts if text and text not in self.codes):
-            twin = self._aliases.get(text, text.lstrip("0") if text.isdigit() else text)
+            bare = text.removesuffix(".0")
+            twin = self._aliases.get(bare, bare.lstrip("0") if bare.isdigit() else bare)
             if twin in self.codes:
                 return warnings.warn(
                     f"column {self.name!r} has {text!r}, which counts as unseen, where training "

@@ -24,6 +24,9 @@ _LEAST_WORDS = 5  # "Order 17" and "Order 18" have nothing to tell apart but an 
 _LETTER = r"(?:[^\W\d_]|[\u0300-\u1dff])"
 _WORD = re.compile(rf"(?<![^\W_]){_LETTER}{{3,}}+(?![^\W_])")
 _ID = re.compile("[0-9a-f]{8}[0-9a-f-]*|[a-z]{3} [0-9]+")  # a hash, or a plate such as abc 1234
+_HASH = re.compile("[0-9a-f-]{8,}")
+_PIECE = re.compile(rf"(?=({_LETTER}{{4}}|(?<!{_LETTER}){_LETTER}{{2,3}}(?!{_LETTER})))")
+_LEAST_USES = 5
 _PREFIX = re.compile(f"{_LETTER}*")
 
 
@@ -59,6 +62,10 @@ def has_shared_parts(counts: Counter[str], sample: tuple[str, ...], rows: int) -
     if sum(kinds) >= _LEAST_SHARE * len(texts):  # such as DE4711 beside FR0815
         return True
     texts = ["" if _ID.fullmatch(text) else text for text in texts]
+    pieces = Counter(piece for text in texts for piece in {*_PIECE.findall(_HASH.sub("", text))})
+    least = max(_LEAST_USES, _RARE_SHARE * len(texts))
+    if any(least <= count < _NEARLY_ALL * len(texts) for count in pieces.values()):
+        return True  # such as the DE of 0815DE33, or the "ches" of a misspelt Manchester
     parts = list(map(_parts, texts))
     uses = Counter(part for text_parts in parts for part in text_parts)
     shared = sum(any(1 < uses[part] < _NEARLY_ALL * len(texts) for part in one) for one in parts)

@@ -16,12 +16,8 @@ from anyboost.utils.text import listing, quoted
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|key|index|row|no))|.*[a-z](Id|ID)|Unnamed: \d+|#")
 _LETTER = r"[^\W\d_]"
-_NAME = rf"{_LETTER}{{3,9}}\.?"
 _NEAR_MISSES = {
-    # Perhaps after the name of a weekday.
-    rf"({_NAME},? )?(\d{{1,4}}[-/. ](\d\d?|{_NAME})|{_NAME} \d\d?,?)[-/. ]\d{{2,4}}\b.*": (
-        "a date, give --date-format"
-    ),
+    times.ROUGH_SHAPE + ".*": "a date, give --date-format",
     rf"[-+<>~]?[\d.,]+ ?({_LETTER}|°)({_LETTER}|[/²³]){{0,5}}|[A-Z]{{3}} [-\d.,]+": (
         "a number with a unit, write every cell in one unit"
     ),

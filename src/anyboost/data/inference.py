@@ -203,19 +203,27 @@ def _merge(
     counts: Counter[str] = Counter()
     for part in parts:
         counts.update(part.counts or {})
-    if not is_free_text and (order := _merged_order(name, parts)):
-        return Column(name, "ordinal", levels.ordinal_levels(order, counts), has_aliases=True)
     sampled = sorted({text for part in parts for text in part.sample})
     sample, scaled = free_text.sample_of(sampled), spelt_columns.scaled_examples(sampled)
+    rows = sum(part.rows for part in parts)
+    if not is_free_text and (order := _merged_order(name, parts)):
+        ranked = levels.ordinal_levels(order, counts, free_text.is_prose(counts, sample, rows))
+        return Column(name, "ordinal", ranked, has_aliases=True)
     is_open = not is_free_text and any(part.is_text for part in parts)
     if is_open and (column := spelt_columns.spelt_column(name, counts, sample, scaled)):
         return column
-    rows = sum(part.rows for part in parts)
-    is_prose = is_free_text or bool(sample and free_text.is_prose(counts, sample, rows))
+    is_listed, is_prose = (
+        is_free_text,
+        is_free_text or bool(sample and free_text.is_prose(counts, sample, rows)),
+    )
     if finds_text and sample and not is_free_text:
         is_free_text = is_prose or free_text.has_shared_parts(counts, sample, rows)
     if is_open and not (is_free_text and is_prose):
-        _warn_if_not_categories(name, counts, sample, is_free_text)
+        advice = _doubt_about_categories(counts, sample, is_free_text)
+    else:  # phrases and a categorical type are taken as they are, but dates lose too much by it
+        advice = None if is_listed else spelt_columns.doubt_about_dates(sample)
+    if advice:
+        warnings.warn(f"column {name!r} {advice}, or list it in categorical_features", stacklevel=2)
     kept = levels.category_levels(counts, is_prose=is_prose, is_declared=not (sample or is_prose))
     return Column(name, kind, kept, is_free_text=is_free_text, has_aliases=True)
 
@@ -237,14 +245,13 @@ def _merged_order(name: str, parts: tuple[_Survey, ...]) -> tuple[str, ...]:
     return order if len(order) <= limits.LEVELS else ()
 
 
-def _warn_if_not_categories(
-    name: str, counts: Counter[str], sample: tuple[str, ...], is_free_text: bool
-) -> None:
+def _doubt_about_categories(
+    counts: Counter[str], sample: tuple[str, ...], is_free_text: bool
+) -> str | None:
     advice = spelt_columns.doubt_about(sample)
     if not (advice or is_free_text) and _LEAST_IDS <= len(counts) == counts.total():
         advice = (
             "has a different value in every row, like an id, and can teach nothing: drop it, list "
             "it in text_features if it has words"
         )
-    if advice:
-        warnings.warn(f"column {name!r} {advice}, or list it in categorical_features", stacklevel=2)
+    return advice

@@ -48,11 +48,11 @@ def category_levels(counts: Counter[str], *, is_prose: bool, is_declared: bool) 
     return tuple(sorted({*_hashed(values, private)}))
 
 
-def ordinal_levels(order: Sequence[str], counts: Counter[str]) -> tuple[str, ...]:
+def ordinal_levels(order: Sequence[str], counts: Counter[str], is_prose: bool) -> tuple[str, ...]:
     """Return an ordinal column's levels. One of a single row keeps its rank, but not its text."""
     counts = Counter({level: counts[level] for level in order})  # those of no rows are rare too
     private = {*_private(order, counts), *(level for level in order if counts[level] == 1)}
-    return tuple(dict.fromkeys(_hashed(order, private)))
+    return tuple(dict.fromkeys(_hashed(order, order if is_prose else private)))
 
 
 def _private(values: Sequence[str], counts: Counter[str]) -> list[str]:

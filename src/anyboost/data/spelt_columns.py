@@ -1,5 +1,6 @@
 """Recognising a frame's column of strings as dates, durations or amounts, or saying why not."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -18,6 +19,7 @@ from anyboost.data.spelling import (
 )
 
 _MANY = 50  # different values, from which plain numbers or mixed units are unlikely to be labels
+_ROUGH_DATE = re.compile(rf"(?=.*\b(19|20)\d\d\b){times.ROUGH_SHAPE}.{{0,20}}")
 
 
 def spelt_column(
@@ -78,6 +80,14 @@ def doubt_about(sample: Sequence[str]) -> str | None:
         return "is text that looks like numbers, and is read as categories: convert it"
     if units.are_amounts(cells):
         return "has amounts in mixed units or spellings, and is read as categories: convert it"
+    return doubt_about_dates(sample)
+
+
+def doubt_about_dates(sample: Sequence[str]) -> str | None:
+    """Say that many texts are roughly like dates, if they are, whatever stopped that reading."""
+    count = sum(bool(_ROUGH_DATE.fullmatch(text.strip())) for text in sample)
+    if len(sample) >= _MANY and words.is_nearly_all(count, [*sample]):
+        return "looks like dates, but is not read as such: convert it, as with pd.to_datetime"
     return None
 
 

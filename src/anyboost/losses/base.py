@@ -45,6 +45,7 @@ class Objective:
     largest_step = np.inf  # no leaf moves a score further than this
     newton_factor = 1.0  # scales each Newton step, as (K - 1) / K does for K classes
     reg_lambda = 0.0  # set by the fit, for leaves that take a Newton step of their own
+    hides_rows = False  # a start or a leaf that would give one row's target away is rounded
     scale_factor: float | None = 1.0  # set by the fit, for a distribution; None is to be found
     trusted_hessian = True  # if not, each Newton step is checked for overshooting
     always_uses_hessian = False  # its learner is weighted by the Hessian under every step

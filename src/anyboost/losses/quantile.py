@@ -9,7 +9,7 @@ of zero do, the gradient's sign alone stalls a fit, and two things are added:
   a leaf take the one that brings the leaf's gradient sum nearest zero (the method of multipliers),
   so the next tree does not find the same immovable leaf again.
 
-Leaf values are exact quantiles either way.
+Leaf values are quantiles either way.
 """
 
 from collections.abc import Sequence
@@ -21,10 +21,12 @@ from anyboost.data.table import Dataset
 from anyboost.jit.kernel import Task, kernel, span
 from anyboost.losses.base import Leaves, Objective, only, run_kernel
 from anyboost.utils.arrays import Array
+from anyboost.utils.rounding import to_leading_bits
 
 TIE_BAND = 0.03  # of the typical residual
 _TIED_SHARE = 0.05  # of the weight, held by one value of the target
 _HASH_BITS, _HASH_FACTOR = 12, np.uint64(0x9E3779B97F4A7C15)
+_LEAF_BITS = 6
 _BELOW, _AT, _ABOVE = range(3)
 
 
@@ -127,6 +129,10 @@ class PiecewiseLinear(Objective):
 
     def search(self, data: Dataset, scores: Array, output: int, leaves: Leaves) -> Array:
         return leaf_quantiles(data, residuals(data, scores, output), self._levels[output], leaves)
+
+    def leaf_values(self, data: Dataset, scores: Array, output: int, leaves: Leaves) -> Array:
+        exact = self.search(data, scores, output, leaves)  # which is one row's residual
+        return to_leading_bits(exact, _LEAF_BITS) if self.hides_rows else exact
 
     def _smoothed(self, data: Dataset, scores: Array, output: int) -> tuple[Array, Array]:
         """Each row's unweighted gradient, and whether the row is within the band."""

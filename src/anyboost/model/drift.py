@@ -98,10 +98,8 @@ class DriftCheck:
         difference, findings = float(np.abs(now - before).sum() / 2), []
         if difference >= _LEAST_DIFFERENCE and _is_significant(usual, counts):
             names = (self._texts[line].get(code, level) for code, level in enumerate(column.levels))
-            named, has_own_bin = (
-                replace(column, levels=(*names,)),
-                len(marks) > profile.marks.shape[1],
-            )
+            named = replace(column, levels=(*names,))
+            has_own_bin = len(marks) > profile.marks.shape[1]
             findings.append(_finding(named, marks, before, now, has_own_bin))
         strays = self._out_of_range(line)
         finding = "; ".join(findings + strays)

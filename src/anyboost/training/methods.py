@@ -100,7 +100,8 @@ def _gradient_boosting(
     statistics = partial(learn_target_statistics, pairs=config.column_pairs)
     features = (statistics,) if config.target_statistics else ()
     # Without noise, as in the plain booster, a fit is the textbook's to the last digit.
-    return Method(loss, learner, step, sampler, from_zero, features, config.split_noise > 0)
+    loss.hides_rows = config.split_noise > 0
+    return Method(loss, learner, step, sampler, from_zero, features)
 
 
 def _other_learner(config: Config, trees: TreeSettings, schema: Schema) -> BaseLearner:

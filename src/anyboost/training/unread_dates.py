@@ -7,6 +7,7 @@ import numpy as np
 
 from anyboost.data import frames
 from anyboost.data.schema import Schema
+from anyboost.data.spelling import times, words
 from anyboost.data.table import Dataset
 from anyboost.training.config import Config
 from anyboost.training.diagnostics import warn
@@ -49,12 +50,17 @@ def _has_dates_only_in_index(X: Any) -> bool:
     if frames.library_of(X) != "pandas" or not hasattr(X, "columns"):
         return False
     levels = map(X.index.get_level_values, range(X.index.nlevels))
-    kinds = ("datetime64", "datetime", "date", "period")
     return any(
         not any(level.equals(type(level)(own)) for _, own in X.items() if own.dtype == level.dtype)
         for level in levels
-        if level.inferred_type in kinds
+        if _are_dates(level)
     )
+
+
+def _are_dates(index: Any) -> bool:
+    if index.inferred_type == "string":
+        return times.look_like_dates(words.telling(index[:_GLANCED_ROWS].dropna()))
+    return index.inferred_type in ("datetime64", "datetime", "date", "period")
 
 
 def _large_columns(data: Dataset, schema: Schema) -> list[int]:

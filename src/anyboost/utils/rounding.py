@@ -19,3 +19,9 @@ def widened(low: Array, high: Array) -> tuple[Array, Array]:
     step = np.where(low < high, step, 1)
     lower, higher = np.floor(low / step) * step, np.ceil(high / step) * step
     return np.minimum(low, lower) + 0.0, np.maximum(high, higher) + 0.0
+
+
+def to_leading_bits(values: Array, bits: int) -> Array:
+    """Return the values rounded to so many significant binary digits."""
+    fractions, exponents = np.frexp(values)
+    return np.ldexp(np.round(np.ldexp(fractions, bits)), exponents - bits)

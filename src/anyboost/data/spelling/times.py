@@ -16,7 +16,7 @@ _FORMATS = (
     *(ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%d.%m.%Y", "%d.%m.%y"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y", "%b %d, %Y", "%b %d %Y", "%b %Y"),
-    "%a, %d %b %Y",
+    *("%a, %d %b %Y", "%a, %b %d, %Y", "%a %b %d %Y", "%d/%b/%Y"),
 )
 _FIELDS = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?"}
 _FIELDS |= dict.fromkeys(["%a", "%b"], "[A-Za-z]{3,9}")
@@ -25,16 +25,23 @@ _ZONE_NAMES = {
     **{"GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3},
     **{"IST": 5.5, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12},
     **{"NZDT": 13, "HST": -10, "AKST": -9, "AKDT": -8, "PST": -8, "PDT": -7, "MST": -7, "MDT": -6},
-    **{"CST": -6, "CDT": -5, "EST": -5, "EDT": -4, "AST": -4, "ADT": -3},
+    **{"CST": -6, "CDT": -5, "EST": -5, "EDT": -4, "AST": -4, "ADT": -3, "NST": -3.5},
+    **{"NDT": -2.5, "BRT": -3, "WAT": 1, "SAST": 2, "CAT": 2, "EAT": 3, "IDT": 3, "PKT": 5},
+    **{"ICT": 7, "WIB": 7, "WITA": 8, "WIT": 9, "PHT": 8, "AWST": 8, "ACST": 9.5, "ACDT": 10.5},
 }
 _CLOCK = re.compile(
-    r"(?:T|,? (?=\d+:)|(?<=\d{4}-\d\d-\d\d) )(?P<hour>\d\d?)(?::(?P<minute>[0-5]\d)"
-    r"(?::(?P<second>[0-5]\d)(?:\.(?P<fraction>\d+))?)?)? ?(?P<half>[AaPp][Mm])? ?"
+    r"(?:T|,?(?: at)? (?=\d+:)|(?<=\d{4}-\d\d-\d\d) |(?<=/\d{4}):)"
+    r"(?P<hour>\d\d?)(?::(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d+))?)?)? ?(?P<half>[AaPp][Mm])? ?"
     r"(?P<zone>Z|UTC|(?:UTC|GMT)?(?P<sign>[-+])(?P<zone_hours>[01]?\d|2[0-3])"
     r"(?::?(?P<zone_minutes>[0-5]\d)(?::(?P<zone_seconds>[0-5]\d))?)?"
     r"(?: ?[\[(][^\])]+[\])]| [A-Z]{3,5})?"  # the zone's name may follow its offset
     rf"|{'|'.join(_ZONE_NAMES)}|[A-Z][A-Za-z]+(?:/[A-Za-z_-]+){{1,2}})?$"
 )
+_YEAR_AFTER_CLOCK = re.compile(r"([A-Za-z]{3} [A-Za-z]{3}) +(\d\d?)( \d\d:\d\d:\d\d.*)( \d{4})")
+_NAME = r"[^\W\d_]{3,9}\.?"
+#: This is the shape of a date in any language, perhaps after the name of a weekday.
+ROUGH_SHAPE = rf"({_NAME},? )?(\d{{1,4}}[-/. ](\d\d?|{_NAME})|{_NAME} \d\d?,?)[-/. ]\d{{2,4}}\b"
 _YEARS_AHEAD = 10
 
 
@@ -57,10 +64,21 @@ def _standard(date_format: str) -> str:
 
 @functools.lru_cache(1 << 16)  # timestamps are many, but their days are few
 def _strptime(text: str, date_format: str) -> datetime | None:
-    for spelt in {_standard(date_format), _standard(date_format).replace("%b", "%B")}:
+    formats = {_standard(date_format), _standard(date_format).replace("%b", "%B")}
+    for spelt in formats | {one.replace("%a", "%A") for one in formats}:
         with contextlib.suppress(ValueError, re.error):
             return datetime.strptime(text, spelt)
     return None
+
+
+def _clock_last(text: str) -> str:
+    """Return a time such as C's `Thu Apr 25 16:00:00 2024` with its year before its clock."""
+    match = _YEAR_AFTER_CLOCK.fullmatch(text)
+    return match.expand(r"\1 \2\4\3") if match else text
+
+
+def _day_of(text: str) -> str:
+    return _CLOCK.sub("", _clock_last(text))
 
 
 def is_date_format(date_format: str) -> bool:
@@ -74,7 +92,8 @@ def is_date_format(date_format: str) -> bool:
 
 def read_date(text: str, date_format: str) -> datetime | None:
     """The cell's date, with any time of day that follows it; None if it has another format."""
-    clock = None if re.search("%-?[HI]", date_format) else _CLOCK.search(text)
+    has_clock = re.search("%-?[HI]", date_format)
+    clock = None if has_clock else _CLOCK.search(text := _clock_last(text))
     moment = _strptime(text[: clock.start()] if clock else text, date_format)
     if moment is None or clock is None:
         return moment
@@ -147,7 +166,7 @@ def _date_format(texts: Texts, hints: Hints) -> str:
     if chosen := next((one for one in given if all_dates(texts, one)), None):
         return chosen
     trained = [hints.trained.date_format] if hints.trained.date_format and not given else []
-    days = {_CLOCK.sub("", text) for text in texts.examples}
+    days = set(map(_day_of, texts.examples))
     known = [
         one
         for one, shape in _SHAPES.items()
@@ -180,7 +199,7 @@ def best_formats(sample: Iterable[str]) -> list[str]:
     if not look_like_dates(cells):
         return []
     others = [text for text in cells if not read_date(text, ISO)]
-    days = {_CLOCK.sub("", text) for text in others}
+    days = set(map(_day_of, others))
     formats = [one for one, shape in _SHAPES.items() if any(map(shape.fullmatch, days))]
     counts = {one: sum(bool(read_date(text, one)) for text in others) for one in formats}
     most = max(counts.values(), default=0)
@@ -206,4 +225,4 @@ def _check_century(texts: Texts, date_format: str) -> None:
         texts.warn(CellError(far[0], doubt, f"if it is not, {advice}"))
 
 
-DATES = Parser(lambda text: _ANY_SHAPE.fullmatch(_CLOCK.sub("", text)), _parse_date, _learn_dates)
+DATES = Parser(lambda text: _ANY_SHAPE.fullmatch(_day_of(text)), _parse_date, _learn_dates)

@@ -19,6 +19,7 @@ _AFTER = re.compile(
 _BEFORE = re.compile(r"(USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|BRL|SEK|ZAR|R[sp]\.?|kr\.?) ?(.{1,30})")
 # Seat 12A, the 5th, and 3 PM.
 _NOT_UNITS = re.compile(r".*\d([A-UXYZ]|st|nd|rd|th| ?(?i:[ap]\.?m\.?))")
+_ROUGH_AMOUNT = re.compile(r"\W?[\d,]+(?P<fraction>\.\d+)?(?P<sign>\D{0,10})")
 _LEAST_VALUES = 3  # different ones, for a column to have a unit
 
 
@@ -107,7 +108,12 @@ def are_amounts(cells: Sequence[str]) -> bool:
         for text in cells
     )
     del signs[""]
-    return 2 * sum(count for _, count in signs.most_common(3)) > len(cells)
+    if 2 * sum(count for _, count in signs.most_common(3)) > len(cells):
+        return True
+    # Such as 6.1kg beside 814, or 7.7K+. Codes have no fractions.
+    matches = [match for match in map(_ROUGH_AMOUNT.fullmatch, cells) if match]
+    marked = sum(bool(match["fraction"] and match["sign"]) for match in matches)
+    return marked >= _LEAST_VALUES and words.is_nearly_all(len(matches), [*cells])
 
 
 def _commonest(signs: list[str]) -> str:
