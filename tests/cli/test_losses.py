@@ -60,7 +60,7 @@ def test_ordered_classes_take_their_order_from_a_flag(run, refusal, train):
 
 
 def test_ordered_classes_take_their_order_from_the_file(run):
-    grades = pd.cut(NOISY["a"], [-99, -1, 1, 99], labels=["low", "mid", "high"])
+    grades = pd.cut(NOISY["a"], [-99, -1, 1, 99], labels=["low ", "mid ", "high"])
     X.assign(y=grades).to_parquet("data.parquet")
     run("train", "data.parquet", "--target", "y", "--loss", "ordinal", "--n-estimators", 5)
     assert anyboost.Model.load("model.abm").ranked_classes.tolist() == ["low", "mid", "high"]

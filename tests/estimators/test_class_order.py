@@ -97,9 +97,7 @@ def test_a_positive_class_that_is_not_evident_is_named(params):
         Classifier(**params).fit(X, evident)
 
 
-@pytest.mark.parametrize(
-    "metric", ["recall", metrics.f1_score, metrics.make_scorer(metrics.jaccard_score)]
-)
+@pytest.mark.parametrize("metric", ["recall", metrics.f1_score, metrics.get_scorer("jaccard")])
 def test_a_metric_of_one_class_names_it_in_any_form(metric):
     with pytest.warns(UserWarning, match="'good' is taken"):
         anyboost.cross_validate(Classifier(), X, LOANS, cv=2, metrics=metric)

@@ -239,3 +239,16 @@ def test_dates_with_a_weekday_are_not_taken_for_text_in_silence(column, date_for
     with pytest.warns(UserWarning, match="is a date, give --date-format"):
         assert column(cells) == cells
     assert column(cells, date_format=[date_format]) == days
+
+
+@pytest.mark.filterwarnings("ignore:.*is read as categories")
+@pytest.mark.parametrize("form", ["Tesla Model 3 {}", "1/CIV/{}", "Patient {}"])
+def test_other_words_are_no_months(column, form):
+    cells = [form.format(year) for year in range(2010, 2020)] * 3
+    assert column(cells) == cells
+
+
+def test_a_format_may_describe_a_clock_before_the_year(column):
+    moments = np.arange("2020-01-01", "2020-01-02", dtype="M8[h]").astype("M8[s]").tolist()
+    cells = [moment.strftime("%a %b %d %X %Y") for moment in moments]
+    assert column(cells, date_format=["%a %b %d %X %Y"]) == moments

@@ -35,6 +35,15 @@ def test_decimal_commas_do_not_split_the_rows(separator, title, others, tmp_path
     assert read(title + text, tmp_path) == (columns, False)
 
 
+def test_a_comma_in_every_line_is_still_no_separator(tmp_path):
+    text = "Prices, March\nshop;units;price, EUR\na;1;0,5\nb;2;1,5\n"
+    assert read(text, tmp_path)[0] == {
+        "shop": ["a", "b"],
+        "units": [1, 2],
+        "price, EUR": [0.5, 1.5],
+    }
+
+
 def test_headings_above_the_header_are_still_skipped(tmp_path):
     assert read("Sales,,\n,,Euros\na,b,c\n1,2,3\n", tmp_path)[0] == {"a": [1], "b": [2], "c": [3]}
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from anyboost.dask.partitions import is_lazy, partitions_of
 from anyboost.dask.projection import narrowed
-from anyboost.data.targets import column_names
 from anyboost.model.model import Model
 from anyboost.utils.arrays import Array
 
@@ -23,7 +22,7 @@ def lazily(
     X, offset = narrowed({"X": X, "offset": offset}).values()
     pieces = partitions_of(X, "X")
     sizes = X.chunks[0] if isinstance(X, da.Array) else [math.nan] * len(pieces)
-    if column_names(offset) and not is_lazy(offset):  # an array would lose the names
+    if hasattr(offset, "columns") and not is_lazy(offset):  # an array would lose the names
         offset = model.check_offset(offset, len(offset))
     offsets = _offsets(offset, sizes)
     # No rows are enough to show the result's shape, and any column that is missing.

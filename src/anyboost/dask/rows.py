@@ -11,6 +11,7 @@ from dask.dataframe.dispatch import concat
 from scipy import sparse
 
 from anyboost.data.arrow import common_order
+from anyboost.data.targets import column_names, declared_order
 from anyboost.training.inputs import Inputs
 from anyboost.utils.arrays import Array
 
@@ -21,11 +22,11 @@ def count(values: Any) -> int:
 
 def sliceable(values: Any) -> Any:
     """Return an argument in memory as one that `take` suits, with its names and its order."""
-    if isinstance(values, pd.Categorical):
-        return pd.Series(values)
-    if isinstance(values, pd.DataFrame | pd.Series):
-        return values
-    return values.to_pandas() if hasattr(values, "to_pandas") else np.asanyarray(values)
+    if not (column_names(values) or declared_order(values)):
+        return np.asanyarray(values)
+    if hasattr(values, "to_pandas"):
+        return values.to_pandas()
+    return values if hasattr(values, "iloc") else pd.Series(values)
 
 
 def take(values: Any, rows: Array | slice) -> Any:

@@ -62,15 +62,24 @@ def has_shared_parts(counts: Counter[str], sample: tuple[str, ...], rows: int) -
     if sum(kinds) >= _LEAST_SHARE * len(texts):  # such as DE4711 beside FR0815
         return True
     texts = ["" if _ID.fullmatch(text) else text for text in texts]
-    pieces = Counter(piece for text in texts for piece in {*_PIECE.findall(_HASH.sub("", text))})
-    least = max(_LEAST_USES, _RARE_SHARE * len(texts))
-    if any(least <= count < _NEARLY_ALL * len(texts) for count in pieces.values()):
-        return True  # such as the DE of 0815DE33, or the "ches" of a misspelt Manchester
+    if _has_common_piece(texts):
+        return True
     parts = list(map(_parts, texts))
     uses = Counter(part for text_parts in parts for part in text_parts)
     shared = sum(any(1 < uses[part] < _NEARLY_ALL * len(texts) for part in one) for one in parts)
     are_names = len({*map(len, texts)}) > 1 and _are_varied(list(map(_WORD.findall, texts)))
     return are_names or shared >= _LEAST_SHARE * len(texts)
+
+
+def _has_common_piece(texts: list[str]) -> bool:
+    """Return whether some texts have the same letters, as in 0815DE33 or a misspelt Manchester."""
+    # A prefix that all have would recur with each letter of the random id after it.
+    places = enumerate(zip(*texts, strict=False))
+    start = next((place for place, letters in places if len({*letters}) > 1), 0)
+    pieces = ({*_PIECE.findall(_HASH.sub("", text[start:]))} for text in texts)
+    uses = Counter(piece for own in pieces for piece in own)
+    least = max(_LEAST_USES, _RARE_SHARE * len(texts))
+    return any(least <= count < _NEARLY_ALL * len(texts) for count in uses.values())
 
 
 def _is_often_rare(counts: Counter[str], rows: int) -> bool:

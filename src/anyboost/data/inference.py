@@ -182,7 +182,7 @@ def _thinned(counts: Counter[str]) -> Counter[str]:
 
 
 def _merge(
-    name: str, parts: tuple[_Survey, ...], is_free_text: bool = False, finds_text: bool = False
+    name: str, parts: tuple[_Survey, ...], is_listed: bool = False, finds_text: bool = False
 ) -> Column:
     # A partition with no values may have any type.
     filled = tuple(part for part in parts if not part.empty)
@@ -206,17 +206,15 @@ def _merge(
     sampled = sorted({text for part in parts for text in part.sample})
     sample, scaled = free_text.sample_of(sampled), spelt_columns.scaled_examples(sampled)
     rows = sum(part.rows for part in parts)
-    if not is_free_text and (order := _merged_order(name, parts)):
+    if not is_listed and (order := _merged_order(name, parts)):
         ranked = levels.ordinal_levels(order, counts, free_text.is_prose(counts, sample, rows))
         return Column(name, "ordinal", ranked, has_aliases=True)
-    is_open = not is_free_text and any(part.is_text for part in parts)
+    is_open = not is_listed and any(part.is_text for part in parts)
     if is_open and (column := spelt_columns.spelt_column(name, counts, sample, scaled)):
         return column
-    is_listed, is_prose = (
-        is_free_text,
-        is_free_text or bool(sample and free_text.is_prose(counts, sample, rows)),
-    )
-    if finds_text and sample and not is_free_text:
+    is_prose = is_listed or bool(sample and free_text.is_prose(counts, sample, rows))
+    is_free_text = is_listed
+    if finds_text and sample and not is_listed:
         is_free_text = is_prose or free_text.has_shared_parts(counts, sample, rows)
     if is_open and not (is_free_text and is_prose):
         advice = _doubt_about_categories(counts, sample, is_free_text)

@@ -19,7 +19,8 @@ from anyboost.data.spelling import (
 )
 
 _MANY = 50  # different values, from which plain numbers or mixed units are unlikely to be labels
-_ROUGH_DATE = re.compile(rf"(?=.*\b(19|20)\d\d\b){times.ROUGH_SHAPE}.{{0,20}}")
+# It has a year, and unlike a code no group of three digits before its clock.
+_ROUGH_DATE = re.compile(rf"(?=.*\b(19|20)\d\d\b)(?![^:]*\b\d{{3}}\b){times.ROUGH_SHAPE}.{{0,20}}")
 
 
 def spelt_column(

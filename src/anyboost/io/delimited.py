@@ -34,10 +34,14 @@ def open_delimited(
         except csv.Error:  # a quote that is never closed
             raise _unclosed_quote(label, 1 + ['"' in line for line in head].index(True)) from None
         headers.append((grid.find_header(rows, wanted, label), separator))
-    # Decimal commas can split rows into more cells, but only below the header of a whole table.
     top = min((header.line for header, _ in headers if header.is_even), default=np.inf)
-    ranks = [(one.hits, one.line <= top, len(one.names), one.is_even) for one, _ in headers]
-    header, separator = headers[ranks.index(max(ranks))]
+
+    def merit(header: grid.Header) -> tuple[int, ...]:
+        # A row that is split at its decimal commas may have more cells than the header above it.
+        is_split_row = header.looks_like_data and header.line > top
+        return header.hits, not is_split_row, len(header.names), header.is_even
+
+    header, separator = max(headers, key=lambda pair: merit(pair[0]))
 
     def batches() -> Iterator[file.Batch]:
         lines = islice(file.text_lines(opener, label, options), header.line, None)

@@ -1,5 +1,6 @@
 """Reads a training file: the features, the columns with other roles, and the task."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -108,7 +109,8 @@ def read_columns(
     reason = choices.reason if choices.task else f"{quoted(layout.roles['target'])} holds labels"
     rows = FileRows.of_roles(X, values, lines=batch.lines)
     order = targets.declared_order(roles["target"].raw) if has_labels else []
-    return TrainingData(rows, layout, reason, reader.left_out, [*map(str, order)])
+    order = [unicodedata.normalize("NFC", str(label).strip()) for label in order]  # as cells are
+    return TrainingData(rows, layout, reason, reader.left_out, order)
 
 
 def _with_defaults(file: DataFile, choices: Choices) -> Choices:

@@ -30,7 +30,8 @@ from anyboost.utils.text import listing
 
 # As a name, a function or a scorer, unless that says itself which classes it means.
 _ONE_SIDED = re.compile(
-    r"\b(f1|f2|fbeta|jaccard|recall|(average_)?precision)(_score)?\b(?!.*(pos_label|average)=)"
+    r"\b(f1|f2|fbeta|jaccard|recall|(average_)?precision)(_score)?\b"
+    r"(?!.*(pos_label=|average=(?!'?binary)))"
 )
 
 

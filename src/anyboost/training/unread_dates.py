@@ -7,7 +7,7 @@ import numpy as np
 
 from anyboost.data import frames
 from anyboost.data.schema import Schema
-from anyboost.data.spelling import times, words
+from anyboost.data.spelling import times
 from anyboost.data.table import Dataset
 from anyboost.training.config import Config
 from anyboost.training.diagnostics import warn
@@ -29,7 +29,7 @@ def warn_of_unread_dates(X: Any, config: Config, schema: Schema, data: Dataset) 
     derives = config.fill(date_features=config.has_extras or config.method != "gradient")
     if config.time_ordered or derives.date_features is False:
         return
-    if data.parallel.count(_has_dates_only_in_index(X)):
+    if data.parallel.count(_has_dates_only_in_index(X, schema)):
         warn(
             "X has dates in its index, which is not read: pass X.reset_index() to learn from their "
             "calendar and to validate on the latest rows, or X.reset_index(drop=True) if they do "
@@ -46,20 +46,21 @@ def warn_of_unread_dates(X: Any, config: Config, schema: Schema, data: Dataset) 
             )
 
 
-def _has_dates_only_in_index(X: Any) -> bool:
+def _has_dates_only_in_index(X: Any, schema: Schema) -> bool:
     if frames.library_of(X) != "pandas" or not hasattr(X, "columns"):
         return False
     levels = map(X.index.get_level_values, range(X.index.nlevels))
     return any(
         not any(level.equals(type(level)(own)) for _, own in X.items() if own.dtype == level.dtype)
         for level in levels
-        if _are_dates(level)
+        if _are_dates(level, schema)
     )
 
 
-def _are_dates(index: Any) -> bool:
-    if index.inferred_type == "string":
-        return times.look_like_dates(words.telling(index[:_GLANCED_ROWS].dropna()))
+def _are_dates(index: Any, schema: Schema) -> bool:
+    # Text is hard to compare with a column of dates, which is likely to be its copy.
+    if index.inferred_type == "string" and all(one.kind != "datetime" for one in schema.columns):
+        return bool(times.best_formats(index[:_GLANCED_ROWS].dropna()))
     return index.inferred_type in ("datetime64", "datetime", "date", "period")
 
 

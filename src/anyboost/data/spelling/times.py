@@ -19,7 +19,8 @@ _FORMATS = (
     *("%a, %d %b %Y", "%a, %b %d, %Y", "%a %b %d %Y", "%d/%b/%Y"),
 )
 _FIELDS = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?"}
-_FIELDS |= dict.fromkeys(["%a", "%b"], "[A-Za-z]{3,9}")
+_FIELDS["%a"] = "(?i:mon|tue|wed|thu|fri|sat|sun)[A-Za-z]{0,6}"
+_FIELDS["%b"] = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
 #: These are hours ahead of UTC. If a name meant another zone, the local time would still be right.
 _ZONE_NAMES = {
     **{"GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3},
@@ -92,8 +93,10 @@ def is_date_format(date_format: str) -> bool:
 
 def read_date(text: str, date_format: str) -> datetime | None:
     """The cell's date, with any time of day that follows it; None if it has another format."""
-    has_clock = re.search("%-?[HI]", date_format)
-    clock = None if has_clock else _CLOCK.search(text := _clock_last(text))
+    if re.search("%-?[HIXc]", date_format):  # the format has the clock too
+        return _strptime(text, date_format)
+    text = _clock_last(text)
+    clock = _CLOCK.search(text)
     moment = _strptime(text[: clock.start()] if clock else text, date_format)
     if moment is None or clock is None:
         return moment
