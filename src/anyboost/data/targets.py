@@ -54,9 +54,13 @@ def as_array(values: Any, name: str, rows: int, *, table: bool = False) -> Array
 
 def column_names(values: Any) -> tuple[str, ...]:
     """Return the names of the columns of a frame or a dict, if it has several."""
-    names = getattr(values, "column_names", None) or getattr(values, "columns", ())
-    names = tuple(map(str, values if isinstance(values, Mapping) else names))
+    names = tuple(map(str, values if isinstance(values, Mapping) else _frame_columns(values)))
     return names if len(names) > 1 else ()
+
+
+def _frame_columns(values: Any) -> Any:
+    """Return the keys of the columns of an Arrow, pandas or Polars frame; otherwise none."""
+    return getattr(values, "column_names", None) or getattr(values, "columns", ())
 
 
 def match_columns(values: Array, names: Sequence[str], wanted: Sequence[str], name: str) -> Array:
@@ -216,7 +220,7 @@ def has_evident_positive(classes: Array) -> bool:
 
 def declared_order(labels: Any) -> list[Any]:
     """The levels of an ordered categorical of pandas, Polars or Arrow; otherwise none."""
-    columns: Any = getattr(labels, "column_names", None) or getattr(labels, "columns", ())
+    columns = _frame_columns(labels)
     labels = labels[columns[0]] if len(columns) == 1 else labels
     dtype = getattr(labels, "dtype", None)
     if hasattr(dtype, "pyarrow_dtype"):

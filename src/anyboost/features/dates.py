@@ -71,16 +71,17 @@ def learn_calendar(
 ) -> Learned | None:
     """With `is_local`, the first column that lacks "value" also gets what local rounds read."""
     positions = {name: schema.names.index(name) for name in plan}
+    flags = {name: placeholder_part(data, position) for name, position in positions.items()}
     parts = [
-        date_part(data, schema, positions[name], part)
+        date_part(data, schema, flags[name], part)
         for name, own in plan.items()
         for part in own
         if part != "value"
     ]
     hidden = tuple(positions[name] for name, own in plan.items() if "value" not in own)
     replaced = hidden
-    for position in positions.values():
-        if len((flag := _placeholders(data, position)).edges):
+    for position, flag in zip(positions.values(), flags.values(), strict=True):
+        if len(flag.edges):
             parts.append(flag)
             if position not in hidden:  # a line through the year 9999 would be level
                 real = DatePart("real", position, -1, *_blanked(np.empty(0), np.zeros(2), flag))
@@ -93,23 +94,25 @@ def learn_calendar(
     return Learned(Calendar(tuple(parts)), None, replaced) if parts else None
 
 
-def date_part(data: Dataset, schema: Schema, position: int, name: str) -> DatePart:
+def date_part(data: Dataset, schema: Schema, placeholders: DatePart, name: str) -> DatePart:
+    """Return the named part of the date column that has this `placeholder_part`."""
+    position = placeholders.column
     date = schema.columns[position]
     if name in CYCLES:
-        edges, shifts = _blanked(*_to_local_time(date), _placeholders(data, position))
+        edges, shifts = _blanked(*_to_local_time(date), placeholders)
         return DatePart(name, position, -1, edges, shifts, date.has_offsets)
     if name in TRENDS:
         summary = DateSummary.of(data, position)
         edges = np.unique(summary.just_before(summary.steps(TRENDS[name])[1:]))
         first = edges[0] - np.ptp(edges) / len(edges) - 1 if len(edges) else 0.0
         steps = edges, np.array([first, *edges, np.nan])
-        return DatePart("trend", position, -1, *_blanked(*steps, _placeholders(data, position)))
+        return DatePart("trend", position, -1, *_blanked(*steps, placeholders))
     other = schema.names.index(name.removeprefix(SINCE))
     shift = float(date.origin - schema.columns[other].origin)
     return DatePart("since", position, other, values=np.full(2, shift))
 
 
-def _placeholders(data: Dataset, position: int) -> DatePart:
+def placeholder_part(data: Dataset, position: int) -> DatePart:
     """Return the part that numbers, from 1, the placeholders that several rows have."""
     times = data.table.column(position)
     days = placeholder_days(times, data.parallel)

@@ -10,7 +10,7 @@ from anyboost.data.offsets import DAY
 from anyboost.data.schema import Schema
 from anyboost.data.table import Dataset
 from anyboost.features.calendar import CYCLES
-from anyboost.features.dates import SINCE, TRENDS, DateSummary, date_part
+from anyboost.features.dates import SINCE, TRENDS, DateSummary, date_part, placeholder_part
 from anyboost.features.placeholders import real_times
 from anyboost.training.config import Config
 from anyboost.training.constraints import monotone_signs
@@ -136,10 +136,10 @@ class _Date:
         """Return each cycle that has come round and is not constant, with its values."""
         # The first of each month falls on any weekday, which then only names the month.
         is_monthly = np.median(np.diff(self.summary.values)) > 20 * DAY
-        cycles = {}
+        cycles, placeholders = {}, placeholder_part(self.data, self.position)
         for cycle, least in LEAST_DAYS.items():
             if self.summary.days >= least and not (cycle == "weekday" and is_monthly):
-                part = date_part(self.data, self.schema, self.position, cycle)
+                part = date_part(self.data, self.schema, placeholders, cycle)
                 values = part.of_rows(self.data.table)[self._known]
                 ends = np.array([values.max(initial=-np.inf), -values.min(initial=np.inf)])
                 if self.data.parallel.allreduce_max(ends).sum() > 0:

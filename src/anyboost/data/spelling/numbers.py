@@ -109,4 +109,8 @@ def _doubtful_mark(marked: list[str], forms: int, suspects_commas: bool) -> str:
     raise CellError(marked[0], "could hold a decimal mark or a thousands separator", advice)
 
 
-NUMBERS = Parser(lambda text: decimal_marks([text]), _parse, _learn)
+def _matches(text: str) -> bool:
+    return (text.isascii() and text.isdigit()) or bool(decimal_marks([text]))
+
+
+NUMBERS = Parser(_matches, _parse, _learn)

@@ -190,6 +190,8 @@ def _date_format(texts: Texts, hints: Hints) -> str:
 
 
 def look_like_dates(cells: list[str]) -> bool:
+    if "".join(cells).isdigit():  # codes are common, and matching each is slow
+        return False
     return words.is_nearly_all(sum(bool(DATES.matches(text)) for text in cells), cells)
 
 
