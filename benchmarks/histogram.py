@@ -7,12 +7,12 @@ and store for each value remain.
 import numpy as np
 from harness import in_turn
 
-from anyboost.data.column_groups import BYTE_STRIDE, DenseBins, lay_out_groups
+from anyboost.data.binning.column_groups import BYTE_STRIDE, DenseBins, lay_out_groups
 from anyboost.jit.intrinsics import pointer, smaller
 from anyboost.jit.kernel import kernel
-from anyboost.tree.dense_histogram import CHUNK, CHUNK_ROWS, add_dense
-from anyboost.tree.histogram_loop import accumulate
-from anyboost.tree.state import RANGE
+from anyboost.tree.grow.dense_histogram import CHUNK, CHUNK_ROWS, add_dense
+from anyboost.tree.grow.histogram_loop import accumulate
+from anyboost.tree.grow.state import RANGE
 from anyboost.utils.arrays import aligned
 
 ROWS, COLUMNS = 1_000_000, 28

@@ -11,7 +11,7 @@ from types import ModuleType
 _MOVED: dict[str, dict[str, str]] = {
     "anyboost.data.derivation": {
         "Derivation": "anyboost.model.migration.FirstDerivation",
-        "Lookups": "anyboost.features.lookups.Lookups",
+        "Lookups": "anyboost.features.statistics.lookups.Lookups",
     },
     "anyboost.learners.confidence": {"ConfidenceTerm": "anyboost.classic.adaboost.ConfidenceTerm"},
     "anyboost.learners.foreign": {

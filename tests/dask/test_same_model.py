@@ -13,8 +13,8 @@ from support.textbook import PLAIN, booster, classifier, regressor
 from anyboost import AnyBoostClassifier, AnyBoostRanker, AnyBoostRegressor
 from anyboost.dask.fitting import check_same_model
 from anyboost.data import limits
-from anyboost.data.inference import infer_schema
-from anyboost.data.source import read
+from anyboost.data.schema.inference import infer_schema
+from anyboost.data.sources.source import read
 
 ROWS = 2500
 X, SIGNAL = numbers(ROWS, 5)

@@ -4,9 +4,8 @@ from scipy import sparse
 from support.datasets import dataset
 from support.shards import on_shards
 
-from anyboost.data import edges, rare_values
-from anyboost.data.binning import bin_table
-from anyboost.data.edges import find_bins
+from anyboost.data.binning import bin_table, edges, rare_values
+from anyboost.data.binning.edges import find_bins
 
 
 def edges_of(bins, column):

@@ -12,7 +12,8 @@ import pytest
 from support.frames import mixed, small_batches
 
 from anyboost import AnyBoostClassifier, AnyBoostRanker, AnyBoostRegressor
-from anyboost.data import edges, stored
+from anyboost.data.binning import edges
+from anyboost.data.sources import stored
 
 ROWS = 700
 PLAIN = {"growth": "leafwise", "n_estimators": 4, "n_jobs": 1}

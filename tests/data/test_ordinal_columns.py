@@ -10,8 +10,8 @@ from support.shards import on_shards
 import anyboost
 from anyboost import AnyBoostRegressor, plot
 from anyboost.dask.rows import join
-from anyboost.data.inference import infer_schema
-from anyboost.data.source import read
+from anyboost.data.schema.inference import infer_schema
+from anyboost.data.sources.source import read
 
 SIZES = ["tiny", "small", "medium", "large", "huge"]
 RANKS = np.tile([0, 1, 2, 4, -1], 60)  # no row is large, and -1 is missing

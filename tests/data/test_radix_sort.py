@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from anyboost.data.radix_sort import sort_runs
+from anyboost.data.binning.radix_sort import sort_runs
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -21,9 +21,9 @@ from anyboost import (
     LogitBoostClassifier,
 )
 from anyboost.parallel.context import ParallelContext
+from anyboost.tasks.inputs import Inputs
 from anyboost.training.copies import with_copies
 from anyboost.training.holdout import split_rows
-from anyboost.training.inputs import Inputs
 from anyboost.training.tasks import Classification
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -5,9 +5,9 @@ import pytest
 from support.datasets import dataset
 
 from anyboost.data.table import Table
-from anyboost.features.cross_search import learn_directions, learn_pairs
-from anyboost.features.neighbour_kernels import NEIGHBOURS, RIDGE
+from anyboost.features.crosses.search import learn_directions, learn_pairs
 from anyboost.features.neighbours import learn_neighbours
+from anyboost.features.neighbours.kernels import NEIGHBOURS, RIDGE
 from anyboost.parallel.context import ParallelContext
 
 PARALLEL = ParallelContext(1)

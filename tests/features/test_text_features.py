@@ -13,7 +13,7 @@ from support.texts import AWKWARD, VOCABULARIES, reviews
 
 import anyboost
 from anyboost import AnyBoostClassifier, AnyBoostRanker, AnyBoostRegressor
-from anyboost.features import text_model
+from anyboost.features.text import model as text_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:column .* (like an id|looks like)")
 

@@ -10,8 +10,8 @@ from support.texts import AWKWARD, plain_ngrams, reviews
 from anyboost.data import ngrams
 from anyboost.data.corpus import Corpus, TextCells
 from anyboost.data.table import Dataset, Table
-from anyboost.features import text_ridge
-from anyboost.features.text_model import UNKNOWN, fit_text_model
+from anyboost.features.text import ridge as text_ridge
+from anyboost.features.text.model import UNKNOWN, fit_text_model
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import derive, keys_of, uniforms
 

@@ -9,7 +9,7 @@ from support.textbook import regressor
 
 import anyboost
 from anyboost.cli import main
-from anyboost.data.source import read
+from anyboost.data.sources.source import read
 from anyboost.io.pieces import find_pieces
 
 DAY, NOON = datetime.date(2024, 5, 1), datetime.datetime(2024, 5, 2, 12)

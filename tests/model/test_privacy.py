@@ -14,8 +14,8 @@ from support.texts import AWKWARD, reviews
 
 import anyboost
 from anyboost import AnyBoostClassifier, AnyBoostRanker, AnyBoostRegressor
-from anyboost.data.level_hashes import hash_texts
-from anyboost.features.target_statistics import TargetStatistics
+from anyboost.data.schema.level_hashes import hash_texts
+from anyboost.features.statistics import TargetStatistics
 
 
 def artefacts(model, folder):

@@ -23,7 +23,7 @@ def source():
     for path in sorted(PACKAGE.rglob("*.py")):
         name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
         trees[name.removesuffix(".__init__")] = ast.parse(path.read_text("utf-8"))
-    assert {"anyboost.tree.grow", "anyboost.plot"} <= trees.keys()
+    assert {"anyboost.tree.grow.loop", "anyboost.plot"} <= trees.keys()
     return trees
 
 

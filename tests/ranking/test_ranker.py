@@ -12,8 +12,8 @@ from support.ranking import all_pairs, searches
 import anyboost
 from anyboost import AnyBoostRanker, metrics
 from anyboost.parallel.context import ParallelContext
+from anyboost.tasks.inputs import Inputs
 from anyboost.training.holdout import split_rows
-from anyboost.training.inputs import Inputs
 from anyboost.training.ranking import Ranking
 
 X, y, qid = searches()

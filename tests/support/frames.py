@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import anyboost
-from anyboost.data import spool, stored
+from anyboost.data.sources import spool, stored
 from anyboost.data.table import Table
 from support.datasets import labels
 

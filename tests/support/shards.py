@@ -12,8 +12,8 @@ from anyboost.dask.allreduce import ClusterContext
 from anyboost.dask.rows import Part, count
 from anyboost.dask.shard import assemble
 from anyboost.model import container
+from anyboost.tasks.inputs import Inputs
 from anyboost.training.fit import fit
-from anyboost.training.inputs import Inputs
 
 
 class _Gone(Exception):

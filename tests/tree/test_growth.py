@@ -9,10 +9,10 @@ from support.datasets import GROWTHS, dataset
 from support.plain_trees import PlainGrower, goes_right, plain_leaves, splits_of
 
 from anyboost.data.binning import bin_table
-from anyboost.data.edges import find_bins
+from anyboost.data.binning.edges import find_bins
 from anyboost.parallel.context import ParallelContext
-from anyboost.tree import fields, workspace
-from anyboost.tree.grower import Grower
+from anyboost.tree.grow import fields, workspace
+from anyboost.tree.grow.grower import Grower
 from anyboost.tree.settings import TreeSettings
 
 

@@ -7,10 +7,10 @@ from support.datasets import GROWTHS, dataset
 from support.plain_trees import plain_leaves, plain_scores
 
 from anyboost.data.binning import bin_table
-from anyboost.data.edges import find_bins
+from anyboost.data.binning.edges import find_bins
 from anyboost.data.table import Table
 from anyboost.tree.forest import Forest
-from anyboost.tree.grower import Grower
+from anyboost.tree.grow.grower import Grower
 from anyboost.tree.predict import ForestPredictor
 from anyboost.tree.settings import TreeSettings
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble, Round
 from anyboost.boosting.unused import is_read
-from anyboost.data.levels import LEAST_UNSEEN_ROWS, StandIn
+from anyboost.data.schema.levels import LEAST_UNSEEN_ROWS, StandIn
 from anyboost.data.table import Dataset
 from anyboost.losses.links import LINKS
 from anyboost.parallel import portable

@@ -17,8 +17,8 @@ from anyboost.cli.messages import warn
 from anyboost.cli.output import check_output
 from anyboost.dask.partitions import Pieces, wait_in_memory
 from anyboost.data import limits
-from anyboost.data.column import Column
 from anyboost.data.errors import DataError
+from anyboost.data.schema.column import Column
 from anyboost.data.spelling import Spelling
 from anyboost.io.layout import Layout
 from anyboost.io.model_data import ModelData

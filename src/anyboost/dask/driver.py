@@ -19,7 +19,7 @@ from anyboost.dask import mailbox
 from anyboost.dask.partitions import PartitionedData, align_partitions, wait_in_memory
 from anyboost.dask.shard import ShardJob, ShardResult, Work, run_shard
 from anyboost.data.errors import in_validation_data
-from anyboost.training.inputs import Inputs
+from anyboost.tasks.inputs import Inputs
 
 _MAX_RETRIES = 3  # in a row, with no new checkpoint between them
 _RETRY_DELAY_SECONDS = 0.25  # the scheduler may hear of a loss later than the other workers

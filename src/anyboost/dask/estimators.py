@@ -16,8 +16,8 @@ from anyboost.estimators.general import AnyBoost
 from anyboost.metrics.ranking import evaluate
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
+from anyboost.tasks.inputs import Inputs
 from anyboost.training.config import Config
-from anyboost.training.inputs import Inputs
 from anyboost.training.ranking import Ranking
 
 Reduction = Callable[[Model, ParallelContext, Inputs], Any]  # gives every shard the same result

@@ -14,10 +14,10 @@ from anyboost.dask.driver import ClusterJob
 from anyboost.dask.shard import Ask
 from anyboost.model.model import Model
 from anyboost.model.packing import pack_ensemble
+from anyboost.tasks.inputs import Inputs
 from anyboost.training.checkpoint import Checkpoint
 from anyboost.training.config import Config
 from anyboost.training.fit import fit, seed_of
-from anyboost.training.inputs import Inputs
 from anyboost.training.progress import ProgressBar
 
 

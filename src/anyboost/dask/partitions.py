@@ -18,7 +18,7 @@ from distributed import Client, Future, wait
 from anyboost.dask import rows
 from anyboost.dask.projection import narrowed
 from anyboost.data import limits
-from anyboost.training.inputs import Inputs
+from anyboost.tasks.inputs import Inputs
 from anyboost.utils.arrays import starts_of
 
 _PER_ROW = ("X", "y", "sample_weight", "offset", "groups")

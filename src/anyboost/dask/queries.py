@@ -5,8 +5,8 @@ import numpy as np
 from anyboost.dask.allreduce import ClusterContext
 from anyboost.dask.rows import Part
 from anyboost.data import queries, targets
-from anyboost.data.source import read
-from anyboost.training.inputs import Inputs
+from anyboost.data.sources.source import read
+from anyboost.tasks.inputs import Inputs
 from anyboost.utils.arrays import Array
 
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 from dask.dataframe.dispatch import concat
 from scipy import sparse
 
-from anyboost.data.arrow import common_order
+from anyboost.data.sources.arrow import common_order
 from anyboost.data.targets import column_names, declared_order
-from anyboost.training.inputs import Inputs
+from anyboost.tasks.inputs import Inputs
 from anyboost.utils.arrays import Array
 
 

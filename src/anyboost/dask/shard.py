@@ -13,7 +13,7 @@ from anyboost.dask.links import CommLinks, LinkLost
 from anyboost.dask.mailbox import Mailbox
 from anyboost.dask.queries import shuffle_queries
 from anyboost.dask.rows import Part
-from anyboost.training.inputs import Inputs, rows_numbered_by
+from anyboost.tasks.inputs import Inputs, rows_numbered_by
 
 Ask = Callable[[Any], Any]  # sends a question from the first shard to the client, and waits
 Work = Callable[[ClusterContext, list[Inputs], Ask], Any]  # takes the inputs of each data set

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from anyboost.data import targets
-from anyboost.data.source import read
+from anyboost.data.sources.source import read
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from anyboost.data import targets
 from anyboost.data.schema import Schema, find_column
-from anyboost.data.source import Source
-from anyboost.data.values import level_text
+from anyboost.data.sources.source import Source
+from anyboost.data.sources.values import level_text
 from anyboost.parallel import portable
 from anyboost.utils.arrays import Array, starts_of
 from anyboost.utils.lazy import lazy

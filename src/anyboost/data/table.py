@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from anyboost.data.corpus import TextCells
-from anyboost.data.lazy_matrix import LazyMatrix
-from anyboost.data.stored import is_small
+from anyboost.data.sources.lazy_matrix import LazyMatrix
+from anyboost.data.sources.stored import is_small
 from anyboost.data.targets import check_offset_width
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import numbers_of

@@ -11,8 +11,8 @@ import numpy as np
 
 from anyboost.data import limits
 from anyboost.data.errors import DataError
-from anyboost.data.source import is_sparse
-from anyboost.data.values import is_missing, level_text
+from anyboost.data.sources.source import is_sparse
+from anyboost.data.sources.values import is_missing, level_text
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing

@@ -16,10 +16,10 @@ from anyboost.model import content, notebook
 from anyboost.model.container import FilePath
 from anyboost.model.model import Model, TaskName
 from anyboost.parallel.context import ParallelContext, thread_count
+from anyboost.tasks.inputs import Inputs, validation_inputs
 from anyboost.training.checkpoint import discarded_if_refused
 from anyboost.training.config import Config
 from anyboost.training.fit import fit
-from anyboost.training.inputs import Inputs, validation_inputs
 from anyboost.utils.arrays import Array
 
 Arguments = ParamSpec("Arguments")

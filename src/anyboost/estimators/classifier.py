@@ -8,15 +8,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from anyboost.data.absent import Absent
+from anyboost.data.schema.absent import Absent
 from anyboost.estimators import scoring
 from anyboost.estimators.base import Estimator, delegate
 from anyboost.estimators.docstrings import inherit_docstring
 from anyboost.estimators.general import AnyBoost
 from anyboost.model.content import check_threshold
 from anyboost.model.model import Model
+from anyboost.tasks.inputs import Inputs
 from anyboost.training.diagnostics import check_positive_is_evident
-from anyboost.training.inputs import Inputs
 from anyboost.utils.arrays import Array
 
 

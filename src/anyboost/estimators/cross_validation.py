@@ -16,8 +16,8 @@ from anyboost.estimators.parameters import check_values
 from anyboost.explain.wording import number_text
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext, thread_count
+from anyboost.tasks.inputs import Inputs
 from anyboost.training.folds import Fold, Folds
-from anyboost.training.inputs import Inputs
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import aligned
 

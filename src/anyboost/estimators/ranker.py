@@ -7,7 +7,7 @@ from anyboost.data import queries
 from anyboost.estimators.docstrings import inherit_docstring
 from anyboost.estimators.general import AnyBoost
 from anyboost.metrics.ranking import ndcg_score, pair_accuracy_score
-from anyboost.training.inputs import Inputs, validation_with_queries
+from anyboost.tasks.inputs import Inputs, validation_with_queries
 
 
 @inherit_docstring

@@ -11,8 +11,8 @@ from anyboost.estimators.base import delegate
 from anyboost.estimators.docstrings import inherit_docstring
 from anyboost.estimators.general import AnyBoost
 from anyboost.model.model import Model
+from anyboost.tasks.inputs import Inputs
 from anyboost.training.calibration import calibrate
-from anyboost.training.inputs import Inputs
 
 
 @inherit_docstring

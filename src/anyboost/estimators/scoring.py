@@ -9,7 +9,7 @@ import numpy as np
 from anyboost.data import targets
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
-from anyboost.training.inputs import Inputs, check_inputs, rows_numbered_by
+from anyboost.tasks.inputs import Inputs, check_inputs, rows_numbered_by
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing
 

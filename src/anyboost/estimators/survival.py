@@ -8,7 +8,7 @@ from anyboost.estimators.docstrings import inherit_docstring
 from anyboost.estimators.general import AnyBoost
 from anyboost.metrics.survival import concordance_score
 from anyboost.model.model import Model
-from anyboost.training.inputs import Inputs
+from anyboost.tasks.inputs import Inputs
 
 
 @inherit_docstring

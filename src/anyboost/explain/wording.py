@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from anyboost.data.offsets import offset_in
 from anyboost.data.schema import Column, Schema
+from anyboost.data.schema.offsets import offset_in
 from anyboost.data.table import Table
 
 MISSING, UNSEEN = "(missing)", "(unseen)"

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from anyboost.data.levels import StandIn
 from anyboost.data.schema import Column, Schema
+from anyboost.data.schema.levels import StandIn
 from anyboost.data.table import Dataset, Table
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array

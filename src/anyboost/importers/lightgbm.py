@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from anyboost.data import limits
-from anyboost.data.conventions import Conventions
 from anyboost.data.schema import Column
+from anyboost.data.schema.conventions import Conventions
 from anyboost.importers.peer_model import (
     PeerModel,
     PeerObjective,

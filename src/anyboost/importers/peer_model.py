@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from anyboost.data.conventions import Conventions
 from anyboost.data.schema import Column, Schema
+from anyboost.data.schema.conventions import Conventions
+from anyboost.data.sources.values import level_text
 from anyboost.data.spelling import Spelling
-from anyboost.data.values import level_text
 from anyboost.estimators.classifier import AnyBoostClassifier
 from anyboost.estimators.ranker import AnyBoostRanker
 from anyboost.estimators.regressor import AnyBoostRegressor

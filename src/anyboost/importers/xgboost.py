@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from anyboost.data import limits
-from anyboost.data.conventions import OUR_CONVENTIONS, Conventions
 from anyboost.data.schema import Column
-from anyboost.data.values import level_text
+from anyboost.data.schema.conventions import OUR_CONVENTIONS, Conventions
+from anyboost.data.sources.values import level_text
 from anyboost.importers import ubjson
 from anyboost.importers.peer_model import (
     PeerModel,

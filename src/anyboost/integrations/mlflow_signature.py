@@ -11,9 +11,9 @@ import numpy as np
 from mlflow.models import ModelSignature, infer_signature
 from mlflow.types.schema import AnyType, ColSpec, Schema
 
-from anyboost.data.column import Column
-from anyboost.data.level_hashes import hash_in
-from anyboost.data.values import level_text
+from anyboost.data.schema.column import Column
+from anyboost.data.schema.level_hashes import hash_in
+from anyboost.data.sources.values import level_text
 from anyboost.model.model import Model
 
 

@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from anyboost.data.errors import DataError
-from anyboost.data.stored import StoredColumn
+from anyboost.data.sources.stored import StoredColumn
 from anyboost.io.options import ReadOptions
 from anyboost.utils.arrays import Array
 from anyboost.utils.lazy import lazy

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from anyboost.data.column import Column
+from anyboost.data.schema.column import Column
 from anyboost.data.spelling import Spelling
 from anyboost.io.file import loosely
 from anyboost.io.rows import OUTCOME_ROLES, label_roles

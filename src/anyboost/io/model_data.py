@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from anyboost.data.errors import DataError
-from anyboost.data.text import respelt
+from anyboost.data.schema.text import respelt
 from anyboost.io import svmlight
 from anyboost.io.file import ADD_HEADER, Batch, DataFile
 from anyboost.io.layout import Layout

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from anyboost.data.source import read
-from anyboost.data.spool import Spool
-from anyboost.data.stored import StoredColumn
+from anyboost.data.sources.source import read
+from anyboost.data.sources.spool import Spool
+from anyboost.data.sources.stored import StoredColumn
 from anyboost.io.file import Batch, DataFile
 from anyboost.io.rows import FileRows, join_rows
 

@@ -15,8 +15,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from anyboost.data.parquet import stored_columns
-from anyboost.data.parquet_listing import list_local
+from anyboost.data.sources.parquet import stored_columns
+from anyboost.data.sources.parquet_listing import list_local
 from anyboost.io.delimited import open_delimited
 from anyboost.io.excel import open_excel
 from anyboost.io.file import DataFile, Opener, open_bytes

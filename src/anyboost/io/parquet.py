@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from anyboost.data.parquet import UNNAMED_INDEX, ParquetPart, parquet_reader
+from anyboost.data.sources.parquet import UNNAMED_INDEX, ParquetPart, parquet_reader
 from anyboost.io.file import Batch, DataFile, Opener, batch_rows
 
 

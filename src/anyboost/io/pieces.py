@@ -11,8 +11,8 @@ from fsspec.implementations.local import LocalFileSystem
 from pyarrow import fs
 
 from anyboost.data.errors import DataError
-from anyboost.data.parquet import ParquetPart
-from anyboost.data.parquet_listing import ParquetFiles, list_parquet
+from anyboost.data.sources.parquet import ParquetPart
+from anyboost.data.sources.parquet_listing import ParquetFiles, list_parquet
 from anyboost.io.file import DataFile
 from anyboost.io.parquet import open_listed
 

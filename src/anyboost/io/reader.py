@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anyboost.data import arrow, guessing
-from anyboost.data.column import Column
 from anyboost.data.errors import CellError, DataError
-from anyboost.data.source import read
+from anyboost.data.schema import guessing
+from anyboost.data.schema.column import Column
+from anyboost.data.schema.text import TextColumn, respelt
+from anyboost.data.sources import arrow
+from anyboost.data.sources.source import read
+from anyboost.data.sources.stored import StoredColumn
 from anyboost.data.spelling import PARSERS, Hints, Spelling, numbers, words
-from anyboost.data.stored import StoredColumn
-from anyboost.data.text import TextColumn, respelt
 from anyboost.io.file import Batch, DataFile
 from anyboost.io.options import ReadOptions
 from anyboost.utils.arrays import Array

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from anyboost.data.outcomes import BOUNDED, RIGHT_CENSORED
-from anyboost.data.source import Source, is_sparse, read
+from anyboost.data.sources.source import Source, is_sparse, read
 
 #: The roles of the columns that are not features, each with its argument of `fit`.
 ROLES = {

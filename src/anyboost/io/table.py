@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from anyboost.data import arrow, free_text, guessing
-from anyboost.data.column import Column
 from anyboost.data.errors import CellError, DataError
-from anyboost.data.source import Source
+from anyboost.data.schema import free_text, guessing
+from anyboost.data.schema.column import Column
+from anyboost.data.sources import arrow
+from anyboost.data.sources.source import Source
+from anyboost.data.sources.spool import Spool
+from anyboost.data.sources.stored import batch_rows
 from anyboost.data.spelling import units
-from anyboost.data.spool import Spool
-from anyboost.data.stored import batch_rows
 from anyboost.io import svmlight
 from anyboost.io.file import ADD_HEADER, Batch, DataFile
 from anyboost.io.on_disk import put_on_disk

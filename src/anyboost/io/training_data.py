@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from anyboost.data import limits, outcomes, targets
-from anyboost.data.column import Column
 from anyboost.data.errors import DataError
+from anyboost.data.schema.column import Column
 from anyboost.data.spelling import numbers
 from anyboost.io import svmlight
 from anyboost.io.file import Batch, DataFile

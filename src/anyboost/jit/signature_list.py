@@ -1,6 +1,6 @@
 """The closed list of signatures that a wheel holds, as text: `signatures.txt`, one a line.
 
-A line reads `anyboost.tree.leaves.add_values(uint16[:, ::1], PLAN[::1], Bins(...), None, int)`.
+A line reads `anyboost.tree.grow.leaves.add_values(uint16[:, ::1], PLAN[::1], Bins(...), None)`.
 Arrays are spelt as in Numba, where `::1` marks one that is contiguous. Named tuples and record
 dtypes go by name, so a line stays right when their fields are renamed.
 """

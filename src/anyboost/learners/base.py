@@ -10,7 +10,7 @@ from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
-from anyboost.data.levels import StandIn
+from anyboost.data.schema.levels import StandIn
 from anyboost.data.table import Dataset, Table
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from anyboost.data.edges import find_bins
+from anyboost.data.binning.edges import find_bins
 from anyboost.data.table import Dataset
 from anyboost.learners.banded import BandedSystems, quadratic_forms
 from anyboost.learners.base import BaseLearner, Targets, Term

@@ -9,11 +9,11 @@ from typing import Self
 import numpy as np
 
 from anyboost.data import limits
-from anyboost.data.levels import StandIn
+from anyboost.data.schema.levels import StandIn
 from anyboost.learners.base import Term
 from anyboost.tree.forest import Forest
+from anyboost.tree.grow.state import SPLIT
 from anyboost.tree.predict import ForestPredictor
-from anyboost.tree.state import SPLIT
 from anyboost.utils.arrays import Array, starts_of
 from anyboost.utils.checks import require, within
 

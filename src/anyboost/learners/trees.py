@@ -6,19 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from anyboost.data.binning import bin_table
-from anyboost.data.edges import find_bins
+from anyboost.data.binning.edges import find_bins
 from anyboost.data.table import Dataset
 from anyboost.jit.kernel import Job
 from anyboost.learners.base import BaseLearner, Fitter, Targets, Updater
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.parallel.pipeline import Pipeline, Stage
-from anyboost.tree.constraints import enforce_monotone
 from anyboost.tree.forest import Forest
-from anyboost.tree.grower import Grower
-from anyboost.tree.leaves import add_values, leaf_sum_stages, newton_steps
-from anyboost.tree.route import Router
+from anyboost.tree.grow.constraints import enforce_monotone
+from anyboost.tree.grow.grower import Grower
+from anyboost.tree.grow.leaves import add_values, leaf_sum_stages, newton_steps
+from anyboost.tree.grow.route import Router
+from anyboost.tree.grow.workspace import Workspace
 from anyboost.tree.settings import TreeSettings
-from anyboost.tree.workspace import Workspace
 from anyboost.utils.arrays import Array
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from anyboost.features.derivation import Derivation
-from anyboost.features.target_statistics import TargetStatistics
+from anyboost.features.statistics import TargetStatistics
 
 #: The task of each estimator that a file may name.
 TASKS = {

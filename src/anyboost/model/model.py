@@ -9,11 +9,11 @@ import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.data import frames, targets
-from anyboost.data.absent import Absent, completed, completed_row
 from anyboost.data.outcomes import as_times
 from anyboost.data.queries import QueryColumn
 from anyboost.data.schema import Schema, find_column
-from anyboost.data.source import read
+from anyboost.data.schema.absent import Absent, completed, completed_row
+from anyboost.data.sources.source import read
 from anyboost.data.table import Table
 from anyboost.explain import dependence, reasons, shapley
 from anyboost.explain.explanation import to_explanation

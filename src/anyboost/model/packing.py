@@ -6,8 +6,8 @@ import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble, Round
 from anyboost.data import limits
-from anyboost.data.conventions import Conventions
 from anyboost.data.schema import KINDS, Column, Schema
+from anyboost.data.schema.conventions import Conventions
 from anyboost.data.spelling import Spelling
 from anyboost.features.derivation import Derivation
 from anyboost.learners.base import TERM_KINDS

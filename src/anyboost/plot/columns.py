@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
-from anyboost.data.offsets import DAY
 from anyboost.data.schema import Column
+from anyboost.data.schema.offsets import DAY
 from anyboost.data.table import Table
 from anyboost.explain.dependence import labelled, sample_rows
 from anyboost.explain.outputs import find_output, output_names
 from anyboost.explain.wording import natural, number_text, value_text
-from anyboost.features.placeholders import placeholder_days
+from anyboost.features.dates.placeholders import placeholder_days
 from anyboost.model.model import Fitted, Model, as_model
 from anyboost.parallel.context import ParallelContext
 from anyboost.plot import style

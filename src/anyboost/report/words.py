@@ -8,7 +8,7 @@ import numpy as np
 from anyboost.data.corpus import Corpus, TextCells
 from anyboost.data.ngrams import words_of
 from anyboost.features.text import TextFeatures
-from anyboost.features.text_model import TextModel
+from anyboost.features.text.model import TextModel
 from anyboost.parallel.context import ParallelContext
 from anyboost.report.markup import note, section, table
 from anyboost.report.subject import Subject

@@ -9,9 +9,9 @@ from anyboost.model.intervals import LEAST_ROWS, Calibration, compared, find_lim
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import derive
+from anyboost.tasks.inputs import Inputs
 from anyboost.training.config import Config, Stopping
 from anyboost.training.holdout import split_rows
-from anyboost.training.inputs import Inputs
 from anyboost.training.runner import Run
 from anyboost.training.selection import ModelSelection
 from anyboost.training.tasks import Regression

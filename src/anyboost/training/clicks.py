@@ -9,18 +9,18 @@ import numpy as np
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.data import queries, targets
 from anyboost.data.schema import Schema, find_column
+from anyboost.data.sources.values import level_text
 from anyboost.data.table import Dataset
-from anyboost.data.values import level_text
 from anyboost.losses.position_based import PositionBased, expected_clicks
 from anyboost.metrics.standard import LOSS
 from anyboost.model.model import Model
 from anyboost.model.report import FitReport
 from anyboost.parallel import portable
 from anyboost.parallel.context import ParallelContext
+from anyboost.tasks.inputs import Checked, Inputs
 from anyboost.training.checkpoint import Checkpoint
 from anyboost.training.config import Config, Stopping
 from anyboost.training.holdout import split_rows
-from anyboost.training.inputs import Checked, Inputs
 from anyboost.training.methods import build_method
 from anyboost.training.ranking import Ranking
 from anyboost.training.runner import Runner

@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from anyboost.data.levels import LEAST_UNSEEN_ROWS
 from anyboost.data.schema import Schema
+from anyboost.data.schema.levels import LEAST_UNSEEN_ROWS
 from anyboost.data.table import Copies, Dataset, Table
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array

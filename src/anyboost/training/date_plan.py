@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anyboost.data.offsets import DAY
 from anyboost.data.schema import Schema
+from anyboost.data.schema.offsets import DAY
 from anyboost.data.table import Dataset
-from anyboost.features.calendar import CYCLES
 from anyboost.features.dates import SINCE, TRENDS, DateSummary, date_part, placeholder_part
-from anyboost.features.placeholders import real_times
+from anyboost.features.dates.calendar import CYCLES
+from anyboost.features.dates.placeholders import real_times
 from anyboost.training.config import Config
 from anyboost.training.constraints import monotone_signs
 from anyboost.utils.arrays import Array

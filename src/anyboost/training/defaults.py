@@ -9,7 +9,7 @@ import numpy as np
 from anyboost.classic.doom2 import STEEPNESSES
 from anyboost.data import limits
 from anyboost.data.table import Dataset
-from anyboost.features.target_statistics import MANY_LEVELS
+from anyboost.features.statistics import MANY_LEVELS
 from anyboost.learners.registry import find_learner
 from anyboost.losses.base import Objective
 from anyboost.losses.links import LINKS

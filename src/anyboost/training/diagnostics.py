@@ -11,9 +11,9 @@ from typing import ParamSpec
 import numpy as np
 
 from anyboost.boosting.loop import Booster
-from anyboost.data.inference import find_levels
 from anyboost.data.schema import Schema
-from anyboost.data.source import Source
+from anyboost.data.schema.inference import find_levels
+from anyboost.data.sources.source import Source
 from anyboost.data.table import Dataset
 from anyboost.data.targets import has_evident_positive
 from anyboost.losses.base import Objective

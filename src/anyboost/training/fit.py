@@ -21,6 +21,7 @@ from anyboost.model.profile import Profile
 from anyboost.model.report import FitReport
 from anyboost.parallel import portable
 from anyboost.parallel.context import ParallelContext
+from anyboost.tasks.inputs import Inputs
 from anyboost.training import defaults, diagnostics
 from anyboost.training.calibration import select_and_calibrate
 from anyboost.training.checkpoint import Checkpoint, FileCheckpoint
@@ -29,7 +30,6 @@ from anyboost.training.clicks import RankingWithPositions
 from anyboost.training.config import Config
 from anyboost.training.copies import with_copies, without_copied_levels
 from anyboost.training.holdout import time_column
-from anyboost.training.inputs import Inputs
 from anyboost.training.leaks import find_leaks
 from anyboost.training.members import WEIGHTS, check_effort
 from anyboost.training.methods import build_method

@@ -12,13 +12,13 @@ from anyboost.metrics.registry import find_metrics
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import derive
+from anyboost.tasks.inputs import Inputs
 from anyboost.training import defaults, diagnostics
 from anyboost.training.checkpoint import Checkpoint
 from anyboost.training.config import Config
 from anyboost.training.copies import with_copies
 from anyboost.training.fit import TASKS, seed_of, usable_metrics
 from anyboost.training.holdout import cut_folds
-from anyboost.training.inputs import Inputs
 from anyboost.training.methods import build_method
 from anyboost.training.runner import Runner
 from anyboost.training.schedule import Schedule

@@ -4,7 +4,7 @@ import numpy as np
 
 from anyboost.data.schema import Schema
 from anyboost.data.table import Dataset
-from anyboost.features.placeholders import real_times
+from anyboost.features.dates.placeholders import real_times
 from anyboost.parallel.random import derive, uniforms
 from anyboost.training.config import Config
 from anyboost.training.tasks import LearningTask

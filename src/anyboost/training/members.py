@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from anyboost.data.table import Dataset
-from anyboost.features.cross_search import learn_directions, learn_pairs
+from anyboost.features.crosses.search import learn_directions, learn_pairs
 from anyboost.features.neighbours import learn_neighbours, seconds_to_learn
 from anyboost.model.model import Model
 from anyboost.training import defaults

@@ -17,7 +17,7 @@ from anyboost.data import limits
 from anyboost.data.schema import Schema
 from anyboost.data.table import Dataset
 from anyboost.features.dates import learn_calendar
-from anyboost.features.target_statistics import learn_target_statistics
+from anyboost.features.statistics import learn_target_statistics
 from anyboost.features.text import learn_text
 from anyboost.learners.base import BaseLearner, Term
 from anyboost.learners.linear_leaves.learner import LinearLeafLearner

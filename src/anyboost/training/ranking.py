@@ -17,8 +17,8 @@ from anyboost.losses.registry import ranking_loss
 from anyboost.model.model import Model
 from anyboost.model.report import FitReport
 from anyboost.parallel.context import ParallelContext
+from anyboost.tasks.inputs import Inputs
 from anyboost.training.config import Config
-from anyboost.training.inputs import Inputs
 from anyboost.training.tasks import LearningTask
 from anyboost.utils.arrays import Array
 

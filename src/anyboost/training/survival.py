@@ -20,9 +20,9 @@ from anyboost.model.curves import BaselineSurvival, horizon_of, pooled_steps
 from anyboost.model.model import Model
 from anyboost.model.report import FitReport
 from anyboost.parallel.context import ParallelContext
+from anyboost.tasks.inputs import Checked, Inputs
 from anyboost.training import diagnostics
 from anyboost.training.config import Config
-from anyboost.training.inputs import Checked, Inputs
 from anyboost.training.tasks import LearningTask
 from anyboost.utils.arrays import Array
 

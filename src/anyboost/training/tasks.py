@@ -10,8 +10,8 @@ import numpy as np
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.data import frames, limits, targets
 from anyboost.data.errors import in_validation_data
-from anyboost.data.inference import infer_schema, relearn_levels
 from anyboost.data.schema import Schema
+from anyboost.data.schema.inference import infer_schema, relearn_levels
 from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
 from anyboost.losses.links import LINKS
@@ -22,9 +22,9 @@ from anyboost.model.report import FitReport
 from anyboost.model.values import NotSaved
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import keys_of
+from anyboost.tasks.inputs import Checked, Inputs, check_inputs, rows_numbered_by
 from anyboost.training import diagnostics
 from anyboost.training.config import Config
-from anyboost.training.inputs import Checked, Inputs, check_inputs, rows_numbered_by
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing
 

@@ -15,7 +15,7 @@ import numpy as np
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.data.table import Dataset
 from anyboost.features.dates import TRENDS, DateSummary
-from anyboost.features.placeholders import real_times
+from anyboost.features.dates.placeholders import real_times
 from anyboost.metrics.registry import find_metrics
 from anyboost.training.config import Config, Stopping
 from anyboost.training.date_plan import LEAST_DAYS, check_plan, cycles_of, date_columns, plan_dates

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from anyboost.data import limits
-from anyboost.data.levels import StandIn
+from anyboost.data.schema.levels import StandIn
 from anyboost.jit.kernel import inline
 from anyboost.utils.arrays import Array, starts_of
 

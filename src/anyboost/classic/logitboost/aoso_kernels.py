@@ -19,10 +19,10 @@ from anyboost.jit.intrinsics import advance, larger, pointer, smaller
 from anyboost.jit.kernel import Job, Task, inline, kernel, span
 from anyboost.parallel.pool import parallel_for
 from anyboost.parallel.random import scramble
-from anyboost.tree.partition import IN_BAG, RowPartition
-from anyboost.tree.quantize import pack, set_units
-from anyboost.tree.state import GrowerState
-from anyboost.tree.workspace import Workspace
+from anyboost.tree.grow.partition import IN_BAG, RowPartition
+from anyboost.tree.grow.quantize import pack, set_units
+from anyboost.tree.grow.state import GrowerState
+from anyboost.tree.grow.workspace import Workspace
 from anyboost.utils.arrays import Array, aligned
 
 PAIR = np.dtype([("up", "u4"), ("down", "u4"), ("gradient", "f8"), ("hessian", "f8")], align=True)

@@ -19,7 +19,7 @@ from anyboost.learners.base import Targets
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter
 from anyboost.tree.forest import Forest
-from anyboost.tree.leaves import newton_steps
+from anyboost.tree.grow.leaves import newton_steps
 from anyboost.tree.settings import TreeSettings
 from anyboost.utils.arrays import Array, aligned
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from anyboost.data.errors import CellError, DataError
-from anyboost.data.values import level_text
+from anyboost.data.sources.values import level_text
 from anyboost.utils.checks import require
 from anyboost.utils.text import counted
 

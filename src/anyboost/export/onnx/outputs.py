@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from anyboost.data.values import level_text
+from anyboost.data.sources.values import level_text
 from anyboost.export.onnx.graph import INT64, Graph
 from anyboost.losses.links import LINKS, link_of_parameters
 from anyboost.utils.arrays import Array

@@ -1,0 +1,187 @@
+"""What a model knows of its columns, and the encoding of new data to match."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from anyboost.data.corpus import TextCells
+from anyboost.data.schema.column import KINDS, Column
+from anyboost.data.schema.conventions import OUR_CONVENTIONS, Conventions
+from anyboost.data.sources.lazy_matrix import LazyMatrix, is_numeric
+from anyboost.data.sources.source import Source, check_unique, float_type, is_sparse
+from anyboost.data.sources.stored import is_small
+from anyboost.data.sources.values import level_text
+from anyboost.utils.arrays import Array
+from anyboost.utils.lazy import lazy
+from anyboost.utils.text import listing
+
+if TYPE_CHECKING:
+    from anyboost.data.table import Table
+
+__all__ = ["KINDS", "Column", "Schema", "find_column"]
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+    named: bool  # whether the training table had names; if not, they are x0, x1 and so on
+    conventions: Conventions = OUR_CONVENTIONS
+
+    @lazy
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @lazy
+    def levels(self) -> Array:
+        counts = [len(c.levels) + 1 if c.kind == "category" else 0 for c in self.columns]
+        return np.array(counts, np.int64)
+
+    @lazy
+    def text_positions(self) -> list[int]:
+        return [position for position, column in enumerate(self.columns) if column.is_free_text]
+
+    @lazy
+    def is_plain(self) -> bool:
+        """Whether a float matrix needs no encoding."""
+        return all(column.is_plain for column in self.columns)
+
+    def encode(self, source: Source, owner: str = "the model") -> "Table":
+        """Of a large table, only the columns that are not plain numbers are encoded now."""
+        from anyboost.data.table import Table  # which loads SciPy, and one row does not need it
+
+        positions = self.match(source, owner)
+        source, columns = self.conventions.adapt(source, self.columns)
+        if source.matrix is not None and self.is_plain:
+            return Table(_floats_of(source.matrix, positions), self.levels)
+        if is_sparse(source.matrix):
+            raise ValueError("a sparse X can hold only plain numbers: pass a frame instead")
+        pairs = zip(columns, positions, strict=True)
+        cells: Any
+        if is_small(source.rows, len(self.columns)):
+            cells = np.empty((source.rows, len(self.columns)), order="F")
+            for line, (column, position) in zip(cells.T, pairs, strict=True):
+                line[:] = column.encode(source.column(position))
+        else:
+            cells = LazyMatrix(tuple(_held(*pair, source) for pair in pairs), source.rows)
+        texts = {
+            own: _text_cells(self.columns[own], source.column(positions[own]))
+            for own in self.text_positions
+        }
+        return Table(cells, self.levels, texts=texts)
+
+    def encode_row(self, row: Mapping[Any, Any] | Sequence[Any]) -> list[float]:
+        """Encode a dict by column name, or a list of values in the order of training."""
+        if isinstance(row, list | tuple) and len(row) == len(self.columns):
+            return list(map(Column.encode_value, self.columns, row))
+        return self._encode_mapping(row)
+
+    def texts_of_row(self, row: Any) -> dict[int, TextCells]:
+        """`Table.texts` of a row that `encode_row` has accepted."""
+        if not self.text_positions:
+            return {}
+        if not isinstance(row, list | tuple):
+            by_name = {str(name): row[name] for name in row.keys()}  # noqa: SIM118
+            row = [by_name.get(name) for name in self.names]
+        return {
+            own: TextCells.single(self.columns[own].corpus_of([level_text(row[own])]))
+            for own in self.text_positions
+        }
+
+    def _encode_mapping(self, row: Any) -> list[float]:
+        try:
+            return [column.encode_value(row[column.name]) for column in self.columns]
+        except KeyError:
+            renamed = {self.conventions.spell(name): value for name, value in row.items()}
+            self._check_present(renamed, "the row")
+            return self._encode_mapping(renamed)
+        except (IndexError, TypeError) as error:
+            if hasattr(row, "keys"):
+                raise
+            raise TypeError(
+                f"the row must be a dict with keys {listing(self.names)}, or a list of their values"
+            ) from error
+
+    def position(self, column: Any, parameter: str) -> int:
+        column = self.conventions.spell(column) if isinstance(column, str) else column
+        return find_column(self.names, column, parameter)
+
+    def _check_present(self, names: Any, what: str) -> None:
+        missing = [name for name in self.names if name not in names]
+        if missing:
+            raise ValueError(
+                f"{what} lacks the column{'s' * (len(missing) > 1)} {listing(missing)}, which the "
+                "model was trained on: add it, with missing values if it is unknown, or predict "
+                "with absent='missing'"
+            )
+
+    def match(self, source: Source, owner: str = "the model") -> Any:
+        """Each column's position in the source."""
+        if source.names is None or not self.named:
+            if source.width != len(self.columns):
+                raise ValueError(
+                    f"X has {source.width} features, but {owner} is expecting "
+                    f"{len(self.columns)} features as input"
+                )
+            return range(source.width)
+        names = list(map(self.conventions.spell, source.names))
+        if names == self.names:
+            return range(source.width)
+        places = {name: place for place, name in enumerate(names)}
+        self._check_present(places, "X")
+        needed = set(self.names)
+        check_unique([name for name in names if name in needed])
+        return [places[name] for name in self.names]
+
+
+def _floats_of(matrix: Any, positions: Any) -> Any:
+    """Some columns of a matrix of numbers, as `Table.cells`."""
+    dtype, is_whole = float_type(matrix.dtype), positions == range(matrix.shape[1])
+    if is_sparse(matrix):
+        return matrix if is_whole else matrix[:, positions]
+    if is_small(*matrix.shape) or (is_whole and matrix.dtype == dtype and matrix.flags.aligned):
+        return np.require(matrix if is_whole else matrix[:, positions], dtype, ["A", "E"])
+    return LazyMatrix(tuple(matrix[:, position] for position in positions), len(matrix), dtype)
+
+
+def _held(column: Column, position: int, source: Source) -> Any:
+    """A column for a `LazyMatrix`: plain numbers where they lie, and codes in few bytes."""
+    stored = source.stored.get(position)
+    if stored is not None and column.is_plain and is_numeric(stored):
+        return stored
+    values = source.column(position)
+    if not (column.is_plain and is_numeric(values)):
+        encoded = column.encode(values)
+        if column.has_levels:  # these types hold every code exactly, and NaN
+            return encoded.astype(np.float16 if len(column.levels) <= 2048 else np.float32)
+        return encoded
+    if hasattr(values, "iloc"):  # one of pandas' own types
+        from anyboost.data.sources import arrow
+
+        return arrow.to_arrow(values, column.name)
+    return values
+
+
+def _text_cells(column: Column, values: Any) -> TextCells:
+    from anyboost.data.sources import arrow
+
+    texts, places = arrow.to_levels(arrow.to_arrow(values, column.name, as_levels=True))
+    return TextCells(column.corpus_of(texts), places.astype(np.int64))
+
+
+def find_column(names: list[str], column: Any, parameter: str) -> int:
+    """The position of a column that a parameter gives by name or by position."""
+    if str(column) in names and not isinstance(column, int | np.integer):
+        return names.index(str(column))
+    if isinstance(column, int | np.integer) and not isinstance(column, bool):
+        if names[column : column + 1] != [str(column)] and str(column) in names:
+            if 0 <= column < len(names):
+                raise ValueError(
+                    f"in {parameter}, {column} may be a column's name or a position: write "
+                    f"'{column}' for the name, or {names[column]!r} for the column in that place"
+                )
+            return names.index(str(column))
+        if 0 <= column < len(names):
+            return int(column)
+    raise ValueError(f"{parameter} names the column {column!r}, but X has {listing(names)}")

@@ -1,0 +1,90 @@
+"""Which of a column's values a model keeps as levels, and in what form.
+
+A model is handed to people who may not see its training rows. So a value of one row is no level,
+and free text and rare values, which may name a person, are kept only as hashes.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from anyboost.data import limits
+from anyboost.data.schema.level_hashes import hash_texts, label_of
+
+RARE_ROWS = 4  # a value of no more rows is rare
+LEAST_UNSEEN_ROWS = 20  # of values that occur once, to learn from what new values are like
+_MANY_RARE = 20  # values; fewer are the tail of an ordinary category
+_SENTENCE_WORDS = 5
+_SHORT_CODE_DIGITS = 6  # anyone could try every such code, so a hash would hide nothing
+_ADDRESS = re.compile(r"\w@[\w-]+\.\w")
+# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean short words.
+DENSE_WORD = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]{2}")
+
+
+class StandIn(NamedTuple):
+    """In a categorical column, a code is to be treated as a known level's."""
+
+    column: int
+    code: int  # that of unseen values or, one higher, of missing ones
+    level: int
+
+
+def repeated_values(counts: Counter[str]) -> list[str]:
+    """Return the values of two or more rows, or the commonest of them if there are too many."""
+    values = sorted(value for value, count in counts.items() if count > 1)
+    return sorted(values, key=counts.__getitem__, reverse=True)[: limits.LEVELS]
+
+
+def has_many_rare_values(counts: Counter[str]) -> bool:
+    return sum(count <= RARE_ROWS for count in counts.values()) >= _MANY_RARE
+
+
+def category_levels(counts: Counter[str], *, is_prose: bool, is_declared: bool) -> tuple[str, ...]:
+    """Return a category's levels. The user has vouched for those of a declared category."""
+    values = repeated_values(counts)
+    private = values if is_prose else [] if is_declared else _private(values, counts)
+    # Sorted once hashed, or a hash's place would tell how its text begins.
+    return tuple(sorted({*_hashed(values, private)}))
+
+
+def ordinal_levels(order: Sequence[str], counts: Counter[str], is_prose: bool) -> tuple[str, ...]:
+    """Return an ordinal column's levels. One of a single row keeps its rank, but not its text."""
+    counts = Counter({level: counts[level] for level in order})  # those of no rows are rare too
+    private = {*_private(order, counts), *(level for level in order if counts[level] == 1)}
+    return tuple(dict.fromkeys(_hashed(order, order if is_prose else private)))
+
+
+def _private(values: Sequence[str], counts: Counter[str]) -> list[str]:
+    """Return the e-mail addresses, the sentences of few rows, and rare values if they abound."""
+    hides_rare = has_many_rare_values(counts)
+
+    def is_private(value: str) -> bool:
+        if hides_rare and counts[value] <= RARE_ROWS:
+            return True
+        words = len(value.split()) + len(DENSE_WORD.findall(value))
+        return words >= max(_SENTENCE_WORDS, counts[value]) or bool(_ADDRESS.search(value))
+
+    others = (value for value in values if len(value) > _SHORT_CODE_DIGITS or not value.isdigit())
+    return list(filter(is_private, others))
+
+
+def _hashed(values: Sequence[str], private: Iterable[str]) -> list[str]:
+    texts = list(private)
+    labels = dict(zip(texts, map(label_of, hash_texts(texts)), strict=True)) if texts else {}
+    return [labels.get(value, value) for value in values]
+
+
+def aliases_of(levels: Sequence[str]) -> dict[str, str]:
+    """Return the levels by the other texts that they become when a reader guesses their type.
+
+    A code loses its leading zeros, and a truth value changes its case. A text that could mean two
+    levels is no alias.
+    """
+    pairs = {(code.lstrip("0") or "0", code) for code in levels if code < "1" and code.isdigit()}
+    truths = [level for level in levels if level.lower() in ("true", "false")]
+    pairs |= {(case(word), word) for word in truths for case in (str.lower, str.upper, str.title)}
+    meanings, known = Counter(text for text, _ in pairs), set(levels)
+    return {
+        text: level for text, level in sorted(pairs) if meanings[text] == 1 and text not in known
+    }

@@ -1,0 +1,213 @@
+"""Reading one column of any type through Arrow: its kind, its numbers, or its levels."""
+
+import contextlib
+import datetime
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from anyboost.data.errors import DataTypeError
+from anyboost.data.sources.objects import from_objects
+from anyboost.data.sources.values import TICKS_PER_SECOND, in_arrow_units, level_text
+from anyboost.utils.arrays import Array
+
+
+def to_arrow(values: Any, name: str, *, as_levels: bool = False) -> Any:
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        values = _convert(values, name, as_levels)
+    if isinstance(values, pa.ChunkedArray):
+        values = values.chunk(0) if values.num_chunks == 1 else _combine_chunks(values)
+    if pa.types.is_run_end_encoded(values.type):
+        values = pc.run_end_decode(values)
+    if isinstance(values, pa.ExtensionArray) and not _wraps_nested(values.type):
+        values = _spelt_out(values)
+    elif isinstance(getattr(values, "dictionary", None), pa.ExtensionArray):
+        levels, ordered = _spelt_out(values.dictionary), values.type.ordered
+        values = pa.DictionaryArray.from_arrays(values.indices, levels, ordered=ordered)
+    elif pa.types.is_string_view(values.type) or pa.types.is_binary_view(values.type):
+        is_text = pa.types.is_string_view(values.type)  # views lack most of Arrow's functions
+        values = values.cast(pa.large_string() if is_text else pa.large_binary())
+    elif pa.types.is_decimal(values.type) and values.type.bit_width < 128:
+        values = values.cast(pa.decimal128(38, values.type.scale))
+    if pa.types.is_nested(values.type) or _wraps_nested(values.type):
+        template = "{column} holds {type}: drop it or split it into columns"
+        raise DataTypeError(template, column=name, type=str(values.type))
+    return values
+
+
+def _wraps_nested(dtype: pa.DataType) -> bool:
+    """Tell whether it is an extension type such as a tensor. pandas' intervals are levels."""
+    is_extension = isinstance(dtype, pa.BaseExtensionType) and "pandas" not in dtype.extension_name
+    return is_extension and pa.types.is_nested(dtype.storage_type)
+
+
+def _combine_chunks(values: pa.ChunkedArray) -> pa.Array:
+    """One array. Arrow would list an ordinal column's levels as it meets them, chunk by chunk."""
+    if not values.num_chunks or not getattr(values.type, "ordered", False):
+        return values.combine_chunks()
+    orders = [level_order(chunk) for chunk in values.chunks]
+    if (order := common_order(orders)) is None:
+        unordered = pa.dictionary(values.type.index_type, values.type.value_type)
+        return values.cast(unordered).combine_chunks()
+    return pa.concat_arrays([values.chunk(orders.index(order))[:0], *values.chunks])
+
+
+def _convert(values: Any, name: str, as_levels: bool) -> Any:
+    dtype = getattr(values, "dtype", np.dtype(object))
+    if isinstance(dtype, np.dtype) and not dtype.isnative:
+        values = values.astype(dtype.newbyteorder())
+    if isinstance(dtype, np.dtype) and dtype.kind in "mM":
+        values = in_arrow_units(values)
+    try:
+        array = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        if getattr(dtype, "ordered", False):  # an ordered categorical with levels of mixed types
+            codes, levels = values.cat.codes.to_numpy(), values.cat.categories
+            indices = pa.array(codes, mask=codes < 0)
+            levels = from_objects(levels, name, as_levels=True)
+            return pa.DictionaryArray.from_arrays(indices, levels, ordered=True)
+        return from_objects(values, name, as_levels or dtype.name == "category")
+    # Arrow forces times into the type of the first: it drops hours, zones and nanoseconds.
+    guessed = dtype.name == "object" and pa.types.is_temporal(array.type)
+    if guessed and not set(map(type, values)) <= {datetime.date, type(None)}:
+        return from_objects(values, name, as_levels)
+    return array
+
+
+def _spelt_out(values: Any) -> Any:
+    is_pandas = "pandas" in values.type.extension_name
+    cells = values.to_pandas() if is_pandas else values.to_pylist()
+    return pa.array(map(level_text, cells), pa.large_string())
+
+
+def is_empty(values: Any) -> bool:
+    def all_missing(part: Any) -> bool:
+        return pc.all(part.is_null(nan_is_null=True), min_count=0).as_py()
+
+    return all_missing(values[:16]) and all_missing(values)
+
+
+def kind_of(values: Any) -> str | None:
+    """None where every value is missing and the type says nothing."""
+    dtype, types = values.type, pa.types
+    if types.is_null(dtype):
+        return None
+    if types.is_boolean(dtype):
+        return "boolean"
+    if types.is_integer(dtype) or types.is_floating(dtype) or types.is_decimal(dtype):
+        return "number"
+    if types.is_timestamp(dtype) or types.is_date(dtype):
+        return "datetime"
+    return "duration" if types.is_duration(dtype) or types.is_time(dtype) else "category"
+
+
+def level_order(values: pa.Array) -> tuple[str, ...]:
+    """An ordinal column's levels, lowest first, whether rows hold them or not; else none."""
+    if not getattr(values.type, "ordered", False):
+        return ()
+    return tuple(dict.fromkeys(filter(None, to_levels(values)[0])))
+
+
+def common_order(orders: Sequence[tuple[str, ...]]) -> tuple[str, ...] | None:
+    """The longest of several lists of levels, if each of the others is a subsequence of it."""
+    longest = max(orders, key=len)
+    for order in set(orders):
+        rest = iter(longest)
+        if not all(level in rest for level in order):
+            return None
+    return longest
+
+
+def is_zoned(values: Any) -> bool:
+    return getattr(values.type, "tz", None) is not None
+
+
+def _ticks(values: Any) -> tuple[Array, int]:
+    """Times as integers (zero where missing), and how many make a second."""
+    if pa.types.is_date(values.type):
+        values = values.cast(pa.timestamp("ms"))
+    integers = values.view(pa.int32() if values.type.bit_width == 32 else pa.int64())
+    return integers.fill_null(0).to_numpy().astype(np.int64), TICKS_PER_SECOND[values.type.unit]
+
+
+def extent(values: Any) -> tuple[int | None, bool]:
+    """An origin, and whether float64 would lose digits without one.
+
+    It is the whole value nearest to zero, but for zero itself, so that neither a huge nor a zero
+    stand-in for "unknown" drags it away from the real values.
+    """
+    values = values.drop_null()
+    if kind_of(values) == "datetime":
+        ticks, per_second = _ticks(values)
+        wholes, needed = ticks // per_second, per_second == 10**9 and bool((ticks % 1000).any())
+    elif len(values) and (pa.types.is_integer(values.type) or pa.types.is_decimal(values.type)):
+        low, high = map(int, pc.min_max(values).as_py().values())
+        needed = max(-low, high) > 2**53
+        if low > 0 or high < 0:
+            return min(low, high, key=abs), needed
+        wholes = values.to_numpy(zero_copy_only=False)
+    else:
+        return None, False
+    above, below = wholes[wholes >= 1], wholes[wholes <= -1]
+    nearest = [int(pick(side)) for pick, side in ((np.max, below), (np.min, above)) if len(side)]
+    return min(nearest, key=abs, default=None), needed
+
+
+def to_numbers(values: pa.Array, origin: int) -> Array:
+    """Floats, with times in seconds, less the origin."""
+    if kind_of(values) in ("datetime", "duration"):
+        ticks, per_second = _ticks(values)
+        seconds, rest = np.divmod(ticks, per_second)
+        numbers = (seconds - origin) + rest / per_second
+    elif origin and pa.types.is_decimal(values.type):
+        numbers = np.array([float((cell or 0) - origin) for cell in values.to_pylist()])
+    elif origin and pa.types.is_integer(values.type):
+        high, low = np.divmod(values.fill_null(0).to_numpy(), np.uint32(2**31))
+        numbers = (high.astype(float) - (origin >> 31)) * 2.0**31 + (
+            low.astype(float) - origin % 2**31
+        )
+    else:
+        if pa.types.is_decimal(values.type):
+            values = values.cast(pa.string())  # Arrow's direct cast is not correctly rounded
+        numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return numbers - float(origin) if origin else numbers
+    if values.null_count:
+        numbers[np.asarray(values.is_null())] = np.nan
+    return numbers
+
+
+def spelt_dates(texts: list[str]) -> Any:
+    """The dates, if every text is one as ISO 8601 spells it; otherwise None."""
+    for zone in None, "UTC":
+        with contextlib.suppress(pa.ArrowException):
+            return pa.array(texts).cast(pa.timestamp("us", zone))
+    return None
+
+
+def is_string(values: Any) -> bool:
+    return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+
+
+def places_among(values: pa.Array, known: pa.Array) -> Array:
+    """Each value's place among the `known` ones, or else their number."""
+    return pc.index_in(values, known).fill_null(len(known)).to_numpy()
+
+
+def to_levels(values: Any) -> tuple[list[str | None], Array]:
+    """Each distinct value's text (None if missing), and each row's place in that list."""
+    if not pa.types.is_dictionary(values.type):
+        values = values.dictionary_encode()
+    distinct = values.dictionary
+    if pa.types.is_string(distinct.type) or pa.types.is_large_string(distinct.type):
+        texts = [text or None for text in distinct.to_numpy(zero_copy_only=False).tolist()]
+    elif pa.types.is_floating(distinct.type):  # as NumPy's, float32 keeps its short spelling
+        texts = list(map(level_text, distinct.to_numpy(zero_copy_only=False)))
+    else:
+        texts = list(map(level_text, distinct.to_pylist()))
+    places = values.indices
+    if places.null_count:
+        places = places.cast(pa.int32()).fill_null(len(texts))
+    return [*texts, None], places.to_numpy()

@@ -1,0 +1,309 @@
+"""The user's X, whatever library it comes from, as a matrix or as named columns."""
+
+import functools
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from anyboost.data import limits
+from anyboost.data.sources.stored import StoredColumn, batch_rows, is_small
+from anyboost.data.spelling import Spelling
+from anyboost.utils.arrays import Array
+from anyboost.utils.text import listing
+
+
+@dataclass(frozen=True)
+class Source:
+    rows: int
+    width: int
+    names: Sequence[Any] | None
+    matrix: Any  # dense numbers or CSR floats, where floats lose nothing; otherwise None
+    column: Callable[[int], Any]  # by position, as something that Arrow can convert
+    spellings: Mapping[str, Spelling | None] = field(default_factory=dict)  # from a file
+    stored: Mapping[int, StoredColumn] = field(default_factory=dict)  # the columns on disk
+
+    def select(self, positions: Sequence[int]) -> Self:
+        """Some of the columns."""
+        matrix = self.matrix
+        if matrix is not None:  # a large frame does without, which saves copying it
+            is_kept = self.names is None or is_small(self.rows, self.width)
+            matrix = matrix[:, positions] if is_kept else None
+        return replace(
+            self,
+            width=len(positions),
+            names=self.names and [self.names[old] for old in positions],
+            matrix=matrix,
+            column=lambda place: self.column(positions[place]),
+            stored={
+                new: self.stored[old] for new, old in enumerate(positions) if old in self.stored
+            },
+        )
+
+    def made_dense(self, fill: float) -> Self:
+        """A sparse matrix, with this in place of its absent entries."""
+        if self.rows * self.width > limits.DENSE_CELLS:
+            raise ValueError(
+                "this imported model reads a sparse X as a dense one, which would be too large: "
+                f"give it at most {limits.DENSE_CELLS // self.width:,} rows at a time"
+            )
+        entries = self.matrix.tocoo()
+        dense = np.full(entries.shape, fill, entries.dtype)
+        dense[entries.row, entries.col] = entries.data
+        return replace(self, **_matrix_fields(dense))
+
+    def values(self, position: int) -> Array:
+        """A column as a NumPy array."""
+        values = self.column(position)
+        return values.toarray().ravel() if hasattr(values, "toarray") else np.asarray(values)
+
+    def take(self, kept: Array) -> Self:
+        if self.matrix is not None and self.names is None:
+            return replace(self, **_matrix_fields(self.matrix[kept]))
+
+        def column(position: int) -> Any:
+            values = self.column(position)
+            if hasattr(values, "dtype"):
+                return values[kept]
+            from anyboost.data.sources.arrow import to_arrow
+
+            name = position if self.names is None else self.names[position]
+            return to_arrow(values, str(name)).take(np.flatnonzero(kept))
+
+        matrix = None if self.matrix is None else self.matrix[kept]
+        stored = {position: own.take(kept) for position, own in self.stored.items()}
+        rows = int(np.count_nonzero(kept))
+        return replace(self, rows=rows, matrix=matrix, column=column, stored=stored)
+
+
+def read(X: Any) -> Source:
+    if isinstance(X, Source):
+        return X
+    if isinstance(X, np.ndarray):
+        if X.dtype.names:
+            return _read_columns({name: X[name] for name in X.dtype.names})
+        return _read_array(X)
+    if is_sparse(X):
+        _check_shape(X.shape)
+        return _read_sparse(X)
+    if _is(X, "pandas", "DataFrame"):
+        return _read_pandas(X)
+    if _is(X, "polars", "DataFrame"):
+        return _read_polars(X)
+    if _is(X, "pyarrow", "Table") or _is(X, "pyarrow", "RecordBatch"):
+        _check_shape(X.shape)
+        return Source(len(X), X.num_columns, X.column_names, None, X.column, _spellings(X.schema))
+    if isinstance(X, Mapping):
+        return _read_columns(X)
+    if isinstance(X, list | tuple) and X and hasattr(X[0], "keys"):
+        records = list(map(dict, X))
+        names = dict.fromkeys(name for row in records for name in row)
+        return _read_columns({name: [row.get(name) for row in records] for name in names})
+    if isinstance(X, str | os.PathLike) or _is(X, "pyarrow.dataset", "Dataset"):
+        return _read_dataset(X)
+    if _is(X, "polars", "LazyFrame"):
+        return _read_lazy_polars(X)
+    import narwhals.stable.v2 as nw
+
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame, but not of Polars: collect it, or use anyboost.dask")
+    return read(frame.to_arrow()) if isinstance(frame, nw.DataFrame) else _read_array(X)
+
+
+def _is(X: Any, library: str, kind: str) -> bool:
+    return isinstance(X, getattr(sys.modules.get(library), kind, ()))
+
+
+def check_unique(names: Sequence[str]) -> None:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise ValueError(f"X has more than one column named {listing(repeated)}: rename them")
+
+
+def is_sparse(X: Any) -> bool:
+    """Like SciPy's `issparse`, without importing SciPy."""
+    return _is(X, "scipy.sparse", "sparray") or _is(X, "scipy.sparse", "spmatrix")
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must be a table of rows and columns, but its shape is {shape}. Reshape your data: "
+            "X.reshape(-1, 1) for one column, X.reshape(1, -1) for one row"
+        )
+    if shape[1] == 0:
+        raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    if shape[0] > limits.ROWS or shape[1] > limits.COLUMNS:
+        raise ValueError(
+            f"X has shape {shape}; the limits are {limits.ROWS:,} rows and "
+            f"{limits.COLUMNS:,} columns"
+        )
+
+
+def _matrix_fields(matrix: Any) -> dict[str, Any]:
+    def column(position: int) -> Any:
+        # SciPy 1.13 cannot slice a sparse array down to one dimension.
+        return matrix[:, [position] if is_sparse(matrix) else position]
+
+    return {"rows": matrix.shape[0], "matrix": matrix, "column": column}
+
+
+def float_type(dtype: np.dtype) -> type:
+    """The type of float in which a matrix of these numbers is read."""
+    return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
+
+
+def _as_numbers(array: Array) -> Array | None:
+    """The array, if floats can hold it exactly."""
+    kind, size = array.dtype.kind, array.dtype.itemsize
+    if kind == "c":
+        raise ValueError("Complex data not supported: split X into real and imaginary columns")
+    if kind not in "biuf":
+        return None
+    if kind in "iu" and size == 8 and array.size and max(-int(array.min()), array.max()) > 2**53:
+        return None
+    return array
+
+
+def _unmasked(values: Any) -> Any:
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    if values.dtype.kind in "mM":
+        return values.filled(values.dtype.type("NaT"))
+    return np.ma.filled(values if values.dtype.kind == "f" else values.astype(object), np.nan)
+
+
+def _read_columns(given: Mapping[Any, Any]) -> Source:
+    for name, values in given.items():
+        if np.isscalar(values) or not hasattr(values, "__len__") or isinstance(values, Mapping):
+            raise ValueError(f"X[{name!r}] must be a list of values; for one row, use predict_row")
+    lengths = {name: len(values) for name, values in given.items()}
+    rows, columns = max(lengths.values(), default=0), list(map(_unmasked, given.values()))
+    if short := [name for name, length in lengths.items() if length < rows]:
+        raise ValueError(f"X has {rows:,} rows, but fewer in the column {listing(short)}")
+    _check_shape((rows, len(columns)))
+
+    def column(position: int) -> Any:
+        values = columns[position]
+        if isinstance(values, StoredColumn):
+            return values.load()
+        if _is(values, "pandas", "Series"):
+            return _from_pandas(values)
+        if _is(values, "polars", "Series"):
+            return _from_polars(values)
+        is_array = isinstance(values, np.ndarray) and values.ndim == 1
+        is_arrow = _is(values, "pyarrow", "Array") or _is(values, "pyarrow", "ChunkedArray")
+        return values if is_array or is_arrow else np.fromiter(values, object, rows)
+
+    stored = {place: own for place, own in enumerate(columns) if isinstance(own, StoredColumn)}
+    return Source(rows, len(columns), list(given), None, column, stored=stored)
+
+
+def _read_dataset(X: Any) -> Source:
+    """An Arrow dataset, or a path to Parquet."""
+    from anyboost.data.sources import parquet, parquet_listing
+
+    if isinstance(X, str | os.PathLike):
+        parts, schema = parquet_listing.list_local(X)
+        columns = parquet.stored_columns(parts, schema)
+    else:
+        check_unique(X.schema.names)
+        columns, schema = parquet.columns_of(X), X.schema
+    return replace(_read_columns(columns), spellings=_spellings(schema))
+
+
+def _read_lazy_polars(frame: Any) -> Source:
+    """The query is run once: another run might give the rows in another order."""
+    from anyboost.data.sources import arrow, spool
+
+    def piece(series: Any) -> Any:
+        values = _from_polars(series)
+        return arrow.to_arrow(values, series.name) if isinstance(values, np.ndarray) else values
+
+    names = frame.collect_schema().names()
+    batches = frame.collect_batches(chunk_size=batch_rows(len(names)))
+    return _read_columns(spool.spooled(names, (list(map(piece, batch)) for batch in batches)))
+
+
+def _spellings(schema: Any) -> dict[str, Spelling | None]:
+    return {column.name: Spelling.from_metadata(column.metadata) for column in schema}
+
+
+def _read_array(X: Any) -> Source:
+    try:
+        array = np.asarray(_unmasked(X))
+    except ValueError as error:
+        raise ValueError("the rows of X differ in length: give each the same columns") from error
+    if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
+        array = np.array(X, dtype=object)  # or numbers beside text would turn into text
+    _check_shape(array.shape)
+    return Source(
+        len(array), array.shape[1], None, _as_numbers(array), lambda place: array[:, place]
+    )
+
+
+def _read_sparse(X: Any) -> Source:
+    from scipy import sparse
+
+    matrix = sparse.csr_array(X)
+    try:
+        matrix.check_format()
+    except ValueError as error:
+        raise ValueError(f"X is not a valid sparse matrix: {error}") from error
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    values = _as_numbers(matrix.data)
+    if values is None:
+        raise ValueError("X is sparse, with integers beyond 2**53: subtract an origin from them")
+    matrix.data = np.require(values, float_type(values.dtype), ["A", "C", "E"])
+    return Source(width=X.shape[1], names=None, **_matrix_fields(matrix))
+
+
+def _read_pandas(frame: Any) -> Source:
+    # Not through Narwhals, which refuses repeated names and columns of mixed Python objects.
+    _check_shape(frame.shape)
+    dtypes = set(frame.dtypes)
+    matrix = None
+    is_floats = all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in dtypes)
+    if is_floats and (is_small(*frame.shape) or _is_one_array(frame)):
+        matrix = frame.to_numpy()
+    (rows, width), names = frame.shape, list(frame.columns)
+    columns = functools.cache(lambda: [series for _, series in frame.items()])  # `iloc` is slow
+    return Source(rows, width, names, matrix, lambda place: _from_pandas(columns()[place]))
+
+
+def _is_one_array(frame: Any) -> bool:
+    """Whether pandas holds all the columns in one array, which `to_numpy` then does not copy."""
+    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1, 0].to_numpy())
+
+
+def _from_pandas(series: Any) -> Any:
+    if isinstance(series.dtype, np.dtype):
+        return series.to_numpy()
+    if hasattr(series, "sparse"):
+        series = series.sparse.to_dense()
+    if series.dtype.name.startswith("period"):
+        series = series.dt.to_timestamp()
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series
+
+
+def _read_polars(frame: Any) -> Source:
+    _check_shape(frame.shape)
+    column = functools.cache(lambda place: _from_polars(frame.to_series(place)))
+    return Source(len(frame), frame.width, frame.columns, None, column)
+
+
+def _from_polars(series: Any) -> Any:
+    # Arrow refuses 128-bit integers, and would get objects as their addresses in memory.
+    if str(series.dtype) in ("Object", "Int128", "UInt128"):
+        return np.fromiter(series.to_list(), object, len(series))
+    values = series.to_arrow()
+    if type(series.dtype).__name__ == "Enum":  # older Polars do not tell Arrow that it is ordered
+        return type(values).from_arrays(values.indices, values.dictionary, ordered=True)
+    return values

@@ -1,0 +1,164 @@
+"""A linear model of one column of free text, on TF-IDF vectors of its hashed n-grams."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from anyboost.data.corpus import Corpus, TextCells
+from anyboost.data.ngrams import BUCKETS, HALF, Ngrams
+from anyboost.data.table import Dataset
+from anyboost.features.text.ridge import TextRidge
+from anyboost.jit.kernel import Task, kernel, span
+from anyboost.parallel import portable
+from anyboost.parallel.context import ParallelContext
+from anyboost.utils.arrays import Array
+from anyboost.utils.checks import require, within
+from anyboost.utils.lazy import lazy
+
+UNKNOWN = 2  # the first terms stand for any unknown word, and any unknown run of characters
+_MOST_TERMS, _MOST_WEIGHTS = 1 << 17, 1 << 21
+_WORD_EMPHASIS = 3  # a text has far fewer words than runs of characters
+_LARGEST_WEIGHT = 2**11 - 1
+
+
+@dataclass(frozen=True)
+class TextModel:
+    """A text's score is `units * (its terms' weights, summed) / sqrt(their scales², summed)`.
+
+    The sums are of integers, and so are the same in any order.
+    """
+
+    buckets: Array  # int32, ascending: those of the known terms
+    scales: Array  # int16, (terms,): inverse document frequencies
+    weights: Array  # int16, (terms, scores)
+    units: Array  # (scores,)
+    errors: Array  # (scores,): mean squared errors on rows that were not learned from
+
+    @lazy
+    def terms(self) -> Array:
+        """The term of each bucket."""
+        terms = np.zeros(BUCKETS, np.int32)
+        terms[HALF:] = 1
+        terms[self.buckets] = np.arange(UNKNOWN, len(self.scales))
+        return terms
+
+    def sums(self, cells: TextCells, parallel: ParallelContext) -> tuple[Array, Array]:
+        """Each row's sums of weights (scores, rows), and its norm."""
+        ngrams, out = cells.corpus.ngrams, np.zeros((len(cells.places), len(self.units) + 1))
+        job = _sum_weights(ngrams, cells.places, self.terms, self.scales, self.weights, out)
+        parallel.run_long(job, 3 * out.size * len(ngrams.terms) // max(1, len(ngrams.lengths)))
+        return out.T[:-1], np.sqrt(np.maximum(out[:, -1], 1))
+
+    def scores(self, cells: TextCells, parallel: ParallelContext) -> Array:
+        """Shaped (scores, rows)."""
+        sums, norms = self.sums(cells, parallel)
+        return sums / norms * self.units[:, None]
+
+    def emptied(self) -> Self:
+        """Return a model that has no terms, and gives every text a score of zero."""
+        scales, weights = self.scales[:UNKNOWN], 0 * self.weights[:UNKNOWN]
+        return replace(
+            self, buckets=self.buckets[:0], scales=scales, weights=weights, units=0 * self.units
+        )
+
+    def checked(self) -> Self:
+        buckets, scales, weights = self.buckets, self.scales, self.weights
+        require(buckets.dtype == np.int32 and buckets.ndim == 1, "n-grams")
+        require(within(buckets, 0, BUCKETS) and (np.diff(buckets) > 0).all(), "n-grams")
+        require(scales.dtype == weights.dtype == np.int16, "text weights")
+        require(scales.shape == (len(buckets) + UNKNOWN,), "text weights")
+        for numbers in self.units, self.errors:
+            require(numbers.dtype == float and numbers.ndim == 1, "text weights")
+            require(np.isfinite(numbers).all(), "text weights")
+            require(weights.shape == (len(scales), len(numbers)), "text weights")
+        return self
+
+
+_FITS: WeakKeyDictionary[Corpus, dict[bytes, tuple[TextModel, Array]]] = WeakKeyDictionary()
+
+
+def fit_text_model(
+    data: Dataset, cells: TextCells, residuals: Array, seed: int
+) -> tuple[TextModel, Array]:
+    """The model of residuals shaped (scores, rows), and the rows' out-of-fold scores.
+
+    It is remembered, as a search tries several configurations on the same rows.
+    """
+    digest, fits = hashlib.blake2b(str(seed).encode()), _FITS.setdefault(cells.corpus, {})
+    for array in cells.places, data.split_keys, residuals, data.weigh(np.ones(len(data))):
+        digest.update(array.tobytes())
+    key = digest.digest()
+    if data.parallel.count(key not in fits):
+        fits[key] = _fit(data, cells, residuals, seed)
+    return fits[key]
+
+
+def _fit(data: Dataset, cells: TextCells, residuals: Array, seed: int) -> tuple[TextModel, Array]:
+    model, corpus = _vocabulary(data, cells, len(residuals)), cells.corpus
+    _, norms = model.sums(TextCells(corpus, np.arange(len(corpus.texts))), data.parallel)
+    ngrams = corpus.ngrams._replace(terms=model.terms[corpus.ngrams.terms])
+    scales = np.append(np.zeros(UNKNOWN), model.scales[UNKNOWN:])
+    ridge = TextRidge(data, cells, ngrams, scales, norms, seed)
+    weights, out_of_fold = map(np.array, zip(*map(ridge.solve, residuals), strict=True))
+    units = np.abs(weights).max(axis=1) / _LARGEST_WEIGHT
+    weights = np.round(weights.T / np.where(units > 0, units, 1)).astype(np.int16, order="C")
+    errors = data.mean((residuals - out_of_fold) ** 2)
+    model = replace(model, weights=weights, units=units, errors=errors)
+    return model if units.any() else model.emptied(), out_of_fold
+
+
+def _vocabulary(data: Dataset, cells: TextCells, scores: int) -> TextModel:
+    """A model without weights, of the commonest terms that occur in at least two rows."""
+    counts = _rows_by_bucket(data, cells, None)
+    if data.copies is None:
+        buckets = np.flatnonzero(counts > 1)
+    else:  # a row and its copies count as one
+        whole = 2**20  # the kernel sums whole numbers
+        distinct_rows = _rows_by_bucket(data, cells, data.copies.shares * whole) / whole
+        buckets = np.flatnonzero(distinct_rows > 1.5)
+    most = min(_MOST_TERMS, _MOST_WEIGHTS // scores)
+    buckets = np.sort(buckets[np.argsort(-counts[buckets], kind="stable")[:most]])
+    rarity = 1 + portable.log((data.total_rows + 5) / (np.append([1, 1], counts[buckets]) + 5))
+    scales = np.round(8 * rarity) * np.where(
+        np.append([0, HALF], buckets) < HALF, _WORD_EMPHASIS, 1
+    )
+    weights, none = np.zeros((len(scales), 0), np.int16), np.zeros(0)
+    return TextModel(buckets.astype(np.int32), scales.astype(np.int16), weights, none, none)
+
+
+def _rows_by_bucket(data: Dataset, cells: TextCells, weights: Array | None) -> Array:
+    counts = np.zeros(BUCKETS, np.int64)
+    repeats = np.bincount(cells.places, weights, len(cells.corpus.texts)).astype(np.int64)
+    _count_rows(cells.corpus.ngrams, repeats, counts)()
+    return data.parallel.allreduce_sum(counts)
+
+
+@kernel
+def _count_rows(task: Task, ngrams: Ngrams, repeats: Array, counts: Array) -> None:
+    for text in range(len(repeats)):
+        for place in range(ngrams.starts[text], ngrams.starts[text + 1]):
+            counts[ngrams.terms[place]] += repeats[text]
+
+
+@kernel
+def _sum_weights(
+    task: Task,
+    ngrams: Ngrams,
+    texts: Array,
+    terms: Array,
+    scales: Array,
+    weights: Array,
+    out: Array,
+) -> None:
+    """Add to `out` (rows, scores + 1) the weights of each row's terms, and their scales²."""
+    start, stop = span(task, len(texts))
+    width = weights.shape[1]
+    for row in range(start, stop):
+        for place in range(ngrams.starts[texts[row]], ngrams.starts[texts[row] + 1]):
+            term = terms[ngrams.terms[place]]
+            out[row, width] += np.int64(scales[term]) * scales[term]
+            for score in range(width):
+                out[row, score] += weights[term, score]

@@ -1,0 +1,1 @@
+"""Regression, classification, ranking and survival: how each reads its target."""

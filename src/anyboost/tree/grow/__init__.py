@@ -1,0 +1,1 @@
+"""Growing a tree on histograms. Start at `grower.py`."""

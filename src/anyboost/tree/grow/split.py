@@ -1,0 +1,266 @@
+"""The split search: a scan of each pending leaf's histogram, one block of columns at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from anyboost.jit.intrinsics import bits_of, float_of, larger
+from anyboost.jit.kernel import Task, inline, kernel
+from anyboost.parallel.random import scramble, uniform
+from anyboost.tree.grow.categories import (
+    RANKS,
+    LevelRanks,
+    is_hopeless,
+    most_varied_channel,
+    rank_levels,
+    sum_by_rank,
+)
+from anyboost.tree.grow.gain import (
+    SplitSums,
+    add_gains,
+    add_monotone_gains,
+    meets_bound,
+    set_vote_gains,
+)
+from anyboost.tree.grow.histogram import add_histogram
+from anyboost.tree.grow.state import GRADIENT, HESSIAN, NO_GAIN, SYMMETRIC, GrowerState, Leaf, Plan
+from anyboost.utils.arrays import Array, record_dtype
+
+SCAN_BINS = 512  # neighbouring numeric columns are scanned together, up to about this many bins
+_INDEX_BITS = 0x1FFFF
+_HOPELESS = -1.0
+
+
+class Candidate:
+    """The best split found so far in a block of columns."""
+
+    gain: float
+    column: int
+    bin: int
+    missing_left: int
+
+
+CANDIDATE = record_dtype(Candidate)
+
+
+class SplitSearch(NamedTuple):
+    """The search's rules and memory. What is None is left out of the compiled code."""
+
+    sampled: Array  # (trees, columns): whether column sampling lets the tree use the column
+    allowed: Array  # (leaves, columns): whether interaction constraints let the leaf; or empty
+    monotone: Array | None  # (columns,): -1, 0 or 1
+    ranks: LevelRanks | None
+    majorities: Array | None  # (threads, 3, bins), to split by 0-1 error: see `set_vote_gains`
+    gains: Array  # (threads, bins): those of the current scan
+    by_rank: Array  # (threads, 2, bins): scratch for categorical columns
+    candidates: Array  # (blocks, pending leaves) of `Candidate`: the result
+
+
+class _Scan(NamedTuple):
+    """One pass over the bins of some neighbouring columns, for leaves that make the same test."""
+
+    worker: int
+    entry: int  # the place in the list of pending leaves
+    first_leaf: int
+    stop_leaf: int
+    missing_left: int
+    column: int  # the first
+    is_categorical: bool
+    bins: slice
+
+
+@kernel
+def find_splits(task: Task, state: GrowerState, search: SplitSearch) -> None:
+    """Finish the pending histograms by subtraction, and find the best splits in one block.
+
+    In a symmetric tree the gains of all the leaves are added, and there is one best split.
+    """
+    plan, starts, block = state.plans[0], state.bins.starts, state.column_blocks[task.number]
+    for number in state.pending[: plan.pending]:
+        leaf, bins = state.leaves[number], slice(starts[block.start], starts[block.stop])
+        if leaf.source >= 0:
+            add_histogram(state.histograms[leaf.slot], state.histograms[leaf.source], bins, -1)
+    symmetric = plan.growth == SYMMETRIC
+    for entry in range(1 if symmetric else plan.pending):
+        search.candidates[task.number, entry].gain = 0.0
+        if symmetric or state.leaves[state.pending[entry]].rows >= 2 * plan.min_rows:
+            for missing_left in range(2):
+                _scan_block(task, state, search, entry, missing_left)
+
+
+@inline
+def _scan_block(
+    task: Task, state: GrowerState, search: SplitSearch, entry: int, missing_left: int
+) -> None:
+    """Improve on the block's candidate, with missing values sent to one side."""
+    plan, (_, starts, levels) = state.plans[0], state.bins
+    block, sampled = state.column_blocks[task.number], search.sampled[plan.tree]
+    first = 0 if plan.growth == SYMMETRIC else state.pending[entry]
+    stop = plan.leaves if plan.growth == SYMMETRIC else first + 1
+    seed = np.int64(scramble(scramble(plan.seed + plan.tree) + plan.leaves * 131 + first))
+    may_join = not missing_left and not len(search.allowed) and search.monotone is None
+    end = block.start
+    while end < block.stop:
+        column, end = end, end + 1
+        if not sampled[column] or (missing_left and not _can_send_left(state, first, stop, column)):
+            continue
+        limit = starts[column] + SCAN_BINS if may_join and not levels[column] else 0
+        while end < block.stop and starts[end] < limit and sampled[end] and not levels[end]:
+            end += 1
+        bins = slice(starts[column], starts[end])
+        scan = _Scan(
+            task.worker, entry, first, stop, missing_left, column, levels[column] > 0, bins
+        )
+        penalty = _rank_column(state, search, scan, search.ranks)
+        if penalty == _HOPELESS:
+            continue
+        size = RANKS if scan.is_categorical else bins.stop - bins.start - 2 * missing_left
+        index, gain = _best_of(state, search, scan, search.gains[task.worker, :size], seed)
+        gain = larger(gain - penalty, NO_GAIN) if penalty and gain else gain
+        while not scan.is_categorical and starts[column + 1] <= bins.start + index:
+            column += 1
+        best = search.candidates[task.number, entry]
+        if gain > best.gain or (gain == best.gain and column < best.column):
+            best.gain, best.column, best.missing_left = gain, column, missing_left
+            best.bin = bins.start + index - starts[column]
+
+
+@inline
+def _can_send_left(state: GrowerState, first_leaf: int, stop_leaf: int, column: int) -> bool:
+    """Whether a column has a threshold, and missing values to send to the left of it."""
+    stop, found = state.bins.starts[column + 1], False
+    if state.bins.levels[column] or stop - state.bins.starts[column] == 2:
+        return False
+    for number in range(first_leaf, stop_leaf):
+        slot = state.leaves[number].slot
+        sums = state.histograms[slot, 0, HESSIAN]
+        found |= slot >= 0 and sums[stop - 1] != sums[stop - 2]
+    return found
+
+
+@inline
+def _rank_column(
+    state: GrowerState, search: SplitSearch, scan: _Scan, ranks: LevelRanks | None
+) -> float:
+    """Order a categorical column's levels. Returns the penalty on its gain, or `_HOPELESS`."""
+    if ranks is None:
+        return 0.0
+    plan, leaf = state.plans[0], state.leaves[scan.first_leaf]
+    if not scan.is_categorical:
+        return 0.0
+    if plan.growth == SYMMETRIC and plan.leaves > 1:  # the root's order holds for the whole tree
+        return ranks.penalties[scan.column]
+    histogram = state.histograms[leaf.slot]
+    sums = histogram[most_varied_channel(plan, histogram, scan.bins)]
+    gradients, hessians = sums[GRADIENT, scan.bins], sums[HESSIAN, scan.bins]
+    has_bound = search.majorities is None and plan.growth != SYMMETRIC and len(histogram) == 1
+    if has_bound and is_hopeless(plan, leaf, gradients, hessians):
+        return _HOPELESS
+    out, scratch = ranks.tried[scan.entry, scan.bins], search.by_rank[scan.worker]
+    ranks.penalties[scan.column] = rank_levels(plan, leaf, gradients, hessians, scratch, out)
+    return ranks.penalties[scan.column]
+
+
+@inline
+def _best_of(
+    state: GrowerState, search: SplitSearch, scan: _Scan, gains: Array, seed: int
+) -> tuple[int, float]:
+    """The index and gain of a scan's best candidate.
+
+    The bound on leaf values can only lower a gain, so it is left out unless the winner meets it.
+    """
+    plan = state.plans[0]
+    only_l2 = plan.reg_alpha == 0 and state.histograms.shape[1] == 1 and not scan.is_categorical
+    while True:
+        _find_gains(state, search, scan, only_l2, gains)
+        index, gain = _argmax(gains, plan.split_noise, seed + scan.bins.start)
+        if not (only_l2 and plan.leaf_bound < np.inf and _meets_bound(state, search, scan, index)):
+            return index, gain
+        only_l2 = False
+
+
+@inline
+def _find_gains(
+    state: GrowerState, search: SplitSearch, scan: _Scan, only_l2: bool, gains: Array
+) -> None:
+    """Put in `gains` that of each of a scan's candidates, summed over its leaves and channels."""
+    _clear(gains, search.majorities, scan.worker)
+    plan, monotone, majorities = state.plans[0], search.monotone, search.majorities
+    for number in range(scan.first_leaf, scan.stop_leaf):
+        leaf = state.leaves[number]
+        if _may_split(plan, search, scan, leaf, number):
+            for channel in range(state.histograms.shape[1]):
+                sums = _sums_of(state.histograms[leaf.slot, channel], search, scan, search.ranks)
+                _add_gains(plan, leaf, scan, sums, monotone, majorities, only_l2, gains)
+
+
+@inline
+def _meets_bound(state: GrowerState, search: SplitSearch, scan: _Scan, index: int) -> bool:
+    plan, found = state.plans[0], False
+    for number in range(scan.first_leaf, scan.stop_leaf):
+        leaf = state.leaves[number]
+        if _may_split(plan, search, scan, leaf, number):
+            sums = _sums_of(state.histograms[leaf.slot, 0], search, scan, None)
+            found |= meets_bound(plan, leaf, sums, index)
+    return found
+
+
+@inline
+def _may_split(plan: Plan, search: SplitSearch, scan: _Scan, leaf: Leaf, number: int) -> bool:
+    is_large = leaf.slot >= 0 and leaf.rows >= 2 * plan.min_rows
+    return is_large and is_allowed(search.allowed, number, scan.column)
+
+
+@inline
+def is_allowed(allowed: Array, leaf: int, column: int) -> bool:
+    return not len(allowed) or allowed[leaf, column]
+
+
+@inline
+def _clear(gains: Array, majorities: Array | None, worker: int) -> None:
+    for index in range(len(gains)):
+        gains[index] = 0.0
+    if majorities is not None:
+        majorities[worker, :, : len(gains)] = 0
+
+
+@inline
+def _sums_of(
+    channel: Array, search: SplitSearch, scan: _Scan, ranks: LevelRanks | None
+) -> SplitSums:
+    """A scan's sums, from one channel of a histogram."""
+    gradients, hessians = channel[GRADIENT, scan.bins], channel[HESSIAN, scan.bins]
+    totals, missing = (gradients[-1], hessians[-1]), (0, 0)
+    if scan.missing_left:
+        missing = gradients[-1] - gradients[-2], hessians[-1] - hessians[-2]
+    if ranks is not None and scan.is_categorical:
+        by_rank = search.by_rank[scan.worker]
+        sum_by_rank(gradients, hessians, ranks.tried[scan.entry, scan.bins], by_rank)
+        gradients, hessians = by_rank[GRADIENT], by_rank[HESSIAN]
+    return SplitSums(gradients, hessians, missing, totals)
+
+
+@inline
+def _add_gains(
+    plan: Plan, leaf: Leaf, scan: _Scan, sums: SplitSums, monotone: Array | None,
+    majorities: Array | None, only_l2: bool, gains: Array,
+) -> None:  # fmt: skip
+    if majorities is not None:
+        set_vote_gains(plan, leaf, sums, majorities[scan.worker], gains)
+    elif monotone is not None:
+        add_monotone_gains(plan, leaf, sums, monotone[scan.column], gains)
+    else:
+        add_gains(plan, leaf, sums, only_l2, gains)
+
+
+@inline
+def _argmax(gains: Array, noise: float, seed: int) -> tuple[int, float]:
+    """The index and value of the first greatest gain, once noise has lowered each at random."""
+    if noise:
+        for index in range(len(gains)):
+            gains[index] *= 1.0 - noise * uniform(seed + index, 0)
+    best = 0
+    for index in range(len(gains)):
+        # The index replaces the gain's lowest bits, so that the loop vectorises.
+        best = larger(best, (bits_of(gains[index]) | _INDEX_BITS) - index)
+    return _INDEX_BITS - (best & _INDEX_BITS), float_of(best & ~_INDEX_BITS)
