@@ -1,5 +1,6 @@
-"""Each public class describes all its parameters, in `help()` and in the manual."""
+"""Each public class describes all its parameters in `help()`, and so in the manual's reference."""
 
+import ast
 import doctest
 import inspect
 import re
@@ -11,12 +12,6 @@ import anyboost
 import anyboost.dask
 from anyboost import callbacks
 
-GENERAL = [
-    anyboost.AnyBoostRegressor,
-    anyboost.AnyBoostClassifier,
-    anyboost.AnyBoostRanker,
-    anyboost.AnyBoostSurvival,
-]
 LOCAL = [getattr(anyboost, n) for n in anyboost.__all__ if hasattr(getattr(anyboost, n), "fit")]
 DASK = [getattr(anyboost.dask, name) for name in anyboost.dask.__all__]
 OTHERS = [callbacks.PrintScores, callbacks.TimeLimit, anyboost.read_table]
@@ -33,10 +28,6 @@ def described(thing, title):
     return {name: heading for names, heading in entries for name in names.split(", ")}
 
 
-def manual(*pages):
-    return "".join((ROOT / f"docs/{page}.md").read_text("utf-8") for page in pages)
-
-
 @each(LOCAL + DASK + OTHERS)
 def test_the_docstring_has_just_the_parameters_of_the_signature(thing):
     assert list(described(thing, "Parameters")) == list(inspect.signature(thing).parameters)
@@ -44,20 +35,19 @@ def test_the_docstring_has_just_the_parameters_of_the_signature(thing):
 
 
 def test_a_class_has_its_own_wording_and_defaults():
-    assert described(anyboost.ArcX4Classifier, "Parameters")["resample"] == "bool, default=True"
-    assert described(anyboost.DoomIIClassifier, "Parameters")["resample"] == "bool, default=False"
+    assert described(anyboost.ArcX4Classifier, "Parameters")["resample"].endswith("default=True")
+    assert described(anyboost.DoomIIClassifier, "Parameters")["resample"].endswith("default=False")
     on_cluster = described(anyboost.dask.AnyBoostRanker, "Parameters")
-    assert on_cluster["loss"] == '{"auto", "lambdamart", "qbrank"}, default="auto"'
+    assert on_cluster["loss"] == '"auto", "lambdamart", "qbrank", default="auto"'
     assert on_cluster["checkpoint"] == "None, default=None"
 
 
 @each(LOCAL)
-def test_the_manual_has_each_parameter(thing):
-    if thing in GENERAL:  # each has a row of a table
-        text = "".join(re.findall(r"^\|[^|]*", manual("parameters", "ranking", "survival"), re.M))
-    else:
-        text = manual("methods").partition("\n## Parameters\n")[2].partition("\n## ")[0]
-    assert [name for name in inspect.signature(thing).parameters if f"`{name}`" not in text] == []
+def test_each_default_is_shown_and_allowed(thing):
+    headings = described(thing, "Parameters")
+    for name, default in thing().get_params().items():
+        assert ast.literal_eval(headings[name].rpartition("default=")[2]) == default
+    thing().check_parameters()
 
 
 @each(LOCAL)
@@ -69,8 +59,6 @@ def test_each_fitted_attribute_is_described(thing):
     fitted = thing(n_estimators=2).fit(X, y, **queries)
     names = {name for name in [*vars(fitted), *dir(thing)] if re.fullmatch(r"[a-z]\w*_", name)}
     assert names == described(thing, "Attributes").keys()
-    text = manual("parameters", "ranking", "methods")
-    assert [name for name in names if f"`{name}`" not in text] == []
 
 
 @each([*LOCAL, *OTHERS, callbacks.Progress, anyboost.Model])

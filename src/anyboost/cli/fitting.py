@@ -13,7 +13,6 @@ from sklearn.base import clone
 import anyboost
 from anyboost.cli.parameters import ParameterFlags
 from anyboost.data.errors import DataError
-from anyboost.estimators.parameters import check_values
 from anyboost.io.layout import Layout, layout_of
 from anyboost.io.model_data import read_model_data
 from anyboost.io.on_disk import rows_on_disk
@@ -119,7 +118,7 @@ def configure(model: Any, flags: ParameterFlags, layout: Layout, columns: Column
         model.set_params(categorical_features=chosen)
     classes = [] if layout.classes is None else layout.classes.tolist()
     model.set_params(**flags.keywords(column, classes))
-    check_values(model.get_params(deep=False))
+    model.check_parameters()
 
 
 @contextmanager

@@ -145,18 +145,20 @@ def flag_advice(unknown: str, similar: Sequence[str]) -> str | None:
     """Our flag for one that a user of another library, or of the estimators, would type."""
     if not unknown.startswith("--"):
         return None
-    from anyboost.estimators.parameters import RULES
+    from anyboost import AnyBoostClassifier, AnyBoostRanker, AnyBoostRegressor
     from anyboost.estimators.spellings import equivalent, hint
 
+    kinds = AnyBoostRegressor, AnyBoostClassifier, AnyBoostRanker
+    parameters = {name for kind in kinds for name in kind().get_params()}
     typed = unknown.lstrip("-").replace("-", "_")
     name = equivalent(typed)
     if name in _OUR_FLAGS or name in {field.name for field in fields(ParameterFlags)}:
         ours = "--" + _OUR_FLAGS.get(name, name).replace("_", "-")
-    elif name in RULES:
+    elif name in parameters:
         ours = f"--set {name}=VALUE"
     else:
         flags = [one.lstrip("-").replace("-", "_") for one in similar]
-        advice = hint(typed, [*RULES, *flags]) or "there is no equivalent; see --help"
+        advice = hint(typed, [*parameters, *flags]) or "there is no equivalent; see --help"
         # A typo is left to the parser, which suggests the `similar` flags.
         return None if advice.startswith("use ") else f"there is no option {unknown}: {advice}"
     return f"there is no option {unknown}; use {ours}"

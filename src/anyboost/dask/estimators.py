@@ -3,16 +3,20 @@
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 from anyboost.dask import driver
 from anyboost.dask.fitting import FitJob
 from anyboost.dask.partitions import is_lazy
 from anyboost.dask.prediction import lazily
 from anyboost.estimators import classifier, ranker, regressor
-from anyboost.estimators.docstrings import inherit_docstring
 from anyboost.estimators.general import AnyBoost
+from anyboost.estimators.parameters import (
+    checked_later,
+    estimator_class,
+    parameter,
+)
 from anyboost.metrics.ranking import evaluate
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
@@ -24,16 +28,17 @@ Reduction = Callable[[Model, ParallelContext, Inputs], Any]  # gives every shard
 _LAZY_METHODS = ("predict", "predict_proba", "decision_function", "predict_interval")
 
 
+@estimator_class
 class _OnCluster(AnyBoost):
-    """Runs an estimator's training and prediction on the workers.
+    """Runs an estimator's training and prediction on the workers."""
 
-    Parameters
-    ----------
-    checkpoint : None
-        Refused on a cluster, where the client keeps checkpoints by itself.
-    """
+    checkpoint: Any = parameter(
+        default=None,
+        allowed=checked_later("None"),
+        doc="A cluster refuses a file, because the client keeps checkpoints by itself.",
+    )
 
-    _local: type[AnyBoost]
+    _local: ClassVar[type[AnyBoost]]
 
     def fit_model(
         self, inputs: Inputs, validation: Sequence[Inputs], earlier: Model | None
@@ -98,8 +103,7 @@ def _refuse_pairs(pairs: Any) -> None:
         raise ValueError("pairs cannot work on a cluster: give qid and grades, or use one machine")
 
 
-@inherit_docstring
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_class
 class AnyBoostRegressor(_OnCluster, regressor.AnyBoostRegressor):
     """`anyboost.AnyBoostRegressor` for Dask arrays and frames, on the current `Client`.
 
@@ -118,8 +122,7 @@ class AnyBoostRegressor(_OnCluster, regressor.AnyBoostRegressor):
     _local = regressor.AnyBoostRegressor
 
 
-@inherit_docstring
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_class
 class AnyBoostClassifier(_OnCluster, classifier.AnyBoostClassifier):
     """`anyboost.AnyBoostClassifier` for Dask arrays and frames, on the current `Client`.
 
@@ -138,8 +141,7 @@ class AnyBoostClassifier(_OnCluster, classifier.AnyBoostClassifier):
     _local = classifier.AnyBoostClassifier
 
 
-@inherit_docstring
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_class
 class AnyBoostRanker(_OnCluster, ranker.AnyBoostRanker):
     """`anyboost.AnyBoostRanker` for Dask arrays and frames, on the current `Client`.
 

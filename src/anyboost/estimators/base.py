@@ -2,16 +2,31 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
+from numpy.random import Generator, RandomState
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_html_repr
 
 import anyboost
-from anyboost.estimators import parameters
+from anyboost.data import limits
+from anyboost.estimators.parameters import (
+    AUTO,
+    FLAG,
+    NONE,
+    check_values,
+    checked_later,
+    estimator_class,
+    instance,
+    list_of,
+    number,
+    parameter,
+    whole,
+)
+from anyboost.estimators.spellings import unknown_name
 from anyboost.model import content, notebook
 from anyboost.model.container import FilePath
 from anyboost.model.model import Model, TaskName
@@ -40,29 +55,9 @@ def delegate(
     return delegated
 
 
-@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+@estimator_class
 class Estimator(BaseEstimator):
-    """The base of all estimators. A dataclass, so that each parameter is declared once.
-
-    Parameters
-    ----------
-    categorical_features : list of str or int, or None
-        Further columns to read as categories, beside text and categorical types.
-    text_features : "auto", bool, or list of str or int
-        The columns of free text, whose words are learned from. True recognises them.
-    date_features : "auto", bool, list of str or int, or dict
-        The date columns from which a calendar is derived. False reads dates as plain numbers,
-        and a dict names each column's parts.
-    eval_metric : str, callable, scorer, Metric, list of them, or None
-        What validation rows are scored by. The first decides when to stop.
-    callbacks : list of callable, or None
-        Each gets an `anyboost.callbacks.Progress` after every round, and may return True to stop.
-    n_jobs : int or None
-        The number of threads, which never changes the model. None or -1 is every core.
-    random_state : int, NumPy generator or None
-        The seed. None draws one.
-    verbose : int
-        1 shows a progress bar on standard error.
+    """The base of all estimators.
 
     Attributes
     ----------
@@ -71,31 +66,86 @@ class Estimator(BaseEstimator):
     n_estimators_ : int
         The number of rounds in the model.
     best_iteration_ : int
-        The best round on validation rows, counted from one.
+        The best round on validation rows, counted from one. A refit on all the rows takes more
+        rounds, in proportion.
     evals_result_ : dict
-        Each round's score, by validation set and metric.
+        Each round's score as it was measured, by validation set and then by metric. One set is
+        called "validation", and several "validation_0" and so on.
     validation_scores_ : dict or None
-        The "metric", with the score of the "model" and of a constant, the "baseline".
+        The name of the "metric", the score of the "model", and that of the best constant, its
+        "baseline". "rows" is "latest" if the latest rows were held out. It is None if the fit had
+        no validation rows.
     chosen_params_ : dict
-        What each "auto" became.
+        The value that each "auto" became. Passed back as parameters, these give the same model,
+        except where rows were kept out of it: by early stopping on a set number of rounds, or to
+        calibrate quantiles.
     warnings_ : list of str
-        What the fit found suspect, such as a column that gives the target away.
+        A message for each thing that the fit found suspect, such as a column that gives the target
+        away.
     feature_importances_ : ndarray of shape (columns,)
         Each column's share of the gain.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (columns,)
-        Their names, if all were strings.
+        The columns' names, if all were strings.
     """
 
-    categorical_features: Any = None
-    text_features: Any = "auto"
-    date_features: Any = "auto"
-    eval_metric: Any = None
-    callbacks: Any = None
-    n_jobs: int | None = None
-    random_state: Any = 0
-    verbose: int = 0
+    categorical_features: Any = parameter(
+        default=None,
+        allowed=NONE | checked_later("a list of columns"),
+        doc="""The names or positions of further columns to read as categories, beside those of text
+        and categorical types.""",
+    )
+    text_features: Any = parameter(
+        default="auto",
+        allowed=AUTO | FLAG | instance("a list of columns", Iterable),
+        doc="""The columns of free text, whose words are learned from. True recognises them by their
+        values, and False reads none as free text. The plain value is False.""",
+    )
+    date_features: Any = parameter(
+        default="auto",
+        allowed=AUTO | FLAG | instance("a list of columns", Iterable),
+        doc="""The date columns from which to derive calendar columns. A dict names the parts to
+        derive from each column, and False reads dates as plain numbers. The plain value is
+        False.""",
+    )
+    eval_metric: Any = parameter(
+        default=None,
+        allowed=NONE | checked_later("a name, function, scorer or Metric, or a list of them"),
+        doc="""The metric that scores validation rows. The first of a list decides when to stop. A
+        regressor knows "loss", "rmse", "mse", "mae", "mape" and "r2", and for a distribution "nll"
+        and "crps". A classifier knows "loss", "log_loss", "accuracy", "error", "brier", "auc" and
+        "average_precision". A ranker knows "ndcg", "map" and "mrr", each with a cut-off such as
+        "@10" or without, and "pair_accuracy". Survival knows "loss" and "concordance". On one
+        machine, a scikit-learn scorer, its name, or a function of `(y, prediction)` serves too.
+        None is "rmse" for squared error, "mae" for absolute error and Huber, "nll" for a
+        distribution, "error" for the voting methods, NDCG for graded queries, and otherwise the
+        loss.""",
+    )
+    callbacks: Any = parameter(
+        default=None,
+        allowed=NONE | list_of("a list of functions", callable),
+        doc="""Each function gets an `anyboost.callbacks.Progress` after every round, and may return
+        True to stop the fit.""",
+    )
+    n_jobs: int | None = parameter(
+        default=None,
+        allowed=NONE
+        | whole(1, limits.THREADS)
+        | number("negative", lambda n: n < 0 and n % 1 == 0),
+        doc="""The number of threads, which never changes the model. None or -1 is every core that
+        affinity, container quotas and `OMP_NUM_THREADS` allow, and -2 is all but one.""",
+    )
+    random_state: Any = parameter(
+        default=0,
+        allowed=NONE | whole(0) | instance("a NumPy generator", RandomState | Generator),
+        doc="The seed of every random choice. None draws one.",
+    )
+    verbose: int = parameter(
+        default=0,
+        allowed=FLAG | whole(-1),
+        doc="1 shows a progress bar, with the time left, on standard error.",
+    )
 
     task: ClassVar[TaskName]
     method: ClassVar[str] = "gradient"
@@ -110,14 +160,14 @@ class Estimator(BaseEstimator):
         known = [field.name for field in dataclasses.fields(cls)]
         # A user's subclass with an __init__ of its own may take other names.
         if "__dataclass_fields__" in vars(cls) and (
-            message := parameters.unknown_name(params, known, cls.__name__)
+            message := unknown_name(params, known, cls.__name__)
         ):
             raise TypeError(message)
         return super().__new__(cls)
 
     def set_params(self, **params: Any) -> Self:
         known = self.get_params(deep=False)
-        if message := parameters.unknown_name(params, known, type(self).__name__):
+        if message := unknown_name(params, known, type(self).__name__):
             raise ValueError(message)
         if any("__" in name for name in params):
             # scikit-learn sets names in turn, so a nested one that fails is found on copies first.
@@ -228,6 +278,10 @@ class Estimator(BaseEstimator):
 
     # For anyboost's other packages, and for `anyboost.dask` to override. They are not public.
 
+    def check_parameters(self) -> None:
+        """Raise a ValueError if a parameter has a value that its declaration does not allow."""
+        check_values(self._own_class(), self._own_parameters())
+
     def make_config(self) -> Config:
         own, given = self._own_class(), self._own_parameters()
         return Config.from_parameters(
@@ -260,7 +314,7 @@ class Estimator(BaseEstimator):
         return self
 
     def _fit(self, inputs: Inputs, validation: Sequence[Inputs]) -> Self:
-        parameters.check_values(self._own_parameters(), self._own_class().method)
+        self.check_parameters()
         resumes = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
         return self.adopt_model(
             self.fit_model(inputs, validation, self._model if resumes else None)

@@ -1,72 +1,96 @@
 """The estimators of the classic methods, whose algorithms are in `anyboost.classic`."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from anyboost.classic import adaboost, logitboost
 from anyboost.estimators.base import delegate
 from anyboost.estimators.classifier import Classifier
-from anyboost.estimators.docstrings import inherit_docstring
+from anyboost.estimators.general import ROUNDS, AnyBoost
+from anyboost.estimators.parameters import (
+    AUTO,
+    FLAG,
+    POSITIVE,
+    checked_later,
+    estimator_class,
+    like,
+    one_of,
+    parameter,
+)
 from anyboost.model.model import Model
 from anyboost.utils.arrays import Array
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_class
 class ClassicClassifier(Classifier):
     """The base of the classic methods.
 
     There is no `class_weight`: a method that fits every training row soon undoes it.
-
-    Parameters
-    ----------
-    n_estimators : int or "auto"
-        The most rounds. "auto" finds the best number on validation rows.
-    max_leaves : int, "auto" or None
-        The most leaves in a tree. "auto" is the paper's number, or no limit if `max_depth` is set.
-    max_depth : int, "auto" or None
-        The greatest depth of a tree. "auto" and None are no limit.
-    min_samples_leaf : int or "auto"
-        The fewest rows in a leaf, whatever their weights.
-    max_bins : int
-        The most histogram bins for a numeric column.
-    early_stopping_rounds : int or None
-        Stop after this many rounds with no better validation score, and keep the best round.
-    validation_fraction : float or "auto"
-        The share of rows to hold out, when validation rows are needed. "auto" is 0.2.
     """
 
-    n_estimators: int | str = 100
-    max_leaves: int | str | None = "auto"
-    max_depth: int | str | None = "auto"
-    min_samples_leaf: int | str = 1
-    max_bins: int = 255
-    early_stopping_rounds: int | None = None
-    validation_fraction: float | str = "auto"
+    n_estimators: int | str = parameter(
+        default=100,
+        allowed=AUTO | ROUNDS,
+        doc="""The most rounds. "auto" finds the best number on held-out rows, and then fits all the
+        rows.""",
+    )
+    max_leaves: int | str | None = like(
+        AnyBoost,
+        "max_leaves",
+        default="auto",
+        doc="""The most leaves in a tree. None is no limit. "auto" is the paper's number: 2 for
+        AdaBoost and DOOM II, 20 for LogitBoost, and no limit for Arc-x4 or if `max_depth` is
+        given.""",
+    )
+    max_depth: int | str | None = like(
+        AnyBoost,
+        "max_depth",
+        default="auto",
+        doc="""The greatest depth of a tree. "auto" and None are no limit.""",
+    )
+    min_samples_leaf: int | str = like(
+        AnyBoost,
+        "min_samples_leaf",
+        default=1,
+        doc="The fewest rows in a leaf, whatever their weights.",
+    )
+    max_bins: int = like(AnyBoost, "max_bins", default=255)
+    early_stopping_rounds: int | None = like(AnyBoost, "early_stopping_rounds", default=None)
+    validation_fraction: float | str = like(
+        AnyBoost,
+        "validation_fraction",
+        default="auto",
+        doc="""The share of the rows to hold out, when validation rows are needed and none are
+        given. "auto" is 0.2.""",
+    )
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_class
 class VotingClassifier(ClassicClassifier):
     """The base of the methods whose model is a vote of classifiers.
-
-    Parameters
-    ----------
-    learner : "tree" or scikit-learn classifier
-        What each round fits. Another library's classifier ignores the trees' parameters.
-    resample : bool
-        Draw rows by their weights, instead of passing the weights to the learner.
-    warm_start : bool
-        Go on from the fitted model, up to `n_estimators` rounds in all.
 
     Attributes
     ----------
     errors_ : ndarray of shape (rounds,)
         Each round's weighted error on the training rows.
     coefficients_ : ndarray of shape (rounds,)
-        Each round's weight in the vote.
+        Each round's weight in the vote. For Real and Gentle AdaBoost, this is its largest vote.
     """
 
-    learner: Any = "tree"
+    learner: Any = parameter(
+        default="tree",
+        allowed=checked_later("'tree' or a scikit-learn classifier"),
+        doc="""What each round fits. A scikit-learn classifier ignores the trees' parameters, and
+        makes a model to pickle rather than `save`. Real and Gentle AdaBoost need its
+        `predict_proba`, or a regressor.""",
+    )
+    resample: bool = parameter(
+        default=False,
+        allowed=FLAG,
+        doc="""Whether to draw rows by their weights, instead of passing the weights to the learner.
+        A learner that takes no weights always gets drawn rows.""",
+    )
 
     margins = delegate(Model.margins)
     staged_margins = delegate(Model.staged_margins)
@@ -77,20 +101,11 @@ class VotingClassifier(ClassicClassifier):
         return margins, counts.cumsum() / counts.sum()
 
 
-@inherit_docstring
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_class
 class AdaBoostClassifier(VotingClassifier):
     """AdaBoost: each round's classifier concentrates on the rows that the vote so far gets wrong.
 
-    The learner is a stump unless `max_leaves`, `max_depth` or `learner` says otherwise. See
-    docs/methods.md.
-
-    Parameters
-    ----------
-    variant : {"discrete", "real", "gentle"}
-        With more than two classes, "discrete" is SAMME, and the others take each against the rest.
-    learning_rate : float or "auto"
-        Each round's vote is multiplied by this.
+    The learner is a stump unless `max_leaves`, `max_depth` or `learner` says otherwise.
 
     Examples
     --------
@@ -102,22 +117,27 @@ class AdaBoostClassifier(VotingClassifier):
     (20,)
     """
 
-    variant: str = "discrete"
-    learning_rate: float | str = 1.0
-    resample: bool = False
-    warm_start: bool = False
+    variant: str = parameter(
+        default="discrete",
+        allowed=one_of(*adaboost.VARIANTS),
+        doc="""What a classifier casts: a vote for one class under "discrete", half the log-odds
+        under "real", and a difference of probabilities under "gentle". With more than two classes,
+        "discrete" is SAMME, and the others take each class against the rest.""",
+    )
+    learning_rate: float | str = like(
+        AnyBoost, "learning_rate", default=1.0, doc="Each round's vote is multiplied by this."
+    )
+    warm_start: bool = like(AnyBoost, "warm_start", default=False)
 
     method = "adaboost"
 
 
-@inherit_docstring
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_class
 class ArcX4Classifier(VotingClassifier):
     """Breiman's Arc-x4: an unweighted vote of classifiers, fitted to resampled rows.
 
     A row is drawn more often the more of the earlier classifiers missed it. The learner is a
-    fully grown tree unless `max_leaves`, `max_depth` or `learner` says otherwise. See
-    docs/methods.md.
+    fully grown tree unless `max_leaves`, `max_depth` or `learner` says otherwise.
 
     Examples
     --------
@@ -129,27 +149,19 @@ class ArcX4Classifier(VotingClassifier):
     True
     """
 
-    n_estimators: int | str = 50
-    resample: bool = True
-    warm_start: bool = False
+    n_estimators: int | str = like(ClassicClassifier, "n_estimators", default=50)
+    resample: bool = like(VotingClassifier, "resample", default=True)
+    warm_start: bool = like(AnyBoost, "warm_start", default=False)
 
     method = "arc_x4"
 
 
-@inherit_docstring
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_class
 class DoomIIClassifier(VotingClassifier):
     """DOOM II, for two classes: a vote that stands up to wrong labels.
 
     It gives up on rows that are far on the wrong side. The learner is a stump unless
-    `max_leaves`, `max_depth` or `learner` says otherwise. See docs/methods.md.
-
-    Parameters
-    ----------
-    steepness : float or "auto"
-        The λ of the cost, 1 - tanh(λ * margin). "auto" chooses it on validation rows.
-    learning_rate : float or "auto"
-        Each later classifier's weight in the vote, where the first has 1.
+    `max_leaves`, `max_depth` or `learner` says otherwise.
 
     Attributes
     ----------
@@ -166,10 +178,19 @@ class DoomIIClassifier(VotingClassifier):
     True
     """
 
-    n_estimators: int | str = 500
-    steepness: float | str = "auto"
-    learning_rate: float | str = 0.05
-    resample: bool = False
+    n_estimators: int | str = like(ClassicClassifier, "n_estimators", default=500)
+    steepness: float | str = parameter(
+        default="auto",
+        allowed=AUTO | POSITIVE,
+        doc="""The λ of the cost, 1 - tanh(λ * margin). "auto" tries 2, 4, 7, 12 and 20 on the
+        validation data or on held-out rows, and keeps the best.""",
+    )
+    learning_rate: float | str = like(
+        AnyBoost,
+        "learning_rate",
+        default=0.05,
+        doc="Each later classifier's weight in the vote, where the first has 1.",
+    )
 
     method = "doom2"
 
@@ -179,30 +200,11 @@ class DoomIIClassifier(VotingClassifier):
         return tags
 
 
-@inherit_docstring
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_class
 class LogitBoostClassifier(ClassicClassifier):
     """LogitBoost: Newton steps on the log loss, until the training loss has converged.
 
-    Trees have 20 leaves by default. On noisy data, stop early with `n_estimators="auto"`. See
-    docs/methods.md.
-
-    Parameters
-    ----------
-    variant : {"classic", "robust", "abc", "aoso"}
-        The last three differ only for more than two classes.
-    learning_rate : float or "auto"
-        The shrinkage: each term is multiplied by this.
-    reg_lambda : float or "auto"
-        The L2 penalty, added to a leaf's Hessian sum.
-    subsample : float or "auto"
-        Each row's chance of being in a round's sample.
-    colsample : float or "auto"
-        The share of the columns that each tree may use.
-    warm_start : bool
-        Go on from the fitted model, up to `n_estimators` rounds in all.
-    checkpoint : path or None
-        A file from which an interrupted fit resumes.
+    Trees have 20 leaves by default. On noisy data, stop early with `n_estimators="auto"`.
 
     Examples
     --------
@@ -214,13 +216,34 @@ class LogitBoostClassifier(ClassicClassifier):
     True
     """
 
-    variant: str = "classic"
-    n_estimators: int | str = 10_000
-    learning_rate: float | str = 0.1
-    reg_lambda: float | str = 0.0
-    subsample: float | str = 1.0
-    colsample: float | str = 1.0
-    warm_start: bool = False
-    checkpoint: Any = None
+    variant: str = parameter(
+        default="classic",
+        allowed=one_of(*logitboost.VARIANTS),
+        doc=""""classic" fits a tree for each class to a clipped response, and "robust" does so with
+        no clipping. "abc" pairs each class with a base class, and "aoso" fits one tree in which
+        each node has a pair of classes of its own. The last three differ only for more than two
+        classes.""",
+    )
+    n_estimators: int | str = like(ClassicClassifier, "n_estimators", default=10_000)
+    learning_rate: float | str = like(
+        AnyBoost,
+        "learning_rate",
+        default=0.1,
+        doc="The shrinkage, by which each term is multiplied.",
+    )
+    reg_lambda: float | str = like(
+        AnyBoost,
+        "reg_lambda",
+        default=0.0,
+        doc="The L2 penalty, which is added to a leaf's Hessian sum.",
+    )
+    subsample: float | str = like(
+        AnyBoost, "subsample", default=1.0, doc="Each row's chance of being in a round's sample."
+    )
+    colsample: float | str = like(
+        AnyBoost, "colsample", default=1.0, doc="The share of the columns that each tree may use."
+    )
+    warm_start: bool = like(AnyBoost, "warm_start", default=False)
+    checkpoint: Any = like(AnyBoost, "checkpoint", default=None)
 
     method = "logitboost"

@@ -1,8 +1,7 @@
 """What all classifiers share, and the general one."""
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,40 +10,49 @@ from sklearn.base import ClassifierMixin
 from anyboost.data.schema.absent import Absent
 from anyboost.estimators import scoring
 from anyboost.estimators.base import Estimator, delegate
-from anyboost.estimators.docstrings import inherit_docstring
 from anyboost.estimators.general import AnyBoost
+from anyboost.estimators.parameters import (
+    FRACTION,
+    NONE,
+    checked_later,
+    estimator_class,
+    instance,
+    one_of,
+    parameter,
+)
 from anyboost.model.content import check_threshold
 from anyboost.model.model import Model
 from anyboost.tasks.inputs import Inputs
 from anyboost.training.diagnostics import check_positive_is_evident
+from anyboost.training.threshold import METRICS
 from anyboost.utils.arrays import Array
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_class
 class Classifier(ClassifierMixin, Estimator):
     """The base of all classifiers.
-
-    Parameters
-    ----------
-    threshold : float, str or None
-        With two classes, `predict` gives the positive one from this probability on, which is
-        meant apart from any `class_weight`. "f1", "f2", "accuracy", "balanced_accuracy" or
-        "matthews_corrcoef" chooses the threshold that is best for that metric on held-out rows.
-        None predicts the likelier class.
-    pos_label : label or None
-        Of two classes, the one that the threshold, monotone constraints, offsets, raw scores, SHAP
-        values and reasons speak of. None is the second of `classes_`.
 
     Attributes
     ----------
     classes_ : ndarray of shape (classes,)
         The labels, sorted, in the order of the columns of `predict_proba`.
     threshold_ : float or None
-        The threshold that `predict` applies to what `predict_proba` gives.
+        The threshold that `predict` applies to what `predict_proba` gives, if there is one.
     """
 
-    threshold: float | str | None = None
-    pos_label: Any = None
+    threshold: float | str | None = parameter(
+        default=None,
+        allowed=one_of(None, *METRICS) | FRACTION,
+        doc="""With two classes, the probability from which `predict` gives the positive one. It is
+        meant apart from any `class_weight`. A metric's name chooses the threshold that is best for
+        that metric on held-out rows. None predicts the likelier class.""",
+    )
+    pos_label: Any = parameter(
+        default=None,
+        allowed=NONE | checked_later("a label"),
+        doc="""With two classes, the positive one, of which the threshold, monotone constraints,
+        offsets, raw scores, SHAP values and reasons speak. None is the second of `classes_`.""",
+    )
 
     task = "classification"
     __metadata_request__predict_proba: ClassVar[dict[str, bool]] = {"offset": True}
@@ -106,21 +114,13 @@ def _logarithms(probabilities: Array) -> Array:
     return np.log(probabilities.clip(1e-300))
 
 
-@inherit_docstring
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_class
 class AnyBoostClassifier(Classifier, AnyBoost):
     """Gradient boosting for labels of any type, or for many at once as a 2-D `y` of 0 and 1.
 
     It takes a table as it is, with categories, text, dates and missing values, and finds its own
-    number of rounds. docs/parameters.md has more on each parameter, and on what "auto" means.
-
-    Parameters
-    ----------
-    loss : str, Loss or callable
-        "log_loss" (which "auto" means), "exponential" for two classes, "ordinal" for ordered
-        classes, or your own: see docs/custom.md.
-    class_weight : "balanced", dict by label, or None
-        Multiplies `sample_weight`.
+    number of rounds. Naming a `growth` gives the plain textbook booster instead, in which each
+    "auto" takes the plain value that is given below.
 
     Examples
     --------
@@ -131,7 +131,18 @@ class AnyBoostClassifier(Classifier, AnyBoost):
     ['leaves']
     """
 
-    class_weight: Any = None
+    loss: Any = parameter(
+        default="auto",
+        allowed=checked_later("a name, Loss or function"),
+        doc="""The loss to minimise: "log_loss", which "auto" means, "exponential" for two classes,
+        "ordinal" for ordered classes, or your own.""",
+    )
+    class_weight: Any = parameter(
+        default=None,
+        allowed=one_of(None, "balanced") | instance("a dict by class", Mapping),
+        doc="""Each class's weight, which multiplies `sample_weight`. "balanced" gives every class
+        the same total.""",
+    )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

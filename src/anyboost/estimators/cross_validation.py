@@ -12,7 +12,6 @@ from sklearn.base import clone
 
 from anyboost.data import frames, queries, targets
 from anyboost.estimators.base import Estimator
-from anyboost.estimators.parameters import check_values
 from anyboost.explain.wording import number_text
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext, thread_count
@@ -138,7 +137,7 @@ def _check_arguments(model: Any, X: Any, others: dict[str, Any]) -> None:
         )
     if hasattr(model, "to_local") or hasattr(X, "dask"):
         raise TypeError("cross_validate runs on one machine: give it to_local() and a plain table")
-    check_values(model.get_params(deep=False), model.method)
+    model.check_parameters()
     taken = inspect.signature(model.fit).parameters
     for name in others:
         if name not in taken or name.endswith("_val") or name.startswith("eval_"):

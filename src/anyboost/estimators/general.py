@@ -1,85 +1,39 @@
 """The parameters that the gradient boosting estimators share."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Sequence
 from typing import Any, Self
 
+from anyboost.boosting.steps import STEPS
+from anyboost.data import limits
 from anyboost.estimators.base import Estimator
+from anyboost.estimators.parameters import (
+    AUTO,
+    FLAG,
+    FRACTION,
+    NONE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    SHARE,
+    ZERO_TO_ONE,
+    checked_later,
+    estimator_class,
+    instance,
+    list_of,
+    one_of,
+    parameter,
+    whole,
+)
 from anyboost.explain.coefficients import Coefficients, coefficients_of
 from anyboost.model.model import Model
 from anyboost.utils.arrays import Array
 
+ROUNDS = whole(1, limits.ROUNDS)
 
-@dataclass(kw_only=True, repr=False, eq=False)
+
+@estimator_class
 class AnyBoost(Estimator):
     """The base of the gradient boosting estimators.
-
-    Parameters
-    ----------
-    effort : {"quick", "standard", "best"}
-        How much time "auto" may spend on accuracy: one fit, a search for the rounds, or a blend
-        of unlike models fitted on folds.
-    time_limit : float or None
-        Stop after about so many seconds, with the best model so far. The model then depends on
-        the machine's speed.
-    learner : {"tree", "linear", "spline", "columns"}, Spline or regressor
-        The base learner, which each round fits to the gradient.
-    step : {"auto", "newton", "leaf_search", "line_search", "fixed", "stagewise"}
-        How a round's term gets its size.
-    init : {"auto", "zero"}
-        Start from the constant that minimises the loss, or from zero.
-    n_estimators : int or "auto"
-        The number of rounds. "auto" stops early on the validation data, or else finds the best
-        number on held-out rows and then trains on all the rows.
-    learning_rate : float or "auto"
-        The shrinkage: each term is multiplied by this.
-    growth : {"auto", "leafwise", "depthwise", "symmetric"}
-        How trees grow. Naming one gives the plain booster: the other "auto"s take textbook
-        values, and no columns are derived.
-    max_leaves : int, "auto" or None
-        The most leaves in a tree. None is no limit.
-    max_depth : int, "auto" or None
-        The greatest depth of a tree. None is no limit.
-    min_samples_leaf : int or "auto"
-        The fewest rows in a leaf, whatever their weights.
-    min_split_gain : float
-        Splits that lower the summed loss by less are pruned.
-    reg_lambda : float or "auto"
-        The L2 penalty, added to a leaf's Hessian sum.
-    reg_alpha : float
-        The L1 penalty, taken off the size of a leaf's gradient sum.
-    max_bins : int
-        The most histogram bins for a numeric column.
-    subsample : float or "auto"
-        Each row's chance of being in a round's sample.
-    colsample : float or "auto"
-        The share of the columns that each tree may use.
-    split_noise : float or "auto"
-        Each candidate split's gain is lowered at random by up to this share.
-    target_statistics : bool or "auto"
-        Whether to derive ordered target statistics from categories of more than 10 levels.
-    column_pairs : int or "auto"
-        The most pairs of categorical columns to derive target statistics from.
-    vector_leaves : bool or "auto"
-        With several outputs, grow one tree a round for all of them.
-    linear_leaves : bool
-        Give each leaf a linear model in numeric columns on its path, which can extrapolate.
-    monotone_constraints : dict, list or None
-        -1, 0 or 1, by column name or for each column: the prediction falls, is free or rises.
-    interaction_constraints : list of lists of str or int, or None
-        Groups of columns that may meet on a path through a tree.
-    early_stopping_rounds : int or None
-        Stop after this many rounds with no better validation score, and keep the best round.
-    validation_fraction : float or "auto"
-        The share of rows to hold out, when validation rows are needed and none are given.
-    time_ordered : bool or str
-        Hold out the last rows, or the latest by the column of this name.
-    local_after : int, "auto" or None
-        The rounds after this one may read the exact time, and add nothing for dates outside the
-        training range. None is never.
-    warm_start : bool
-        Go on from the fitted model, up to `n_estimators` rounds in all.
-    checkpoint : path or None
-        A file from which an interrupted fit resumes.
 
     Attributes
     ----------
@@ -92,37 +46,197 @@ class AnyBoost(Estimator):
         Under effort="best", each member's share of the blend.
     """
 
-    effort: str = "standard"
-    time_limit: float | None = None
-    loss: Any = "auto"
-    learner: Any = "tree"
-    step: str = "auto"
-    init: str = "auto"
-    n_estimators: int | str = "auto"
-    learning_rate: float | str = "auto"
-    growth: str = "auto"
-    max_leaves: int | str | None = "auto"
-    max_depth: int | str | None = "auto"
-    min_samples_leaf: int | str = "auto"
-    min_split_gain: float = 0.0
-    reg_lambda: float | str = "auto"
-    reg_alpha: float = 0.0
-    max_bins: int = 255
-    subsample: float | str = "auto"
-    colsample: float | str = "auto"
-    split_noise: float | str = "auto"
-    target_statistics: bool | str = "auto"
-    column_pairs: int | str = "auto"
-    vector_leaves: bool | str = "auto"
-    linear_leaves: bool = False
-    monotone_constraints: Any = None
-    interaction_constraints: Any = None
-    early_stopping_rounds: int | None = None
-    validation_fraction: float | str = "auto"
-    time_ordered: bool | str = False
-    local_after: int | str | None = "auto"
-    warm_start: bool = False
-    checkpoint: Any = None
+    effort: str = parameter(
+        default="standard",
+        allowed=one_of("quick", "standard", "best"),
+        doc="""How much time "auto" may spend on accuracy. "quick" makes one fit, "standard"
+        searches for the number of rounds, and "best" blends unlike models that were fitted on
+        folds.""",
+    )
+    time_limit: float | None = parameter(
+        default=None,
+        allowed=NONE | POSITIVE,
+        doc="""The number of seconds after which the fit ends with the best model so far. That model
+        then depends on the machine's speed.""",
+    )
+    loss: Any = parameter(
+        default="auto",
+        allowed=checked_later("a name or an object"),
+        doc="The loss to minimise. Each estimator has its own.",
+    )
+    learner: Any = parameter(
+        default="tree",
+        allowed=checked_later("'tree', 'linear', 'spline', 'columns', a Spline or a regressor"),
+        doc="""The base learner, which each round fits to the gradient. With any learner but the
+        trees, every "auto" takes its plain value.""",
+    )
+    step: str = parameter(
+        default="auto",
+        allowed=one_of("auto", *STEPS),
+        doc="""How a round's term gets its size. "newton" fits it to -g / h with the weights h,
+        where g and h are the loss's gradient and Hessian. The others fit it to -g: "fixed" leaves
+        it so, "line_search" multiplies it by the one factor that minimises the loss, and
+        "leaf_search" gives each leaf the value that minimises its loss. "stagewise" is for
+        `learner="columns"`. The plain value is "newton", or "leaf_search" if the loss has no
+        Hessian; QBRank and every learner but the trees take "line_search".""",
+    )
+    init: str = parameter(
+        default="auto",
+        allowed=one_of("auto", "zero"),
+        doc="""The score from which boosting starts. "auto" is the constant that minimises the
+        loss.""",
+    )
+    n_estimators: int | str | Sequence[int] = parameter(
+        default="auto",
+        allowed=AUTO | ROUNDS | list_of("a list of such numbers", ROUNDS.holds),
+        doc="""The number of rounds, or a list with one number for each target or label. "auto"
+        stops early on the validation data, or else finds the best number on held-out rows and then
+        trains on all the rows.""",
+    )
+    learning_rate: float | str = parameter(
+        default="auto",
+        allowed=AUTO | POSITIVE,
+        doc="""The shrinkage, by which each term is multiplied. The plain value is 0.1, but 0.3 for
+        the learner "spline", 0.5 for "linear" and 1 for "columns".""",
+    )
+    growth: str = parameter(
+        default="auto",
+        allowed=one_of("auto", "leafwise", "depthwise", "symmetric"),
+        doc="""How trees grow. "leafwise" splits the best leaf next, and "depthwise" finishes each
+        level first. "symmetric" makes one test for a whole level, and leaves unsplit the nodes that
+        it would make too small. Naming a growth gives the plain textbook booster, in which every
+        other "auto" takes its plain value. Otherwise "auto" follows the data.""",
+    )
+    max_leaves: int | str | None = parameter(
+        default="auto",
+        allowed=AUTO | NONE | whole(2, limits.LEAVES),
+        doc="""The most leaves in a tree. None is no limit. The plain value is 31 if trees grow
+        leaf-wise and `max_depth` is not given, and otherwise None.""",
+    )
+    max_depth: int | str | None = parameter(
+        default="auto",
+        allowed=AUTO | NONE | whole(1),
+        doc="""The greatest depth of a tree. None is no limit. The plain value is 6 if trees do not
+        grow leaf-wise and `max_leaves` is not given, and otherwise None.""",
+    )
+    min_samples_leaf: int | str = parameter(
+        default="auto",
+        allowed=AUTO | whole(1),
+        doc="""The fewest sampled rows in a leaf, counted exactly and whatever their weights. The
+        plain value is 20, or a tenth of the rows if that is less, but at least 2.""",
+    )
+    min_split_gain: float = parameter(
+        default=0.0,
+        allowed=NOT_NEGATIVE,
+        doc="""After a tree has grown, splits that lower the summed loss by less than this are
+        pruned, unless a stronger split hangs below them.""",
+    )
+    reg_lambda: float | str = parameter(
+        default="auto",
+        allowed=AUTO | NOT_NEGATIVE,
+        doc="""The L2 penalty, which is added to a leaf's Hessian sum, with the weights scaled to a
+        mean of one. It counts in the choice of splits under every `step`, but does not shrink a
+        leaf that "leaf_search" sets to the minimum of its loss. The plain value is 0.""",
+    )
+    reg_alpha: float = parameter(
+        default=0.0,
+        allowed=NOT_NEGATIVE,
+        doc="The L1 penalty, which is taken off the size of a leaf's gradient sum.",
+    )
+    max_bins: int = parameter(
+        default=255,
+        allowed=whole(2, limits.BINS),
+        doc="""The most histogram bins for a numeric column. Missing values have one more. Above
+        255, a bin takes two bytes.""",
+    )
+    subsample: float | str = parameter(
+        default="auto",
+        allowed=AUTO | SHARE,
+        doc="Each row's chance of being in a round's sample. The plain value is 1.",
+    )
+    colsample: float | str = parameter(
+        default="auto",
+        allowed=AUTO | SHARE,
+        doc="The share of the columns that each tree may use. The plain value is 1.",
+    )
+    split_noise: float | str = parameter(
+        default="auto",
+        allowed=AUTO | ZERO_TO_ONE,
+        doc="""Each candidate split's gain is lowered at random by up to this share. The plain value
+        is 0.""",
+    )
+    target_statistics: bool | str = parameter(
+        default="auto",
+        allowed=AUTO | FLAG,
+        doc="""Whether to derive an ordered target statistic and a count from each categorical
+        column of more than 10 levels. Beyond 128 levels they replace the column. The plain value is
+        False.""",
+    )
+    column_pairs: int | str = parameter(
+        default="auto",
+        allowed=AUTO | whole(0),
+        doc="""With `target_statistics`, the most pairs of categorical columns from which to derive
+        them too. Pairs that explain much are extended a column at a time, up to six. The plain
+        value is 0.""",
+    )
+    vector_leaves: bool | str = parameter(
+        default="auto",
+        allowed=AUTO | FLAG,
+        doc="""With several scores, whether to grow one tree a round for all of them, on a random
+        projection of their gradients. The plain value is False.""",
+    )
+    linear_leaves: bool = parameter(
+        default=False,
+        allowed=FLAG,
+        doc="""Whether each leaf has a linear model in the numeric columns on its path, which can
+        extrapolate.""",
+    )
+    monotone_constraints: Any = parameter(
+        default=None,
+        allowed=NONE | checked_later("a dict by column, or a list with an entry for each column"),
+        doc="""With 1 the prediction can only rise with the column, with -1 it can only fall, and
+        with 0 it is free. A categorical column needs an order.""",
+    )
+    interaction_constraints: Any = parameter(
+        default=None,
+        allowed=NONE | checked_later("a list of lists of columns"),
+        doc="The groups of columns that may meet on a path through a tree.",
+    )
+    early_stopping_rounds: int | None = parameter(
+        default=None,
+        allowed=NONE | whole(1),
+        doc="""The fit stops after this many rounds with no better score on the last validation set,
+        and keeps the best round.""",
+    )
+    validation_fraction: float | str = parameter(
+        default="auto",
+        allowed=AUTO | FRACTION,
+        doc="""The share of the rows to hold out, when validation rows are needed and none are
+        given. "auto" is a fifth up to 40,000 rows, falls to a tenth at 80,000, and never takes more
+        than 100,000 rows.""",
+    )
+    time_ordered: bool | str = parameter(
+        default=False,
+        allowed=FLAG | instance("a column's name", str),
+        doc="""True holds out the last rows, and a column's name holds out the rows that are latest
+        by that column.""",
+    )
+    local_after: int | str | None = parameter(
+        default="auto",
+        allowed=AUTO | NONE | whole(1),
+        doc="""The rounds after this many also read the exact time, and count only for dates within
+        the training range. None, the plain value, makes no such rounds.""",
+    )
+    warm_start: bool = parameter(
+        default=False,
+        allowed=FLAG,
+        doc="Whether `fit` goes on from the fitted model, up to `n_estimators` rounds in all.",
+    )
+    checkpoint: Any = parameter(
+        default=None,
+        allowed=NONE | instance("a path", str | os.PathLike),
+        doc="A file that keeps the fit's progress, and from which an interrupted fit resumes.",
+    )
 
     @property
     def coef_(self) -> Array:

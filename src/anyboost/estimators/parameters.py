@@ -1,39 +1,62 @@
-"""What each parameter may be. A name means the same in every estimator that has it."""
+"""How a parameter is declared: its default, the values that it allows, and its description.
 
+The signature, the checks before a fit, the class's docstring and the manual's reference all follow
+from that one declaration.
+"""
+
+import dataclasses
+import inspect
 import math
-import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+import re
+import textwrap
+from collections.abc import Callable, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
 
-from anyboost.boosting.steps import STEPS
-from anyboost.classic import adaboost, logitboost
-from anyboost.data import limits
-from anyboost.estimators.spellings import hint
-from anyboost.losses.lifetimes import LIFETIMES
 from anyboost.model.values import NotSaved
-from anyboost.training import threshold
 
-Rule = tuple[str, Callable[[Any], bool]]
+Class = TypeVar("Class", bound=type[Any])
 
 
-def whole(low: int, high: float = math.inf) -> Rule:
+@dataclasses.dataclass(frozen=True)
+class Allowed:
+    """A set of values, in words and as a test. `a | b` allows the values of either."""
+
+    words: str
+    holds: Callable[[Any], bool]
+
+    def __or__(self, other: "Allowed") -> "Allowed":
+        words = f"{self.words} or {other.words}"
+        return Allowed(words, lambda value: self.holds(value) or other.holds(value))
+
+
+def one_of(*choices: str | None) -> Allowed:
+    words = ", ".join(map(repr, choices))
+    return Allowed(words, lambda value: isinstance(value, str | None) and value in choices)
+
+
+def number(words: str, holds: Callable[[Any], bool], kind: type = Real) -> Allowed:
+    return Allowed(words, lambda v: isinstance(v, kind) and not isinstance(v, bool) and holds(v))
+
+
+def whole(low: int, high: float = math.inf) -> Allowed:
     words = f"a whole number from {low:,}" + (f" to {high:,}" if high < math.inf else " up")
-    return words, lambda v: isinstance(v, Integral) and not isinstance(v, bool) and low <= v <= high  # type: ignore[operator]
+    return number(words, lambda value: low <= value <= high, Integral)
 
 
-def number(words: str, holds: Callable[[Any], bool]) -> Rule:
-    return words, lambda v: isinstance(v, Real) and not isinstance(v, bool) and holds(v)
+def instance(words: str, kind: Any) -> Allowed:
+    return Allowed(words, lambda value: isinstance(value, kind))
 
 
-def one_of(*choices: str | None) -> Rule:
-    return ", ".join(map(repr, choices)), lambda v: isinstance(v, str | None) and v in choices
+def list_of(words: str, holds: Callable[[Any], bool]) -> Allowed:
+    return Allowed(words, lambda value: isinstance(value, list | tuple) and all(map(holds, value)))
 
 
-def instance(words: str, kind: Any) -> Rule:
-    return words, lambda value: isinstance(value, kind)
+def checked_later(words: str) -> Allowed:
+    """Describe values that only the code that reads them can judge, with a better message."""
+    return Allowed(words, lambda value: True)
 
 
 AUTO, NONE = one_of("auto"), one_of(None)
@@ -41,95 +64,86 @@ FLAG = instance("True or False", bool | np.bool_)
 POSITIVE = number("a positive number", lambda value: 0 < value < math.inf)
 NOT_NEGATIVE = number("a number from 0 up", lambda value: 0 <= value < math.inf)
 SHARE = number("a number above 0 and up to 1", lambda value: 0 < value <= 1)
-
-RULES: dict[str, tuple[Rule, ...]] = {
-    "effort": (one_of("quick", "standard", "best"),),
-    "time_limit": (NONE, POSITIVE),
-    "step": (one_of("auto", *STEPS),),
-    "init": (one_of("auto", "zero"),),
-    "n_estimators": (AUTO, whole(1, limits.ROUNDS)),
-    "learning_rate": (AUTO, POSITIVE),
-    "growth": (one_of("auto", "leafwise", "depthwise", "symmetric"),),
-    "max_leaves": (AUTO, NONE, whole(2, limits.LEAVES)),
-    "max_depth": (AUTO, NONE, whole(1)),
-    "min_samples_leaf": (AUTO, whole(1)),
-    "min_split_gain": (NOT_NEGATIVE,),
-    "reg_lambda": (AUTO, NOT_NEGATIVE),
-    "reg_alpha": (NOT_NEGATIVE,),
-    "max_bins": (whole(2, limits.BINS),),
-    "subsample": (AUTO, SHARE),
-    "colsample": (AUTO, SHARE),
-    "split_noise": (AUTO, number("a number from 0 to 1", lambda value: 0 <= value <= 1)),
-    "truncation": (NONE, whole(1)),
-    "gain": (one_of("exponential", "linear"),),
-    "normalize": (AUTO, FLAG),
-    "pair_weight": (number("a number from 0 to 1", lambda value: 0 <= value <= 1),),
-    "margin": (AUTO, NOT_NEGATIVE),
-    "distribution": (one_of("auto", *LIFETIMES),),
-    "resample": (FLAG,),
-    "steepness": (AUTO, POSITIVE),
-    "quantile": (
-        NONE,
-        ("a level or a list of levels", lambda value: np.asarray(value).dtype.kind in "fiu"),
-    ),
-    "target_statistics": (AUTO, FLAG),
-    "column_pairs": (AUTO, whole(0)),
-    "text_features": (AUTO, FLAG, instance("a list of columns", Iterable)),
-    "match_total": (AUTO, FLAG),
-    "scale_factor": (AUTO, POSITIVE),
-    "vector_leaves": (AUTO, FLAG),
-    "linear_leaves": (FLAG,),
-    "class_weight": (one_of(None, "balanced"), instance("a dict by class", Mapping)),
-    "threshold": (
-        one_of(None, *threshold.METRICS),
-        number("a number between 0 and 1", lambda value: 0 < value < 1),
-    ),
-    "early_stopping_rounds": (NONE, whole(1)),
-    "validation_fraction": (AUTO, number("a number between 0 and 1", lambda value: 0 < value < 1)),
-    "time_ordered": (FLAG, instance("a column's name", str)),
-    "local_after": (AUTO, NONE, whole(1)),
-    "date_features": (AUTO, FLAG, instance("a list of columns", Iterable)),
-    "warm_start": (FLAG,),
-    "callbacks": (
-        NONE,
-        ("a list of functions", lambda v: isinstance(v, list | tuple) and all(map(callable, v))),
-    ),
-    "checkpoint": (NONE, instance("a path", str | os.PathLike)),
-    "n_jobs": (NONE, whole(1, limits.THREADS), number("negative", lambda v: v < 0 and v % 1 == 0)),
-    "random_state": (
-        NONE,
-        whole(0),
-        instance("a NumPy generator", np.random.RandomState | np.random.Generator),
-    ),
-    "verbose": (FLAG, whole(-1)),
-}
+ZERO_TO_ONE = number("a number from 0 to 1", lambda value: 0 <= value <= 1)
+FRACTION = number("a number between 0 and 1", lambda value: 0 < value < 1)
 
 
-_VARIANTS = {
-    "adaboost": (one_of(*adaboost.VARIANTS),),
-    "logitboost": (one_of(*logitboost.VARIANTS),),
-}
+@dataclasses.dataclass(frozen=True)
+class Parameter:
+    default: Any
+    allowed: Allowed
+    doc: str
 
 
-def check_values(params: dict[str, Any], method: str = "gradient") -> None:
-    rules = RULES | {"variant": _VARIANTS.get(method, ())}
-    for name, value in params.items():
+def parameter(*, default: Any, allowed: Allowed, doc: str) -> Any:
+    """Declare a parameter in the body of an `estimator_class`."""
+    return Parameter(default, allowed, " ".join(doc.split()))
+
+
+def like(other: type, name: str, *, default: Any, doc: str = "") -> Any:
+    """Declare a parameter that allows what another class's does, and by default means the same."""
+    shared = declarations(other)[name]
+    return parameter(default=default, allowed=shared.allowed, doc=doc or shared.doc)
+
+
+def declarations(cls: type) -> dict[str, Parameter]:
+    """Return a class's parameters by name, including those of its bases."""
+    bodies = (vars(base).get("_declared", {}) for base in reversed(cls.__mro__))
+    return {name: declared for body in bodies for name, declared in body.items()}
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(parameter, like))
+def estimator_class(cls: Class) -> Class:
+    """Make a dataclass of the declared parameters, and describe them in its docstring.
+
+    The docstring also gains the Attributes of the class's bases.
+    """
+    cls._declared = {name: one for name, one in vars(cls).items() if isinstance(one, Parameter)}
+    for name, declared in cls._declared.items():
+        setattr(cls, name, declared.default)
+    dataclasses.dataclass(cls, kw_only=True, repr=False, eq=False)
+
+    summary, sections = _sections(cls)
+    entries = (_entry(name, declared) for name, declared in declarations(cls).items())
+    sections = {"Parameters": "\n".join(entries), "Attributes": ""} | sections
+    sections["Attributes"] = "\n".join(_attribute_entries(cls))
+    parts = (f"{title}\n{'-' * len(title)}\n{text}" for title, text in sections.items())
+    cls.__doc__ = "\n\n".join([summary, *parts])
+    return cls
+
+
+def check_values(cls: type, values: Mapping[str, Any]) -> None:
+    """Raise a ValueError for the first value that the class's declaration does not allow."""
+    for name, declared in declarations(cls).items():
+        value = values[name]
         items = value if isinstance(value, list | tuple) else [value]
         if any(isinstance(item, NotSaved) for item in items):
             raise ValueError(
                 f"{name} was code or another library's, and the model does not hold it: set it "
                 "again before fitting"
             )
-        if name in rules and not any(holds(value) for _, holds in rules[name]):
-            allowed = " or ".join(words for words, _ in rules[name])
-            raise ValueError(f"{name} must be {allowed}; got {value!r}")
+        if not declared.allowed.holds(value):
+            raise ValueError(f"{name} must be {declared.allowed.words}; got {value!r}")
 
 
-def unknown_name(given: Collection[str], known: Collection[str], owner: str) -> str | None:
-    """A message for the first name that the estimator does not have."""
-    for name in given:
-        if name.partition("__")[0] not in known:
-            listed = ", ".join(sorted(known))
-            advice = hint(name, known) or f"there is no equivalent among its parameters, {listed}"
-            return f"{owner} has no parameter {name!r}: {advice}"
-    return None
+def _entry(name: str, declared: Parameter) -> str:
+    heading = f"{name} : {declared.allowed.words}, default={declared.default!r}"
+    heading = re.sub(r"'(\w+)'", r'"\1"', heading)
+    lines = textwrap.wrap(declared.doc, 88, break_on_hyphens=False)
+    return "\n    ".join([heading, *lines])
+
+
+def _sections(cls: type) -> tuple[str, dict[str, str]]:
+    """Split a NumPy-style docstring into its summary and its sections by title."""
+    summary, *rest = re.split(r"\n\n(\w+)\n-+\n", inspect.cleandoc(cls.__doc__ or ""))
+    return summary, dict(zip(rest[::2], rest[1::2], strict=True))
+
+
+def _attribute_entries(cls: type) -> list[str]:
+    entries = {}
+    for base in reversed(cls.__mro__):
+        if "_declared" in vars(base):
+            section = _sections(base)[1].get("Attributes", "")
+            for entry in re.findall(r"^\w.*(?:\n .*)*", section, re.MULTILINE):
+                entries[entry.partition(" ")[0]] = entry
+    return list(entries.values())

@@ -1,36 +1,30 @@
 """The ranker."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from anyboost.data import queries
-from anyboost.estimators.docstrings import inherit_docstring
 from anyboost.estimators.general import AnyBoost
+from anyboost.estimators.parameters import (
+    AUTO,
+    FLAG,
+    NONE,
+    NOT_NEGATIVE,
+    ZERO_TO_ONE,
+    checked_later,
+    estimator_class,
+    one_of,
+    parameter,
+    whole,
+)
 from anyboost.metrics.ranking import ndcg_score, pair_accuracy_score
 from anyboost.tasks.inputs import Inputs, validation_with_queries
 
 
-@inherit_docstring
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_class
 class AnyBoostRanker(AnyBoost):
     """Learning to rank: within a query, a higher prediction belongs higher in the list.
 
-    docs/ranking.md describes both losses, and docs/parameters.md the shared parameters.
-
-    Parameters
-    ----------
-    loss : {"auto", "lambdamart", "qbrank"}
-        "auto" is LambdaMART, or QBRank when `fit` is given `pairs`.
-    truncation : int or None
-        LambdaMART weighs each pair by NDCG at this cut-off. None is the whole list.
-    gain : {"exponential", "linear"}
-        A grade is worth 2**grade - 1, or the grade itself.
-    normalize : bool or "auto"
-        Keep far-apart pairs, and queries with many pairs, from dominating LambdaMART.
-    pair_weight : float
-        The share of QBRank's loss that comes from pairs; the rest comes from grades.
-    margin : float or "auto"
-        The lead that QBRank asks of a winner. "auto" is 1, or the difference in grade.
+    Rows that are held out or sampled are always whole queries.
 
     Attributes
     ----------
@@ -49,11 +43,42 @@ class AnyBoostRanker(AnyBoost):
     [1, 2, 0]
     """
 
-    truncation: int | None = 30
-    gain: str = "exponential"
-    normalize: bool | str = "auto"
-    pair_weight: float = 0.5
-    margin: float | str = "auto"
+    loss: Any = parameter(
+        default="auto",
+        allowed=checked_later("'auto', 'lambdamart', 'qbrank'"),
+        doc="""LambdaMART learns from grades, and QBRank from pairs, grades or both. "auto" is
+        LambdaMART, or QBRank when `fit` is given `pairs`.""",
+    )
+    truncation: int | None = parameter(
+        default=30,
+        allowed=NONE | whole(1),
+        doc="""LambdaMART weighs each pair by the NDCG at this cut-off. None is the whole list. The
+        time of a round grows with the rows times this number.""",
+    )
+    gain: str = parameter(
+        default="exponential",
+        allowed=one_of("exponential", "linear"),
+        doc="""Under "exponential" a grade is worth 2**grade - 1. Under "linear" it is worth the
+        grade itself, less the query's lowest if that is negative.""",
+    )
+    normalize: bool | str = parameter(
+        default="auto",
+        allowed=AUTO | FLAG,
+        doc="""Whether to keep far-apart pairs, and queries with many pairs, from dominating
+        LambdaMART. "auto" does so for trees, as LightGBM does. False is the paper's method.""",
+    )
+    pair_weight: float = parameter(
+        default=0.5,
+        allowed=ZERO_TO_ONE,
+        doc="""The share of QBRank's loss that comes from pairs. The rest comes from grades, so 0
+        gives least-squares boosting.""",
+    )
+    margin: float | str = parameter(
+        default="auto",
+        allowed=AUTO | NOT_NEGATIVE,
+        doc="""The lead that QBRank asks of a winner. "auto" is 1 for a pair that was given, and the
+        difference in grade for one that was derived. `fit(margins=)` gives one for each pair.""",
+    )
 
     task = "ranking"
     # With scikit-learn's metadata routing on, searches pass qid along unasked.

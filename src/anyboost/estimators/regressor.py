@@ -1,41 +1,41 @@
 """The regressor."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import RegressorMixin
 
 from anyboost.estimators import scoring
 from anyboost.estimators.base import delegate
-from anyboost.estimators.docstrings import inherit_docstring
 from anyboost.estimators.general import AnyBoost
+from anyboost.estimators.parameters import (
+    AUTO,
+    FLAG,
+    NONE,
+    POSITIVE,
+    Allowed,
+    checked_later,
+    estimator_class,
+    parameter,
+)
 from anyboost.model.model import Model
 from anyboost.tasks.inputs import Inputs
 from anyboost.training.calibration import calibrate
 
 
-@inherit_docstring
-@dataclass(kw_only=True, repr=False, eq=False)
+def _is_numeric(value: Any) -> bool:
+    return np.asarray(value).dtype.kind in "fiu"
+
+
+@estimator_class
 class AnyBoostRegressor(RegressorMixin, AnyBoost):
     """Gradient boosting for one numeric target or several.
 
     It takes a table as it is, with categories, text, dates and missing values, and finds its own
-    number of rounds. docs/parameters.md has more on each parameter, and on what "auto" means.
-
-    Parameters
-    ----------
-    loss : str, Huber, Tweedie, Loss or callable
-        "squared_error" (which "auto" means), "absolute_error", "huber", "quantile", "poisson",
-        "gamma", "tweedie", "cross_entropy" for proportions, or your own: see docs/custom.md.
-        "normal", "lognormal", "student_t" and "negative_binomial" fit a whole distribution.
-    quantile : float, ascending list of float, or None
-        The levels to predict. It selects the quantile loss.
-    match_total : bool or "auto"
-        Under a loss with a log link, scale the predictions so that on the training rows they sum
-        to the targets.
-    scale_factor : float or "auto"
-        Multiplies a distribution's fitted scale or dispersion. "auto" finds it on held-out rows.
+    number of rounds. Naming a `growth` gives the plain textbook booster instead, in which each
+    "auto" takes the plain value that is given below.
 
     Examples
     --------
@@ -46,9 +46,45 @@ class AnyBoostRegressor(RegressorMixin, AnyBoost):
     3
     """
 
-    quantile: Any = None
-    match_total: bool | str = "auto"
-    scale_factor: float | str = "auto"
+    loss: Any = parameter(
+        default="auto",
+        allowed=checked_later("a name, Huber, Tweedie, Loss or function"),
+        doc="""The loss to minimise: "squared_error", "absolute_error", "huber", "quantile",
+        "poisson", "gamma", "tweedie", "cross_entropy" for proportions, an object from
+        `anyboost.losses`, or your own. "normal", "lognormal", "student_t" and "negative_binomial"
+        fit a whole distribution. "auto" is "squared_error", or "poisson" for counts with a
+        logarithmic offset.""",
+    )
+    quantile: Any = parameter(
+        default=None,
+        allowed=NONE | Allowed("a level or a list of levels", _is_numeric),
+        doc="""The level to predict, or an ascending list of levels. It selects the quantile loss,
+        whose level is otherwise 0.5.""",
+    )
+    match_total: bool | str = parameter(
+        default="auto",
+        allowed=AUTO | FLAG,
+        doc="""Under a loss with a log link, whether to scale the predictions so that on the
+        training rows they sum to the targets. The plain value is False.""",
+    )
+    scale_factor: float | str = parameter(
+        default="auto",
+        allowed=AUTO | POSITIVE,
+        doc="""Under a distribution, this multiplies the fitted scale or dispersion. "auto" finds it
+        on held-out rows. The plain value is 1.""",
+    )
+    scale_power: float | str = parameter(
+        default="auto",
+        allowed=AUTO | POSITIVE,
+        doc="""Under a distribution, the fitted scale's variation from row to row is raised to this
+        power. "auto" finds it on held-out rows. The plain value is 1.""",
+    )
+    local_scale_factor: float | str = parameter(
+        default="auto",
+        allowed=AUTO | POSITIVE,
+        doc="""Under a distribution, this further multiplies the scale within the training range of
+        a time axis. "auto" finds it on held-out rows. The plain value is 1.""",
+    )
 
     task = "regression"
 

@@ -97,3 +97,13 @@ def hint(name: str, known: Collection[str]) -> str | None:
             return f"there is no equivalent; {advice}"
     close = difflib.get_close_matches(name, known, 1, _TYPO)
     return f"use {close[0]!r}" if close else None
+
+
+def unknown_name(names: Collection[str], known: Collection[str], owner: str) -> str | None:
+    """Return a message for the first of `names` that the estimator `owner` does not have."""
+    for name in names:
+        if name.partition("__")[0] not in known:
+            listed = ", ".join(sorted(known))
+            advice = hint(name, known) or f"there is no equivalent among its parameters, {listed}"
+            return f"{owner} has no parameter {name!r}: {advice}"
+    return None

@@ -1,32 +1,23 @@
 """The survival estimator."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from anyboost.estimators.base import delegate
-from anyboost.estimators.docstrings import inherit_docstring
 from anyboost.estimators.general import AnyBoost
+from anyboost.estimators.parameters import checked_later, estimator_class, one_of, parameter
+from anyboost.losses.lifetimes import LIFETIMES
 from anyboost.metrics.survival import concordance_score
 from anyboost.model.model import Model
 from anyboost.tasks.inputs import Inputs
 
 
-@inherit_docstring
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_class
 class AnyBoostSurvival(AnyBoost):
     """Gradient boosting for the time to an event, which some rows have not had yet.
 
     `y` is a table with the columns `time` and `event`, or `lower` and `upper`, or scikit-survival's
     record array. A further column `entry`, or `start`, is the time from which a row is at risk.
-    `predict` gives a risk, higher for an earlier event. See docs/survival.md.
-
-    Parameters
-    ----------
-    loss : {"auto", "cox", "aft"}
-        Proportional hazards, or accelerated failure time. "auto" is "cox", unless some rows are
-        left- or interval-censored or a `distribution` is named.
-    distribution : {"auto", "lognormal", "loglogistic", "weibull"}
-        That of a row's time under "aft". "auto" is "lognormal".
+    `predict` gives a risk, higher for an earlier event.
 
     Examples
     --------
@@ -38,7 +29,17 @@ class AnyBoostSurvival(AnyBoost):
     [[1.0], [0.0]]
     """
 
-    distribution: str = "auto"
+    loss: Any = parameter(
+        default="auto",
+        allowed=checked_later("'auto', 'cox', 'aft'"),
+        doc=""""cox" fits proportional hazards, and "aft" an accelerated failure time. "auto" is
+        "cox", unless some rows are left- or interval-censored or a `distribution` is named.""",
+    )
+    distribution: str = parameter(
+        default="auto",
+        allowed=one_of("auto", *LIFETIMES),
+        doc="""The distribution of a row's time under "aft". "auto" is "lognormal".""",
+    )
 
     task = "survival"
 
