@@ -1,4 +1,4 @@
-"""All that the release made public still exists, and still takes the same arguments.
+"""All that the release's manual showed still exists, and still takes the same arguments.
 
 Each line of the fixture is a name and its parameters, as the release itself listed them.
 """

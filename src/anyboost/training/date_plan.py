@@ -180,8 +180,8 @@ class _Date:
 
     def correlation(self, other: "_Date") -> float:
         """Spearman's, nearly, on the rows that have both dates."""
-        both, parallel = self._known & other._known, self.data.parallel
-        ranks = np.stack([date._periods(100)[both[date._known]] for date in (self, other)])
+        both, parallel = self._known & other._known, self.data.parallel  # noqa: SLF001
+        ranks = np.stack([date._periods(100)[both[date._known]] for date in (self, other)])  # noqa: SLF001
         a, b = ranks - parallel.sum(ranks)[:, None] / max(1, parallel.count(ranks.shape[1]))
         product, *squares = parallel.sum(np.stack([a * b, a * a, b * b]))
         return product / (np.sqrt(np.prod(squares)) or 1)

@@ -117,7 +117,7 @@ class Column:
             return text
         if not (text := text.strip()) or text in self.spelling.missing:
             return None
-        text = self.spelling.rounded(text)
+        text = _rounded(text, self.spelling.rounding)
         level = text if text in self.codes else self._levels_by_key.get(words.level_key(text))
         return level or (None if text in words.MISSING else unicodedata.normalize("NFC", text))
 
@@ -297,6 +297,16 @@ class Column:
             return np.nan
         error.column = self.name
         raise error.for_model(self.kind) if isinstance(error, CellError) else error
+
+
+def _rounded(level: str, rounding: str | None) -> str:
+    """Return a level as the library that an imported model came from would round it."""
+    if rounding:
+        with contextlib.suppress(ValueError, OverflowError):
+            number = float({"False": "0", "True": "1"}.get(level, level))
+            rounded = int(number) if rounding == "whole" else np.float32(number)
+            return scalars.level_text(rounded) or level
+    return level
 
 
 def _variants_of(level: str) -> list[str]:

@@ -1,15 +1,11 @@
 """How a column is spelt in a file, and what each kind of column must supply to be read."""
 
-import contextlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self
 
-import numpy as np
-
 from anyboost.data.errors import CellError, DataError
-from anyboost.data.sources.values import level_text
 from anyboost.utils.checks import require
 from anyboost.utils.text import counted
 
@@ -35,17 +31,6 @@ class Spelling:
     lenient: bool = False  # a cell that cannot be read is missing, with a warning
     scaled: bool | None = None  # a number may end in a multiplier, as 8.9k does
     rounding: str | None = None  # of a level that is a number: to its "whole" part, or "float32"
-
-    def rounded(self, level: str) -> str:
-        """Return a level as the library that an imported model came from would round it."""
-        if self.rounding:
-            with contextlib.suppress(ValueError, OverflowError):
-                number = float({"False": "0", "True": "1"}.get(level, level))
-                return (
-                    level_text(int(number) if self.rounding == "whole" else np.float32(number))
-                    or level
-                )
-        return level
 
     def remarks(self) -> list[str]:
         """What is unusual in it, in words."""
