@@ -63,7 +63,7 @@ def test_value_is_the_definition(name, parallel, rng):
 def test_derivatives_equal_finite_differences(name, weighted, parallel, rng):
     loss, data, scores = prepared(name, parallel, rng, weighted, rows=17_001)
     gradient = np.empty_like(scores)
-    hessian = np.empty_like(scores) if loss.has_hessian and not loss.unit_hessian else None
+    hessian = np.empty_like(scores) if loss.curvature not in ("none", "unit") else None
     loss.derivatives(data, scores, gradient, hessian)
     for output, direction in enumerate(np.eye(len(scores))[:, :, None]):
 

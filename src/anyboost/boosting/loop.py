@@ -74,8 +74,8 @@ class Booster:
                 add_terms(earlier.terms, rows, sums)
 
         self._hessian = weights = None
-        uses_hessian = method.step.uses_hessian or self.loss.always_uses_hessian
-        if uses_hessian and not self.loss.unit_hessian:
+        uses_hessian = method.step.uses_hessian or self.loss.curvature == "weights"
+        if uses_hessian and self.loss.curvature != "unit":
             self._hessian = weights = np.zeros_like(gradient)
         elif data.weight is not None:
             weights = np.tile(data.weight, (outputs, 1))

@@ -12,6 +12,7 @@ from anyboost.learners.linear_leaves.learner import LinearLeafFitter
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter
 from anyboost.losses.base import Leaves, Objective, only
+from anyboost.losses.quantile import PiecewiseLinear
 from anyboost.utils.arrays import Array
 
 
@@ -90,7 +91,7 @@ class Newton(Step):
         loss, has_leaves = state.loss, state.learner.grows_trees
         term.scale(self.learning_rate * loss.newton_factor)
         # Only trees under a built-in loss have bounds that are known to keep Newton's method safe.
-        if (has_leaves and loss.trusted_hessian) or not _overshoots(term, state):
+        if (has_leaves and loss.curvature != "unsafe") or not _overshoots(term, state):
             return term
         return (LeafSearch if has_leaves else LineSearch)(self.learning_rate).take(term, state)
 
@@ -142,9 +143,11 @@ class LeafSearch(Step):
         return term
 
     def replay(self, terms: Sequence[Term], loss: Objective, data: Dataset, start: Array) -> None:
+        if not (isinstance(loss, PiecewiseLinear) and loss.has_ties):
+            return
         scores = start.copy()
         for term in terms:
-            if loss.has_ties and isinstance(term, TreeTerm):
+            if isinstance(term, TreeTerm):
                 loss.refresh(data, scores)
                 leaf_of_row = term.predictor([term]).apply(data.table, data.parallel).T
                 for output in range(len(scores)):

@@ -61,7 +61,7 @@ class MarginCost(Objective):
 
     classes: int
     metric = "error"
-    has_hessian = False
+    curvature = "none"
     largest_exponent = 200.0  # so that a cost stays finite
 
     def prepare(self, data: Dataset) -> int:

@@ -1,7 +1,7 @@
 """The interface between the boosting loop and a loss function."""
 
 import copy
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -9,6 +9,15 @@ from anyboost.data.table import Dataset
 from anyboost.jit.kernel import Kernel
 from anyboost.losses.search import find_minima
 from anyboost.utils.arrays import Array
+
+# What a loss's second derivative is good for.
+Curvature = Literal[
+    "none",  # it has no useful one
+    "unit",  # it is the row's weight, and is never asked for
+    "safe",  # a tree's Newton step is safe within `largest_step`
+    "unsafe",  # each Newton step must be checked for overshooting
+    "weights",  # it is safe, and also weights the learner's rows under every other step
+]
 
 
 class Leaves(NamedTuple):
@@ -37,26 +46,27 @@ class Objective:
 
     name: str
     link = "identity"  # a key of `links.LINKS`
-    outputs: int | None = None  # if the loss chooses, and not the shape of y
     metric = "loss"  # the default on validation data
-    is_log_loss = False  # so its own value is that metric, to full precision
-    has_hessian = True
-    unit_hessian = False  # the Hessian is the row's weight, and is never asked for
+    curvature: Curvature = "safe"
+    default_step: str | None = None  # for trees, if the method's paper has one
+    is_listwise = False  # it weighs whole queries by NDCG, and needs a grade for every row
     largest_step = np.inf  # no leaf moves a score further than this
-    newton_factor = 1.0  # scales each Newton step, as (K - 1) / K does for K classes
     reg_lambda = 0.0  # set by the fit, for leaves that take a Newton step of their own
     hides_rows = False  # a start or a leaf that would give one row's target away is rounded
     scale_factor: float | None = 1.0  # set by the fit, for a distribution; None is to be found
-    trusted_hessian = True  # if not, each Newton step is checked for overshooting
-    always_uses_hessian = False  # its learner is weighted by the Hessian under every step
-    default_step: str | None = None  # for trees, if the method's paper has one
-    leaf_search_on_few_rows = False  # where Newton splits overfit more than least-squares ones
-    is_deviance = False  # of a mean under the log link, so its total should match the targets'
-    is_listwise = False  # it weighs whole queries by NDCG, and needs a grade for every row
-    has_ties = False  # if so, `balance_ties` must see every tree
-    reach = np.inf  # no search goes further than this
-    # (outputs,), if the latest gradient and Hessian together are by the scores over these units.
-    score_units: Array | None = None
+
+    # A loss works these two out, and does not declare them.
+    outputs: int | None = None  # if the loss chooses, and not the shape of y
+    score_units: Array | None = None  # (outputs,), if the latest derivatives are by scores / units
+
+    @property
+    def has_hessian(self) -> bool:
+        return self.curvature != "none"
+
+    @property
+    def newton_factor(self) -> float:
+        """Return what each Newton step is multiplied by, such as (K - 1) / K for K classes."""
+        return 1.0
 
     @property
     def quantiles(self) -> tuple[float, ...]:
@@ -116,10 +126,11 @@ class Objective:
             self.derivatives(data, moved, gradient, None)
             return leaves.sum(data, gradient[output])
 
-        return find_minima(slope, leaves.size, self.reach_of(output))
+        return find_minima(slope, leaves.size, self.reach(output))
 
-    def reach_of(self, output: int) -> float:
-        return self.reach
+    def reach(self, output: int | None = None) -> float:
+        """Return how far a search may go along one output, or along a direction if it is None."""
+        return np.inf
 
     def line_search(
         self, data: Dataset, scores: Array, direction: Array, selected: Array | None
@@ -131,7 +142,7 @@ class Objective:
             self.derivatives(data, scores + step * direction, gradient, None)
             return data.parallel.sum(only(selected, gradient * direction)).sum(keepdims=True)
 
-        return float(find_minima(slope, 1, self.reach)[0])
+        return float(find_minima(slope, 1, self.reach())[0])
 
 
 class NewtonLeaves(Objective):

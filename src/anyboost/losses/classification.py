@@ -149,9 +149,7 @@ class Logistic(NewtonLeaves):
     """The log loss of two classes (Bernoulli deviance). The score is the whole log-odds."""
 
     name = metric = "log_loss"
-    is_log_loss = True
     link = "logit"
-    leaf_search_on_few_rows = True
     largest_step = _LARGEST_STEP
 
     def values(self, data: Dataset, scores: Array) -> Array:
@@ -197,12 +195,14 @@ class Softmax(NewtonLeaves):
 
     classes: int
     name = metric = "log_loss"
-    is_log_loss = True
     link = "softmax"
     largest_step = _LARGEST_STEP
 
+    @property
+    def newton_factor(self) -> float:
+        return (self.classes - 1) / self.classes
+
     def prepare(self, data: Dataset) -> int:
-        self.newton_factor = (self.classes - 1) / self.classes
         self._scratch = aligned((data.parallel.threads, 3, _BLOCK), np.float64)
         return self.classes
 

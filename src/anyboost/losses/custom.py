@@ -41,8 +41,13 @@ class CustomLoss(NewtonLeaves):
             self.outputs = classes if self._link.is_multinomial else classes - 1
         if not set(code.constant_outputs) <= set(range(1, self.outputs or 1)):
             raise ValueError(f"the {self.name} loss lacks its constant_outputs, or lists the first")
-        self.is_log_loss = name is not None and code.metric == "log_loss"
-        self.trusted_hessian = self.always_uses_hessian = code.has_information
+        self.curvature = "safe" if code.largest_step else "unsafe"
+        if code.has_information:
+            self.curvature = "weights"
+
+    @property
+    def newton_factor(self) -> float:
+        return 1 - 1 / (self.outputs or 1) if self._link.is_multinomial else 1.0
 
     def check(self, y: Array, rows: Array | None) -> None:
         columns, needed = y.shape[1] if y.ndim == 2 else 1, self._code.y_columns
@@ -61,16 +66,14 @@ class CustomLoss(NewtonLeaves):
                 f"the {self.name} loss couples rows, so it needs them all on one machine: use the "
                 "estimator of anyboost, not of anyboost.dask"
             )
-        if self._link.is_multinomial:
-            self.newton_factor = 1 - 1 / outputs
         links = [LINKS[part] for part in self._link.parts] or [self._link] * outputs
         self._is_linear = np.array([link.is_identity for link in links])
-        self.largest_step, self.reach = Logistic.largest_step, _REACH
+        self.largest_step, self._reach = Logistic.largest_step, _REACH
         if self._code.largest_step:
-            self.largest_step, self.trusted_hessian = self._code.largest_step, True
+            self.largest_step = self._code.largest_step
         elif self._is_linear.any():
             peaks = data.parallel.peaks(np.vstack([data.y, data.offsets(outputs)]))
-            self.largest_step = self.reach = 4 * float(peaks.max()) + _REACH
+            self.largest_step = self._reach = 4 * float(peaks.max()) + _REACH
         if self._code.has_information:
             self.largest_step = np.inf  # each row's is bounded
             self.score_units = np.ones(outputs)
@@ -82,9 +85,11 @@ class CustomLoss(NewtonLeaves):
             _, hessian = self._code.derivatives(*self._view(data, scores), True)
         except FloatingPointError as error:
             raise self._failure("before round 1", error) from error
-        self.has_hessian, self._prepared = hessian is not None, data.y
-        if self._code.couples_rows and not self.has_hessian:
-            self.default_step = "line_search"  # a leaf's best value depends on the other leaves'
+        self._prepared = data.y
+        if hessian is None:
+            self.curvature = "none"
+            if self._code.couples_rows:  # a leaf's best value depends on the other leaves'
+                self.default_step = "line_search"
         return outputs
 
     def refresh(self, data: Dataset, scores: Array) -> None:
@@ -115,7 +120,8 @@ class CustomLoss(NewtonLeaves):
         probe, (gradient, information) = copy.copy(self), np.empty((2, *scores.shape))
         probe.prepare(data)
         # With the information, no output's unit is left in the gradient.
-        probe.derivatives(data, scores, gradient, information if self.always_uses_hessian else None)
+        wanted = information if self._code.has_information else None
+        probe.derivatives(data, scores, gradient, wanted)
         return gradient
 
     def values(self, data: Dataset, scores: Array) -> Array:
@@ -140,15 +146,15 @@ class CustomLoss(NewtonLeaves):
                 if abs(slope) > 1e-10 * size:
                     step = self.search(data, moved, output, root)[0]
                     start[output] += step
-                    if abs(step) >= self.reach and self._is_linear[output]:
+                    if abs(step) >= self._reach and self._is_linear[output]:
                         raise FloatingPointError("it falls without end")
         except FloatingPointError as error:
             advice = "The gradient must be the loss's derivative: score - y for squared error"
             raise self._failure("before round 1", f"{error}. {advice}") from error
         return start
 
-    def reach_of(self, output: int) -> float:
-        return self.reach if self._is_linear[output] else _REACH
+    def reach(self, output: int | None = None) -> float:
+        return self._reach if output is None or self._is_linear[output] else _REACH
 
     def leaf_values(self, data: Dataset, scores: Array, output: int, leaves: Leaves) -> Array:
         if not self._code.couples_rows:

@@ -46,7 +46,6 @@ class Deviance(Objective):
     power: float
     link = "log"
     largest_step = 2.0
-    is_deviance = True
 
     def check(self, y: Array, rows: Array | None) -> None:
         if self.power == 2:

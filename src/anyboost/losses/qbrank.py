@@ -77,7 +77,7 @@ class QBRank(NewtonLeaves):
     margin: float | None = None  # None is the difference in grade, or one for a given pair
     gain: str = "exponential"  # for NDCG as a metric
     name = "qbrank"
-    always_uses_hessian = True
+    curvature = "weights"
     default_step = "line_search"
 
     def start(self, data: Dataset, scores: Array) -> Array:

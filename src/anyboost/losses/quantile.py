@@ -89,7 +89,7 @@ def tie_scales(data: Dataset, outputs: int) -> Array:
 class PiecewiseLinear(Objective):
     """A loss that is linear on each side of the target, and so is least at a quantile."""
 
-    has_hessian = False
+    curvature = "none"
     _levels: Array  # of each output's quantile
 
     def _set_slopes(self, data: Dataset, slopes: Array) -> int:

@@ -42,7 +42,7 @@ class SquaredError(Objective):
 
     name = "squared_error"
     metric = "rmse"
-    unit_hessian = True
+    curvature = "unit"
 
     def values(self, data: Dataset, scores: Array) -> Array:
         return (data.y - scores) ** 2 / 2
@@ -86,7 +86,7 @@ class Huber(Objective):
     quantile: float = 0.9
     name = "huber"
     metric = "mae"  # the loss itself changes with delta, so rounds could not be compared
-    has_hessian = False
+    curvature = "none"
 
     def prepare(self, data: Dataset) -> int:
         if not (self.delta is None or self.delta > 0) or not 0 < self.quantile <= 1:

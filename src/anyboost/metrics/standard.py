@@ -39,7 +39,7 @@ def _r2(loss: Objective, data: Dataset, scores: Array) -> float:
 
 
 def _log_loss(loss: Objective, data: Dataset, scores: Array) -> float:
-    if loss.is_log_loss:
+    if loss.name in ("log_loss", "ordinal"):  # its value is the metric, to full precision
         return loss.mean(data, scores)
     chances = predictions(loss, scores)
     if data.y.ndim == 2:

@@ -12,6 +12,8 @@ from anyboost.data.table import Dataset
 from anyboost.features.statistics import MANY_LEVELS
 from anyboost.learners.registry import find_learner
 from anyboost.losses.base import Objective
+from anyboost.losses.classification import Logistic
+from anyboost.losses.deviance import Deviance
 from anyboost.losses.links import LINKS
 from anyboost.training.config import Config, Stopping
 from anyboost.training.tasks import LearningTask
@@ -197,7 +199,7 @@ def _plain(config: Config, *others: str) -> Config:
 def _step(config: Config, rows: int, loss: Objective) -> str:
     if not config.has_trees:
         return "line_search"
-    is_small = config.has_extras and rows < _MANY_ROWS and loss.leaf_search_on_few_rows
+    is_small = config.has_extras and rows < _MANY_ROWS and isinstance(loss, Logistic)
     return loss.default_step or ("leaf_search" if is_small or not loss.has_hessian else "newton")
 
 
@@ -246,7 +248,7 @@ def _extras(config: Config, data: Dataset, loss: Objective) -> dict[str, Any]:
         # Statistics made from the first rows would leak their targets into a later fit on them.
         "target_statistics": not config.warm_start,
         "column_pairs": 0 if config.has_stumps else min(28, max(3, coded * (coded - 1) // 2)),
-        "match_total": loss.is_deviance and not config.warm_start,
+        "match_total": isinstance(loss, Deviance) and not config.warm_start,
         "vector_leaves": many_classes or (is_distribution and config.monotone_constraints is None),
     }
     if config.is_auto("reg_lambda"):
@@ -264,7 +266,7 @@ def _extras(config: Config, data: Dataset, loss: Objective) -> dict[str, Any]:
 
 def _hessian_unit(config: Config, data: Dataset, loss: Objective) -> float:
     """Where the Hessian has the target's unit, so must the penalty."""
-    varies = config.step == "newton" and loss.has_hessian and not loss.unit_hessian
+    varies = config.step == "newton" and loss.has_hessian and loss.curvature != "unit"
     if not (varies and LINKS[loss.link].follows_target_unit):
         return 1.0
     scores = data.offsets(loss.prepare(data))

@@ -87,8 +87,8 @@ def _gradient_boosting(
         return Method(loss, other, step, sampler, from_zero)
     loss.reg_lambda = config.reg_lambda
     if config.linear_leaves and config.step == "leaf_search" and loss.has_hessian:
-        loss.always_uses_hessian = True  # slopes that ignore the curvature overshoot
-    if step.uses_hessian or (config.linear_leaves and loss.always_uses_hessian):
+        step.uses_hessian = True  # slopes that ignore the curvature overshoot
+    if step.uses_hessian or (config.linear_leaves and loss.curvature == "weights"):
         rate = config.learning_rate * loss.newton_factor
         trees = replace(trees, leaf_bound=loss.largest_step / (rate or 1))
     grower = (ProjectedTreeLearner if config.vector_leaves and outputs > 1 else TreeLearner)(trees)

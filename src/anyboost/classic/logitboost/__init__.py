@@ -71,7 +71,6 @@ class _ClippedResponse(Objective):
     """The log loss, with its working responses, -gradient / Hessian, clipped."""
 
     name = metric = "log_loss"
-    is_log_loss = True
 
     def __init__(self, loss: Objective) -> None:
         self._loss, self.link = loss, loss.link
