@@ -43,7 +43,7 @@ def later(write):
     def later(trained, cells, separator=",", **options):
         layout = train(write(table(trained))).layout
         name = write(table(cells, separator), "later.csv")
-        rows = read_model_data(layout.with_roles({}), name, ReadOptions(**options))
+        rows = read_model_data(layout.without(*layout.roles), name, ReadOptions(**options))
         return rows.X["x"].to_pylist()
 
     return later
@@ -195,7 +195,9 @@ def test_the_model_decides_how_later_files_are_read(later):
 
 def test_an_empty_line_of_a_lone_column_is_a_missing_value(write):
     layout = train(write(table(["1.5"]))).layout
-    rows = read_model_data(layout.with_roles({}), write('x\n1\n\n2,5\n""\n\n'), ReadOptions())
+    rows = read_model_data(
+        layout.without(*layout.roles), write('x\n1\n\n2,5\n""\n\n'), ReadOptions()
+    )
     assert rows.X["x"].to_pylist() == [1, None, 2.5, None]
 
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 import anyboost
 from anyboost.cli.messages import note, say, warn
 from anyboost.cli.output import probability_name, write_tables
+from anyboost.data.sources.arrow import take_rows
 from anyboost.explain.dependence import sample_rows
 from anyboost.io.rows import FileRows, labels_among
 from anyboost.model.drift import DriftCheck
@@ -48,9 +49,8 @@ class DriftWatch:
 
     def add(self, rows: FileRows) -> None:
         if self._check and len(rows):
-            kept, self._has_rows = sample_rows(len(rows), _ROWS_OF_BATCH), True
-            X = rows.X.take(kept) if isinstance(rows.X, pa.Table) else rows.X[kept]
-            self._check.add(self._model.encode(X, to_show=True))
+            self._has_rows, sample = True, sample_rows(len(rows), _ROWS_OF_BATCH)
+            self._check.add(self._model.encode(take_rows(rows.X, sample), to_show=True))
 
     def tell(self) -> None:
         if not self._check:

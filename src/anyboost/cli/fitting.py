@@ -13,13 +13,13 @@ from sklearn.base import clone
 import anyboost
 from anyboost.cli.parameters import ParameterFlags
 from anyboost.data.errors import DataError
-from anyboost.io.layout import Layout, layout_of
+from anyboost.io.layout import Layout, layout_of, match_labels
 from anyboost.io.model_data import read_model_data
 from anyboost.io.on_disk import rows_on_disk
 from anyboost.io.options import ReadOptions
 from anyboost.io.rows import OUTCOME_ROLES, ROLES, labels_among
 from anyboost.io.table import ColumnChoices
-from anyboost.io.training_data import Choices, TrainingData, match_labels, read_training_data
+from anyboost.io.training_data import Choices, TrainingData, read_training_data
 from anyboost.losses import registry
 from anyboost.metrics.registry import find_metrics
 from anyboost.training.diagnostics import check_beats_constant
@@ -91,9 +91,7 @@ def resumed(
     layout = layout_of(model.model_)
     if choices.task not in ("", layout.task):
         raise ValueError(f"{choices.reason} is for {choices.task}, but {path} does {layout.task}")
-    roles = match_labels(model.model_, choices.roles)
-    kept = layout.roles.keys() - (OUTCOME_ROLES if roles.keys() & OUTCOME_ROLES else ())
-    layout = layout.with_roles({n: c for n, c in layout.roles.items() if n in kept} | roles)
+    layout = layout.overridden(match_labels(model.model_, choices.roles))
     if "target" not in layout.roles and not choices.has_pairs:
         raise ValueError("name the column to predict with --target")
     if needed := layout.listed(choices.columns.ignore):

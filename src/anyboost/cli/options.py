@@ -36,15 +36,8 @@ def output_flag(help: str, default: str) -> Any:
     return flag("FILE", help, "--output", "-o", default=default)
 
 
-TARGET = flag("COLUMN", "The true values. Default: as in training.", "--target", "-t")
-WEIGHT = flag("COLUMN", "Row weights. Default: as in training.")
 OFFSET = flag("COLUMN", "Scores to start from. Default: as in training.")
 QID = flag("COLUMN", "Each row's query. Default: as in training.")
-LABELS = flag("A,B,...", "The columns of many labels. Default: as in training.")
-EVENT = flag("COLUMN", "Survival: whether the event happened. Default: as in training.")
-CENSORED = flag("COLUMN", "Survival: whether it did not happen. Default: as in training.")
-ENTRY = flag("COLUMN", "Survival: when the row came to be at risk. Default: as in training.")
-UPPER = flag("COLUMN", "Survival: the time by which it happened. Default: as in training.")
 
 Repeated = list[str] | None
 _file = functools.partial(flag, panel="Reading files")
@@ -62,17 +55,19 @@ class FileFlags(ReadOptions):
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Turn each parameter of a command that is a dataclass into one flag for each field."""
-    parameters = inspect.signature(command).parameters.values()
-    flat = [p for p in parameters if not is_dataclass(p.annotation)]
-    groups = {p.name: p.annotation for p in parameters if p not in flat}
-    for group in groups.values():
-        flat += inspect.signature(group).parameters.values()
+    flat, groups = list[inspect.Parameter](), {}
+    for parameter in inspect.signature(command).parameters.values():
+        if is_dataclass(group := parameter.annotation) and isinstance(group, type):
+            groups[parameter.name] = group
+            flat += inspect.signature(group).parameters.values()
+        else:
+            flat.append(parameter)
 
     @functools.wraps(command)
-    def run(**given: Any) -> None:
+    def run(**values: Any) -> None:
         for name, group in groups.items():
-            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
-        command(**given)
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        command(**values)
 
     flat = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in flat]
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]

@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from anyboost.data.sources.parquet_listing import SUFFIXES
-from anyboost.io.layout import layout_of
+from anyboost.io.layout import label_names
 from anyboost.io.model_data import ModelData
-from anyboost.io.rows import FileRows, labels_among
+from anyboost.io.rows import FileRows
 from anyboost.model.model import Model
 from anyboost.utils.atomic import replacing
 from anyboost.utils.text import quoted
@@ -85,9 +85,8 @@ def prediction_tables(
 def _predictions(model: Model, rows: FileRows) -> dict[str, Any]:
     predicted = model.predict(rows.X, offset=rows.offset)
     if model.link.is_multilabel:
-        roles, chances = layout_of(model).roles, model.predict_proba(rows.X, offset=rows.offset)
-        trained = [roles[role] for role in labels_among(roles)] or model.target_names
-        names = trained or range(predicted.shape[1])
+        chances = model.predict_proba(rows.X, offset=rows.offset)
+        names = label_names(model) or range(predicted.shape[1])
         marks = {f"prediction_{name}": own for name, own in zip(names, predicted.T, strict=True)}
         return marks | dict(zip(map(probability_name, names), chances.T, strict=True))
     if model.link.distribution is not None:

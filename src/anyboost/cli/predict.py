@@ -1,5 +1,7 @@
 """`anyboost predict`"""
 
+from dataclasses import replace
+
 import anyboost
 from anyboost.cli import options
 from anyboost.cli.messages import note
@@ -41,7 +43,7 @@ def predict(
     qid = (qid or layout.roles.get("qid", "qid")) if rank else None
     roles = given_roles(offset=offset or layout.roles.get("offset"), qid=qid)
     drift = DriftWatch(model)
-    with open_model_data(layout.with_roles(roles), data, files, keep or ()) as reader:
+    with open_model_data(replace(layout, roles=roles), data, files, keep or ()) as reader:
         tables = prediction_tables(model, reader, rank, at or (), interval, reasons, drift.add)
         count = write_tables(tables, output)
     drift.tell()

@@ -52,9 +52,8 @@ def train(
     from anyboost.cli.output import check_output
     from anyboost.io.layout import given_roles
     from anyboost.io.pairs import read_pairs
-    from anyboost.io.rows import labels_among
     from anyboost.io.table import ColumnChoices
-    from anyboost.io.training_data import Choices, check_event_flag
+    from anyboost.io.training_data import Choices
 
     inputs = [data, valid, pairs]
     if inputs.count("-") > 1:
@@ -78,7 +77,6 @@ def train(
     roles |= given_roles(
         position=position, event=event, censored=censored, entry=entry, upper=upper
     )
-    check_event_flag(event)
     chosen, reason = fitting.chosen_task(task and task.value, parameters, roles, pairs)
     if scheduler and chosen == "survival":
         raise ValueError("survival needs all the rows on one machine: drop --scheduler")
@@ -94,9 +92,8 @@ def train(
         model.set_params(verbose=int(not quiet))
         fitting.configure(model, parameters, layout, columns)
         arguments = training.rows.fit_arguments()
-        names = [layout.roles[role] for role in labels_among(layout.roles)]
-        if names and not warm_start:  # which has matched them already
-            arguments["y"] = dict(zip(names, arguments["y"].T, strict=True))
+        if layout.labels and not warm_start:  # which has matched them already
+            arguments["y"] = dict(zip(layout.labels, arguments["y"].T, strict=True))
         order = class_order.split(",") if class_order else training.class_order
         is_ordered = order and model.loss == "ordinal"
         if is_ordered and scheduler and order != sorted(order):
@@ -109,7 +106,7 @@ def train(
         summary.say_how_it_was_read(training)
         validation = {}
         if valid:
-            held = machine.model_data(layout.for_scoring(), valid, files)
+            held = machine.model_data(layout.without("groups"), valid, files)
             validation["eval_set"] = [held.fit_arguments()]
 
         with fitting.locating(training, data, valid):

@@ -17,12 +17,9 @@ from anyboost.estimators.parameters import (
     estimator_class,
     parameter,
 )
-from anyboost.metrics.ranking import evaluate
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.inputs import Inputs
-from anyboost.training.config import Config
-from anyboost.training.ranking import Ranking
 
 Reduction = Callable[[Model, ParallelContext, Inputs], Any]  # gives every shard the same result
 _LAZY_METHODS = ("predict", "predict_proba", "decision_function", "predict_interval")
@@ -77,6 +74,9 @@ class _OnCluster(AnyBoost):
     def reduce_rows(self, function: Reduction, inputs: Inputs) -> Any:
         if not is_lazy(inputs.X):
             return super().reduce_rows(function, inputs)
+        _refuse_pairs(inputs.extra.get("pairs"))
+        if inputs.extra.get("qid") is None and (column := self.model_.query_column):
+            inputs.extra["qid"] = column.name  # the workers must first bring each query together
         work = functools.partial(_reduce_shard, function, self.model_)
         return driver.run(driver.ClusterJob(work, self.n_jobs), [inputs])
 
@@ -90,12 +90,6 @@ def _reduce_shard(
     function: Reduction, model: Model, parallel: ParallelContext, sets: list[Inputs], ask: object
 ) -> Any:
     return function(replace(model, n_jobs=parallel.threads), parallel, sets[0])
-
-
-def _ndcg(config: Config, model: Model, parallel: ParallelContext, inputs: Inputs) -> float:
-    data = Ranking(config, model).read(inputs, parallel)
-    scores = model.ensemble.scores(data)[0]
-    return evaluate("ndcg", 10, config.gain, data.structure, scores, data.weight, parallel)
 
 
 def _refuse_pairs(pairs: Any) -> None:
@@ -158,23 +152,3 @@ class AnyBoostRanker(_OnCluster, ranker.AnyBoostRanker):
     """
 
     _local = ranker.AnyBoostRanker
-
-    def score(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        *,
-        qid: Any = None,
-        pairs: Any = None,
-        offset: Any = None,
-    ) -> float:
-        """NDCG@10. `qid` may be left out if X has the column that it named in `fit`."""
-        if not is_lazy(X):
-            return super().score(X, y, sample_weight, qid=qid, pairs=pairs, offset=offset)
-        _refuse_pairs(pairs)
-        inputs = Inputs(X, y, sample_weight, offset)
-        column = self.model_.query_column
-        inputs.extra["qid"] = column.name if qid is None and column else qid
-        ndcg = functools.partial(_ndcg, replace(self.make_config(), callbacks=None))
-        return self.reduce_rows(ndcg, inputs)

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from anyboost import scoring
 from anyboost.data.schema.absent import Absent
-from anyboost.estimators import scoring
 from anyboost.estimators.base import Estimator, delegate
 from anyboost.estimators.general import AnyBoost
 from anyboost.estimators.parameters import (
@@ -82,7 +82,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy."""
-        return self.reduce_rows(scoring.accuracy, Inputs(X, y, sample_weight, offset))
+        return self.reduce_rows(scoring.score, Inputs(X, y, sample_weight, offset))
 
     def decision_function(self, X: Any, *, offset: Any = None, absent: Absent = "error") -> Array:
         """The scores as scikit-learn reads them: one for each class, or of two, for the second.

@@ -3,7 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -11,14 +11,20 @@ import numpy as np
 from sklearn.base import clone
 
 from anyboost.data import frames, queries, targets
+from anyboost.data.table import Dataset
 from anyboost.estimators.base import Estimator
 from anyboost.explain.wording import number_text
+from anyboost.losses.base import Objective
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext, thread_count
+from anyboost.scoring import Score, ScoredRows
 from anyboost.tasks.inputs import Inputs
+from anyboost.training import defaults
+from anyboost.training.fit import TASKS
 from anyboost.training.folds import Fold, Folds
+from anyboost.training.methods import build_method
 from anyboost.utils.arrays import Array
-from anyboost.utils.text import aligned
+from anyboost.utils.text import aligned, listing
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -103,27 +109,28 @@ def cross_validate(
     [1.0, 1.0, 5.0, 5.0]
     """
     _check_arguments(model, X, others)
-    given = Inputs(X, y, sample_weight, offset, groups, others)
-    given.warn_if_shuffled()
-    inputs, library = given.read(), frames.library_of(X)
-    rows, weight = inputs.X.rows, _row_weights(inputs)
+    inputs = Inputs(X, y, sample_weight, offset, groups, others)
+    inputs.warn_if_shuffled()
+    inputs, library = inputs.read(), frames.library_of(X)
+    weight, metrics = _row_weights(inputs), model.eval_metric if metrics is None else metrics
     with ParallelContext(thread_count(model.n_jobs)) as parallel:
-        cutter = Folds(model.make_config(), inputs, weight, metrics, parallel)
-        folds, how = _cut(cutter, cv, inputs)
+        folds, how = _cut(Folds(model.make_config(), inputs, weight, metrics, parallel), cv, inputs)
         folds = [Fold(training, held & (weight > 0)) for training, held in folds]
         models = [_fitted(model, inputs, weight * fold.training) for fold in folds]
-        pairs = list(zip((one.model_ for one in models), folds, strict=True))
-        scores = [cutter.score(*pair) for pair in pairs]
-    numbers, predictions = np.full(rows, -1), None
-    classes = None if cutter.classes is None else targets.sort_classes(cutter.classes)[0]
-    for number, (fitted, fold) in enumerate(pairs):
-        fitted.frame_library = library
-        own = _predictions(fitted, inputs, fold.held, classes)
-        predictions = (
-            np.full((rows, *own.shape[1:]), np.nan) if predictions is None else predictions
-        )
-        numbers[fold.held], predictions[fold.held] = number, own
-    assert predictions is not None
+        scores = [
+            _score(fitted, inputs, weight, fold, metrics, parallel)
+            for fitted, fold in zip(models, folds, strict=True)
+        ]
+        classes = None
+        if (labels := _labels(models[0].model_, inputs)) is not None:
+            classes = targets.find_classes(labels[weight > 0], parallel)
+    pairs = zip(models, folds, strict=True)
+    parts = [_predictions(fitted.model_, inputs, fold.held, classes) for fitted, fold in pairs]
+    numbers = np.full(len(weight), -1)
+    predictions = np.full((len(weight), *parts[0].shape[1:]), np.nan)
+    for number, fold in enumerate(folds):
+        numbers[fold.held], predictions[fold.held] = number, parts[number]
+        models[number].model_.frame_library = library
     overall, by_fold = (frames.to_frame(table, library) for table in _tables(scores, folds))
     description = f"{len(folds)} folds {how}"
     return CrossValidation(overall, by_fold, predictions, numbers, classes, models, description)
@@ -146,7 +153,7 @@ def _check_arguments(model: Any, X: Any, others: dict[str, Any]) -> None:
 
 
 def _row_weights(inputs: Inputs) -> Array:
-    """A ranker's may be given by query."""
+    """Return each row's weight. A ranker's weights may be given by query."""
     X, weight, qid = inputs.X, inputs.sample_weight, inputs.extra.get("qid")
     if queries.names_column(qid):
         qid = X.values(queries.QueryColumn.find(X, qid).position)
@@ -176,30 +183,82 @@ def _fitted(model: Estimator, inputs: Inputs, weight: Array) -> Any:
     copy = clone(model)
     copy.set_params(**dict.fromkeys({"checkpoint"} & copy.get_params().keys()))
     by_row = {"sample_weight": weight, "offset": inputs.offset, "groups": inputs.groups}
-    given = {name: values for name, values in by_row.items() if values is not None}
-    return copy.fit(inputs.X, inputs.y, **given, **inputs.extra)
+    by_row = {name: values for name, values in by_row.items() if values is not None}
+    return copy.fit(inputs.X, inputs.y, **by_row, **inputs.extra)
+
+
+def _labels(model: Model, inputs: Inputs) -> Array | None:
+    """Return each row's class, if the model predicts one."""
+    if model.classes is None or model.link.is_multilabel:
+        return None
+    return targets.as_array(inputs.y, "y", inputs.X.rows)
+
+
+def _score(
+    fitted: Estimator,
+    inputs: Inputs,
+    weight: Array,
+    fold: Fold,
+    metrics: Any,
+    parallel: ParallelContext,
+) -> dict[str, Score]:
+    """Score a fold's model on its held-out rows, beside the constant of its training rows."""
+    model, is_scored = fitted.model_, fold.held.copy()
+    if (labels := _labels(model, inputs)) is not None:
+        is_scored[fold.held] = np.isin(labels[fold.held], model.require_classes("a score"))
+        if unseen := dict.fromkeys(labels[fold.held & ~is_scored].tolist()):
+            warnings.warn(
+                f"a fold had no row of the class {listing(unseen)} to train on, so its scores "
+                "leave that class out: use fewer folds, or merge rare classes",
+                stacklevel=2,
+            )
+    sides = [replace(inputs, sample_weight=weight * rows) for rows in (fold.training, is_scored)]
+    loss, training, held = _as_in_training(fitted, sides, parallel)
+    outputs = loss.prepare(training)
+    constant = held.offsets(outputs) + loss.start(training, training.offsets(outputs))[:, None]
+    loss.refresh(training, np.ascontiguousarray(model.ensemble.scores(training)))
+    rows = ScoredRows(model, held, np.ascontiguousarray(model.ensemble.scores(held)), loss)
+    others = [metric for metric in rows.usual_metrics() if metric != loss.metric]
+    return rows.beside_constant(metrics or [loss.metric, *others], constant)
+
+
+def _as_in_training(
+    fitted: Estimator, sides: list[Inputs], parallel: ParallelContext
+) -> tuple[Objective, Dataset, Dataset]:
+    """Return the fit's loss, and a fold's training and held-out rows as that loss reads them."""
+    # Class weights steer a fit, but scores are those of the rows as they come.
+    config = replace(fitted.make_config(), class_weight=None)
+    task, held_task = (TASKS[config.task](config, fitted.model_) for _ in sides)
+    training, held = task.read(sides[0], parallel), held_task.read(sides[1], parallel)
+    settled = defaults.resolve(task, training, searching=False)[0]
+    loss = build_method(settled, task, training, None).loss
+    loss.scale_factor = 1.0  # the model has its own, which the held-out rows must not tune
+    return loss, training, held
 
 
 def _predictions(model: Model, inputs: Inputs, held: Array, classes: Array | None) -> Array:
     X, offset = inputs.X.take(held), model.check_offset(inputs.offset, len(held))
     offset = None if offset is None else offset[held]
-    if classes is None or model.classes is None:
-        return (model.predict if model.classes is None else model.predict_proba)(X, offset=offset)
+    if model.classes is None:
+        return model.predict(X, offset=offset)
+    if classes is None:  # there are many labels
+        return model.predict_proba(X, offset=offset)
     probabilities = np.zeros((X.rows, len(classes)))
     probabilities[:, np.isin(classes, model.classes)] = model.predict_proba(X, offset=offset)
     return probabilities
 
 
 def _tables(
-    scores: list[dict[str, list[float]]], folds: list[Fold]
+    scores: list[dict[str, Score]], folds: list[Fold]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A metric that a fold's rows cannot give, such as the AUC of one class, is NaN there."""
-    names = list(dict.fromkeys(name for own in scores for name in own))
-    found = np.array([[own.get(name, [np.nan] * 2) for own in scores] for name in names])
+    """Return the summary and the folds' scores. A metric that a fold cannot give is NaN there."""
+    names = list(dict.fromkeys(name for of_fold in scores for name in of_fold))
+    undefined = Score(np.nan, np.nan, False)
+    values = np.array([[of_fold.get(name, undefined) for of_fold in scores] for name in names])
     with warnings.catch_warnings(action="ignore"):  # one fold has no spread
-        means, spreads = np.nanmean(found, axis=1), np.nanstd(found[..., 0], axis=1, ddof=1)
+        means, spreads = np.nanmean(values, axis=1), np.nanstd(values[..., 0], axis=1, ddof=1)
     sizes = [np.count_nonzero(fold.held) for fold in folds]
     return (
         {"metric": names, "mean": means[:, 0], "std": spreads, "baseline": means[:, 1]},
-        {"fold": range(len(folds)), "rows": sizes} | dict(zip(names, found[..., 0], strict=True)),
+        {"fold": range(len(folds)), "rows": sizes} | dict(zip(names, values[..., 0], strict=True)),
     )

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
-from anyboost.data import queries
+from anyboost import scoring
 from anyboost.estimators.general import AnyBoost
 from anyboost.estimators.parameters import (
     AUTO,
@@ -16,7 +16,6 @@ from anyboost.estimators.parameters import (
     parameter,
     whole,
 )
-from anyboost.metrics.ranking import ndcg_score, pair_accuracy_score
 from anyboost.tasks.inputs import Inputs, validation_with_queries
 
 
@@ -130,23 +129,5 @@ class AnyBoostRanker(AnyBoost):
 
         `qid` may be left out if X has the column that it named in `fit`.
         """
-        given = Inputs(X, y, sample_weight, offset, extra={"qid": qid})
-        given.warn_if_shuffled()
-        model, given = self.model_, given.read()
-        source, y, sample_weight, offset = given.X, given.y, given.sample_weight, given.offset
-        qid = given.extra["qid"]
-        if qid is None and model.query_column is not None:
-            qid = model.query_column.position_in(source, model.schema)
-        if queries.names_column(qid):
-            source, qid = queries.split_column(
-                source, queries.QueryColumn.find(source, qid).position
-            )
-        scores = model.predict(source, offset=offset)
-        if pairs is not None:
-            return pair_accuracy_score(y, scores, qid=qid, pairs=pairs, sample_weight=sample_weight)
-        if qid is None:
-            raise ValueError(
-                "score needs qid or pairs. In a search or cross-validation, keep the queries in a "
-                "column of X and pass its name as qid, or turn on scikit-learn's metadata routing"
-            )
-        return ndcg_score(y, scores, qid=qid, gain=self.gain, sample_weight=sample_weight)
+        inputs = Inputs(X, y, sample_weight, offset, extra={"qid": qid, "pairs": pairs})
+        return self.reduce_rows(scoring.score, inputs)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from anyboost.estimators import scoring
+from anyboost import scoring
 from anyboost.estimators.base import delegate
 from anyboost.estimators.general import AnyBoost
 from anyboost.estimators.parameters import (
@@ -95,7 +95,7 @@ class AnyBoostRegressor(RegressorMixin, AnyBoost):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The coefficient of determination, R²."""
-        return self.reduce_rows(scoring.r2, Inputs(X, y, sample_weight, offset))
+        return self.reduce_rows(scoring.score, Inputs(X, y, sample_weight, offset))
 
     def calibrate(self, X: Any, y: Any, *, offset: Any = None) -> Self:
         """Measure the errors on rows that the model did not train on, for `predict_interval`."""

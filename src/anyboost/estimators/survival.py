@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from anyboost import scoring
 from anyboost.estimators.base import delegate
 from anyboost.estimators.general import AnyBoost
 from anyboost.estimators.parameters import checked_later, estimator_class, one_of, parameter
 from anyboost.losses.lifetimes import LIFETIMES
-from anyboost.metrics.survival import concordance_score
 from anyboost.model.model import Model
 from anyboost.tasks.inputs import Inputs
 
@@ -45,10 +45,6 @@ class AnyBoostSurvival(AnyBoost):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Harrell's concordance index: how often, of two rows, the riskier had its event first."""
-        given = Inputs(X, y, sample_weight, offset)
-        given.warn_if_shuffled()
-        given = given.read()
-        risks = self.predict(given.X, offset=given.offset)
-        return concordance_score(given.y, risks, sample_weight=given.sample_weight)
+        return self.reduce_rows(scoring.score, Inputs(X, y, sample_weight, offset))
 
     predict_survival = delegate(Model.predict_survival)

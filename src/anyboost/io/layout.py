@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
+
+from anyboost.data import outcomes, targets
 from anyboost.data.schema.column import Column
 from anyboost.data.spelling import Spelling
 from anyboost.io.file import loosely
-from anyboost.io.rows import OUTCOME_ROLES, label_roles
+from anyboost.io.rows import OUTCOME_ROLES, label_roles, labels_among
 from anyboost.model.model import Model
+from anyboost.utils.text import quoted
 
 _USUAL_ROLES = {"ranking": {"qid": "qid"}, "survival": {"target": "time", "event": "event"}}
 
@@ -27,7 +31,7 @@ class Layout:
     separator: str | None = None
     missing: tuple[str, ...] = ()
     first_index: int | None = None
-    weight_is_optional: bool = True  # a later file need not have the weights of training
+    needs_weight: bool = False  # a later file need not have the weights of training
 
     def find(self, typed: str) -> str | None:
         """The feature of exactly this name or, failing that, of nearly this name."""
@@ -39,28 +43,21 @@ class Layout:
         names = (part for one in given for part in ([one] if self.find(one) else one.split(",")))
         return list(filter(None, map(self.find, names)))
 
-    def with_roles(self, roles: dict[str, str]) -> Self:
-        is_as_trained = roles.get("weight") == self.roles.get("weight")
-        return replace(self, roles=roles, weight_is_optional=is_as_trained)
+    @property
+    def labels(self) -> list[str]:
+        """Return the columns of many labels, in order."""
+        return [self.roles[role] for role in labels_among(self.roles)]
 
-    def for_scoring(self, has_pairs: bool = False, **given: str | None) -> Self:
-        """With the roles of training, unless others are given. Pairs stand in for a target."""
-        if (given.get("qid") or has_pairs) and self.task != "ranking":
-            raise ValueError(f"--qid and --pairs are for ranking, but this model does {self.task}")
-        named = given_roles(**given)
-        if named.keys() & {*OUTCOME_ROLES, "entry"} and self.task != "survival":
-            raise ValueError(
-                f"--entry, --censored, --event and --upper are for survival, not for {self.task}"
-            )
-        roles = _USUAL_ROLES.get(self.task, {}) | self.roles | named
-        outcomes = [role for role in (*named, *self.roles, *roles) if role in OUTCOME_ROLES]
-        roles = {
-            role: name for role, name in roles.items() if role not in {*outcomes} - {*outcomes[:1]}
-        }
-        if "target" not in roles and not has_pairs:
-            raise ValueError("a score needs the true values; name their column with --target")
-        unused = ("groups", "target", "qid") if has_pairs else ("groups",)
-        return self.with_roles({role: name for role, name in roles.items() if role not in unused})
+    def without(self, *unused: str) -> Self:
+        return replace(
+            self, roles={role: n for role, n in self.roles.items() if role not in unused}
+        )
+
+    def overridden(self, roles: dict[str, str]) -> Self:
+        """Put these roles over its own. A survival outcome takes the place of any other."""
+        base = self.without(*OUTCOME_ROLES) if roles.keys() & OUTCOME_ROLES else self
+        is_new = roles.get("weight") not in (None, self.roles.get("weight"))
+        return replace(self, roles=base.roles | roles, needs_weight=is_new)
 
     def notes(self) -> dict[str, Any]:
         """What is saved with the model, beyond its schema."""
@@ -74,14 +71,62 @@ class Layout:
 
 
 def given_roles(labels: str | None = None, **names: str | None) -> dict[str, str]:
-    """`labels` has the names of several columns, between commas."""
+    """Return the roles that flags name. `labels` has several columns' names, between commas."""
     roles = {role: name for role, name in names.items() if name is not None}
+    if (event := roles.get("event")) and outcomes.flag_meaning(event) == "censored":
+        raise ValueError(
+            f"--event names {quoted(event)}, which reads as the rows that had no event: give it as "
+            "--censored, or rename it"
+        )
     if labels is None:
         return roles
     listed = labels.split(",")
     if "target" in roles or not 1 < len(listed) == len(set(listed)):
         raise ValueError("--labels takes two or more different columns, in place of --target")
     return label_roles(listed) | roles
+
+
+def label_names(model: Model) -> Sequence[str]:
+    """Return the names of a model's many labels, if it knows them."""
+    return layout_of(model).labels or model.target_names or ()
+
+
+def match_labels(model: Model, roles: dict[str, str]) -> dict[str, str]:
+    """Return the roles, with the columns of many labels in the order of the model's own.
+
+    Columns whose names are all new stand for the model's labels in the order given.
+    """
+    if not model.link.is_multilabel:
+        return roles
+    wanted, names = label_names(model), [roles[role] for role in labels_among(roles)]
+    if {*names} & {*wanted}:
+        names = targets.match_columns(np.array([names]), names, wanted, "--labels")[0].tolist()
+    return roles | label_roles(names if "target" in roles else wanted)
+
+
+def scoring_layout(model: Model, flags: dict[str, Any], has_pairs: bool = False) -> Layout:
+    """Return the roles of training, unless flags name others. Pairs stand in for a target."""
+    named, trained, task = match_labels(model, given_roles(**flags)), layout_of(model), model.task
+    if (named.get("qid") or has_pairs) and task != "ranking":
+        raise ValueError(f"--qid and --pairs are for ranking, but this model does {task}")
+    if named.keys() & {*OUTCOME_ROLES, "entry"} and task != "survival":
+        raise ValueError(
+            f"--entry, --censored, --event and --upper are for survival, not for {task}"
+        )
+    usual = replace(trained, roles=_USUAL_ROLES.get(task, {}))
+    layout = usual.overridden(trained.roles).overridden(named)
+    if "target" not in layout.roles and not has_pairs:
+        raise ValueError("a score needs the true values; name their column with --target")
+    outputs = len(model.ensemble.base)
+    if model.link.is_multilabel and len(layout.labels) != outputs:
+        raise ValueError(f"name the columns of the {outputs} labels with --labels")
+    if (
+        task == "regression"
+        and outputs > (len(model.quantiles) or 1)
+        and not model.link.has_one_target
+    ):
+        raise ValueError("the model predicts several targets; score it in Python")
+    return layout.without("groups", *("target", "qid") * has_pairs)
 
 
 def layout_of(model: Model) -> Layout:

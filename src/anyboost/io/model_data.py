@@ -53,7 +53,7 @@ class ModelData:
         self._file, self._layout, self._first_index = file, layout, layout.first_index
         self._reader = CellReader(file, options, file.separator == layout.separator)
         self._warned: set[str | None] = set()
-        if "weight" in roles and layout.weight_is_optional and not file.find(roles["weight"]):
+        if "weight" in roles and not layout.needs_weight and not file.find(roles["weight"]):
             self._warn_once(roles.pop("weight"), "is absent, so its rows weigh the same")
         if "position" in roles and not file.find(roles["position"]):
             del roles["position"]  # its grades are then taken to be free of bias

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from anyboost.data.outcomes import BOUNDED, RIGHT_CENSORED
 from anyboost.data.sources.source import Source, is_sparse, read
+from anyboost.tasks.inputs import Inputs
 
 #: The roles of the columns that are not features, each with its argument of `fit`.
 ROLES = {
@@ -49,14 +50,13 @@ class FileRows:
     entry: Any = None
     kept: pa.Table | None = None  # columns carried through as they were written
     lines: Any = None  # where each row starts in its file
-    scores: Any = None  # a model's raw scores, where they say more than its predictions
 
     @classmethod
     def of_roles(cls, X: Any, values: dict[str, Any], **others: Any) -> Self:
         """From the values of each role. Many labels become one target of several columns."""
         if labels := labels_among(values):
             stacked = {"target": np.column_stack([values[role] for role in labels])}
-            values = {role: own for role, own in values.items() if role not in labels} | stacked
+            values = {role: cells for role, cells in values.items() if role not in labels} | stacked
         return cls(X, **values, **others)
 
     def __len__(self) -> int:
@@ -68,7 +68,7 @@ class FileRows:
         entry = {} if self.entry is None else {"entry": self.entry}
         for role, names in OUTCOME_ROLES.items():
             if (values := getattr(self, role)) is not None:
-                return dict(zip(names, (self.target, values), strict=True)) | entry
+                return pa.table(dict(zip(names, (self.target, values), strict=True)) | entry)
         return self.target
 
     def missing(self) -> dict[str, int] | None:
@@ -78,9 +78,13 @@ class FileRows:
         source = read(self.X)
         return {name: source.column(at).null_count for at, name in enumerate(source.names or ())}
 
+    def inputs(self, **extra: Any) -> Inputs:
+        """Return the rows as a score takes them."""
+        return Inputs(self.X, self.y, self.weight, self.offset, extra={"qid": self.qid} | extra)
+
     def fit_arguments(self) -> dict[str, Any]:
-        given = {name: getattr(self, role) for role, name in ROLES.items()}
-        return {k: v for k, v in given.items() if v is not None} | {"X": self.X, "y": self.y}
+        arguments = {name: getattr(self, role) for role, name in ROLES.items()} | {"y": self.y}
+        return {"X": self.X, "y": None} | {k: v for k, v in arguments.items() if v is not None}
 
 
 def join_rows(batches: Iterable[FileRows]) -> FileRows:

@@ -13,15 +13,14 @@ from anyboost.data.schema.column import Column
 from anyboost.data.spelling import numbers
 from anyboost.io import svmlight
 from anyboost.io.file import Batch, DataFile
-from anyboost.io.layout import Layout, layout_of
+from anyboost.io.layout import Layout
 from anyboost.io.model_data import role_positions
 from anyboost.io.on_disk import whole_on_disk
 from anyboost.io.opening import open_file
 from anyboost.io.options import ReadOptions
 from anyboost.io.reader import FileColumn
-from anyboost.io.rows import OUTCOME_ROLES, FileRows, label_roles, labels_among
+from anyboost.io.rows import OUTCOME_ROLES, FileRows, labels_among
 from anyboost.io.table import ColumnChoices, TableReader
-from anyboost.model.model import Model
 from anyboost.utils.text import counted, listing, quoted
 
 _MOST_NUMBERED_CLASSES = 20
@@ -159,29 +158,6 @@ def _outcome_roles(file: DataFile, choices: Choices) -> dict[str, str]:
     entries = [name for name in names if {*file.find(name)} - taken]
     entry = {"entry": entries[0]} if entries else {}
     return {"target": target, outcome[0]: second} | entry | roles
-
-
-def check_event_flag(name: str | None) -> None:
-    if name and outcomes.flag_meaning(name) == "censored":
-        raise ValueError(
-            f"--event names {quoted(name)}, which reads as the rows that had no event: give it as "
-            "--censored, or rename it"
-        )
-
-
-def match_labels(model: Model, roles: dict[str, str]) -> dict[str, str]:
-    """Return the roles, with the columns of many labels in the order of the model's own.
-
-    Columns whose names are all new stand for the model's labels in the order given.
-    """
-    if not model.link.is_multilabel:
-        return roles
-    trained = layout_of(model).roles
-    wanted = [trained[role] for role in labels_among(trained)] or model.target_names or ()
-    names = [roles[role] for role in labels_among(roles)]
-    if {*names} & {*wanted}:
-        names = targets.match_columns(np.array([names]), names, wanted, "--labels")[0].tolist()
-    return roles | label_roles(names if "target" in roles else wanted)
 
 
 def _holds_labels(reader: TableReader, target: FileColumn, task: str) -> bool:

@@ -14,9 +14,12 @@ from anyboost.data.outcomes import as_records
 from anyboost.data.table import Dataset
 from anyboost.data.targets import sort_classes
 from anyboost.losses.base import Objective
-from anyboost.metrics import direction, scorers
+from anyboost.metrics import direction
 from anyboost.metrics.base import ValidationMetric, predictions
 from anyboost.utils.arrays import Array
+from anyboost.utils.lazy import LazyModule
+
+scorers = LazyModule("anyboost.metrics.scorers")  # which loads scikit-learn
 
 
 @dataclass(frozen=True)

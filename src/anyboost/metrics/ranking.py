@@ -93,35 +93,35 @@ def _count_pairs(task: Task, lists: Lists, scores: Array, out: Array) -> None:
         out[0, query], out[1, query] = halves / 2, pairs
 
 
-def evaluate(
+def _evaluate(
     name: str,
     top: int | None,
     gain: str,
-    given: Preferences,
+    preferences: Preferences,
     scores: Array,
     weight: Array | None,
     parallel: ParallelContext,
 ) -> float:
     """The weighted mean of a metric over all shards. `scores` and `weight` are (rows,)."""
-    lists, scores = given.lists, np.ascontiguousarray(scores)
-    if name == "pair_accuracy" and given.pairs is not None:
-        winners, losers = scores[given.pairs.T]
+    lists, scores = preferences.lists, np.ascontiguousarray(scores)
+    if name == "pair_accuracy" and preferences.pairs is not None:
+        winners, losers = scores[preferences.pairs.T]
         out = np.stack([(np.sign(winners - losers) + 1) / 2, np.ones(len(winners))])
-        parts = out * given.pair_weights(weight)
+        parts = out * preferences.pair_weights(weight)
     elif name == "pair_accuracy":
-        out = np.zeros((2, len(given.sizes)))
+        out = np.zeros((2, len(preferences.sizes)))
         job = _count_pairs(lists, scores[lists.rows], out)
-        parallel.run_long(job, int(given.sizes @ given.sizes) // 8)
-        parts = out * given.query_weights(weight)
+        parallel.run_long(job, int(preferences.sizes @ preferences.sizes) // 8)
+        parts = out * preferences.query_weights(weight)
     else:
-        out, longest = np.zeros((4, len(given.sizes))), given.longest
-        gains = given.gains(gain) if name == "ndcg" else (lists.grades > 0).astype(float)
+        out, longest = np.zeros((4, len(preferences.sizes))), preferences.longest
+        gains = preferences.gains(gain) if name == "ndcg" else (lists.grades > 0).astype(float)
         job = _score_lists(
             lists, gains, discounts(longest, top), min(top or longest, longest), scores,
             sort_space(parallel.threads, longest), out,
         )  # fmt: skip
         parallel.run_long(job, 30 * len(scores))
-        parts = out[[_OF_LISTS.index(name), -1]] * given.query_weights(weight)
+        parts = out[[_OF_LISTS.index(name), -1]] * preferences.query_weights(weight)
     total, count = parallel.sum(parts)
     if not count:
         needs = "a query with a grade above 0"
@@ -139,9 +139,23 @@ def ranking_metric(text: Any) -> ValidationMetric | None:
     name, top = found[1] or found[0], int(found[2]) if found[2] else None
 
     def compute(loss: Any, data: Dataset, scores: Array) -> float:
-        return evaluate(name, top, loss.gain, data.structure, scores[0], data.weight, data.parallel)
+        return _evaluate(
+            name, top, loss.gain, data.structure, scores[0], data.weight, data.parallel
+        )
 
     return ValidationMetric(found[0], compute, higher_is_better=True)
+
+
+def read_preferences(
+    y: Any, rows: int, qid: Any, pairs: Any, weight: Any
+) -> tuple[Preferences, Array | None]:
+    """Check a user's grades, queries and pairs, and return them with each row's weight."""
+    numbers = None
+    if qid is not None:
+        ids, numbers = queries.number_queries(qid, rows)
+        weight = queries.as_query_weights(weight, ids, numbers)
+    pairs = None if pairs is None else queries.as_pairs(pairs, rows, numbers)
+    return Preferences(queries.as_grades(y, rows), numbers, pairs), targets.as_weights(weight, rows)
 
 
 def _score(
@@ -160,17 +174,15 @@ def _score(
         raise ValueError(f"gain must be 'exponential' or 'linear'; got {gain!r}")
     if qid is None and pairs is None:
         raise ValueError(f"{name} needs qid, which says what query each row belongs to")
-    rows, numbers = len(scores), None
-    scores = targets.as_numbers(targets.as_array(scores, "scores", rows), "scores")
-    if qid is not None:
-        ids, numbers = queries.number_queries(qid, rows)
-        weight = queries.as_query_weights(weight, ids, numbers)
-    pairs = None if pairs is None else queries.as_pairs(pairs, rows, numbers)
-    given = Preferences(queries.as_grades(y, rows), numbers, pairs)
-    if (weight := targets.as_weights(weight, rows)) is not None:
-        given, scores, weight = given.take(weight > 0), scores[weight > 0], weight[weight > 0]
-    with ParallelContext(1) as parallel:
-        return evaluate(name, k, gain, given, scores, weight, parallel)
+    scores = targets.as_numbers(targets.as_array(scores, "scores", len(scores)), "scores")
+    preferences, weight = read_preferences(y, len(scores), qid, pairs, weight)
+    if weight is not None:
+        preferences, scores, weight = (
+            preferences.take(weight > 0),
+            scores[weight > 0],
+            weight[weight > 0],
+        )
+    return _evaluate(name, k, gain, preferences, scores, weight, ParallelContext(1))
 
 
 def ndcg_score(

@@ -5,8 +5,7 @@ from typing import Any
 
 from anyboost.metrics import distributions, ranking, standard, survival
 from anyboost.metrics.base import ValidationMetric
-from anyboost.metrics.custom import CustomMetric, Metric
-from anyboost.metrics.scorers import find_scorer
+from anyboost.metrics.custom import CustomMetric, Metric, scorers
 from anyboost.utils.arrays import Array
 
 _BY_TASK = {
@@ -48,6 +47,8 @@ def find_metrics(
 
 
 def _find(metric: Any, task: str, classes: Array | None) -> ValidationMetric:
+    if isinstance(metric, ValidationMetric):
+        return metric
     if isinstance(metric, Metric) or callable(metric):
         return CustomMetric(metric if isinstance(metric, Metric) else Metric(metric), task, classes)
     known = {one.name: one for one in _BY_TASK[task]}
@@ -56,7 +57,7 @@ def _find(metric: Any, task: str, classes: Array | None) -> ValidationMetric:
     if task == "ranking" and (found := ranking.ranking_metric(metric)):
         return found
     is_binary = classes is not None and len(classes) <= 2
-    if scorer := find_scorer(metric, task == "classification" and not is_binary):
+    if scorer := scorers.find_scorer(metric, task == "classification" and not is_binary):
         return CustomMetric(Metric(scorer, name=metric), task, classes)
     ours = _PEER_SPELLINGS.get(str(metric).lower(), str(metric).lower())
     choices = _RANKING_CHOICES if task == "ranking" else f"one of {', '.join(map(repr, known))}"

@@ -32,10 +32,21 @@ def _mape(loss: Objective, data: Dataset, scores: Array) -> float:
 
 
 def _r2(loss: Objective, data: Dataset, scores: Array) -> float:
+    """Return the mean R² of the targets. A constant one gives 1 if it is met exactly, or else 0."""
     y = _targets(loss, data)
     spread = data.mean((y - data.mean(y)[:, None]) ** 2)
     errors = data.mean(_errors(loss, data, scores) ** 2)
-    return float(np.mean(1 - errors / np.where(spread > 0, spread, np.inf)))
+    return float(np.mean(1 - np.divide(errors, spread, out=np.sign(errors), where=spread > 0)))
+
+
+def pinball(level: float, levels: tuple[float, ...]) -> ValidationMetric:
+    """Return the pinball loss at one of the levels that a quantile model predicts."""
+
+    def compute(loss: Objective, data: Dataset, scores: Array) -> float:
+        errors = _errors(loss, data, scores)[levels.index(level) :: len(levels)]
+        return data.mean(errors * (level - (errors < 0))).mean()
+
+    return ValidationMetric(f"pinball_{level:g}", compute)
 
 
 def _log_loss(loss: Objective, data: Dataset, scores: Array) -> float:
@@ -77,8 +88,7 @@ def _by_class(name: str) -> ValidationMetric:
         pairs = [pair for pair in zip(truths, ranked, strict=True) if 0 < pair[0].mean() < 1]
         if not pairs:
             raise ValueError(f"eval_metric={name!r} needs two classes in the validation rows")
-        found = [score(*pair, sample_weight=data.weight) for pair in pairs]
-        return float(np.mean(found))
+        return float(np.mean([score(*pair, sample_weight=data.weight) for pair in pairs]))
 
     return ValidationMetric(name, compute, higher_is_better=True, from_sums=False)
 
@@ -86,7 +96,7 @@ def _by_class(name: str) -> ValidationMetric:
 LOSS = ValidationMetric("loss", lambda loss, data, scores: loss.mean(data, scores))
 REGRESSION = (
     LOSS,
-    ValidationMetric("rmse", lambda *given: np.sqrt(_mse(*given))),
+    ValidationMetric("rmse", lambda *arguments: np.sqrt(_mse(*arguments))),
     ValidationMetric("mse", _mse),
     ValidationMetric("mae", _mae),
     ValidationMetric("mape", _mape),
@@ -96,7 +106,7 @@ CLASSIFICATION = (
     LOSS,
     ValidationMetric("log_loss", _log_loss),
     ValidationMetric("accuracy", _accuracy, higher_is_better=True),
-    ValidationMetric("error", lambda *given: 1 - _accuracy(*given)),
+    ValidationMetric("error", lambda *arguments: 1 - _accuracy(*arguments)),
     ValidationMetric("brier", _brier),
     _by_class("auc"),
     _by_class("average_precision"),

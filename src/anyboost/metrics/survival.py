@@ -70,8 +70,8 @@ def kaplan_meier(bounds: Array, weight: Array) -> tuple[Array, Array]:
     return times, np.append(1, (1 - hazards).cumprod())
 
 
-def brier_scores(bounds: Array, curves: Array, times: Array, weight: Array | None) -> Array:
-    """Return the Brier score at each time, weighted by the inverse probability of being watched.
+def integrated_brier(bounds: Array, curves: Array, times: Array, weight: Array | None) -> float:
+    """Return the mean Brier score over time, weighted by the inverse probability of being watched.
 
     The rows at risk at a time stand for all who lasted until then, whose share is Kaplan-Meier's.
     """
@@ -91,7 +91,7 @@ def brier_scores(bounds: Array, curves: Array, times: Array, weight: Array | Non
         scores[place] = (
             of_events * (upper <= time) * curve**2 + of_survivors * (1 - curve) ** 2
         ).sum()
-    return scores
+    return float(scores[0] if len(times) == 1 else np.trapezoid(scores, times) / np.ptp(times))
 
 
 def concordance_score(y: Any, risks: Any, *, sample_weight: Any = None) -> float:
@@ -154,8 +154,7 @@ def integrated_brier_score(y: Any, curves: Any, times: Any, *, sample_weight: An
     targets.reject(np.diff(times, prepend=-1) <= 0, times, "times", "they must ascend")
     last = bounds[:, 0].max(initial=0, where=True if weight is None else weight > 0)
     targets.reject(times >= last, times, "times", f"y follows no row beyond {last:g}; end sooner")
-    scores = brier_scores(bounds, curves, times, weight)
-    return float(scores[0] if len(times) == 1 else np.trapezoid(scores, times) / np.ptp(times))
+    return integrated_brier(bounds, curves, times, weight)
 
 
 CONCORDANCE = ValidationMetric(

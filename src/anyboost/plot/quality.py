@@ -8,9 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from anyboost.explain.outputs import find_output, output_names
-from anyboost.model.model import Fitted, Model, as_model
+from anyboost.model.model import Fitted, as_model
 from anyboost.plot import style
-from anyboost.utils.arrays import Array
 from anyboost.utils.text import counted, listing
 
 
@@ -139,12 +138,6 @@ def calibration(
     probabilities = model.predict_proba(X, offset=offset)
     style.require_rows(len(probabilities))
     labels = model.class_numbers(y, len(probabilities))
-    return draw_calibration(model, probabilities, labels, bins, output, ax)
-
-
-def draw_calibration(
-    model: Model, probabilities: Array, labels: Array, bins: int, output: Any, ax: Axes | None
-) -> Axes:
     if not isinstance(bins, Integral) or bins < 1:
         raise ValueError(f"bins must be a whole number of at least 1; got {bins!r}")
     if output is None and probabilities.shape[1] != 2:

@@ -8,10 +8,8 @@ from matplotlib.axes import Axes
 
 from anyboost.data import outcomes
 from anyboost.metrics.survival import kaplan_meier
-from anyboost.model.curves import BaselineSurvival
 from anyboost.model.model import Fitted, as_model
 from anyboost.plot import style
-from anyboost.utils.arrays import Array
 
 _POINTS, _MOST_AVERAGED = 300, 2000
 
@@ -50,12 +48,6 @@ def survival_curves(
     baseline, risks = model.require_baseline("survival_curves"), model.predict(X, offset=offset)
     style.require_rows(len(risks))
     bounds = None if y is None else outcomes.as_intervals(y, len(risks))
-    return draw_survival(baseline, risks, bounds, groups, ax)
-
-
-def draw_survival(
-    baseline: BaselineSurvival, risks: Array, bounds: Array | None, groups: int, ax: Axes | None
-) -> Axes:
     if not isinstance(groups, Integral) or not 1 <= groups <= len(style.SERIES):
         raise ValueError(f"groups must be from 1 to {len(style.SERIES)}; got {groups!r}")
     members = np.array_split(np.argsort(risks, kind="stable"), min(groups, len(risks)))

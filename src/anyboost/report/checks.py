@@ -2,8 +2,8 @@
 
 from anyboost.model.drift import NO_PROFILE, Drift, DriftCheck
 from anyboost.report.markup import note, section, table
-from anyboost.report.scores import Scores
 from anyboost.report.subject import Subject
+from anyboost.scoring import Score
 from anyboost.utils.markup import Markup, tag
 from anyboost.utils.text import counted, listing
 
@@ -20,9 +20,11 @@ def drift_of(subject: Subject) -> list[Drift] | None:
     return [one for one in check.result() if one.finding]
 
 
-def warnings_section(subject: Subject, scores: Scores, drift: list[Drift] | None) -> list[Markup]:
+def warnings_section(
+    subject: Subject, scores: dict[str, Score], drift: list[Drift] | None
+) -> list[Markup]:
     found = [f"{text[0].upper()}{text[1:]}." for text in subject.model.report.warnings if text]
-    best = max(scores.get(name, (0, 0))[0] for name in ("auc", "r2"))
+    best = max((scores[name].model for name in ("auc", "r2") if name in scores), default=0)
     if best >= _NEARLY_PERFECT and not found:
         found.append(
             "The score is nearly perfect. Unless the task is that easy, the model was trained on "

@@ -21,7 +21,7 @@ def columns_section(subject: Subject) -> Markup:
     cells, gains = model.encode(subject.rows.X, to_show=True), model.importances()
     gains = gains / (gains.sum() or 1)
     shown = np.sort(np.argsort(-gains, kind="stable")[:_MOST_LINES])
-    columns = list(subject.layout.features.values())
+    columns = model.schema.columns
     lines = [[*_describe(columns[i], cells.column(i)), f"{gains[i]:.1%}"] for i in shown]
     for line, position in zip(lines, shown.tolist(), strict=True):
         if position in cells.texts:
@@ -43,17 +43,17 @@ def _describe(column: Column, values: Array) -> list[str]:
     if column.kind in ("category", "ordinal", "boolean"):
         codes, counts = np.unique(present, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:3]
-        found = ", ".join(
+        summary = ", ".join(
             f"{_shortened(value_text(column, codes[place]))} ({counts[place] / len(values):.0%})"
             for place in commonest
         )
-        found += ", …" * (len(codes) > 3)
+        summary += ", …" * (len(codes) > 3)
     else:
         ends = [present.min(), present.max()] if len(present) else []
-        found = " to ".join(dict.fromkeys(value_text(column, end, 6) for end in ends))
+        summary = " to ".join(dict.fromkeys(value_text(column, end, 6) for end in ends))
     if column.kind == "category":
         unseen = f"{np.count_nonzero(present == len(column.levels)):,}"
-    return [column.name, ", ".join(kind), found, f"{len(values) - len(present):,}", unseen]
+    return [column.name, ", ".join(kind), summary, f"{len(values) - len(present):,}", unseen]
 
 
 def _describe_texts(texts: list[str]) -> str:

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from anyboost import plot
 from anyboost.data import outcomes
 from anyboost.explain.dependence import sample_rows
 from anyboost.explain.wording import number_text
-from anyboost.io.rows import labels_among
-from anyboost.plot import calibration_histogram, quality, style
-from anyboost.plot.survival import draw_survival
+from anyboost.plot import style
 from anyboost.report.markup import chart, grid, note, section, table
 from anyboost.report.subject import Subject
 from anyboost.utils.arrays import Array
@@ -20,8 +19,8 @@ _MOST_DOTS, _MOST_CLASSES, _MOST_GRADES, _MOST_PLACES = 5000, 26, 12, 20
 
 
 def _regression(subject: Subject) -> Markup:
-    y, levels = subject.rows.target, np.array(subject.model.quantiles)
-    every = subject.predicted.X.reshape(len(y), -1)
+    y, levels = subject.rows.y, np.array(subject.model.quantiles)
+    every = subject.predict(subject.model.predict).reshape(len(y), -1)
     middle = np.abs(levels - 0.5).argmin() if len(levels) else 0
     predicted = every[:, middle]
     residuals, dots = y - predicted, sample_rows(len(y), _MOST_DOTS)
@@ -59,36 +58,37 @@ def _regression(subject: Subject) -> Markup:
         rows = [[f"{q:.1%}", f"{share:.1%}"] for q, share in zip(levels, shares, strict=True)]
         parts.append(grid(table(["quantile", "rows at or below it"], rows)))
     if subject.model.link.distribution is not None:
-        given = subject.rows
-        draw = partial(calibration_histogram, subject.model, given.X, y, offset=given.offset)
+        X, offset = subject.rows.X, subject.rows.offset
+        draw = partial(plot.calibration_histogram, subject.model, X, y, offset=offset)
         text = "Level bars show right distributions; high ones at the ends, narrow distributions."
         parts += [note(text), grid(chart(draw, "Where each target falls in its distribution"))]
     return section("Residuals", *parts)
 
 
 def _labels(subject: Subject) -> Markup:
-    roles, has, given = subject.layout.roles, subject.rows.target == 1, subject.predicted.X > 0.5
-    counts = np.stack([has, has & given, has & ~given, given & ~has], axis=2).sum(axis=0)
+    has = subject.rows.y == 1
+    marked = subject.predict(subject.model.predict) == 1
+    counts = np.stack([has, has & marked, has & ~marked, marked & ~has], axis=2).sum(axis=0)
     rows = [
-        [roles[role], *(f"{count:,}" for count in own)]
-        for role, own in zip(labels_among(roles), counts, strict=True)
+        [name, *(f"{count:,}" for count in of_label)]
+        for name, of_label in zip(subject.targets, counts, strict=True)
     ]
     return section("Mistakes", table(["label", "rows", "found", "missed", "given wrongly"], rows))
 
 
 def _classification(subject: Subject) -> Markup:
-    model, probabilities = subject.model, subject.predicted.X
+    model, rows = subject.model, subject.rows
     if model.link.is_multilabel:
         return _labels(subject)
-    labels = model.class_numbers(subject.rows.target, len(probabilities))
-    names = model.require_classes("a report")
-    draw = partial(quality.draw_calibration, model, probabilities, labels, 10, None)
+    names = list(map(str, model.require_classes("a report")))
+    draw = partial(plot.calibration, model, rows.X, rows.y, offset=rows.offset)
     calibration = section(
         "Calibration",
         note("On the dashed line, probabilities mean what they say. Bars are 95% intervals."),
         grid(chart(draw, "Observed shares against predicted probabilities")),
     )
-    confusion = _confusion(list(map(str, names)), labels, model.decide(probabilities))
+    predicted = model.decide(subject.predict(model.predict_proba))
+    confusion = _confusion(names, model.class_numbers(rows.y, len(rows.y)), predicted)
     return grid(confusion, calibration, kind="halves" if len(names) <= 5 else "stacked")
 
 
@@ -112,9 +112,9 @@ def _confusion(names: list[str], actual: Array, predicted: Array) -> Markup:
         names = [f"{heading} {name}" for heading, name in zip(headings, names, strict=True)]
 
     rows = []
-    for number, (name, own) in enumerate(zip(names, counts, strict=True)):
-        cells = [_shaded(count, own.sum(), column == number) for column, count in enumerate(own)]
-        rows.append([name, *cells, f"{right[number] / own.sum():.1%}" if own.any() else ""])
+    for number, (name, line) in enumerate(zip(names, counts, strict=True)):
+        cells = [_shaded(count, line.sum(), column == number) for column, count in enumerate(line)]
+        rows.append([name, *cells, f"{right[number] / line.sum():.1%}" if line.any() else ""])
     header = ["actual", *headings, "right"]
     return section("Confusion", note(text), table(header, rows, "confusion"))
 
@@ -126,7 +126,11 @@ def _shaded(count: int, total: int, is_right: bool) -> Markup:
 
 
 def _ranking(subject: Subject) -> Markup:
-    y, qid, scores = subject.rows.target, subject.rows.qid, subject.predicted.X
+    y, qid, scores = (
+        subject.rows.y,
+        subject.rows.extra["qid"],
+        subject.predict(subject.model.predict),
+    )
     _, queries, sizes = np.unique(qid, return_inverse=True, return_counts=True)
     order = np.lexsort((np.random.default_rng(0).random(len(y)), -scores, queries))
     places = np.arange(len(y)) - (sizes.cumsum() - sizes)[queries[order]]
@@ -165,16 +169,13 @@ def _ranking(subject: Subject) -> Markup:
 
 
 def _survival(subject: Subject) -> Markup:
-    bounds, baseline = (
-        outcomes.as_intervals(subject.rows.y),
-        subject.model.require_baseline("a report"),
-    )
+    rows, bounds = subject.rows, outcomes.as_intervals(subject.rows.y)
     ended = np.count_nonzero(bounds[:, 1] < np.inf)
     text = (
         f"The event happened in {ended:,} of {len(bounds):,} rows. Each solid line is the mean "
         "predicted curve of a quarter of the rows, from the lowest risks to the highest."
     )
-    draw = partial(draw_survival, baseline, subject.predicted.X, bounds, 4)
+    draw = partial(plot.survival_curves, subject.model, rows.X, rows.y, offset=rows.offset)
     return section("Survival curves", note(text), grid(chart(draw, "Survival by risk")))
 
 

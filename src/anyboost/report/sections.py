@@ -10,34 +10,35 @@ import anyboost
 from anyboost import plot
 from anyboost.explain.dependence import grid_of
 from anyboost.explain.wording import number_text
+from anyboost.parallel.context import ParallelContext
 from anyboost.plot import shap, style
 from anyboost.report import checks, mistakes
 from anyboost.report.columns import columns_section
 from anyboost.report.markup import chart, document, grid, note, section, table
-from anyboost.report.scores import Scores, score
 from anyboost.report.subject import Subject
 from anyboost.report.words import words_sections
+from anyboost.scoring import Score, scored_rows, with_labels
 from anyboost.utils.markup import Markup, tag
 from anyboost.utils.text import counted
 
-_HIGHER_IS_BETTER = ("accuracy", "auc", "r2", "ndcg@10", "map", "mrr", "concordance")
 _TOP, _CURVES, _SAMPLE, _CURVE_ROWS, _CURVE_POINTS = 12, 6, 1000, 3000, 25
 
 
 def page(subject: Subject) -> str:
     model, rows = subject.model, subject.rows
-    scores, drift = score(model, subject.predicted), checks.drift_of(subject)
+    scores = scored_rows(model, ParallelContext(1), rows).beside_constant()
+    drift = checks.drift_of(subject)
     title = f"{'Ranking by' if model.task == 'ranking' else 'Predicting'} {subject.target}"
     facts = (
         f"{subject.model_name}: {model.estimator}, {counted(len(model.ensemble), 'round')} on "
-        f"{counted(len(model.feature_names), 'column')}. Scored on {counted(len(rows), 'row')} of "
-        f"{subject.data_name}."
+        f"{counted(len(model.feature_names), 'column')}. Scored on {counted(len(rows.y), 'row')} "
+        f"of {subject.data_name}."
     )
     return document(
         title,
         tag("header", tag("h1", title), tag("p", facts)),
         *checks.warnings_section(subject, scores, drift),
-        grid(_scores(subject, scores), _learning(subject)),
+        grid(_scores(subject, scores), _learning(subject, next(iter(scores)))),
         checks.drift_section(drift),
         *_influence(subject),
         *words_sections(subject),
@@ -47,36 +48,31 @@ def page(subject: Subject) -> str:
     )
 
 
-def _scores(subject: Subject, scores: Scores) -> Markup:
-    rows = [
-        [name, tag("td", tag("b", number_text(own, 5))), number_text(constant, 5), _better(name)]
-        for name, (own, constant) in scores.items()
-    ]
+def _scores(subject: Subject, scores: dict[str, Score]) -> Markup:
+    rows = []
+    for name, (value, baseline, higher_is_better) in scores.items():
+        figures = tag("td", tag("b", number_text(value, 5))), number_text(baseline, 5)
+        rows.append([name, *figures, "higher" if higher_is_better else "lower"])
     text = (
         "The baseline gives every row the same prediction, the best for this file. If the model "
         "was trained on these rows, its scores here flatter it."
     )
     parts = [table(["metric", "model", "baseline", "better is"], rows)]
-    name, (own, constant) = next(iter(scores.items()))
-    if not (own > constant if _better(name) == "higher" else own < constant):
+    value, baseline, higher_is_better = next(iter(scores.values()))
+    if not (value > baseline if higher_is_better else value < baseline):
         parts.append(tag("p", "The model does no better than a constant here.", class_="warning"))
     parts.append(note(text))
     if held := subject.model.report.validation_scores:
-        figures = [number_text(held["model"], 5), number_text(held["baseline"], 5)]
-        header = ["held out in training", "model", "baseline"]
-        parts.append(table(header, [[held["metric"], *figures]]))
-    if subject.rows.weight is not None:
+        line = held["metric"], number_text(held["model"], 5), number_text(held["baseline"], 5)
+        parts.append(table(["held out in training", "model", "baseline"], [line]))
+    if subject.rows.sample_weight is not None:
         parts.append(note("Scores are weighted. Charts and counts treat all rows alike."))
     return section("Scores", *parts)
 
 
-def _better(metric: str) -> str:
-    return "higher" if metric in _HIGHER_IS_BETTER else "lower"
-
-
-def _learning(subject: Subject) -> Markup:
+def _learning(subject: Subject, name: str) -> Markup:
     model = subject.model
-    if any(any(own.values()) for own in model.report.evals_result.values()):
+    if any(any(curves.values()) for curves in model.report.evals_result.values()):
         picture = chart(partial(plot.learning_curve, model), "Score by round", height=2.9)
         text = "On the validation rows of training."
         is_longer = len(model.ensemble) > model.report.best_iteration
@@ -86,23 +82,23 @@ def _learning(subject: Subject) -> Markup:
     if not len(model.ensemble):
         return section("Learning curve", note("The model has no rounds: it is a constant."))
     rows = subject.sample(_CURVE_ROWS)
-    if rows.weight is not None and not rows.weight.any():
+    if rows.sample_weight is not None and not rows.sample_weight.any():
         rows = subject.rows
     wanted = np.unique(np.ceil(np.linspace(0, 1, _CURVE_POINTS) ** 2 * len(model.ensemble)).clip(1))
-    stages = model.staged_predict if model.classes is None else model.staged_predict_proba
-    curve = [
-        next(iter(score(model, replace(rows, X=predicted)).items()))
-        for number, predicted in enumerate(stages(rows.X, offset=rows.offset), 1)
-        if number in wanted
-    ]
+    count, curve = len(rows.y), []
+    stages = model.ensemble.stages(model.encode(rows.X), model.check_offset(rows.offset, count), 1)
+    for number, raw_scores in enumerate(stages, 1):
+        if number in wanted:
+            stage = with_labels(model, ParallelContext(1), replace(rows, X=raw_scores))
+            curve.append(stage.value(stage.usual_metrics()[0]))
 
     def draw(ax: Any) -> None:
-        style.axes(ax).plot(wanted, [own for _, (own, _) in curve], ".-", color=style.BLUE)
-        ax.set(xlabel="round", ylabel=curve[0][0])
+        style.axes(ax).plot(wanted, curve, ".-", color=style.BLUE)
+        ax.set(xlabel="round", ylabel=name)
         ax.locator_params(axis="x", integer=True, nbins=7)
         ax.grid(alpha=0.25)
 
-    text = f"Training had no validation set, so this is on {counted(len(rows), 'row')} of the file."
+    text = f"Training had no validation set, so this is on {counted(count, 'row')} of the file."
     return section("Learning curve", chart(draw, "Score by round", height=2.9), note(text))
 
 

@@ -1,39 +1,41 @@
 """The model and the rows that a report is about."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
+from anyboost.data.sources.arrow import take_rows
 from anyboost.explain.dependence import sample_rows
-from anyboost.io.layout import Layout
-from anyboost.io.rows import OUTCOME_ROLES, ROLES, FileRows
 from anyboost.model.model import Model
-from anyboost.report.scores import predicted
+from anyboost.tasks.inputs import Inputs
+from anyboost.utils.arrays import Array
 
 
 @dataclass(frozen=True)
 class Subject:
     model: Model
-    layout: Layout
-    rows: FileRows
-    target: str
+    rows: Inputs
+    targets: list[str]  # the name of the target's column, or those of many labels
     model_name: str
     data_name: str
 
-    @cached_property
-    def predicted(self) -> FileRows:
-        """The rows with predictions, or a classifier's probabilities, for `X`."""
-        return predicted(self.model, [self.rows])
+    @property
+    def target(self) -> str:
+        return self.targets[0]
 
-    def sample(self, most: int) -> FileRows:
-        """About this many rows at most; in ranking, whole queries."""
-        rows, kept = self.rows, sample_rows(len(self.rows), most)
-        if rows.qid is not None and len(rows) > most:
-            names, queries = np.unique(rows.qid, return_inverse=True)
-            chosen = sample_rows(len(names), 1 + most * len(names) // len(rows))
+    def predict(self, method: Callable[..., Array]) -> Array:
+        """Return what a method of the model gives for the rows."""
+        return method(self.rows.X, offset=self.rows.offset)
+
+    def sample(self, most: int) -> Inputs:
+        """Return about this many rows at most. In ranking they are whole queries."""
+        rows, count, qid = self.rows, len(self.rows.y), self.rows.extra["qid"]
+        kept = sample_rows(count, most)
+        if qid is not None and count > most:
+            names, queries = np.unique(qid, return_inverse=True)
+            chosen = sample_rows(len(names), 1 + most * len(names) // count)
             kept = np.flatnonzero(np.isin(queries, chosen))
-        X = rows.X.take(kept) if isinstance(rows.X, pa.Table) else rows.X[kept]
-        parts = {role: getattr(rows, role) for role in (*ROLES, *OUTCOME_ROLES, "entry")}
-        return FileRows(X, **{role: own[kept] for role, own in parts.items() if own is not None})
+        parts = rows.X, rows.y, rows.sample_weight, rows.offset, qid
+        X, y, weight, offset, qid = (take_rows(values, kept) for values in parts)
+        return Inputs(X, y, weight, offset, extra={"qid": qid})

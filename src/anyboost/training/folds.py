@@ -1,4 +1,4 @@
-"""The steps of cross-validation: cutting the user's rows into folds, and scoring one fold."""
+"""Cutting the user's rows into the folds of cross-validation."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -6,14 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anyboost.data.table import Dataset
-from anyboost.losses.base import Objective
-from anyboost.metrics.base import ValidationMetric, predictions
 from anyboost.metrics.registry import find_metrics
-from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import derive
 from anyboost.tasks.inputs import Inputs
-from anyboost.training import defaults, diagnostics
+from anyboost.training import defaults
 from anyboost.training.checkpoint import Checkpoint
 from anyboost.training.config import Config
 from anyboost.training.copies import with_copies
@@ -23,10 +20,8 @@ from anyboost.training.methods import build_method
 from anyboost.training.runner import Runner
 from anyboost.training.schedule import Schedule
 from anyboost.training.selection import ModelSelection
-from anyboost.training.tasks import LearningTask
 from anyboost.training.time_search import settle_dates
 from anyboost.utils.arrays import Array
-from anyboost.utils.text import listing
 
 
 class Fold(NamedTuple):
@@ -42,7 +37,7 @@ class Folds:
     def __init__(
         self, config: Config, inputs: Inputs, weight: Array, metrics: Any, parallel: ParallelContext
     ) -> None:
-        self._inputs, self._weight, self._parallel = inputs, weight, parallel
+        self._weight = weight
         self._metrics = config.eval_metric if metrics is None else metrics
         # Class weights steer a fit, but scores are those of the rows as they come.
         self._config = replace(
@@ -50,7 +45,6 @@ class Folds:
         )
         self._task = TASKS[config.task](self._config)
         self._data = self._task.read(inputs, parallel)
-        self.classes = self._task.classes
         loss = self._task.loss(self._task.config)
         usable_metrics(self._metrics, self._task, loss, parallel)  # fails before any training
 
@@ -73,33 +67,6 @@ class Folds:
             return folds, f"of whole {'groups' if data.structure is None else 'queries'}"
         return folds, "at random" + ", with copies of a row together" * (data.copies is not None)
 
-    def score(self, model: Model, fold: Fold) -> dict[str, list[float]]:
-        """By metric, the score on the held-out rows, and that of the training rows' constant."""
-        task, training = self._read(model, fold.training)
-        held = self._read(model, fold.held & self._has_known_class(model))[1]
-        config = defaults.resolve(task, training, searching=False)[0]
-        loss = build_method(config, task, training, None).loss
-        loss.scale_factor = 1.0  # the model has its own, which the held-out rows must not tune
-        outputs = loss.prepare(training)
-        start = loss.start(training, training.offsets(outputs))
-        loss.refresh(training, np.ascontiguousarray(model.ensemble.scores(training)))
-        own = np.ascontiguousarray(model.ensemble.scores(held))
-        both = own, held.offsets(outputs) + start[:, None]
-        names = self._metrics or [*dict.fromkeys([loss.metric, *task.further_metrics(loss)])]
-        found = {}
-        for metric in find_metrics(names, config.task, task.classes):
-            metric.prepare(held, outputs, decides=False)
-            if metric.name in ("auc", "average_precision") and len(np.unique(held.y)) < 2:
-                continue
-            score, baseline = (_score(metric, loss, held, one, model.cutoff) for one in both)
-            # The model's threshold may put the constant on its worse side.
-            better = max if metric.higher_is_better else min
-            found[metric.name] = [
-                score,
-                better(baseline, _score(metric, loss, held, both[1], None)),
-            ]
-        return found
-
     def _axis(self, data: Dataset) -> str | bool:
         """The date column whose latest rows a fit would hold out unasked, if there is one."""
         task = self._task
@@ -114,28 +81,3 @@ class Folds:
         spread = np.zeros(len(self._weight), values.dtype)
         spread[self._weight > 0] = values
         return spread
-
-    def _read(self, model: Model, rows: Array) -> tuple[LearningTask, Dataset]:
-        task, weight = TASKS[self._config.task](self._config, model), self._weight * rows
-        return task, task.read(replace(self._inputs, sample_weight=weight), self._parallel)
-
-    def _has_known_class(self, model: Model) -> Array | bool:
-        if self.classes is None or model.classes is None or len(model.classes) == len(self.classes):
-            return True
-        is_known = np.isin(self.classes, model.classes)
-        diagnostics.warn(
-            f"a fold had no row of the class {listing(self.classes[~is_known].tolist())} to train "
-            "on, so its scores leave that class out: use fewer folds, or merge rare classes"
-        )
-        return self._spread(is_known[self._data.y.astype(np.intp)])
-
-
-def _score(
-    metric: ValidationMetric, loss: Objective, data: Dataset, scores: Array, threshold: float | None
-) -> float:
-    """A metric of labels, which does not mind the scores' size, gets those of the threshold."""
-    value = metric.compute(loss, data, scores)
-    if threshold is None or value != metric.compute(loss, data, scores / 2):
-        return float(value)
-    leads = predictions(loss, scores)[1:] - threshold
-    return float(metric.compute(loss, data, np.where(leads == 0, 1e-12, leads)))

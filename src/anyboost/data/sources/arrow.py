@@ -83,6 +83,13 @@ def _spelt_out(values: Any) -> Any:
     return pa.array(map(level_text, cells), pa.large_string())
 
 
+def take_rows(values: Any, positions: Array) -> Any:
+    """Return some rows of an Arrow table, an array or a sparse matrix. None stays None."""
+    if isinstance(values, pa.Table):
+        return values.take(positions)
+    return None if values is None else values[positions]
+
+
 def is_empty(values: Any) -> bool:
     def all_missing(part: Any) -> bool:
         return pc.all(part.is_null(nan_is_null=True), min_count=0).as_py()
