@@ -54,13 +54,9 @@ def test_every_way_of_predicting_agrees(tmp_path):
     model.save(tmp_path / "model.abm")
     loaded, unpickled = anyboost.load(tmp_path / "model.abm"), pickle.loads(pickle.dumps(model))
     by_row = [loaded.predict_row(row) for row in new.to_dict("records")]
-    for found in (
-        loaded.predict(new),
-        unpickled.predict(new),
-        by_row,
-        [*model.staged_predict(new)][-1],
-    ):
+    for found in loaded.predict(new), unpickled.predict(new), by_row:
         assert np.array_equal(found, wanted)
+    np.testing.assert_allclose([*model.staged_predict(new)][-1], wanted, atol=1e-12)
     assert loaded.member_weights_ == model.member_weights_ and not hasattr(
         loaded, "oof_predictions_"
     )

@@ -89,7 +89,7 @@ def test_only_cycles_that_came_round_are_derived(step, rows, parts):
     fitted = model.fit(*series(np.zeros_like, rows, step)).model_
     calendar = fitted.ensemble.derivation.features[0].parts if parts else ()
     assert [part.name for part in calendar] == parts
-    assert (fitted.ensemble.derivation is None) == (not parts)
+    assert fitted.ensemble.derivation.is_identity == (not parts)
 
 
 def test_later_rows_do_not_inherit_the_last_noise_and_rows_between_gain_from_it(local):
@@ -307,7 +307,7 @@ def test_bad_parameters_are_named(params, message):
 @pytest.mark.parametrize("params", [{"growth": "leafwise"}, {"date_features": False}])
 def test_nothing_is_derived_on_request(params):
     model = AnyBoostRegressor(n_estimators=2, **params).fit(*series(np.zeros_like, 100))
-    assert model.model_.ensemble.derivation is None
+    assert model.model_.ensemble.derivation.is_identity
 
 
 def test_callbacks_always_find_the_validation_score():

@@ -235,7 +235,7 @@ def test_what_cannot_work_is_refused():
 def test_a_damaged_file_is_refused(name, spoil, tmp_path):
     regressor(**LINEAR).fit(*numbers()).save(path := tmp_path / "model.abm")
     with container.reading(path) as (document, arrays):
-        arrays = arrays | {name: spoil(arrays[name])}
+        arrays = arrays | {f"stage0/{name}": spoil(arrays[f"stage0/{name}"])}
     container.write(path, document, arrays)
     with pytest.raises(ValueError, match=name):
         anyboost.load(path)

@@ -73,7 +73,7 @@ def test_it_nears_the_best_monotone_spline(rng):
     learner = Spline(pieces=10, degrees_of_freedom=6)
     model = AnyBoostRegressor(learner=learner, n_estimators=300, monotone_constraints=[1])
     found = model.fit(x[:, None], y).predict(x[:, None])
-    edges = model.model_.ensemble.predictor.effects[0].edges
+    edges = model.model_.ensemble.terms[0].effects[0].edges
     outside = np.arange(1, 4)[:, None] * np.diff(edges)[[0, -1]]
     knots = np.r_[edges[0] - outside[::-1, 0], edges, edges[-1] + outside[:, 1]]
     design = BSpline.design_matrix(x, knots, 3) @ np.tri(len(edges) + 2)

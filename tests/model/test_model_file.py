@@ -40,7 +40,7 @@ def take_apart(content):
     """The document and the arrays, read as docs/format.md says."""
     magic, version, text_size, size = struct.unpack_from("<8sIQQ", content)
     body = zlib.decompress(content[28:-32])
-    assert (magic, version, size) == (b"ANYBOOST", 3, len(body))
+    assert (magic, version, size) == (b"ANYBOOST", 4, len(body))
     assert hashlib.sha256(content[:-32]).digest() == content[-32:]
     document, arrays, place = json.loads(body[:text_size]), {}, text_size
     for name, dtype, shape in document["arrays"]:
@@ -56,7 +56,7 @@ def sealed(content):
 def put_together(document, arrays):
     text = json.dumps(document).encode()
     body = text + b"".join(array.tobytes() for array in arrays.values())
-    return sealed(struct.pack("<8sIQQ", b"ANYBOOST", 2, len(text), len(body)) + zlib.compress(body))
+    return sealed(struct.pack("<8sIQQ", b"ANYBOOST", 4, len(text), len(body)) + zlib.compress(body))
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -194,7 +194,8 @@ def test_every_part_of_a_file_is_documented(path):
     for model in victims():
         model.save(path)
         document, arrays = take_apart(path.read_bytes())
-        names |= {*document, *document["schema"], *document["ensemble"], *arrays}
+        names |= {*document, *document["schema"], *document["ensemble"]}
+        names |= {*document["ensemble"]["stages"][0], *(name.split("/")[-1] for name in arrays)}
     assert [name for name in names if f"`{name}`" not in page] == []
 
 
@@ -211,26 +212,34 @@ def documented_score(document, arrays, row):
             value = value.timestamp() if kind == "datetime" else value.total_seconds()
         values.append(value - origin)
         codes.append(len(levels) + 1)
-    derived = [values[column] for column in arrays.get("kept_columns", range(len(values)))]
-    for lookup, pair in enumerate(arrays.get("lookup_sources", [])):
-        key, (start, stop) = 0, arrays["lookup_starts"][lookup : lookup + 2]
-        for column in pair[pair >= 0]:
-            key = key * (codes[column] + 1) + np.nan_to_num(values[column], nan=codes[column])
-        places = [p + 1 for p in range(start, stop) if arrays["lookup_keys"][p] == key]
-        derived += [*arrays["lookup_values"][lookup + (places or [start])[0]]]
+    (entry,), stage = document["ensemble"]["stages"], folder(arrays, "stage0/")
+    derived = [values[column] for column in stage.get("kept_columns", range(len(values)))]
+    for number in entry["features"]:
+        assert document["ensemble"]["features"][number] == "lookup"
+        lookups = folder(arrays, f"features{number}/")
+        for lookup, pair in enumerate(lookups["sources"]):
+            key, (start, stop) = 0, lookups["starts"][lookup : lookup + 2]
+            for column in pair[pair >= 0]:
+                key = key * (codes[column] + 1) + np.nan_to_num(values[column], nan=codes[column])
+            places = [p + 1 for p in range(start, stop) if lookups["keys"][p] == key]
+            derived += [*lookups["values"][lookup + (places or [start])[0]]]
     score, first = arrays["base"][0], 0
-    for tree, count in enumerate(arrays["splits_in_tree"]):
+    for tree, count in enumerate(stage["splits_in_tree"]):
         leaf = 0
         for split in range(first, first + count):
-            value, table = derived[arrays["column"][split]], arrays["table"][split]
-            moves = value > arrays["threshold"][split]
+            value, table = derived[stage["column"][split]], stage["table"][split]
+            moves = value > stage["threshold"][split]
             if np.isnan(value):
-                moves = not arrays["missing_left"][split]
+                moves = not stage["missing_left"][split]
             elif table >= 0:
-                moves = arrays["tables"][table + int(value) // 8] >> int(value) % 8 & 1
-            leaf = split - first + 1 if moves and leaf == arrays["leaf"][split] else leaf
-        score, first = score + arrays["values"][first + tree + leaf, 0], first + count
-    return score / arrays["divisors"][-1]
+                moves = stage["tables"][table + int(value) // 8] >> int(value) % 8 & 1
+            leaf = split - first + 1 if moves and leaf == stage["leaf"][split] else leaf
+        score, first = score + stage["values"][first + tree + leaf, 0], first + count
+    return score / stage["divisors"][-1]
+
+
+def folder(arrays, prefix):
+    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
 
 
 @pytest.mark.parametrize("growth", ["auto", "leafwise"])

@@ -1,17 +1,19 @@
-"""The fitted terms. An ensemble predicts, and knows nothing of training."""
+"""The fitted terms, as a list of stages. An ensemble predicts, and knows nothing of training."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from anyboost.boosting.parts import Part, merge_parts
 from anyboost.data.corpus import TextCells
 from anyboost.data.table import Dataset, Table
-from anyboost.features.derivation import Derivation
-from anyboost.learners.base import Predictor, Term, add_batches
+from anyboost.features.derivation import Derivation, are_equal
+from anyboost.features.numeric_sample import typical_rows
+from anyboost.learners.base import Term, add_in_order
+from anyboost.learners.tree_term import TreeTerm
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 from anyboost.utils.lazy import lazy
@@ -24,91 +26,239 @@ class Round(NamedTuple):
     divisor: float = 1.0
 
 
-@dataclass(frozen=True)
-class Ensemble:
-    base: Array
-    link: str
-    levels: Array  # of the table that the terms read
-    rounds: tuple[Round, ...] = ()
-    derivation: Derivation | None = None  # from the user's columns to that table
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """The rounds of one learner, with the columns that they read, a weight and a range."""
 
-    def __len__(self) -> int:
-        return len(self.rounds)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state, terms = {name: vars(self)[name] for name in self.__dataclass_fields__}, self.terms
-        if terms:
-            # A few large arrays pickle far faster than thousands of small ones.
-            divisors = [divisor for _, divisor in self.rounds]
-            state["packed"] = type(terms[0]), terms[0].pack(terms), divisors
-            state["rounds"] = ()
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        if "packed" in state:
-            kind, arrays, divisors = self.__dict__.pop("packed")
-            arrays = {name: np.array(array) for name, array in arrays.items()}
-            terms = kind.unpack(arrays, self.levels, len(self.base))
-            self.__dict__["rounds"] = tuple(map(Round, terms, divisors))
+    rounds: tuple[Round, ...]  # whose terms are of one class
+    derivation: Derivation | None = None  # from the user's table to the one that its terms read
+    start: int = 0  # how many of the ensemble's rounds come before its first
+    weight: Array | None = None  # (outputs,), which multiplies its terms
+    outside: int | None = None  # a derived column that is 1 where it adds nothing, and otherwise 0
 
     @property
     def terms(self) -> list[Term]:
         return [term for term, _ in self.rounds]
 
     @property
-    def divisor(self) -> float:
-        return self.rounds[-1].divisor if self.rounds else 1.0
+    def is_plain(self) -> bool:
+        """Whether the stage has neither a weight nor a range."""
+        return self.weight is None and self.outside is None
+
+    def with_terms(self, terms: Sequence[Term]) -> Self:
+        divisors = [divisor for _, divisor in self.rounds]
+        return replace(self, rounds=tuple(map(Round, terms, divisors)))
+
+    def add_to(self, table: Table, scores: Array, parallel: ParallelContext) -> None:
+        """Add what the stage gives for its derived table to scores shaped (outputs, rows)."""
+        if not self.rounds:
+            return
+        if self.is_plain:
+            predictors = self.rounds[0].term.predictors_in_order(self.terms)
+        else:
+            predictors = [self.part(self.terms, np.arange(len(table.levels)), table.levels)]
+        add_in_order(predictors, table, scores, parallel)
+
+    def part(self, terms: Sequence[Term], places: Array, levels: Array) -> Part:
+        """Return some of its terms for a table of these `levels`, with its columns at `places`."""
+        term = terms[0].join(terms)
+        if self.is_plain and np.array_equal(places, np.arange(len(levels))):
+            return Part(term)
+        term = term.moved(places, levels)
+        if self.weight is not None:
+            term.scale(self.weight)
+            term.scale_gain(self.gain_weight)
+        if self.outside is None:
+            return Part(term)
+        outside = int(places[self.outside])
+        return Part(term.zero_where(outside)) if isinstance(term, TreeTerm) else Part(term, outside)
+
+    @property
+    def gain_weight(self) -> float:
+        return 1.0 if self.weight is None else float(np.abs(self.weight).mean())
+
+    def importances(self, kind: str, columns: int) -> Array:
+        """Return the total "gain" or number of uses ("split") of each of the user's columns."""
+        terms, derivation = self.terms, self.derivation
+        amounts = terms[0].importances(
+            terms, len(derivation.levels) if derivation else columns, kind
+        )
+        amounts = amounts * self.gain_weight if kind == "gain" else amounts
+        return derivation.credit(amounts) if derivation else amounts
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """A raw score is the base, plus what every stage adds, over the last round's divisor."""
+
+    base: Array
+    link: str
+    levels: Array  # of the user's table
+    stages: tuple[Stage, ...] = ()  # each has at least one round
+    typical: Array | None = None  # (rows, `derivation.joint_sources`); see `explain.joint`
+
+    def __len__(self) -> int:
+        return max((stage.start + len(stage.rounds) for stage in self.stages), default=0)
+
+    @property
+    def terms(self) -> list[Term]:
+        return [term for stage in self.stages for term in stage.terms]
 
     @lazy
-    def predictor(self) -> Predictor | None:
-        return self.rounds[0].term.predictor(self.terms) if self.rounds else None
+    def divisor(self) -> float:
+        return self.stages[-1].rounds[-1].divisor if self.stages else 1.0
+
+    # Making other ensembles.
 
     def first(self, rounds: int) -> Self:
-        return replace(self, rounds=self.rounds[:rounds])
+        begun = [stage for stage in self.stages if stage.start < rounds]
+        stages = (replace(stage, rounds=stage.rounds[: rounds - stage.start]) for stage in begun)
+        return replace(self, stages=tuple(stages))
+
+    def extended(self, stage: Stage) -> Self:
+        """Return the ensemble with a stage's rounds after its own. An empty stage is dropped.
+
+        Rounds that only go on with the last stage join it, as if they were of one longer fit.
+        """
+        if not stage.rounds:
+            return self
+        if self.stages and self._is_continued_by(stage):
+            *earlier, last = self.stages
+            return replace(
+                self, stages=(*earlier, replace(last, rounds=last.rounds + stage.rounds))
+            )
+        return replace(self, stages=(*self.stages, replace(stage, start=len(self))))
+
+    def _is_continued_by(self, stage: Stage) -> bool:
+        last = self.stages[-1]
+        return (
+            last.is_plain
+            and stage.is_plain
+            and last.start + len(last.rounds) == len(self)
+            and stage.rounds[0].term.can_follow(last.rounds[0].term)
+            and are_equal(stage.derivation, last.derivation)
+        )
+
+    def scaled(self, factors: Array | float) -> Self:
+        """Return the ensemble with all but its base multiplied by a factor for each output."""
+        factors = np.full(len(self.base), factors, float)
+        stages = (
+            replace(stage, weight=factors if stage.weight is None else stage.weight * factors)
+            for stage in self.stages
+        )
+        return replace(self, stages=tuple(stages))
+
+    def shifted_within_range(self, shift: Array) -> Self:
+        """Return the ensemble with a constant for each output added within its stages' range.
+
+        The constant is one more stage, of bare leaves. Without a ranged stage, nothing is added.
+        """
+        ranged = [stage for stage in self.stages if stage.outside is not None]
+        if not ranged or not shift.any():
+            return self
+        first = min(ranged, key=lambda stage: stage.start)
+        term = TreeTerm.constant(shift, self.levels_of(first))
+        stage = replace(first, rounds=(Round(term),), weight=None)
+        return replace(self, stages=(*self.stages, stage))
+
+    @classmethod
+    def blend(cls, members: Sequence["Ensemble"], weights: Sequence[float], base: Array) -> Self:
+        """Return `base` plus the weighted stages of the members, which advance together."""
+        weighted = (member.scaled(weight) for member, weight in zip(members, weights, strict=True))
+        stages = tuple(stage for member in weighted for stage in member.stages)
+        return cls(base, members[0].link, members[0].levels, stages)
+
+    def with_typical_rows(self, data: Dataset) -> Self:
+        """Return the ensemble with what it needs of its training rows to explain joint columns."""
+        sources = self.derivation.joint_sources
+        return replace(self, typical=typical_rows(data, sources)) if len(sources) else self
+
+    # All the stages read one table, so that a column that several need is derived once.
+
+    @property
+    def derivation(self) -> Derivation:
+        """The derivation of a table with the columns of every stage."""
+        return self._joined[0]
+
+    @lazy
+    def _joined(self) -> tuple[Derivation, list[Array]]:
+        return Derivation.join([stage.derivation for stage in self.stages], self.levels)
+
+    def levels_of(self, stage: Stage) -> Array:
+        """Return the levels of the table that a stage's own terms read."""
+        return stage.derivation.levels if stage.derivation else self.levels
 
     def derive(self, table: Table, parallel: ParallelContext) -> Table:
-        """The table that the terms read."""
-        return table if self.derivation is None else self.derivation.apply(table, parallel)
+        """Return the table that the parts read."""
+        return table if self.derivation.is_identity else self.derivation.apply(table, parallel)
+
+    def part_of(self, number: int, rounds: slice = slice(None)) -> Part:
+        """Return some rounds of the stage with this number."""
+        stage, (derivation, places) = self.stages[number], self._joined
+        terms = [term for term, _ in stage.rounds[rounds]]
+        return stage.part(terms, places[number], derivation.levels)
+
+    @lazy
+    def parts(self) -> list[Part]:
+        """All the stages, with those of one class of term merged."""
+        return merge_parts([self.part_of(number) for number in range(len(self.stages))])
+
+    @lazy
+    def tree_parts(self) -> dict[int, Part]:
+        """Each stage of trees, by its number."""
+        return {
+            number: self.parts[0] if len(self.stages) == 1 else self.part_of(number)
+            for number, stage in enumerate(self.stages)
+            if isinstance(stage.rounds[0].term, TreeTerm)
+        }
+
+    # Predicting.
 
     def predict(self, table: Table, offset: Array | None, parallel: ParallelContext) -> Array:
-        """Raw scores, shaped (rows, outputs)."""
+        """Return the raw scores, shaped (rows, outputs)."""
         scores = self._start(table, offset)
-        if self.predictor is not None and len(table):
-            for rows, batch in table.batches(split=self.derivation is not None):
-                self.predictor.add_to(self.derive(batch, parallel), scores[rows], parallel)
+        if self.stages and len(table):
+            for rows, batch in table.batches(split=not self.derivation.is_identity):
+                derived = self.derive(batch, parallel)
+                for part in self.parts:
+                    part.add_to(derived, scores[rows], parallel)
         return scores if self.divisor == 1 else scores / self.divisor
 
     def scores(self, data: Dataset) -> Array:
-        """Raw scores of a dataset, with its offsets, shaped (outputs, rows)."""
+        """Return the raw scores of a dataset, with its offsets, shaped (outputs, rows)."""
         offset = None if data.offset is None else data.offsets(len(self.base)).T
         return self.predict(data.table, offset, data.parallel).T
 
-    def stages(self, table: Table, offset: Array | None, threads: int) -> Iterator[Array]:
-        scores = self._start(table, offset)
-        table = self.derive(table, ParallelContext(1))
-        for term, divisor in self.rounds:
-            with ParallelContext(
-                threads
-            ) as parallel:  # an abandoned generator must leave no threads behind
-                add_batches(term.predictor([term]), table, scores, parallel)
+    def staged(self, table: Table, offset: Array | None, threads: int) -> Iterator[Array]:
+        """Yield what `predict` would give after each round."""
+        scores, table = self._start(table, offset), self.derive(table, ParallelContext(1))
+        for done in range(len(self)):
+            parts, divisor = [], 1.0
+            for number, stage in enumerate(self.stages):
+                if 0 <= (place := done - stage.start) < len(stage.rounds):
+                    parts.append(self.part_of(number, slice(place, place + 1)))
+                    divisor = stage.rounds[place].divisor
+            # The threads end before each yield, as the generator may be abandoned.
+            with ParallelContext(threads) as parallel:
+                add_in_order(merge_parts(parts), table, scores.T, parallel)
             yield scores / divisor
 
     def apply(self, table: Table, parallel: ParallelContext) -> Array:
-        if self.predictor is None:
+        """Return the leaf that each row reaches in each tree, stage after stage."""
+        if not self.stages:
             return np.zeros((len(table), 0), np.int64)
-        if not hasattr(self.predictor, "apply"):
+        predictors: list[Any] = [part.predictor for part in self.tree_parts.values()]
+        if not predictors:
             raise ValueError("apply needs a model of trees, and this one has another learner")
         batches = (self.derive(batch, parallel) for _, batch in table.batches())
-        return np.concatenate([self.predictor.apply(batch, parallel) for batch in batches])
+        return np.block([[one.apply(batch, parallel) for one in predictors] for batch in batches])
 
     def importances(self, kind: str) -> Array:
-        terms, columns = self.terms, len(self.levels)
-        amounts = terms[0].importances(terms, columns, kind) if terms else np.zeros(columns)
-        return amounts if self.derivation is None else self.derivation.credit(amounts)
+        columns = len(self.levels)
+        return sum((stage.importances(kind, columns) for stage in self.stages), np.zeros(columns))
 
     def predict_row(self, values: Any, texts: dict[int, TextCells] | None = None) -> Array:
-        """Like `predict` for one encoded row, with no set-up after a thread's first call."""
+        """Do `predict` for one encoded row, with no set-up after a thread's first call."""
         try:
             row, scores, calls = self._per_thread.bound
         except AttributeError:
@@ -124,23 +274,38 @@ class Ensemble:
     def _per_thread(self) -> threading.local:
         return threading.local()
 
-    def _bind_row(self) -> tuple[Table, Array, list[Any]]:
-        levels = self.levels if self.derivation is None else self.derivation.source_levels
-        derived = np.zeros((1, len(levels)))
-        row = Table(derived, levels)
-        scores, calls = np.zeros((1, len(self.base))), list[Any]()
-        if self.derivation is not None:
-            calls, derived = self.derivation.bind_row(row)
-        predictor: Any = self.predictor
-        if hasattr(predictor, "bind_row"):
-            calls.append(predictor.bind_row(derived, scores))
-        elif predictor is not None:
-            calls.append(
-                partial(predictor.add_to, Table(derived, self.levels), scores, ParallelContext(1))
-            )
-        return row, scores, calls
+    def _bind_row(self) -> tuple[Table, Array, list[Callable[[], object]]]:
+        row = Table(np.zeros((1, len(self.levels))), self.levels)
+        scores = np.zeros((1, len(self.base)))
+        calls, derived = ([], row) if self.derivation.is_identity else self.derivation.bind_row(row)
+        return row, scores, [*calls, *(part.bind_row(derived, scores) for part in self.parts)]
 
     def _start(self, table: Table, offset: Array | None) -> Array:
         scores = np.empty((len(table), len(self.base)))
         scores[:] = self.base if offset is None else offset + self.base
         return scores
+
+    # Pickling, for clusters. A few large arrays pickle far faster than thousands of small ones.
+
+    def __getstate__(self) -> dict[str, Any]:
+        stages = [(replace(stage, rounds=()), _packed(stage.rounds)) for stage in self.stages]
+        return {name: vars(self)[name] for name in self.__dataclass_fields__} | {"stages": stages}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "stages" not in state:  # the first release had one stage, and that stage's levels
+            stage = Stage((), derivation := state.get("derivation"))
+            packed = _packed(state["rounds"]) if state["rounds"] else state.get("packed")
+            state["levels"] = derivation.source_levels if derivation else state["levels"]
+            state["stages"] = [(stage, packed)] if packed else []
+        vars(self).update({name: state.get(name) for name in self.__dataclass_fields__})
+        stages = []
+        for stage, (kind, arrays, divisors) in state["stages"]:
+            arrays = {name: np.array(array) for name, array in arrays.items()}
+            terms = kind.unpack(arrays, self.levels_of(stage), len(self.base))
+            stages.append(replace(stage, rounds=tuple(map(Round, terms, divisors))))
+        vars(self)["stages"] = tuple(stages)
+
+
+def _packed(rounds: Sequence[Round]) -> tuple[type[Term], dict[str, Array], Sequence[float]]:
+    terms, divisors = zip(*rounds, strict=True)
+    return type(terms[0]), terms[0].pack(terms), divisors

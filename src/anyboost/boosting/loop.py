@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from anyboost.boosting.ensemble import Ensemble, Round
+from anyboost.boosting.ensemble import Ensemble, Round, Stage
 from anyboost.boosting.local import LocalColumns
 from anyboost.boosting.sampling import EVERY_ROW, Sampler
 from anyboost.boosting.steps import RoundState, Step
 from anyboost.data.table import Dataset
 from anyboost.features.base import FeatureLearner
 from anyboost.features.derivation import derive_again, learn_derivation
-from anyboost.learners.base import BaseLearner, Targets, add_terms
+from anyboost.learners.base import BaseLearner, Targets, add_in_order
 from anyboost.losses.base import Objective
 from anyboost.parallel.random import derive
 from anyboost.utils.arrays import Array
@@ -57,21 +57,26 @@ class Booster:
             raise ValueError("warm_start needs the same kind of target and loss as the first fit")
         for sums in self._sums:
             sums += earlier.base[:, None]
-        derivation = earlier.derivation
+        derivation = None if earlier.derivation.is_identity else earlier.derivation
         if derivation is not None or (fresh and method.features):
             gradient = self.loss.gradient_at(data, self._sums[0])
             if derivation is None:
                 derivation, data = learn_derivation(method.features, data, gradient, seed)
             else:
                 data = derive_again(derivation, data, gradient, seed)
-            earlier = replace(earlier, levels=data.table.levels, derivation=derivation)
-            validation = [replace(v, table=earlier.derive(v.table, v.parallel)) for v in validation]
+            if derivation is not None:
+                apply = derivation.apply
+                validation = [replace(v, table=apply(v.table, v.parallel)) for v in validation]
             self.data, self._sets = data, [data, *validation]
-        self._start, self.rounds = earlier.first(0), list(earlier.rounds)
-        if earlier.rounds:
+        self._earlier, self._derivation = earlier, derivation
+        self.rounds = [Round(None, earlier.divisor)] * len(earlier)  # type: ignore[arg-type]
+        if earlier.stages:
             method.step.replay(earlier.terms, self.loss, data, self._sums[0])
             for rows, sums in zip(self._sets, self._sums, strict=True):
-                add_terms(earlier.terms, rows, sums)
+                if len(earlier.stages) == 1:
+                    earlier.stages[0].add_to(rows.table, sums, rows.parallel)
+                else:
+                    add_in_order(earlier.parts, rows.table, sums, rows.parallel)
 
         self._hessian = weights = None
         uses_hessian = method.step.uses_hessian or self.loss.curvature == "weights"
@@ -108,7 +113,8 @@ class Booster:
         del self.fitter, self._updaters
 
     def ensemble(self) -> Ensemble:
-        return replace(self._start, rounds=tuple(self.rounds))
+        rounds = tuple(self.rounds[len(self._earlier) :])
+        return self._earlier.extended(Stage(rounds, self._derivation))
 
     def run(self, total: int) -> Iterator[int]:
         """Boost up to `total` rounds, yielding their number after each one."""
@@ -124,7 +130,8 @@ class Booster:
                 loss.derivatives(data, scores, targets.gradient, self._hessian)
                 self.method.sampler.draw(data, targets, derive(self._seed, "rows", number))
                 term = self.fitter.fit(derive(self._seed, "term", number))
-                if self.rounds and term is not None and not term.can_follow(self.rounds[0].term):
+                first = [stage.rounds[0].term for stage in self._earlier.stages[:1]]
+                if first and term is not None and not term.can_follow(first[0]):
                     raise ValueError(
                         "warm_start needs the same kind of learner as the first fit: keep its "
                         "learner, and its linear_leaves, vector_leaves or variant"

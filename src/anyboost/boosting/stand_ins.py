@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from anyboost.boosting.ensemble import Ensemble, Round
-from anyboost.boosting.unused import is_read
+from anyboost.boosting.ensemble import Ensemble, Stage
+from anyboost.boosting.unused import is_read, with_features
 from anyboost.data.schema.levels import LEAST_UNSEEN_ROWS, StandIn
 from anyboost.data.table import Dataset
 from anyboost.losses.links import LINKS
@@ -55,15 +55,14 @@ def _most_typical(ensemble: Ensemble, sample: Dataset, column: int, counts: Arra
 
 
 def _substituted(ensemble: Ensemble, stand_ins: list[StandIn]) -> Ensemble:
-    derivation = ensemble.derivation
-    if derivation is not None:
-        features = tuple(one.with_stand_ins(stand_ins) for one in derivation.features)
-        derivation, kept = replace(derivation, features=features), derivation.kept.tolist()
+    ensemble = with_features(ensemble, lambda one: one.with_stand_ins(stand_ins), ensemble.levels)
+    return replace(ensemble, stages=tuple(_in_terms(stage, stand_ins) for stage in ensemble.stages))
+
+
+def _in_terms(stage: Stage, stand_ins: list[StandIn]) -> Stage:
+    if stage.derivation is not None:
+        kept = stage.derivation.kept.tolist()
         stand_ins = [
             one._replace(column=kept.index(one.column)) for one in stand_ins if one.column in kept
         ]
-    terms = ensemble.terms[0].with_stand_ins(ensemble.terms, stand_ins)
-    rounds = tuple(
-        Round(term, old.divisor) for term, old in zip(terms, ensemble.rounds, strict=True)
-    )
-    return replace(ensemble, rounds=rounds, derivation=derivation)
+    return stage.with_terms(stage.rounds[0].term.with_stand_ins(stage.terms, stand_ins))

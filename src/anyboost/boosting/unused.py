@@ -1,11 +1,14 @@
 """The columns that an ensemble never reads, whose levels a model therefore need not hold."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from anyboost.boosting.ensemble import Ensemble, Round
+from anyboost.boosting.ensemble import Ensemble, Stage
 from anyboost.data.schema import Schema
+from anyboost.features.base import Features
+from anyboost.features.derivation import Derivation
 from anyboost.utils.arrays import Array
 
 
@@ -23,20 +26,37 @@ def forget_unused(schema: Schema, ensemble: Ensemble) -> tuple[Schema, Ensemble]
 
 def for_schema(ensemble: Ensemble, schema: Schema) -> Ensemble:
     """Return the ensemble for a schema that differs from its own in unread columns' levels."""
-    levels, derivation = schema.levels, ensemble.derivation
-    if derivation is not None:
-        unread = np.flatnonzero([column.is_unused for column in schema.columns])
-        features = tuple(one.without(unread, levels) for one in derivation.features)
-        derivation = replace(derivation, source_levels=levels, features=features)
-        levels = derivation.levels
-    rounds = tuple(Round(term.with_levels(levels), divisor) for term, divisor in ensemble.rounds)
-    return replace(ensemble, levels=levels, rounds=rounds, derivation=derivation)
+    levels, unread = schema.levels, np.flatnonzero([column.is_unused for column in schema.columns])
+    ensemble = with_features(ensemble, lambda features: features.without(unread, levels), levels)
+    stages = (
+        stage.with_terms([term.with_levels(ensemble.levels_of(stage)) for term in stage.terms])
+        for stage in ensemble.stages
+    )
+    return replace(ensemble, stages=tuple(stages))
+
+
+def with_features(
+    ensemble: Ensemble, change: Callable[[Features], Features], levels: Array
+) -> Ensemble:
+    """Return the ensemble for these `levels`, with its features changed and shared as before."""
+    derivations = {stage.derivation for stage in ensemble.stages if stage.derivation}
+    distinct = {id(one): one for derivation in derivations for one in derivation.features}
+    changed = {key: change(one) for key, one in distinct.items()}
+    renewed: dict[Derivation | None, Derivation] = {
+        old: Derivation(levels, old.kept, tuple(changed[id(one)] for one in old.features))
+        for old in derivations
+    }
+    stages = (replace(stage, derivation=renewed.get(stage.derivation)) for stage in ensemble.stages)
+    return replace(ensemble, levels=levels, stages=tuple(stages))
 
 
 def is_read(ensemble: Ensemble) -> Array:
-    """Return whether the terms read each of the user's columns, or one derived from it."""
-    terms, derivation = ensemble.terms, ensemble.derivation
-    read = terms[0].columns_read(terms, len(ensemble.levels)) if terms else np.zeros(0, np.intp)
-    if derivation is None:
-        return np.isin(np.arange(len(ensemble.levels)), read)
-    return np.isin(np.arange(len(derivation.source_levels)), derivation.origins[read])
+    """Return whether any stage reads each of the user's columns, or one derived from it."""
+    read = [_sources_read(stage, len(ensemble.levels_of(stage))) for stage in ensemble.stages]
+    return np.isin(np.arange(len(ensemble.levels)), np.concatenate([[], *read]))
+
+
+def _sources_read(stage: Stage, columns: int) -> Array:
+    read = stage.rounds[0].term.columns_read(stage.terms, columns)
+    read = read if stage.outside is None else np.append(read, stage.outside)
+    return stage.derivation.origins[read].ravel() if stage.derivation else read

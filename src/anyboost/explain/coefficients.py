@@ -16,15 +16,15 @@ class Coefficients(NamedTuple):
 
 
 def coefficients_of(ensemble: Ensemble) -> Coefficients:
-    lines = ensemble.predictor or LineTerm([])
-    if not isinstance(lines, LineTerm):
+    terms = [part.term for part in ensemble.parts if isinstance(part.term, LineTerm)]
+    if len(terms) < len(ensemble.parts):
         raise AttributeError("only learner='linear' and learner='columns' give coefficients")
-    if ensemble.derivation is not None:
+    if not ensemble.derivation.is_identity:
         raise AttributeError("a model with derived columns has no coefficients for the user's")
     intercept = ensemble.base.copy()
     slopes = np.zeros((len(intercept), len(ensemble.levels)))
     tables: dict[int, Array] = {}
-    for effect in lines.effects:
+    for effect in (effect for term in terms for effect in term.effects):
         # A constant is the value at zero, or that of a level that training never saw.
         values, constant = effect.polynomials[:, 0], effect.polynomials[-2, 0]
         if len(effect.edges):

@@ -36,10 +36,9 @@ def add_joint_values(
     pairs: Array | None = None,
 ) -> None:
     """Add the joint columns' part to SHAP `values`, and to any interaction values, `pairs`."""
-    derivation = ensemble.derivation
-    if derivation is None or not len(sources := derivation.joint_sources):
+    if not len(sources := ensemble.derivation.joint_sources):
         return
-    starts = derivation.typical
+    starts = ensemble.typical
     if background is not None:
         starts = most_typical(np.array([background.column(source) for source in sources]))
     assert starts is not None
@@ -62,8 +61,7 @@ def add_joint_values(
 
 def _walk(ensemble: Ensemble, table: Table, starts: Array, parallel: ParallelContext) -> _Walks:
     """starts: (walks, sources), the background rows."""
-    derivation, predictor = ensemble.derivation, ensemble.predictor
-    assert derivation is not None and predictor is not None
+    derivation = ensemble.derivation
     sources, derived = derivation.joint_sources, ensemble.derive(table, parallel).matrix
     own, count = np.array([table.column(source) for source in sources]).T, len(sources)
     # Every row at every step of a walk. Only the joint columns change.
@@ -76,7 +74,8 @@ def _walk(ensemble: Ensemble, table: Table, starts: Array, parallel: ParallelCon
         rows = Table(given.reshape(len(cells), -1), table.levels)
         cells[:, derivation.is_joint] = derivation.joint_columns(rows, parallel).T
         scores = np.zeros((len(cells), len(ensemble.base)))
-        predictor.add_to(Table(cells, ensemble.levels), scores, parallel)
+        for part in ensemble.parts:
+            part.add_to(Table(cells, derivation.levels), scores, parallel)
         return np.diff(scores.reshape(count + 1, len(table), -1), axis=0)[ranks].swapaxes(0, 1)
 
     keys = np.arange(count, dtype=np.uint32)

@@ -11,53 +11,48 @@ from dataclasses import replace
 
 import numpy as np
 
-from anyboost.boosting.ensemble import Ensemble, Round
 from anyboost.data.table import Table
 from anyboost.learners.linear_leaves.slopes import LeafSlopes
 from anyboost.learners.linear_leaves.term import LinearTreeTerm
-from anyboost.learners.tree_term import TreeTerm
 from anyboost.parallel.context import ParallelContext
 from anyboost.tree.forest import Forest
 from anyboost.utils.arrays import Array, starts_of
 
 _ALL_ROWS = 2**62  # beside so many, a tree's training rows have a share of nothing
 
-Explainer = Callable[[Ensemble, Table, Table | None, ParallelContext], Array]
-
 
 def explain_linear_leaves(
-    explain: Explainer,
-    ensemble: Ensemble,
+    explain: Callable[[Forest], Array],
+    term: LinearTreeTerm,
     table: Table,
+    columns: int,
     background: Table | None,
     parallel: ParallelContext,
 ) -> Array:
-    """What `explain` gives for an ensemble of trees with linear leaves."""
+    """Return for trees with linear leaves what `explain` gives for ordinary ones.
 
-    def of(forest: Forest) -> Array:
-        plain = replace(ensemble, rounds=(Round(TreeTerm(forest), ensemble.divisor),))
-        return explain(plain, table, None, parallel)
+    The tables are derived ones, and `columns` is the number of the user's.
+    """
 
     def if_known(forest: Forest, column: int, factors: Array | float) -> Array:
         scaled = replace(forest, values=(forest.values.T * factors).T)
-        return of(_below_test(scaled, column))[:, : len(table.levels)]  # less any base value
+        return explain(_below_test(scaled, column))[:, :columns]  # less any base value
 
-    term = LinearTreeTerm.join(ensemble.terms)
     forest, linear = term.forest, term.linear
     usual = np.zeros(linear.centres.shape)  # each leaf's mean deviations
     if background is not None:
-        counts, usual = _count_rows(term, ensemble.derive(background, parallel), parallel)
+        counts, usual = _count_rows(term, background, parallel)
         means = forest.values + (linear.slopes * usual[..., None]).sum(axis=1)
         forest = replace(forest, values=means, leaf_rows=counts)
-    values, derived = of(forest), ensemble.derive(table, parallel)
+    values = explain(forest)
     for column, bounds, sloped, cells in _by_regressor(forest, linear):
         middle = bounds.mean()  # from which to measure, so that large numbers keep their digits
-        x = derived.column(column).clip(*bounds).reshape(-1, *[1] * (values.ndim - 1)) - middle
+        x = table.column(column).clip(*bounds).reshape(-1, *[1] * (values.ndim - 1)) - middle
         part = x * if_known(sloped, column, 1.0)
         part += if_known(sloped, column, middle - linear.centres[cells])
-        values[:, : len(table.levels)] += np.where(np.isnan(x), 0, part)
+        values[:, :columns] += np.where(np.isnan(x), 0, part)
         if background is not None:
-            values[:, : len(table.levels)] -= if_known(sloped, column, usual[cells])
+            values[:, :columns] -= if_known(sloped, column, usual[cells])
     return values
 
 

@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble
+from anyboost.boosting.parts import Part
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Table
-from anyboost.explain.parts import forest_or_effects
-from anyboost.explain.shapley import needs_background, shap_values
+from anyboost.explain.parts import readable_parts
+from anyboost.explain.shapley import Explainer, needs_background
 from anyboost.explain.wording import MISSING, UNSEEN, value_text
 from anyboost.learners.effects import EffectTerm, locate
+from anyboost.learners.linear_leaves.term import LinearTreeTerm
+from anyboost.learners.tree_term import TreeTerm
 from anyboost.losses.links import LINKS
 from anyboost.parallel.context import ParallelContext
-from anyboost.tree.forest import Forest
 from anyboost.utils.arrays import Array
 
 _POWERS = ("effect", "linear", "quadratic", "cubic")
@@ -83,13 +85,15 @@ def rating_table(
     ensemble: Ensemble, schema: Schema, outputs: list[str], parallel: ParallelContext
 ) -> dict[str, list[Any]]:
     """The table's columns, as docs/explaining.md lists them. `outputs` names the raw scores."""
-    terms = forest_or_effects(ensemble, "rating_table")
-    sections = _sections(ensemble, schema, _borders(terms))
-    if isinstance(terms, Forest):
-        _require_additive(terms, sections)
+    parts = readable_parts(ensemble, "rating_table")
+    if any(isinstance(part.term, LinearTreeTerm) for part in parts):
+        raise ValueError("rating_table needs constant leaves: fit with linear_leaves=False")
+    sections = _sections(ensemble, schema, _borders(parts))
+    _require_additive(parts, sections, len(ensemble.derivation.levels))
     probes = [section.probes() for section in sections]
     values = _values_at(ensemble, sections, probes, parallel)
-    powers = terms.powers if isinstance(terms, EffectTerm) else 1
+    curves = [part.term for part in parts if isinstance(part.term, EffectTerm)]
+    powers = max((term.powers for term in curves), default=1)
     rows: list[dict[str, Any]] = []
     for output, name in enumerate(outputs):
         base = values[0, -1, output]
@@ -97,8 +101,9 @@ def rating_table(
         for section, own in zip(sections, probes, strict=True):
             polynomials = np.zeros((len(own), powers))
             polynomials[:, 0] = values[: len(own), section.positions, output].sum(axis=1)
-            if isinstance(terms, EffectTerm) and section.has_ranges:
-                polynomials[:-1, 1:] = _higher_powers(terms, section.own, output, own[:-1])
+            for term in curves if section.has_ranges else ():
+                higher = _higher_powers(term, section.own, output, own[:-1])
+                polynomials[:-1, 1 : term.powers] += higher
             shared = {"output": name, "column": section.column.name}
             rows += [shared | row for row in section.rows(polynomials)]
     names = ["output"] * (len(outputs) > 1) + ["column", "kind", "value", "low", "high", "effect"]
@@ -108,16 +113,19 @@ def rating_table(
     return table | {name: [row.get(name, 0.0) for row in rows] for name in _POWERS[1:powers]}
 
 
-def _borders(terms: Forest | EffectTerm | None) -> dict[int, list[float]]:
-    """For each column that the terms read, the values at which their formula changes."""
-    found: dict[int, list[float]] = {}
-    if isinstance(terms, Forest):
-        for column, threshold in terms.splits[["column", "threshold"]].tolist():
-            found.setdefault(column, []).extend([threshold] * (threshold < np.inf))
-    elif terms is not None:
-        for effect in terms.effects:
-            found.setdefault(effect.column, []).extend(effect.edges if terms.clips else ())
-    return found
+def _borders(parts: list[Part]) -> dict[int, list[float]]:
+    """Return for each column that the terms read the values at which their formula changes."""
+    borders: dict[int, list[float]] = {}
+    for part in parts:
+        if part.outside is not None:
+            borders.setdefault(part.outside, []).append(0.5)
+        if isinstance(term := part.term, TreeTerm):
+            for column, threshold in term.forest.splits[["column", "threshold"]].tolist():
+                borders.setdefault(column, []).extend([threshold] * (threshold < np.inf))
+        elif isinstance(term, EffectTerm):
+            for effect in term.effects:
+                borders.setdefault(effect.column, []).extend(effect.edges if term.clips else ())
+    return borders
 
 
 def _sections(
@@ -125,14 +133,12 @@ def _sections(
 ) -> list[_Section]:
     """The user's columns, and after each date the parts of its calendar."""
     derivation, sections = ensemble.derivation, [[_Section(column)] for column in schema.columns]
-    kept = range(len(sections)) if derivation is None else derivation.kept.tolist()
+    kept = derivation.kept.tolist()
     for position, source in enumerate(kept):
         sections[source][0].own = position
         sections[source][0].borders = np.unique(borders.get(position, []))
     for position in sorted(borders.keys() - range(len(kept))):
-        assert derivation is not None
-        number, part = derivation.locate(position)
-        features = derivation.features[number]
+        features, part = derivation.locate(position)
         section = (group := sections[features.origins[part, 0]])[0]
         if (by_level := features.by_level(part)) is not None:
             section.derived[position] = _step_function(np.arange(1, len(by_level) - 1), by_level)
@@ -159,15 +165,24 @@ def _step_function(edges: Array, values: Array) -> Callable[[Array], Array]:
     return lambda x: values[np.where(np.isnan(x), -1, np.searchsorted(edges, x, "right"))]
 
 
-def _require_additive(forest: Forest, sections: list[_Section]) -> None:
-    """A tree's root is on all its paths, so every split must read the root's column."""
-    section_of = np.zeros(len(forest.levels), np.intp)
+def _require_additive(parts: list[Part], sections: list[_Section], columns: int) -> None:
+    """A tree's root is on all its paths, so every split must read the root's column.
+
+    A stage's range is like a root above all its effects.
+    """
+    section_of = np.zeros(columns, np.intp)
     for number, section in enumerate(sections):
         section_of[section.positions] = number
-    read = section_of[forest.splits["column"]]
-    roots = read[np.repeat(forest.starts[:-1], np.diff(forest.starts))]
-    for split in np.flatnonzero(read != roots)[:1]:
-        first, second = (sections[own[split]].column.name for own in (roots, read))
+    pairs = [np.zeros((0, 2), np.intp)]
+    for part in parts:
+        if isinstance(term := part.term, TreeTerm):
+            read, starts = term.forest.splits["column"], term.forest.starts
+            pairs.append(np.c_[read[starts[:-1].repeat(np.diff(starts))], read])
+        elif isinstance(term, EffectTerm) and part.outside is not None:
+            pairs.append(np.array([[part.outside, effect.column] for effect in term.effects]))
+    numbers = section_of[np.concatenate(pairs)]
+    for pair in numbers[numbers[:, 0] != numbers[:, 1]][:1]:
+        first, second = (sections[number].column.name for number in pair)
         raise ValueError(
             f"rating_table needs an additive model, but in this one {first!r} interacts with "
             f"{second!r}: fit with learner='spline', or with max_depth=1"
@@ -178,15 +193,17 @@ def _values_at(
     ensemble: Ensemble, sections: list[_Section], probes: list[Array], parallel: ParallelContext
 ) -> Array:
     """SHAP values at the probes, which for an additive model are its effects less their means."""
-    matrix = np.full((max(map(len, probes), default=1), len(ensemble.levels)), np.nan)
+    levels = ensemble.derivation.levels
+    matrix = np.full((max(map(len, probes), default=1), len(levels)), np.nan)
     for section, own in zip(sections, probes, strict=True):
         if section.own is not None:
             matrix[: len(own), section.own] = own
         for position, function in section.derived.items():
             matrix[: len(own), position] = function(own)
-    table = Table(matrix, ensemble.levels)
+    table = Table(matrix, levels)
     background = table if needs_background(ensemble) else None
-    return shap_values(replace(ensemble, derivation=None), table, background, parallel)
+    explainer = Explainer(np.arange(len(levels))[:, None], len(levels), table, parallel)
+    return explainer.of_parts(ensemble.parts, ensemble.base, background) / ensemble.divisor
 
 
 def _higher_powers(term: EffectTerm, column: int | None, output: int, values: Array) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -50,11 +50,14 @@ class TreeReader:
     _by_level: dict[int, Array | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._trees: list[tuple[int, Forest, int]] = []
-        for number, term in enumerate(self.ensemble.terms):
-            if not isinstance(term, TreeTerm):
-                raise ValueError("this model has no trees to show: its learner is not 'tree'")
-            self._trees += [(number, term.forest, place) for place in range(len(term.forest))]
+        self._trees: list[tuple[int, TreeTerm, int]] = []  # each one's round, term and place in it
+        for number, part in self.ensemble.tree_parts.items():
+            stage, joined = self.ensemble.stages[number], cast(TreeTerm, part.term)
+            counts = [len(cast(TreeTerm, term).forest) for term in stage.terms]
+            rounds = stage.start + np.arange(len(counts)).repeat(counts)
+            self._trees += [(done, joined, place) for place, done in enumerate(rounds.tolist())]
+        if self.ensemble.stages and not self._trees:
+            raise ValueError("this model has no trees to show: its learner is not 'tree'")
 
     def nodes(self, tree: int, listed: int = _LISTED) -> list[Node]:
         """The splits in the order grown, so the root is first, and then the leaves."""
@@ -63,8 +66,8 @@ class TreeReader:
                 f"tree must be a number below {len(self._trees)}, the model's count of trees; "
                 f"got {tree!r}"
             )
-        number, forest, place = self._trees[tree]
-        forest = forest.part(place, place + 1)
+        number, term, place = self._trees[tree]
+        forest = term.forest.part(place, place + 1)
         splits, values = len(forest.splits), forest.values / self.ensemble.divisor
         output = int(forest.outputs[0]) if values.shape[1] == 1 else None
         tree = int(tree) % len(self._trees)
@@ -72,7 +75,7 @@ class TreeReader:
         for leaf, node in enumerate(nodes[splits:]):
             node.leaf, node.rows = leaf, int(forest.leaf_rows[leaf])
             node.value = values[leaf].tolist()
-        if isinstance(term := self.ensemble.rounds[number].term, LinearTreeTerm):
+        if isinstance(term, LinearTreeTerm):
             self._describe_slopes(nodes[splits:], term, place)
         below = forest.children()
         below = np.where(below < 0, splits + ~below, below).tolist()
@@ -90,32 +93,26 @@ class TreeReader:
         """Fill in the condition, and return the side on which it holds: 0 for the left."""
         position, threshold = int(split["column"]), float(split["threshold"])
         derivation, missing_left = self.ensemble.derivation, bool(split["missing_left"])
-        if derivation is None or position < len(derivation.kept):
-            source = position if derivation is None else derivation.kept[position]
-            column = self.schema.columns[source]
+        column = derivation.describe(position, self.schema)
+        if position < len(derivation.kept):
             if split["table"] < 0:
                 return _describe_number(node, column, threshold, missing_left)
             bits = forest.tables[split["table"] :][: len(column.levels) // 8 + 1]
             sides = np.unpackbits(bits, count=len(column.levels) + 1, bitorder="little")
             return _describe_levels(node, column, np.append(sides > 0, not missing_left), listed)
-        number, part = derivation.locate(position)
-        features = derivation.features[number]
+        features, part = derivation.locate(position)
         if position not in self._by_level:
             self._by_level[position] = features.by_level(part)
         if (values := self._by_level[position]) is not None:  # a threshold is a set of categories
             column = self.schema.columns[features.origins[part, 0]]
             return _describe_levels(node, column, values > threshold, listed)
-        return _describe_number(node, features.describe(part, self.schema), threshold, missing_left)
+        return _describe_number(node, column, threshold, missing_left)
 
     def _describe_slopes(self, leaves: list[Node], term: LinearTreeTerm, tree: int) -> None:
         derivation, linear = self.ensemble.derivation, term.linear
         for one, position in enumerate(linear.columns[tree, linear.columns[tree] >= 0].tolist()):
-            if derivation is None or position < len(derivation.kept):
-                column = self.schema.columns[derivation.kept[position] if derivation else position]
-            else:
-                number, part = derivation.locate(position)
-                column = derivation.features[number].describe(part, self.schema)
-            for leaf, node in enumerate(leaves, term.forest.leaf_starts[tree]):
+            column = derivation.describe(position, self.schema)
+            for leaf, node in enumerate(leaves, term.forest.starts[tree] + tree):
                 if (slopes := linear.slopes[leaf, one]).any():
                     factors = ", ".join(number_text(slope, 6) for slope in slopes)
                     centre = number_text(linear.centres[leaf, one] + column.origin, 10)
@@ -125,7 +122,7 @@ class TreeReader:
     def table(self) -> Any:
         import pyarrow as pa
 
-        wide = any(forest.values.shape[1] > 1 for _, forest, _ in self._trees)
+        wide = any(term.forest.values.shape[1] > 1 for _, term, _ in self._trees)
         types = {
             **dict.fromkeys(("column", "condition", "slopes"), pa.large_string()),
             **dict.fromkeys(("threshold", "gain"), pa.float64()),

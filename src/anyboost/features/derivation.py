@@ -1,43 +1,57 @@
 """From the user's table to the one that a model's terms read."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 import numpy as np
 
+from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset, Table
 from anyboost.features.base import FeatureLearner, Features
 from anyboost.features.registry import KINDS
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array, starts_of
-from anyboost.utils.checks import require, within
 from anyboost.utils.lazy import lazy
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Derivation:
     """The derived table has the user's `kept` columns, and then those of each of `features`."""
 
     source_levels: Array
     kept: Array
     features: tuple[Features, ...]
-    typical: Array | None = None  # (rows, `joint_sources`): a few training rows, to explain from
 
     @classmethod
-    def join(cls, parts: Sequence["Derivation"]) -> tuple[Self, list[Array]]:
-        """One that has all their columns, and where it has those of each."""
-        kept = np.unique(np.concatenate([part.kept for part in parts]))
-        distinct = {_content(one): one for part in parts for one in part.features}
-        keys = sorted(distinct, key=lambda key: KINDS.index(type(distinct[key])))
-        joined = cls(parts[0].source_levels, kept, tuple(distinct[key] for key in keys))
-        spans = dict(zip(keys, map(np.arange, joined._starts, joined._starts[1:]), strict=True))
-        return joined, [
-            np.concatenate([kept.searchsorted(p.kept), *(spans[_content(f)] for f in p.features)])
-            for p in parts
-        ]
+    def join(cls, parts: Sequence["Derivation | None"], levels: Array) -> tuple[Self, list[Array]]:
+        """Return a derivation with all their columns, and where it has the columns of each.
+
+        None stands for the user's own table, of these `levels`. Equal features are taken once.
+        """
+        identity = cls(levels, np.arange(len(levels)), ())
+        listed = [part or identity for part in parts] or [identity]
+        if all(part is listed[0] for part in listed):
+            only = listed[0]
+            return cls(levels, only.kept, only.features), [np.arange(len(only.levels))] * len(parts)
+        objects = {id(one): one for part in listed for one in part.features}
+        contents = {key: _content(one) for key, one in objects.items()}
+        distinct = {contents[key]: one for key, one in objects.items()}
+        kept = np.unique(np.concatenate([part.kept for part in listed]))
+        joined = cls(levels, kept, tuple(distinct.values()))
+        spans = dict(zip(distinct, map(np.arange, joined._starts, joined._starts[1:]), strict=True))
+        places = []
+        for part in listed:
+            derived = [spans[contents[id(one)]] for one in part.features]
+            places.append(np.concatenate([kept.searchsorted(part.kept), *derived]))
+        return joined, places
+
+    @lazy
+    def is_identity(self) -> bool:
+        """Whether the derived table is the user's."""
+        return not self.features and np.array_equal(self.kept, np.arange(len(self.source_levels)))
 
     @lazy
     def origins(self) -> Array:
@@ -72,10 +86,24 @@ class Derivation:
         pairs = zip(self._starts.tolist(), self.features, strict=False)
         return [start + part for start, one in pairs for part in one.local_columns()]
 
-    def locate(self, position: int) -> tuple[int, int]:
-        """For a column that is not a kept one, which of `features` has it, and where."""
+    def locate(self, position: int) -> tuple[Features, int]:
+        """Return the features that have a column which is not a kept one, and its place in them."""
         number = int(np.searchsorted(self._starts, position, "right")) - 1
-        return number, position - int(self._starts[number])
+        return self.features[number], position - int(self._starts[number])
+
+    def number_of(self, features: Features) -> int:
+        """Return the position in `features` of these, or else of their equal."""
+        identities = [*map(id, self.features)]
+        if id(features) in identities:
+            return identities.index(id(features))
+        return [*map(_content, self.features)].index(_content(features))
+
+    def describe(self, position: int, schema: Schema) -> Column:
+        """Return a name and a kind for a column of the derived table."""
+        if position < len(self.kept):
+            return schema.columns[self.kept[position]]
+        features, part = self.locate(position)
+        return features.describe(part, schema)
 
     def apply(
         self, table: Table, parallel: ParallelContext, ready: Sequence[Array | None] = ()
@@ -86,13 +114,13 @@ class Derivation:
             added.extend(one.filled(table, parallel) if columns is None else columns)
         return Table(table.with_columns(self.kept.tolist(), added), self.levels, self.origins)
 
-    def bind_row(self, row: Table) -> tuple[list[Callable[[], object]], Array]:
+    def bind_row(self, row: Table) -> tuple[list[Callable[[], object]], Table]:
         """Calls that derive whatever a table of one row then holds, and the row that they fill."""
         out = np.empty((len(self.levels), 1))
         kept, *parts = np.split(out, self._starts[:-1])
         copy = partial(row.matrix.T.take, self.kept, 0, kept, "clip")
         fills = (one.bind_row(row, part) for one, part in zip(self.features, parts, strict=True))
-        return [copy, *fills], out.T
+        return [copy, *fills], Table(out.T, self.levels)
 
     def credit(self, amounts: Array) -> Array:
         """From derived columns (the last axis) to the user's; those behind one share it."""
@@ -103,36 +131,13 @@ class Derivation:
             np.add.at(credited, side[side >= 0], parts[side >= 0])
         return np.moveaxis(credited, 0, -1)
 
-    def pack(self) -> dict[str, Array]:
-        arrays = {"kept_columns": self.kept}
-        for kind, alike in itertools.groupby(self.features, lambda one: one.kind):
-            for prefix, one in zip(_prefixes(kind), alike, strict=False):
-                arrays |= {prefix + name: array for name, array in one.pack().items()}
-        return arrays if self.typical is None else arrays | {"typical_rows": self.typical}
 
-    @classmethod
-    def unpack(cls, arrays: dict[str, Array], levels: Array) -> Self:
-        kept, features = arrays["kept_columns"], []
-        require(
-            kept.dtype == np.int64 and kept.ndim == 1 and within(kept, 0, len(levels)), "columns"
-        )
-        for kind in KINDS:
-            for prefix in _prefixes(kind.kind):
-                own = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
-                if not own:
-                    break
-                features.append(kind.unpack(own, levels))
-        found = cls(levels, kept, tuple(features), typical := arrays.get("typical_rows"))
-        if typical is not None:
-            is_sound = typical.dtype == float and typical.shape[1:] == found.joint_sources.shape
-            require(is_sound and len(typical), "typical rows")
-        return found
-
-
-def _prefixes(kind: str) -> Iterator[str]:
-    """Of the arrays of the first features of a kind, of the second, and so on."""
-    yield f"{kind}_"
-    yield from (f"{kind}{number}_" for number in itertools.count(2))
+def are_equal(first: Derivation | None, second: Derivation | None) -> bool:
+    """Return whether two derivations give the same table."""
+    if first is None or second is None or first is second:
+        return first is second
+    contents = [[*map(_content, one.features)] for one in (first, second)]
+    return np.array_equal(first.kept, second.kept) and contents[0] == contents[1]
 
 
 def _content(features: Features) -> tuple[object, ...]:

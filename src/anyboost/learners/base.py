@@ -26,10 +26,9 @@ class Predictor(Protocol):
 
 
 class Term:
-    """What one round adds to the model. All the terms of a model are of one class."""
+    """What one round adds to the model. All the terms of a stage are of one class."""
 
     kind: ClassVar[str]  # a subclass that sets it enters `TERM_KINDS`
-    merges: ClassVar[bool] = False  # its predictor sums the terms first, and so rounds differently
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -40,16 +39,29 @@ class Term:
         raise NotImplementedError
 
     def scale_gain(self, factor: float) -> None:
-        """Multiply its "gain" importance. Only the terms of a finite learner need this."""
-        raise NotImplementedError
+        """Multiply its "gain" importance, if it records one."""
 
     def can_follow(self, earlier: "Term") -> bool:
-        """Whether both can be in one model."""
-        return isinstance(self, type(earlier))
+        """Return whether both terms can be in one stage."""
+        return type(earlier) is type(self)
+
+    def moved(self, places: Array, levels: Array) -> "Term":
+        """Copy a joined term, for a table of these `levels` that has its columns at `places`."""
+        raise NotImplementedError
+
+    @classmethod
+    def join(cls, terms: Sequence[Self]) -> "Term":
+        """Return one term that adds what they all do."""
+        raise NotImplementedError
 
     @classmethod
     def predictor(cls, terms: Sequence[Self]) -> Predictor:
         raise NotImplementedError
+
+    @classmethod
+    def predictors_in_order(cls, terms: Sequence[Self]) -> list[Predictor]:
+        """Return predictors that, one after another, give the same bits as round by round."""
+        return [cls.predictor(terms)]
 
     @classmethod
     def importances(cls, terms: Sequence[Self], columns: int, kind: str) -> Array:
@@ -147,17 +159,17 @@ class SimpleLearner(BaseLearner):
         return self._fitter(data, targets, **self._settings)
 
 
-def add_batches(
-    predictor: Predictor, table: Table, scores: Array, parallel: ParallelContext
+def add_in_order(
+    predictors: Sequence[Predictor], table: Table, scores: Array, parallel: ParallelContext
 ) -> None:
-    """`Predictor.add_to`, for a table of any size."""
+    """Add predictions for a table of any size to scores shaped (outputs, rows)."""
+    by_rows = np.ascontiguousarray(scores.T)
     for rows, batch in table.batches():
-        predictor.add_to(batch, scores[rows], parallel)
+        for predictor in predictors:
+            predictor.add_to(batch, by_rows[rows], parallel)
+    scores[:] = by_rows.T
 
 
 def add_terms(terms: Sequence[Term], data: Dataset, scores: Array) -> None:
     """Add terms to scores shaped (outputs, rows), with the same bits as round by round."""
-    by_rows = np.ascontiguousarray(scores.T)
-    for part in [[term] for term in terms] if terms[0].merges else [terms]:
-        add_batches(part[0].predictor(part), data.table, by_rows, data.parallel)
-    scores[:] = by_rows.T
+    add_in_order(terms[0].predictors_in_order(terms), data.table, scores, data.parallel)

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from anyboost.data.table import Table
-from anyboost.learners.base import Term
+from anyboost.learners.base import Predictor, Term
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array, starts_of
 from anyboost.utils.checks import require, within
@@ -69,7 +69,6 @@ class EffectTerm(Term):
     largest_factor: float = math.inf  # scaling it further would break a monotone constraint
     powers: ClassVar[int]
     clips: ClassVar[bool]  # whether an effect is constant beyond its edges
-    merges = True
 
     def scale(self, factor: float | Array) -> None:
         factors = np.minimum(factor, self.largest_factor)
@@ -97,6 +96,12 @@ class EffectTerm(Term):
         if read.is_sparse:
             scores += at_zero[:, None]
 
+    def values_of(self, effect: Effect, read: ColumnReader) -> Array:
+        """Return what one of its effects adds to each row."""
+        values = np.zeros((1, read.rows))
+        type(self)([replace(effect, output=0)]).add(read, values)
+        return values[0]
+
     def _evaluate(self, effect: Effect, values: Array) -> Array:
         if not self.clips and np.isinf(values).any():
             raise ValueError(
@@ -112,9 +117,20 @@ class EffectTerm(Term):
     def add_to(self, table: Table, scores: Array, parallel: ParallelContext) -> None:
         self.add(ColumnReader(table), scores.T)
 
+    def moved(self, places: Array, levels: Array) -> Self:
+        return type(self)([replace(one, column=int(places[one.column])) for one in self.effects])
+
     @classmethod
     def predictor(cls, terms: Sequence[Self]) -> Self:
-        """The terms as one, so that prediction takes no longer for more rounds."""
+        return cls.join(terms)
+
+    @classmethod
+    def predictors_in_order(cls, terms: Sequence[Self]) -> list[Predictor]:
+        return [cls.join([term]) for term in terms]  # joining them all would round differently
+
+    @classmethod
+    def join(cls, terms: Sequence[Self]) -> Self:
+        """Sum the effects that have the same edges, so that more rounds take no longer."""
         merged: dict[tuple[int, int, bytes], Effect] = {}
         for effect in _effects(terms):
             key = effect.output, effect.column, effect.edges.tobytes()

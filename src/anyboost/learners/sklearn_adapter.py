@@ -39,8 +39,12 @@ class AdapterTerm(Term):
         self.coefficient = self.coefficient * (np.c_[factor] if np.ndim(factor) else factor)
 
     @classmethod
-    def predictor(cls, terms: Sequence[Self]) -> "_AdapterPredictor":
-        return _AdapterPredictor(terms)
+    def join(cls, terms: Sequence[Self]) -> "AdapterSum":
+        return AdapterSum(terms)
+
+    @classmethod
+    def predictor(cls, terms: Sequence[Self]) -> "AdapterSum":
+        return AdapterSum(terms)
 
     @classmethod
     def importances(cls, terms: Sequence[Self], columns: int, kind: str) -> Array:
@@ -79,10 +83,29 @@ class VoteTerm(AdapterTerm):
 
 
 @dataclass
-class _AdapterPredictor:
+class AdapterSum(Term):
+    """Adapter terms joined into one, which is its own predictor."""
+
     terms: Sequence[AdapterTerm]
+    places: Array | None = None  # where the table has their columns, if it has others
+
+    def scale(self, factor: float | Array) -> None:
+        for term in self.terms:
+            term.scale(factor)
+
+    def can_follow(self, earlier: Term) -> bool:
+        return False
+
+    def moved(self, places: Array, levels: Array) -> "AdapterSum":
+        return AdapterSum([copy.copy(term) for term in self.terms], places)
+
+    @classmethod
+    def predictor(cls, terms: Sequence[Self]) -> Self:
+        return terms[0]
 
     def add_to(self, table: Table, scores: Array, parallel: ParallelContext) -> None:
+        if self.places is not None:
+            table = Table(table.matrix[:, self.places], table.levels[self.places])
         design = matrix = None
         for term in self.terms if len(table) else ():
             if term.design is not design:  # a warm start brings another

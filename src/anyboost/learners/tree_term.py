@@ -32,6 +32,16 @@ class TreeTerm(Term):
     forest: Forest
     kind = "trees"
 
+    @classmethod
+    def constant(cls, values: Array, levels: Array) -> Self:
+        """Return a tree of one leaf for each output whose value is not zero."""
+        outputs = np.flatnonzero(values)
+        starts, rows = np.zeros(len(outputs) + 1, np.int64), np.ones(len(outputs), np.int64)
+        splits, tables = np.zeros(0, SPLIT), np.zeros(0, np.uint8)
+        return cls(
+            Forest(splits, starts, tables, 1.0 * values[outputs, None], rows, outputs, levels)
+        )
+
     @property
     def most_leaves(self) -> int:
         starts = self.forest.starts.tolist()
@@ -39,6 +49,9 @@ class TreeTerm(Term):
 
     def scale(self, factor: float | Array) -> None:
         self.forest.values *= self._by_leaf(factor)
+
+    def scale_gain(self, factor: float) -> None:
+        self.forest.splits["gain"] *= factor
 
     def _by_leaf(self, factor: float | Array) -> float | Array:
         """A factor for each output, shaped to multiply the leaves' values."""
@@ -56,7 +69,6 @@ class TreeTerm(Term):
         return type(self)(self.forest.zero_where(column))
 
     def moved(self, places: Array, levels: Array) -> Self:
-        """A copy for a table of these `levels`, which has its columns at these `places`."""
         splits = self.forest.splits.copy()
         splits["column"] = places[splits["column"]]
         forest = replace(

@@ -17,7 +17,7 @@ from anyboost.utils.arrays import Array
 from anyboost.utils.atomic import replacing
 
 MAGIC = b"ANYBOOST"
-VERSION = 3
+VERSION = 4
 _HEAD = struct.Struct("<8sIQQ")  # magic, version, bytes of JSON, bytes of JSON and arrays
 _DIGEST_BYTES = 32
 _DTYPES = ("<f8", "<f4", "<i8", "<i4", "<i2", "<u4", "<u2", "|u1", "|i1", "|b1")

@@ -8,6 +8,7 @@ import numpy as np
 from anyboost.boosting.unused import forget_unused
 from anyboost.data import frames, limits
 from anyboost.data.queries import QueryColumn
+from anyboost.learners.sklearn_adapter import AdapterTerm
 from anyboost.losses.links import LINKS, Link
 from anyboost.model import container, migration, packing, values
 from anyboost.model.curves import BaselineSurvival
@@ -44,11 +45,12 @@ _PYTHON_VALUES = ("model", "fitted")  # the parts of a document that a file hold
 
 def save(fields: Fields, path: container.FilePath) -> None:
     document, arrays = _pack(fields)
-    if any(array.dtype == object for array in arrays.values()):
-        raise TypeError(
-            f"a model whose learner is a {type(fields['ensemble'].terms[0].models[0]).__name__} "
-            "cannot go in a model file, which holds no code: use pickle for this model"
-        )
+    for term in fields["ensemble"].terms:
+        if isinstance(term, AdapterTerm):
+            raise TypeError(
+                f"a model whose learner is a {type(term.models[0]).__name__} cannot go in a model "
+                "file, which holds no code: use pickle for this model"
+            )
     container.write(
         path, document | {n: values.encode(document[n]) for n in _PYTHON_VALUES}, arrays
     )
@@ -162,9 +164,7 @@ def _check(fields: Fields) -> None:
         require(ranks.dtype.kind == "i" and sorted(ranks) == [*range(len(classes))], "class ranks")
     require(fields["weight_ratio"] is None or 0 < fields["weight_ratio"] < np.inf, "weight ratio")
     require(all(isinstance(name, str) for name in fields["target_names"] or ()), "target names")
-    if (derivation := ensemble.derivation) and derivation.is_joint.any():
-        require(derivation.typical is not None, "typical rows")
-    for features in ensemble.derivation.features if ensemble.derivation else ():
+    for features in ensemble.derivation.features:
         features.check(fields["schema"], outputs)
     if fields["calibration"] is not None:
         fields["calibration"].check(1 if link.has_one_target else outputs)

@@ -1,11 +1,14 @@
 """Documents of earlier format versions, brought up to the current one."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
 from anyboost.features.derivation import Derivation
+from anyboost.features.registry import KINDS
 from anyboost.features.statistics import TargetStatistics
+from anyboost.utils.arrays import Array
 
 #: The task of each estimator that a file may name.
 TASKS = {
@@ -40,6 +43,27 @@ def from_version_1(document: dict[str, Any], parameters: dict[str, Any]) -> dict
     }
     results = {n: value for n, value in fitted.items() if n[0] != "_" and n not in _IMPLIED}
     return document | {"model": model, "fitted": results}
+
+
+def as_one_stage(
+    ensemble: dict[str, Any], arrays: dict[str, Array]
+) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Before version 4, an ensemble was one stage, and features were known by their prefixes.
+
+    The arrays of the first calendar began with `calendar_`, those of a second with `calendar2_`.
+    """
+    kinds: list[str] = []
+    renamed = arrays | {f"stage0/{name}": array for name, array in arrays.items()}
+    for kind in KINDS if "kept_columns" in arrays else ():
+        for count in itertools.chain([""], itertools.count(2)):
+            prefix = f"{kind.kind}{count}_"
+            if not (names := [name for name in arrays if name.startswith(prefix)]):
+                break
+            renamed |= {f"features{len(kinds)}/{n.removeprefix(prefix)}": arrays[n] for n in names}
+            kinds.append(kind.kind)
+    stage = {"terms": ensemble["terms"], "start": 0, "outside": None}
+    stages = [] if ensemble["terms"] is None else [stage | {"features": [*range(len(kinds))]}]
+    return {"link": ensemble["link"], "features": kinds, "stages": stages}, renamed
 
 
 class FirstDerivation(Derivation):

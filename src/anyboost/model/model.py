@@ -169,16 +169,16 @@ class Model:
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """What `predict` would give after each round."""
-        return map(self._predictions, self._stages(X, offset))
+        return map(self._predictions, self._staged(X, offset))
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """What `predict_proba` would give after each round."""
         self.require_classes("staged_predict_proba")
-        return map(self._response, self._stages(X, offset))
+        return map(self._response, self._staged(X, offset))
 
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """What `decision_function` would give after each round."""
-        return map(self._class_scores, self._stages(X, offset))
+        return map(self._class_scores, self._staged(X, offset))
 
     def check_data(self, X: Any) -> Any:
         """How the rows of X differ from those of training: a row for each column, worst first.
@@ -307,7 +307,7 @@ class Model:
         table, says = self.encode(X), self.report.details.get("coefficients_")
         labels = self._ranks(y, len(table))
         totals = [None] * len(self.ensemble) if says is None else says.cumsum()
-        stages = zip(self._stages(table, None), totals, strict=True)
+        stages = zip(self._staged(table, None), totals, strict=True)
         return (margins_of(scores, labels, self.ensemble.link, total) for scores, total in stages)
 
     def apply(self, X: Any) -> Array:
@@ -504,10 +504,10 @@ class Model:
             return on_response_scale(values, self._response)
         return values
 
-    def _stages(self, X: Any, offset: Any) -> Iterator[Array]:
+    def _staged(self, X: Any, offset: Any) -> Iterator[Array]:
         table, offset = self._rows(X, offset)
         checked = self.check_offset(offset, len(table))
-        return self.ensemble.stages(table, checked, thread_count(self.n_jobs))
+        return self.ensemble.staged(table, checked, thread_count(self.n_jobs))
 
     def _response(self, scores: Array) -> Array:
         response = self.link.inverse(scores)

@@ -4,16 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from anyboost.boosting.ensemble import Ensemble, Round
+from anyboost.boosting.ensemble import Ensemble, Round, Stage
 from anyboost.data import limits
 from anyboost.data.schema import KINDS, Column, Schema
 from anyboost.data.schema.conventions import Conventions
 from anyboost.data.spelling import Spelling
+from anyboost.features import registry
+from anyboost.features.base import Features
 from anyboost.features.derivation import Derivation
 from anyboost.learners.base import TERM_KINDS
 from anyboost.losses.links import LINKS
+from anyboost.model import migration
 from anyboost.utils.arrays import Array
-from anyboost.utils.checks import require
+from anyboost.utils.checks import require, within
 
 #: A schema lists the names of the columns that have each of these attributes.
 _FLAGS = {
@@ -56,24 +59,87 @@ def unpack_schema(document: dict[str, Any]) -> Schema:
 
 
 def pack_ensemble(ensemble: Ensemble) -> tuple[dict[str, Any], dict[str, Array]]:
-    terms = ensemble.terms
-    arrays = {"base": ensemble.base, "divisors": np.array([r.divisor for r in ensemble.rounds])}
-    if ensemble.derivation is not None:
-        arrays |= ensemble.derivation.pack()
-    if terms:
-        arrays |= terms[0].pack(terms)
-    return {"link": ensemble.link, "terms": terms[0].kind if terms else None}, arrays
+    """Return the ensemble as a document and arrays. Features that stages share are there once."""
+    arrays, features, stages = {"base": ensemble.base}, ensemble.derivation.features, []
+    if len(ensemble.derivation.joint_sources) and ensemble.typical is not None:
+        arrays["typical_rows"] = ensemble.typical
+    for number, one in enumerate(features):
+        arrays |= _in_folder(f"features{number}/", one.pack())
+    for number, stage in enumerate(ensemble.stages):
+        kind = type(stage.rounds[0].term)
+        entry = {"terms": kind.kind, "start": stage.start, "outside": stage.outside, "features": []}
+        packed = kind.pack(stage.terms) | {"divisors": np.array([r.divisor for r in stage.rounds])}
+        if stage.derivation is not None:
+            entry["features"] = [*map(ensemble.derivation.number_of, stage.derivation.features)]
+            packed["kept_columns"] = stage.derivation.kept
+        if stage.weight is not None:
+            packed["weight"] = stage.weight
+        stages.append(entry)
+        arrays |= _in_folder(f"stage{number}/", packed)
+    kinds = [one.kind for one in features]
+    return {"link": ensemble.link, "features": kinds, "stages": stages}, arrays
 
 
 def unpack_ensemble(document: dict[str, Any], arrays: dict[str, Array], levels: Array) -> Ensemble:
-    base, divisors, kind = arrays["base"], arrays["divisors"], document["terms"]
-    for array in base, divisors:
-        require(array.dtype == float and array.ndim == 1 and np.isfinite(array).all(), "scores")
-    require(len(base) and (divisors > 0).all(), "scores")
-    require(isinstance(document["link"], str), "link")
-    require(len(LINKS[document["link"]].parts) in (0, len(base)), "link")
-    derivation = Derivation.unpack(arrays, levels) if "kept_columns" in arrays else None
-    levels = levels if derivation is None else derivation.levels
-    terms = [] if kind is None else TERM_KINDS[kind].unpack(arrays, levels, len(base))
+    if "stages" not in document:
+        document, arrays = migration.as_one_stage(document, arrays)
+    base, link, typical = arrays["base"], document["link"], arrays.get("typical_rows")
+    require(_is_vector(base) and len(base), "scores")
+    require(isinstance(link, str) and len(LINKS[link].parts) in (0, len(base)), "link")
+    kinds = {kind.kind: kind for kind in registry.KINDS}
+    features = [
+        kinds[kind].unpack(_folder(f"features{number}/", arrays), levels)
+        for number, kind in enumerate(document["features"])
+    ]
+    stages = [
+        _unpack_stage(entry, _folder(f"stage{number}/", arrays), features, levels, len(base))
+        for number, entry in enumerate(document["stages"])
+    ]
+    ensemble = Ensemble(base, link, levels, tuple(stages), typical)
+    require(len(ensemble) <= len(ensemble.terms), "start")
+    if typical is not None:
+        is_shaped = typical.shape[1:] == ensemble.derivation.joint_sources.shape
+        require(typical.dtype == float and is_shaped and len(typical), "typical rows")
+    return ensemble
+
+
+def _unpack_stage(
+    entry: dict[str, Any],
+    arrays: dict[str, Array],
+    features: list[Features],
+    levels: Array,
+    outputs: int,
+) -> Stage:
+    derivation, numbers = None, entry["features"]
+    if "kept_columns" in arrays:
+        kept = arrays["kept_columns"]
+        require(kept.dtype == np.int64 and kept.ndim == 1, "columns")
+        require(within(kept, 0, len(levels)), "columns")
+        require(all(_is_below(number, len(features)) for number in numbers), "features")
+        derivation = Derivation(levels, kept, tuple(features[number] for number in numbers))
+        levels = derivation.levels
+    start, outside = entry["start"], entry["outside"]
+    divisors, weight = arrays["divisors"], arrays.get("weight")
+    require(_is_below(start, np.inf), "start")
+    require(outside is None or (_is_below(outside, len(levels)) and not levels[outside]), "range")
+    require(_is_vector(divisors) and len(divisors) and (divisors > 0).all(), "scores")
+    require(weight is None or (_is_vector(weight) and len(weight) == outputs), "weight")
+    terms = TERM_KINDS[entry["terms"]].unpack(arrays, levels, outputs)
     rounds = tuple(Round(*pair) for pair in zip(terms, divisors.tolist(), strict=True))
-    return Ensemble(base, document["link"], levels, rounds, derivation)
+    return Stage(rounds, derivation, start, weight, outside)
+
+
+def _is_vector(array: Array) -> bool:
+    return array.dtype == float and array.ndim == 1 and bool(np.isfinite(array).all())
+
+
+def _is_below(number: Any, end: float) -> bool:
+    return type(number) is int and 0 <= number < end
+
+
+def _in_folder(folder: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    return {folder + name: array for name, array in arrays.items()}
+
+
+def _folder(folder: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    return {name[len(folder) :]: one for name, one in arrays.items() if name.startswith(folder)}

@@ -88,8 +88,7 @@ def reliance_of(ensemble: Ensemble) -> Array:
     try:
         gains = ensemble.importances("gain")
     except AttributeError:
-        derivation = ensemble.derivation
-        gains = np.ones(len(ensemble.levels if derivation is None else derivation.source_levels))
+        gains = np.ones(len(ensemble.levels))
     return gains / (gains.sum() or 1)
 
 

@@ -21,7 +21,7 @@ _ROWS, _CANDIDATES, _SHOWN, _MOST_OUTPUTS, _LONGEST = 5000, 5000, 12, 12, 30
 
 def words_sections(subject: Subject) -> list[Markup]:
     model, derivation = subject.model, subject.model.ensemble.derivation
-    found = [f for f in (derivation.features if derivation else ()) if isinstance(f, TextFeatures)]
+    found = [f for f in derivation.features if isinstance(f, TextFeatures)]
     if not found:
         return []
     features, rows, lines = found[0], model.encode(subject.sample(_ROWS).X), []

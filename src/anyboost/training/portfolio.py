@@ -9,9 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble
-from anyboost.boosting.joining import join_ensembles
 from anyboost.data.table import Dataset
-from anyboost.features.numeric_sample import typical_rows
 from anyboost.losses.links import LINKS
 from anyboost.metrics.distributions import scale_shift
 from anyboost.model.intervals import Calibration
@@ -165,15 +163,11 @@ class _Portfolio:
         return None if self._runner.stopped else run.ensemble
 
     def _join(self, blender: Blender, blend: Blend, fitted: dict[str, Ensemble]) -> Blended:
-        ensemble = join_ensembles(
+        ensemble = Ensemble.blend(
             [fitted[name] for name in blend.weights],
             [weight * blend.scale for weight in blend.weights.values()],
             self._run.ensemble.base,
-            self._data.table.levels,
-        )
-        if (derivation := ensemble.derivation) and len(derivation.joint_sources):
-            typical = typical_rows(self._data, derivation.joint_sources)
-            ensemble = replace(ensemble, derivation=replace(derivation, typical=typical))
+        ).with_typical_rows(self._data)
         metric, baseline = self._runner.metrics[0].name, blender.score(blender.constant)
         scores = ValidationScores(metric=metric, model=blend.score, baseline=baseline)
         self._runner.add_further(scores, blender.loss, blender.rows, lambda _: blend.scores)

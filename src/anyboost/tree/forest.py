@@ -112,6 +112,7 @@ class Forest:
         splits, firsts, counts = self.splits.copy(), self.starts[:-1], np.diff(self.starts)
         # A symmetric tree stays one if it has a level to spare.
         is_symmetric = splits["level"].max(initial=-1) in range(limits.SYMMETRIC_DEPTH - 1)
+        is_symmetric = is_symmetric and splits["level"].min() >= 0
         splits["leaf"] += splits["leaf"] > 0
         splits["level"] = splits["level"] + 1 if is_symmetric else -1
         root = np.zeros(1, splits.dtype)

@@ -23,7 +23,7 @@ _OTHER_SPACES = "\t\n\r\xa0\u3000"
 class GraphColumns:
     """Each column is shaped (rows, 1), and is added to the graph when it is first asked for."""
 
-    def __init__(self, graph: Graph, schema: Schema, derivation: Derivation | None) -> None:
+    def __init__(self, graph: Graph, schema: Schema, derivation: Derivation) -> None:
         self._graph, self._schema, self._derivation = graph, schema, derivation
         self._encoded: dict[int, str] = {}
         self._derived: dict[int, str] = {}
@@ -59,24 +59,21 @@ class GraphColumns:
                 is_missing = graph.add("Equal", self._source(position), len(column.levels) + 1)
                 texts = graph.add("Where", is_missing, empty, column.name)
                 graph.texts[position] = TextInGraph(texts, column.is_plainly_folded)
-        features = derivation.features if derivation else ()
-        self._exporters = [one.export(graph, self._source) for one in features]
+        self._exporters = {id(one): one.export(graph, self._source) for one in derivation.features}
 
     def __getitem__(self, position: int) -> str:
         """A column of the table that the terms read: doubles, or codes with missing last."""
         derivation = self._derivation
-        if derivation is None:
-            return self._source(position)
         if position < len(derivation.kept):
             return self._source(int(derivation.kept[position]))
         if position not in self._derived:
-            number, part = derivation.locate(position)
-            self._derived[position] = self._exporters[number](part)
+            features, part = derivation.locate(position)
+            self._derived[position] = self._exporters[id(features)](part)
         return self._derived[position]
 
     def numbers(self, positions: Array) -> str:
         """Several numeric columns as one matrix."""
-        if self._matrix and self._derivation is None and self._schema.is_plain:
+        if self._matrix and self._derivation.is_identity and self._schema.is_plain:
             return self._graph.add("Gather", self._matrix, positions.astype(np.int64), axis=1)
         return self._graph.side_by_side([self[position] for position in positions.tolist()])
 
@@ -162,10 +159,9 @@ def _as_numbers(column: Column) -> list[float] | None:
     return numbers if tuple(map(level_text, numbers)) == column.levels else None
 
 
-def check_resolution(forest: Forest, schema: Schema, derivation: Derivation | None) -> None:
+def check_resolution(forest: Forest, schema: Schema, derivation: Derivation) -> None:
     """Refuse splits that depend on digits which a double does not have."""
-    kept = range(len(schema.columns)) if derivation is None else derivation.kept.tolist()
-    for position, column in enumerate(schema.columns[source] for source in kept):
+    for position, column in enumerate(schema.columns[source] for source in derivation.kept):
         if not column.origin:
             continue
         cuts = forest.splits["threshold"][forest.splits["column"] == position]
