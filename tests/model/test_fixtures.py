@@ -8,6 +8,7 @@ import pytest
 from support.paths import ROOT
 
 import anyboost
+from anyboost.model import container
 
 FOLDER = ROOT / "tests" / "fixtures"
 # Each version's folder has the kinds of model that earlier versions had, with the same scores.
@@ -22,3 +23,10 @@ def test_saved_model_gives_its_scores(path, tmp_path):
     for opened in model, anyboost.load(tmp_path / "again.abm"):
         scores = getattr(opened, "decision_function", opened.predict)(X)
         np.testing.assert_allclose(scores, expected["scores"], rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize("version", range(1, container.VERSION + 1))
+def test_each_version_has_every_kind_of_model_so_far(version):
+    versions = {path: path.read_bytes()[8] for path in PATHS}
+    kinds = {path.stem for path in PATHS if versions[path] == version}
+    assert kinds and kinds == {path.stem for path in PATHS if versions[path] <= version}
