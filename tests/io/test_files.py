@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from anyboost.io import file
+from anyboost.io.opening import open_file
 from anyboost.io.options import ReadOptions
 from anyboost.io.training_data import Choices, read_training_data
 
@@ -104,6 +105,21 @@ def test_parquet_and_standard_input(write, monkeypatch):
         assert_clean(read("-"))
     with pytest.raises(ValueError, match=r"cut\.parquet cannot be read"):
         read(write(stored[:-20], "cut.parquet"))
+
+
+def test_an_empty_pipe_is_called_empty(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO()))
+    with pytest.raises(ValueError, match="standard input is empty"):
+        read("-")
+
+
+def test_parquet_columns_of_one_name_keep_their_own_values(write):
+    table = pa.table([[1, 2], [3, 4], ["a", "b"]], ["x", "y", "x"])
+    pq.write_table(table, "data.parquet")
+    with open_file("data.parquet", ReadOptions()) as opened:
+        assert opened.whole().table.equals(table)
+    with pytest.raises(ValueError, match="2 columns named 'x'"):
+        read("data.parquet")
 
 
 def test_workbook(write):

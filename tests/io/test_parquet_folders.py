@@ -9,8 +9,8 @@ from support.textbook import regressor
 
 import anyboost
 from anyboost.cli import main
+from anyboost.data.sources.parquet import list_pattern
 from anyboost.data.sources.source import read
-from anyboost.io.pieces import find_pieces
 
 DAY, NOON = datetime.date(2024, 5, 1), datetime.datetime(2024, 5, 2, 12)
 
@@ -21,10 +21,7 @@ def in_python(path):
 
 
 def in_pieces(path):
-    tables = []
-    for piece in find_pieces(str(path), 3)[0]:
-        with piece.open([]) as file:
-            tables.append(file.whole().table)
+    tables = [table for piece in list_pattern(str(path)).pieces(3) for table in piece.tables(100)]
     return pa.concat_tables(tables).to_pydict()
 
 

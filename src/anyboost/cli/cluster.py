@@ -19,11 +19,13 @@ from anyboost.dask.partitions import Pieces, wait_in_memory
 from anyboost.data import limits
 from anyboost.data.errors import DataError
 from anyboost.data.schema.column import Column
+from anyboost.data.sources.parquet import ParquetTable, list_pattern
 from anyboost.data.spelling import Spelling
+from anyboost.io.file import DataFile
 from anyboost.io.layout import Layout
 from anyboost.io.model_data import ModelData
+from anyboost.io.opening import open_parquet
 from anyboost.io.options import ReadOptions
-from anyboost.io.pieces import Piece, find_pieces
 from anyboost.io.rows import FileRows, join_rows
 from anyboost.io.training_data import Choices, TrainingData, read_columns, with_task
 from anyboost.utils.text import listing, quoted
@@ -112,20 +114,38 @@ class Cluster:
         rows = _lazy_rows(pieces, layout, options, layout.roles)
         return replace(training, rows=replace(rows, gaps=gaps))
 
-    def _pieces(self, data: str) -> list[Piece]:
-        pieces, paths = find_pieces(data, len(self._client.nthreads()))
-        check_output(self._output, paths)
+    def _pieces(self, data: str) -> list[ParquetTable]:
+        table = list_pattern(data)
+        check_output(self._output, [part.path for part in table.parts])
+        if not (pieces := table.pieces(len(self._client.nthreads()))):
+            raise ValueError(f"{data} has column names but no rows")
         return pieces
 
-    def _each(self, task: Callable[..., Any], pieces: list[Piece], *arguments: Any) -> list[Any]:
+    def _each(
+        self, task: Callable[..., Any], pieces: list[ParquetTable], *arguments: Any
+    ) -> list[Any]:
         futures = self._client.map(functools.partial(task, *arguments), pieces, pure=False)
         wait_in_memory(self._client, futures)
         return self._client.gather(futures)
 
 
-def _summarise(options: ReadOptions, choices: Choices, piece: Piece) -> _PieceSummary:
-    warnings: list[DataError] = []
-    with piece.open(warnings) as file:
+@contextlib.contextmanager
+def _opened(
+    piece: ParquetTable, options: ReadOptions
+) -> Iterator[tuple[DataFile, list[DataError]]]:
+    """Open a piece, with a list for its warnings, as nobody reads a worker's standard error."""
+    path, warnings = piece.parts[0].path, list[DataError]()
+    try:
+        yield replace(open_parquet(piece, path, options), warn=warnings.append), warnings
+    except FileNotFoundError as error:
+        raise ValueError(
+            f"a worker cannot find {path}; keep the files where every worker sees them, under the "
+            "same name"
+        ) from error
+
+
+def _summarise(options: ReadOptions, choices: Choices, piece: ParquetTable) -> _PieceSummary:
+    with _opened(piece, options) as (file, warnings):
         found = read_columns(file, options, choices)
     # A column of ids, or a continuous target, must not travel to the client.
     layout, most = found.layout, limits.LEVELS
@@ -137,9 +157,10 @@ def _summarise(options: ReadOptions, choices: Choices, piece: Piece) -> _PieceSu
     return _PieceSummary(small, found.rows.missing() or {}, warnings)
 
 
-def _read(layout: Layout, options: ReadOptions, piece: Piece) -> tuple[FileRows, list[DataError]]:
-    warnings: list[DataError] = []
-    with piece.open(warnings) as file:
+def _read(
+    layout: Layout, options: ReadOptions, piece: ParquetTable
+) -> tuple[FileRows, list[DataError]]:
+    with _opened(piece, options) as (file, warnings):
         return join_rows(ModelData(layout, file, options).batches()), warnings
 
 
@@ -150,7 +171,7 @@ def _check(*arguments: Any) -> tuple[bool, list[DataError]]:
 
 
 def _lazy_rows(
-    pieces: list[Piece], layout: Layout, options: ReadOptions, roles: Iterable[str]
+    pieces: list[ParquetTable], layout: Layout, options: ReadOptions, roles: Iterable[str]
 ) -> _LazyRows:
     read = dask.delayed(functools.partial(_read, layout, options), pure=False)
     parts = [dask.delayed(operator.call)(read, dask.delayed(p, traverse=False))[0] for p in pieces]
@@ -171,20 +192,22 @@ def _labels_in_places(layouts: list[Layout]) -> list[str]:
     return names
 
 
-def _merged(pieces: list[Piece], summaries: list[_PieceSummary]) -> TrainingData:
+def _merged(pieces: list[ParquetTable], summaries: list[_PieceSummary]) -> TrainingData:
     first, names = summaries[0].training, pieces[0].schema.names
     features: dict[str, Column] = {}
     roles: dict[str, Spelling] = {}
     levels: dict[str, dict[str, None]] = {}
     for piece, summary in zip(pieces, summaries, strict=True):
         for name, column in summary.training.layout.features.items():
-            earlier, place = features.get(name, column), (piece.path, name)
+            earlier, place = features.get(name, column), (piece.parts[0].path, name)
             kind = _agreed(earlier.kind, column.kind, *place)
             spelling = _agreed(earlier.spelling, column.spelling, *place)
             features[name] = Column(name, kind, spelling=spelling)
             levels.setdefault(name, {}).update(dict.fromkeys(column.levels))
         for role, own in summary.training.layout.role_spellings.items():
-            roles[role] = _agreed(roles.get(role), own, piece.path, first.layout.roles[role])
+            roles[role] = _agreed(
+                roles.get(role), own, piece.parts[0].path, first.layout.roles[role]
+            )
     target = np.unique(np.concatenate([summary.training.rows.target for summary in summaries]))
     kept = [name for name in names if name in features]
     features = {n: replace(features[n], levels=tuple(levels[n])[: limits.LEVELS]) for n in kept}

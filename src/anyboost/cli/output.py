@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from anyboost.data.sources.parquet_listing import SUFFIXES
+from anyboost.data.sources.parquet import SUFFIXES
 from anyboost.io.layout import label_names
 from anyboost.io.model_data import ModelData
 from anyboost.io.rows import FileRows

@@ -1,10 +1,11 @@
 """Errors in the user's data, which carry their column and row as fields."""
 
 import contextlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
-from anyboost.utils.text import quoted
+from anyboost.utils.text import listing, quoted
 
 _IN_VALIDATION = "in the validation data, "
 
@@ -83,3 +84,8 @@ def in_validation_data() -> Iterator[None]:
         raise
     except ValueError as error:
         raise ValueError(f"{_IN_VALIDATION}{error}") from error
+
+
+def check_unique(names: Sequence[str], table: str = "X") -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{table} has more than one column named {listing(repeated)}: rename them")

@@ -89,8 +89,7 @@ class DataFile:
     lacks_header: bool = False  # as it seems: what was taken for the names looks like a row
     sparse: bool = False
     first_row: int = 0  # if this is a later piece of a file
-    #: If the columns can be read where they lie, even once the file is closed, this gives them.
-    stored: Callable[[], Mapping[str, StoredColumn]] | None = None
+    stored: Mapping[str, StoredColumn] | None = None  # if they can be read where they lie
     warn: Callable[[DataError], None] = lambda doubt: warnings.warn(str(doubt), stacklevel=2)
 
     def batches(self) -> Iterator[Batch]:

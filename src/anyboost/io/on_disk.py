@@ -22,7 +22,7 @@ def whole_on_disk(file: DataFile) -> Batch:
     if len(first) < 2 or file.sparse:
         return file.whole(chain(first, batches))
     if file.stored is not None:
-        return Batch(read(file.stored()))
+        return Batch(read(file.stored))
     spool, lines = Spool(), list[Any]()
     for batch in chain(first, batches):
         for position, cells in enumerate(batch.table.columns):

@@ -1,24 +1,45 @@
-"""Parquet files and Arrow datasets, as columns that stay where they lie."""
+"""Parquet is read here and nowhere else: which files make up a table, and their rows.
 
+`fit`, `read_table`, the command and its cluster all ask here, so they read the same rows.
+"""
+
+import contextlib
+import errno
+import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import cycle
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import fs
 
+from anyboost.data.errors import check_unique
 from anyboost.data.sources.spool import spooled
 from anyboost.data.sources.stored import StoredColumn, batch_rows
-from anyboost.utils.lazy import LazyModule
+from anyboost.utils.lazy import LazyModule, lazy
+from anyboost.utils.text import listing, quoted
 
 ds = LazyModule("pyarrow.dataset")  # which loads pandas
 
-UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # of pandas and of Dask
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # of pandas and of Dask
 # In nanoseconds, Spark's INT96 timestamps would wrap around outside 1677 to 2262.
 _INT96_UNIT = "us"
+_PIECE_BYTES = 1 << 27
+SUFFIXES = (".parquet", ".parq", ".pq")
+# As Spark has it, `_temporary` and `_SUCCESS` are hidden, but `_year=2024` gives a column.
+_HIDDEN = re.compile(r"\..*|_[^=]*")
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # a code such as 02134 stays text
 
 
-def parquet_reader(file: Any) -> pq.ParquetFile:
+def _reader(file: Any) -> pq.ParquetFile:
     """A reader that holds a batch at a time, however large the row groups are."""
     return pq.ParquetFile(
         file, pre_buffer=False, buffer_size=1 << 16, coerce_int96_timestamp_unit=_INT96_UNIT
@@ -31,28 +52,32 @@ class ParquetPart(NamedTuple):
     path: str
     open: Callable[[], Any]
     row_groups: Sequence[int]
-    constants: Mapping[str, Any]  # the columns that its folders' names give
+    rows: int
     metadata: Any  # as first read; None does without the check that the file is unchanged
+    constants: Mapping[str, Any] = {}  # the columns that its folders' names give
 
     def batches(self, fields: Sequence[pa.Field], rows: int) -> Iterator[list[pa.Array]]:
         """So many rows at a time, of these columns in these types."""
         try:
             with self.open() as file:
-                reader, names = parquet_reader(file), [field.name for field in fields]
+                reader, names = _reader(file), dict.fromkeys(field.name for field in fields)
                 if self.metadata is not None and not reader.metadata.equals(self.metadata):
                     raise OSError("it has changed since it was first read")
-                for batch in reader.iter_batches(rows, self.row_groups, names):
-                    held = dict(zip(batch.schema.names, batch.columns, strict=True))
-                    yield [self._column(field, held, len(batch)) for field in fields]
+                for batch in reader.iter_batches(rows, self.row_groups, list(names)):
+                    # Columns of one name take turns.
+                    places = {
+                        name: cycle(batch.schema.get_all_field_indices(name)) for name in names
+                    }
+                    yield [self._column(field, batch, places[field.name]) for field in fields]
         except FileNotFoundError:
             raise
         except (pa.ArrowException, OSError) as error:
             raise ValueError(f"{self.path} cannot be read: {error}") from error
 
-    def _column(self, field: pa.Field, held: Mapping[str, pa.Array], rows: int) -> pa.Array:
+    def _column(self, field: pa.Field, batch: pa.RecordBatch, places: Iterator[int]) -> pa.Array:
         """A column that the file lacks comes from its folder's name, or else is missing."""
-        name, kind = field.name, field.type
-        values = held[name] if name in held else pa.repeat(self.constants.get(name), rows)
+        name, kind, place, rows = field.name, field.type, next(places, None), len(batch)
+        values = pa.repeat(self.constants.get(name), rows) if place is None else batch[place]
         if values.type == kind:
             return values
         if values.null_count == rows:
@@ -66,50 +91,218 @@ class ParquetPart(NamedTuple):
             ) from error
 
 
-class ParquetStore:
-    """A `Store` of some files. Arrow's own scanner would read far ahead of its consumer."""
+@dataclass(frozen=True, eq=False)
+class ParquetTable:
+    """Some files as one table, which is a `Store`. Arrow's own scanner would read far ahead."""
 
-    def __init__(self, parts: Sequence[ParquetPart], schema: pa.Schema) -> None:
-        self._parts, self._schema = parts, schema
-        groups = (part.metadata.row_group(at) for part in parts for at in part.row_groups)
-        self.rows = sum(group.num_rows for group in groups)
+    parts: Sequence[ParquetPart]
+    schema: pa.Schema
+    first_row: int = 0  # if it is a later piece of a file
+
+    @lazy
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts)
 
     def type_of(self, key: str) -> pa.DataType:
-        return self._schema.field(key).type
+        return self.schema.field(key).type
 
     def batches(self, keys: Sequence[str]) -> Iterator[list[pa.Array]]:
-        for part in self._parts:
-            yield from part.batches(list(map(self._schema.field, keys)), batch_rows(len(keys)))
+        for part in self.parts:
+            yield from part.batches(list(map(self.schema.field, keys)), batch_rows(len(keys)))
+
+    def tables(self, rows: int) -> Iterator[pa.Table]:
+        """Yield all the columns, so many rows at a time."""
+        for part in self.parts:
+            for columns in part.batches(list(self.schema), rows):
+                yield pa.table(columns, schema=self.schema)
+
+    def columns(self) -> dict[str, StoredColumn]:
+        return {name: StoredColumn(self, name) for name in self.schema.names}
+
+    def pieces(self, workers: int) -> list["ParquetTable"]:
+        """Split its whole files into runs of row groups, so that each worker can have one."""
+        groups = [list(map(part.metadata.row_group, part.row_groups)) for part in self.parts]
+        total = sum(group.total_byte_size for in_file in groups for group in in_file)
+        most, pieces = min(_PIECE_BYTES, total / max(workers, 1)), []
+        for part, in_file in zip(self.parts, groups, strict=True):
+            start = first = rows = size = 0
+            for stop, group in enumerate(in_file, 1):
+                rows, size = rows + group.num_rows, size + group.total_byte_size
+                is_full = stop == len(in_file) or size + in_file[stop].total_byte_size / 2 > most
+                if rows and is_full:
+                    # A large file's metadata would be sent again with each of its pieces.
+                    some = part._replace(row_groups=range(start, stop), rows=rows, metadata=None)
+                    pieces.append(ParquetTable([some], self.schema, first))
+                    start, first, rows, size = stop, first + rows, 0, 0
+        return pieces
 
 
-def stored_columns(parts: Sequence[ParquetPart], schema: pa.Schema) -> dict[str, StoredColumn]:
-    store = ParquetStore(parts, schema)
-    return {name: StoredColumn(store, name) for name in column_names(schema)}
+def read_file(path: str, opener: Callable[[], Any]) -> ParquetTable:
+    """Return one file's table, from its footer. It may have two columns of one name."""
+    with opener() as file:
+        reader = _reader(file)
+        metadata, schema = reader.metadata, reader.schema_arrow
+    part = ParquetPart(path, opener, range(metadata.num_row_groups), metadata.num_rows, metadata)
+    return ParquetTable([part], _without_index(schema))
 
 
-def column_names(schema: pa.Schema) -> list[str]:
-    return [name for name in schema.names if not UNNAMED_INDEX.fullmatch(name)]
-
-
-def columns_of(dataset: Any) -> dict[str, StoredColumn]:
-    """By name. A dataset that is more than Parquet files is read once, into a spool."""
-    if parts := list(map(_part_of, _parquet_fragments(dataset))):
-        return stored_columns(parts, dataset.schema)
-    names = column_names(dataset.schema)
+def dataset_columns(dataset: Any) -> dict[str, StoredColumn]:
+    """Return an Arrow dataset's columns. Unless it is just Parquet files, it goes in a spool."""
+    schema = _without_index(dataset.schema)
+    if isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
+        with contextlib.suppress(ValueError):  # it has a filter, which its files know nothing of
+            return ParquetTable(list(map(_part_of, dataset.get_fragments())), schema).columns()
+    names = schema.names
     batches = dataset.to_batches(names, batch_size=batch_rows(len(names)), use_threads=False)
     return spooled(names, (batch.columns for batch in batches))
 
 
-def _parquet_fragments(dataset: Any) -> list[Any]:
-    if not isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
-        return []
-    try:
-        return list(dataset.get_fragments())
-    except ValueError:  # the dataset has a filter, which its files know nothing of
-        return []
-
-
 def _part_of(fragment: Any) -> ParquetPart:
-    groups = [group.id for group in fragment.row_groups]
+    groups = fragment.row_groups
+    ids, rows = [group.id for group in groups], sum(group.num_rows for group in groups)
     constants = ds.get_partition_keys(fragment.partition_expression)
-    return ParquetPart(fragment.path, fragment.open, groups, constants, fragment.metadata)
+    return ParquetPart(fragment.path, fragment.open, ids, rows, fragment.metadata, constants)
+
+
+def _without_index(schema: pa.Schema) -> pa.Schema:
+    return pa.schema(field for field in schema if not _UNNAMED_INDEX.fullmatch(field.name))
+
+
+def list_pattern(pattern: str) -> ParquetTable:
+    """Return the table at a path, a URL or a pattern such as `data/*.parquet`."""
+    import fsspec
+
+    try:
+        store, where = fsspec.core.url_to_fs(pattern)
+    except ImportError as error:
+        raise ValueError(f"{pattern} cannot be read: {error}") from error
+    is_local = "local" in store.protocol
+    system = fs.LocalFileSystem() if is_local else fs.PyFileSystem(fs.FSSpecHandler(store))
+    if store.exists(where):
+        return _list(system, where)
+    if not (matches := store.glob(where)):
+        raise ValueError(f"no file matches {pattern}; name Parquet files, as in 'data/*.parquet'")
+    return _list(system, re.split(r"/[^/]*[*?\[]", where)[0] or "/", matches)
+
+
+def list_local(path: str | os.PathLike[str]) -> ParquetTable:
+    if not Path(path).exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
+    return _list(fs.LocalFileSystem(), Path(path).absolute().as_posix())
+
+
+def _list(system: fs.FileSystem, root: str, matches: Iterable[str] | None = None) -> ParquetTable:
+    """A file, or the files of a folder, or else those `matches` of a pattern that lie below it."""
+    if system.get_file_info(root).is_file:
+        below = {root: PurePosixPath()}
+    else:
+        entries = system.get_file_info(
+            fs.FileSelector(root, recursive=True) if matches is None else list(matches)
+        )
+        below = _data_files(system, root, [entry.path for entry in entries if entry.is_file])
+    constants, partitions = _partition_columns(below.values())
+    parts, fields = [], defaultdict(list)
+    for path, values in zip(below, constants, strict=True):
+        try:
+            file = read_file(path, partial(system.open_input_file, path))
+        except (pa.ArrowException, OSError) as error:
+            raise ValueError(
+                f"{path} cannot be read as Parquet; other files need anyboost.read_table, or the "
+                f"command without --scheduler. Arrow says: {error}"
+            ) from error
+        check_unique(file.schema.names, path)
+        parts.append(file.parts[0]._replace(constants=values))
+        for field in file.schema:
+            fields[field.name].append((parts[-1], field))
+    merged = list(map(_merged, fields.values()))
+    merged += [field for field in partitions if field.name not in fields]
+    return ParquetTable(parts, pa.schema(merged))
+
+
+def _data_files(system: fs.FileSystem, root: str, paths: list[str]) -> dict[str, PurePosixPath]:
+    """Those that hold rows, in order, each with its path from the root."""
+    kept, others = {}, []
+    for path in sorted(paths, key=_natural_order):
+        inner = PurePosixPath(path).relative_to(root)
+        if any(map(_HIDDEN.fullmatch, inner.parts)):
+            continue
+        if path.lower().endswith(SUFFIXES) or _starts_as_parquet(system, path):
+            kept[path] = inner
+        else:
+            others.append(str(inner))
+    if not kept:
+        raise ValueError(f"{root} holds no Parquet files; name a file, or a folder of Parquet")
+    if others:
+        warnings.warn(f"{root}: left out what is not Parquet: {listing(others)}", stacklevel=2)
+    return kept
+
+
+def _natural_order(path: str) -> tuple[list[str | int], str]:
+    """A key by which `part.2` comes before `part.10`, as in Dask."""
+    pieces = enumerate(re.split("([0-9]+)", path))
+    return [int(piece) if place % 2 else piece for place, piece in pieces], path
+
+
+def _starts_as_parquet(system: fs.FileSystem, path: str) -> bool:
+    with system.open_input_file(path) as file:
+        return file.read(4) == b"PAR1"
+
+
+def _partition_columns(
+    paths: Iterable[PurePosixPath],
+) -> tuple[list[dict[str, str | int]], list[pa.Field]]:
+    """Each file's values from folders such as `year=2024`, and the columns that they make."""
+    texts = []
+    for path in paths:
+        pairs = (map(unquote, name.split("=", 1)) for name in path.parts[:-1] if "=" in name)
+        texts.append({name: text for name, text in pairs if text != "__HIVE_DEFAULT_PARTITION__"})
+    is_text = dict[str, bool]()
+    for name, text in (pair for values in texts for pair in values.items()):
+        is_text[name] = is_text.get(name) or not _WHOLE_NUMBER.fullmatch(text)
+    constants = [
+        {name: text if is_text[name] else int(text) for name, text in values.items()}
+        for values in texts
+    ]
+    return constants, [pa.field(n, pa.string() if is_text[n] else pa.int64()) for n in is_text]
+
+
+def _merged(held: Sequence[tuple[ParquetPart, pa.Field]]) -> pa.Field:
+    """One column, from the files that have it, in a type that holds the values of them all."""
+    if len({field.type for _, field in held}) > 1:
+        # A writer that has no values to go by, as pandas has not, makes a type up.
+        held = [(part, field) for part, field in held if _has_values(part, field.name)] or held[:1]
+    (first_part, first), *others = held
+    kind = first.type
+    for part, field in others:
+        if (kind := next(_wider_types(kind, field.type), None)) is None:
+            raise ValueError(
+                f"column {quoted(field.name)} is {field.type} in {part.path}, but {first.type} in "
+                f"{first_part.path}; store it with one type in every file"
+            )
+    return first.with_type(kind).with_nullable(True)
+
+
+def _has_values(part: ParquetPart, name: str) -> bool:
+    paths = [column.path for column in part.metadata.schema]
+    for group in map(part.metadata.row_group, part.row_groups):
+        counted = group.column(paths.index(name)).statistics if name in paths else None
+        if group.num_rows and (counted is None or counted.null_count != group.num_rows):
+            return True
+    return False
+
+
+def _wider_types(*kinds: pa.DataType) -> Iterator[pa.DataType]:
+    """The types that hold the values of all of these, from the closest."""
+    for forms in kinds, map(_plain, kinds):
+        schemas = [pa.schema({"values": form}) for form in forms]
+        with contextlib.suppress(pa.ArrowException):
+            yield pa.unify_schemas(schemas, promote_options="permissive").types[0]
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """The same values, in a form that Arrow can widen."""
+    if pa.types.is_dictionary(kind):
+        return _plain(kind.value_type)
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    return pa.timestamp("s") if pa.types.is_date(kind) else kind

@@ -3,7 +3,6 @@
 import functools
 import os
 import sys
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -11,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from anyboost.data import limits
+from anyboost.data.errors import check_unique
 from anyboost.data.sources.stored import StoredColumn, batch_rows, is_small
 from anyboost.data.spelling import Spelling
 from anyboost.utils.arrays import Array
@@ -119,12 +119,6 @@ def _is(X: Any, library: str, kind: str) -> bool:
     return isinstance(X, getattr(sys.modules.get(library), kind, ()))
 
 
-def check_unique(names: Sequence[str]) -> None:
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise ValueError(f"X has more than one column named {listing(repeated)}: rename them")
-
-
 def is_sparse(X: Any) -> bool:
     """Like SciPy's `issparse`, without importing SciPy."""
     return _is(X, "scipy.sparse", "sparray") or _is(X, "scipy.sparse", "spmatrix")
@@ -206,14 +200,14 @@ def _read_columns(given: Mapping[Any, Any]) -> Source:
 
 def _read_dataset(X: Any) -> Source:
     """An Arrow dataset, or a path to Parquet."""
-    from anyboost.data.sources import parquet, parquet_listing
+    from anyboost.data.sources import parquet
 
     if isinstance(X, str | os.PathLike):
-        parts, schema = parquet_listing.list_local(X)
-        columns = parquet.stored_columns(parts, schema)
+        table = parquet.list_local(X)
+        columns, schema = table.columns(), table.schema
     else:
         check_unique(X.schema.names)
-        columns, schema = parquet.columns_of(X), X.schema
+        columns, schema = parquet.dataset_columns(X), X.schema
     return replace(_read_columns(columns), spellings=_spellings(schema))
 
 
