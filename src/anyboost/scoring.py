@@ -42,7 +42,7 @@ class _LinkOnly(Objective):
     """Tells a metric how to read raw scores, where the loss behind them is not at hand."""
 
     def __init__(self, link: str, gain: str = "exponential") -> None:
-        self.link, self.gain = link, gain
+        self.name, self.link, self.gain = "unknown", link, gain
 
 
 @dataclass(frozen=True)

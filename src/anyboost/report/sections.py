@@ -86,7 +86,7 @@ def _learning(subject: Subject, name: str) -> Markup:
         rows = subject.rows
     wanted = np.unique(np.ceil(np.linspace(0, 1, _CURVE_POINTS) ** 2 * len(model.ensemble)).clip(1))
     count, curve = len(rows.y), []
-    stages = model.ensemble.stages(model.encode(rows.X), model.check_offset(rows.offset, count), 1)
+    stages = model.ensemble.staged(model.encode(rows.X), model.check_offset(rows.offset, count), 1)
     for number, raw_scores in enumerate(stages, 1):
         if number in wanted:
             stage = with_labels(model, ParallelContext(1), replace(rows, X=raw_scores))
