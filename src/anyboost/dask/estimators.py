@@ -29,11 +29,8 @@ _LAZY_METHODS = ("predict", "predict_proba", "decision_function", "predict_inter
 class _OnCluster(AnyBoost):
     """Runs an estimator's training and prediction on the workers."""
 
-    checkpoint: Any = parameter(
-        default=None,
-        allowed=checked_later("None"),
-        doc="A cluster refuses a file, because the client keeps checkpoints by itself.",
-    )
+    checkpoint: Any = parameter(None, checked_later("None"))
+    """A cluster refuses a file, because the client keeps checkpoints by itself."""
 
     _local: ClassVar[type[AnyBoost]]
 

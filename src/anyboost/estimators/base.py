@@ -90,62 +90,47 @@ class Estimator(BaseEstimator):
         The columns' names, if all were strings.
     """
 
-    categorical_features: Any = parameter(
-        default=None,
-        allowed=NONE | checked_later("a list of columns"),
-        doc="""The names or positions of further columns to read as categories, beside those of text
-        and categorical types.""",
-    )
-    text_features: Any = parameter(
-        default="auto",
-        allowed=AUTO | FLAG | instance("a list of columns", Iterable),
-        doc="""The columns of free text, whose words are learned from. True recognises them by their
-        values, and False reads none as free text. The plain value is False.""",
-    )
-    date_features: Any = parameter(
-        default="auto",
-        allowed=AUTO | FLAG | instance("a list of columns", Iterable),
-        doc="""The date columns from which to derive calendar columns. A dict names the parts to
-        derive from each column, and False reads dates as plain numbers. The plain value is
-        False.""",
-    )
+    categorical_features: Any = parameter(None, NONE | checked_later("a list of columns"))
+    """The names or positions of further columns to read as categories, beside those of text and
+    categorical types."""
+
+    text_features: Any = parameter("auto", AUTO | FLAG | instance("a list of columns", Iterable))
+    """The columns of free text, whose words are learned from. True recognises them by their values,
+    and False reads none as free text. The plain value is False."""
+
+    date_features: Any = parameter("auto", AUTO | FLAG | instance("a list of columns", Iterable))
+    """The date columns from which to derive calendar columns. A dict names the parts to derive from
+    each column, and False reads dates as plain numbers. The plain value is False."""
+
     eval_metric: Any = parameter(
-        default=None,
-        allowed=NONE | checked_later("a name, function, scorer or Metric, or a list of them"),
-        doc="""The metric that scores validation rows. The first of a list decides when to stop. A
-        regressor knows "loss", "rmse", "mse", "mae", "mape" and "r2", and for a distribution "nll"
-        and "crps". A classifier knows "loss", "log_loss", "accuracy", "error", "brier", "auc" and
-        "average_precision". A ranker knows "ndcg", "map" and "mrr", each with a cut-off such as
-        "@10" or without, and "pair_accuracy". Survival knows "loss" and "concordance". On one
-        machine, a scikit-learn scorer, its name, or a function of `(y, prediction)` serves too.
-        None is "rmse" for squared error, "mae" for absolute error and Huber, "nll" for a
-        distribution, "error" for the voting methods, NDCG for graded queries, and otherwise the
-        loss.""",
+        None, NONE | checked_later("a name, function, scorer or Metric, or a list of them")
     )
-    callbacks: Any = parameter(
-        default=None,
-        allowed=NONE | list_of("a list of functions", callable),
-        doc="""Each function gets an `anyboost.callbacks.Progress` after every round, and may return
-        True to stop the fit.""",
-    )
+    """The metric that scores validation rows. The first of a list decides when to stop. A regressor
+    knows "loss", "rmse", "mse", "mae", "mape" and "r2", and for a distribution "nll" and "crps". A
+    classifier knows "loss", "log_loss", "accuracy", "error", "brier", "auc" and
+    "average_precision". A ranker knows "ndcg", "map" and "mrr", each with a cut-off such as "@10"
+    or without, and "pair_accuracy". Survival knows "loss" and "concordance". On one machine, a
+    scikit-learn scorer, its name, or a function of `(y, prediction)` serves too. None is "rmse" for
+    squared error, "mae" for absolute error and Huber, "nll" for a distribution, "error" for the
+    voting methods, NDCG for graded queries, and otherwise the loss."""
+
+    callbacks: Any = parameter(None, NONE | list_of("a list of functions", callable))
+    """Each function gets an `anyboost.callbacks.Progress` after every round, and may return True to
+    stop the fit."""
+
     n_jobs: int | None = parameter(
-        default=None,
-        allowed=NONE
-        | whole(1, limits.THREADS)
-        | number("negative", lambda n: n < 0 and n % 1 == 0),
-        doc="""The number of threads, which never changes the model. None or -1 is every core that
-        affinity, container quotas and `OMP_NUM_THREADS` allow, and -2 is all but one.""",
+        None, NONE | whole(1, limits.THREADS) | number("negative", lambda n: n < 0 and n % 1 == 0)
     )
+    """The number of threads, which never changes the model. None or -1 is every core that affinity,
+    container quotas and `OMP_NUM_THREADS` allow, and -2 is all but one."""
+
     random_state: Any = parameter(
-        default=0,
-        allowed=NONE | whole(0) | instance("a NumPy generator", RandomState | Generator),
-        doc="The seed of every random choice. None draws one.",
+        0, NONE | whole(0) | instance("a NumPy generator", RandomState | Generator)
     )
-    verbose: int = parameter(
-        default=0,
-        allowed=FLAG | whole(-1),
-        doc="1 shows a progress bar, with the time left, on standard error.",
-    )
+    """The seed of every random choice. None draws one."""
+
+    verbose: int = parameter(0, FLAG | whole(-1))
+    """1 shows a progress bar, with the time left, on standard error."""
 
     task: ClassVar[TaskName]
     method: ClassVar[str] = "gradient"

@@ -40,19 +40,14 @@ class Classifier(ClassifierMixin, Estimator):
         The threshold that `predict` applies to what `predict_proba` gives, if there is one.
     """
 
-    threshold: float | str | None = parameter(
-        default=None,
-        allowed=one_of(None, *METRICS) | FRACTION,
-        doc="""With two classes, the probability from which `predict` gives the positive one. It is
-        meant apart from any `class_weight`. A metric's name chooses the threshold that is best for
-        that metric on held-out rows. None predicts the likelier class.""",
-    )
-    pos_label: Any = parameter(
-        default=None,
-        allowed=NONE | checked_later("a label"),
-        doc="""With two classes, the positive one, of which the threshold, monotone constraints,
-        offsets, raw scores, SHAP values and reasons speak. None is the second of `classes_`.""",
-    )
+    threshold: float | str | None = parameter(None, one_of(None, *METRICS) | FRACTION)
+    """With two classes, the probability from which `predict` gives the positive one. It is meant
+    apart from any `class_weight`. A metric's name chooses the threshold that is best for that
+    metric on held-out rows. None predicts the likelier class."""
+
+    pos_label: Any = parameter(None, NONE | checked_later("a label"))
+    """With two classes, the positive one, of which the threshold, monotone constraints, offsets,
+    raw scores, SHAP values and reasons speak. None is the second of `classes_`."""
 
     task = "classification"
     __metadata_request__predict_proba: ClassVar[dict[str, bool]] = {"offset": True}
@@ -131,18 +126,15 @@ class AnyBoostClassifier(Classifier, AnyBoost):
     ['leaves']
     """
 
-    loss: Any = parameter(
-        default="auto",
-        allowed=checked_later("a name, Loss or function"),
-        doc="""The loss to minimise: "log_loss", which "auto" means, "exponential" for two classes,
-        "ordinal" for ordered classes, or your own.""",
-    )
+    loss: Any = parameter("auto", checked_later("a name, Loss or function"))
+    """The loss to minimise: "log_loss", which "auto" means, "exponential" for two classes,
+    "ordinal" for ordered classes, or your own."""
+
     class_weight: Any = parameter(
-        default=None,
-        allowed=one_of(None, "balanced") | instance("a dict by class", Mapping),
-        doc="""Each class's weight, which multiplies `sample_weight`. "balanced" gives every class
-        the same total.""",
+        None, one_of(None, "balanced") | instance("a dict by class", Mapping)
     )
+    """Each class's weight, which multiplies `sample_weight`. "balanced" gives every class the same
+    total."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,13 +1,19 @@
 """How a parameter is declared: its default, the values that it allows, and its description.
 
+    max_bins: int = parameter(255, whole(2))
+    '''The most histogram bins for a numeric column.'''
+
 The signature, the checks before a fit, the class's docstring and the manual's reference all follow
 from that one declaration.
 """
 
+import ast
 import dataclasses
 import inspect
+import itertools
 import math
 import re
+import sys
 import textwrap
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
@@ -72,18 +78,23 @@ FRACTION = number("a number between 0 and 1", lambda value: 0 < value < 1)
 class Parameter:
     default: Any
     allowed: Allowed
-    doc: str
+    doc: str = ""
 
 
-def parameter(*, default: Any, allowed: Allowed, doc: str) -> Any:
-    """Declare a parameter in the body of an `estimator_class`."""
-    return Parameter(default, allowed, " ".join(doc.split()))
+@dataclasses.dataclass(frozen=True)
+class _Borrowed:
+    owner: type
+    default: Any
 
 
-def like(other: type, name: str, *, default: Any, doc: str = "") -> Any:
-    """Declare a parameter that allows what another class's does, and by default means the same."""
-    shared = declarations(other)[name]
-    return parameter(default=default, allowed=shared.allowed, doc=doc or shared.doc)
+def parameter(default: Any, allowed: Allowed) -> Any:
+    """Declare a parameter in the body of an `estimator_class`. Its docstring follows it."""
+    return Parameter(default, allowed)
+
+
+def like(other: type, *, default: Any) -> Any:
+    """Declare a parameter as another class does, but for its default and any new docstring."""
+    return _Borrowed(other, default)
 
 
 def declarations(cls: type) -> dict[str, Parameter]:
@@ -92,15 +103,20 @@ def declarations(cls: type) -> dict[str, Parameter]:
     return {name: declared for body in bodies for name, declared in body.items()}
 
 
-@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(parameter, like))
+@dataclass_transform(kw_only_default=True, eq_default=False)
 def estimator_class(cls: Class) -> Class:
     """Make a dataclass of the declared parameters, and describe them in its docstring.
 
     The docstring also gains the Attributes of the class's bases.
     """
-    cls._declared = {name: one for name, one in vars(cls).items() if isinstance(one, Parameter)}
-    for name, declared in cls._declared.items():
-        setattr(cls, name, declared.default)
+    cls._declared, docs = {}, _attribute_docstrings(cls)
+    for name, declared in vars(cls).copy().items():
+        if isinstance(declared, _Borrowed):
+            borrowed = declarations(declared.owner)[name]
+            declared = dataclasses.replace(borrowed, default=declared.default)
+        if isinstance(declared, Parameter):
+            cls._declared[name] = dataclasses.replace(declared, doc=docs.get(name, declared.doc))
+            setattr(cls, name, declared.default)
     dataclasses.dataclass(cls, kw_only=True, repr=False, eq=False)
 
     summary, sections = _sections(cls)
@@ -124,6 +140,19 @@ def check_values(cls: type, values: Mapping[str, Any]) -> None:
             )
         if not declared.allowed.holds(value):
             raise ValueError(f"{name} must be {declared.allowed.words}; got {value!r}")
+
+
+def _attribute_docstrings(cls: type) -> dict[str, str]:
+    """Read the strings that follow a class's attributes, which Python itself discards."""
+    module = ast.parse(inspect.getsource(sys.modules[cls.__module__]))
+    body = next(
+        n.body for n in module.body if isinstance(n, ast.ClassDef) and n.name == cls.__name__
+    )
+    return {
+        ast.unparse(attribute.target): " ".join(ast.literal_eval(following.value).split())
+        for attribute, following in itertools.pairwise(body)
+        if isinstance(attribute, ast.AnnAssign) and isinstance(following, ast.Expr)
+    }
 
 
 def _entry(name: str, declared: Parameter) -> str:

@@ -29,17 +29,12 @@ class AnyBoostSurvival(AnyBoost):
     [[1.0], [0.0]]
     """
 
-    loss: Any = parameter(
-        default="auto",
-        allowed=checked_later("'auto', 'cox', 'aft'"),
-        doc=""""cox" fits proportional hazards, and "aft" an accelerated failure time. "auto" is
-        "cox", unless some rows are left- or interval-censored or a `distribution` is named.""",
-    )
-    distribution: str = parameter(
-        default="auto",
-        allowed=one_of("auto", *LIFETIMES),
-        doc="""The distribution of a row's time under "aft". "auto" is "lognormal".""",
-    )
+    loss: Any = parameter("auto", checked_later("'auto', 'cox', 'aft'"))
+    """The loss "cox" fits proportional hazards, and "aft" an accelerated failure time. "auto" is
+    "cox", unless some rows are left- or interval-censored or a `distribution` is named."""
+
+    distribution: str = parameter("auto", one_of("auto", *LIFETIMES))
+    """The distribution of a row's time under "aft". "auto" is "lognormal"."""
 
     task = "survival"
 
