@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from anyboost.cli.model_data import read_model_data
+from anyboost.cli.training_data import Choices, read_training_data
 from anyboost.io import file
-from anyboost.io.model_data import read_model_data
 from anyboost.io.options import ReadOptions
 from anyboost.io.table import ColumnChoices
-from anyboost.io.training_data import Choices, read_training_data
 
 
 def table(cells, separator=","):

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from anyboost.cli.training_data import Choices, read_training_data
 from anyboost.io import file
-from anyboost.io.opening import open_file
 from anyboost.io.options import ReadOptions
-from anyboost.io.training_data import Choices, read_training_data
+from anyboost.io.table import open_file
 
 CLEAN = "city,size,day,y\nKöln,1.5,2024-01-31,1.5\n#2,,2024-02-01,2.5\nO'Hare,1200,2024-02-02,4\n"
 DAYS = [

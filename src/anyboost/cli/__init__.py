@@ -11,14 +11,10 @@ from typing import Annotated
 
 import typer
 
-from anyboost.cli.evaluate import evaluate, report
-from anyboost.cli.export import export
+from anyboost.cli.commands import evaluate, export, predict, report, warmup
+from anyboost.cli.flags import flag_advice, with_flag_groups
 from anyboost.cli.messages import note, say, warn
-from anyboost.cli.options import with_flag_groups
-from anyboost.cli.parameters import flag_advice
-from anyboost.cli.predict import predict
 from anyboost.cli.train import train
-from anyboost.cli.warmup import warmup
 from anyboost.utils.version import VERSION
 
 __all__ = ["main"]

@@ -13,8 +13,11 @@ import numpy as np
 from distributed import Client
 
 import anyboost.dask
+from anyboost.cli.layout import FileRows, Layout, join_rows
 from anyboost.cli.messages import warn
+from anyboost.cli.model_data import ModelData
 from anyboost.cli.output import check_output
+from anyboost.cli.training_data import Choices, TrainingData, read_columns, with_task
 from anyboost.dask.partitions import Pieces, wait_in_memory
 from anyboost.data import limits
 from anyboost.data.errors import DataError
@@ -22,12 +25,8 @@ from anyboost.data.schema.column import Column
 from anyboost.data.sources.parquet import ParquetTable, list_pattern
 from anyboost.data.spelling import Spelling
 from anyboost.io.file import DataFile
-from anyboost.io.layout import Layout
-from anyboost.io.model_data import ModelData
-from anyboost.io.opening import open_parquet
 from anyboost.io.options import ReadOptions
-from anyboost.io.rows import FileRows, join_rows
-from anyboost.io.training_data import Choices, TrainingData, read_columns, with_task
+from anyboost.io.table import open_parquet
 from anyboost.utils.text import listing, quoted
 
 

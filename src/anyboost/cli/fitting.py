@@ -11,15 +11,21 @@ import pyarrow as pa
 from sklearn.base import clone
 
 import anyboost
-from anyboost.cli.parameters import ParameterFlags
+from anyboost.cli.flags import ParameterFlags
+from anyboost.cli.layout import (
+    OUTCOME_ROLES,
+    ROLES,
+    Layout,
+    labels_among,
+    layout_of,
+    match_labels,
+    rows_on_disk,
+)
+from anyboost.cli.model_data import read_model_data
+from anyboost.cli.training_data import Choices, TrainingData, read_training_data
 from anyboost.data.errors import DataError
-from anyboost.io.layout import Layout, layout_of, match_labels
-from anyboost.io.model_data import read_model_data
-from anyboost.io.on_disk import rows_on_disk
 from anyboost.io.options import ReadOptions
-from anyboost.io.rows import OUTCOME_ROLES, ROLES, labels_among
 from anyboost.io.table import ColumnChoices
-from anyboost.io.training_data import Choices, TrainingData, read_training_data
 from anyboost.losses import registry
 from anyboost.metrics.registry import find_metrics
 from anyboost.training.diagnostics import check_beats_constant

@@ -5,7 +5,7 @@ import gzip
 import io
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
@@ -16,14 +16,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from anyboost.cli.layout import FileRows, label_names
+from anyboost.cli.messages import note, warn
+from anyboost.cli.model_data import ModelData
+from anyboost.data.sources.arrow import take_rows
 from anyboost.data.sources.parquet import SUFFIXES
-from anyboost.io.layout import label_names
-from anyboost.io.model_data import ModelData
-from anyboost.io.rows import FileRows
+from anyboost.explain.dependence import sample_rows
+from anyboost.model.drift import DriftCheck
 from anyboost.model.model import Model
 from anyboost.utils.atomic import replacing
-from anyboost.utils.text import quoted
+from anyboost.utils.text import listing, quoted
 
+_DRIFT_ROWS, _MOST_DRIFT_WARNINGS = 2000, 5
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"
 _SIGNED_NUMBER = r"^\s*[-+]([\d.,]*([eE][-+]?\d+)?%?|inf)\s*$"
 
@@ -54,14 +58,12 @@ def prediction_tables(
     times: Sequence[float],
     coverage: float | None,
     reasons: int | None,
-    watch: Callable[[FileRows], None],
 ) -> Iterator[pa.Table]:
     """For each batch of rows, the columns that `--keep` names and then the predictions."""
     ranks = _ranks(model, reader) if rank else None
     done = 0
-    for rows in reader.batches():
+    for rows in _watching_drift(model, reader.batches()):
         columns = _predictions(model, rows)
-        watch(rows)
         if times:
             curves = model.predict_survival(rows.X, times, offset=rows.offset)
             columns |= {f"survival_{t:.15g}": own for t, own in zip(times, curves.T, strict=True)}
@@ -80,6 +82,26 @@ def prediction_tables(
         for name in set(rows.kept.column_names) & set(columns):
             raise ValueError(f"--keep {quoted(name)} would clash with the output's own; rename it")
         yield pa.table(dict(zip(rows.kept.column_names, rows.kept.columns, strict=True)) | columns)
+
+
+def _watching_drift(model: Model, batches: Iterator[FileRows]) -> Iterator[FileRows]:
+    """Pass the batches on, and then warn of the columns that are unlike their training rows."""
+    if model.profile is None:
+        yield from batches
+        return note("The model has no profile of its training rows to check these against")
+    check = DriftCheck(model.profile, model.schema, model.ensemble)
+    for rows in batches:
+        yield rows
+        sample = take_rows(rows.X, sample_rows(len(rows), _DRIFT_ROWS))
+        check.add(model.encode(sample, to_show=True))
+    drifts = [drift for drift in check.result() if drift.matters]
+    for drift in drifts[:_MOST_DRIFT_WARNINGS]:
+        warn(
+            f"column {drift.column!r}, with {drift.reliance:.0%} of the model's gain, is unlike "
+            f"its training rows: {drift.finding}"
+        )
+    if others := [drift.column for drift in drifts[_MOST_DRIFT_WARNINGS:]]:
+        warn(f"also unlike the training rows: {listing(others)}; see anyboost report")
 
 
 def _predictions(model: Model, rows: FileRows) -> dict[str, Any]:

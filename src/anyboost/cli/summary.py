@@ -3,10 +3,14 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+import anyboost
+from anyboost.cli.layout import labels_among
 from anyboost.cli.messages import MOST_TABLE_ROWS, say, say_table
+from anyboost.cli.output import probability_name, write_tables
+from anyboost.cli.training_data import TrainingData
 from anyboost.explain.parts import derived_from_dates
-from anyboost.io.training_data import TrainingData
 from anyboost.model.model import Model
 from anyboost.model.profile import top_columns
 from anyboost.utils.text import counted, listing, quoted
@@ -74,3 +78,26 @@ def say_what_matters(model: Model) -> None:
         say_table([[model.feature_names[at], f"{share:.1%}"] for at, share in top.items()])
     for message in model.report.warnings:
         say(f"Warning: {message}")
+
+
+def say_cross_validation(
+    model: Any, arguments: dict[str, Any], roles: dict[str, str], folds: int, output: str | None
+) -> None:
+    result = anyboost.cross_validate(model, **arguments, cv=folds)
+    for line in repr(result).split("\n"):
+        say(line)
+    if output is None:
+        return
+    values = result.predictions.reshape(len(result.folds), -1).T
+    names = [f"prediction_{place}" for place in range(1, len(values) + 1)]
+    if labels := labels_among(roles):
+        names = [probability_name(roles[role]) for role in labels]
+    elif result.classes is not None:
+        names = list(map(probability_name, result.classes))
+    elif len(values) == 1:
+        names = ["prediction"]
+    elif levels := result.models[0].model_.quantiles:
+        names = [f"quantile_{level:g}" for level in levels]
+    columns = [pa.array(own, mask=result.folds < 0) for own in (result.folds, *values)]
+    rows = write_tables(iter([pa.table(columns, ["fold", *names])]), output)
+    say(f"Wrote out-of-fold predictions for {counted(rows, 'row')} to {output}")

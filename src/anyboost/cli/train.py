@@ -3,9 +3,17 @@
 from dataclasses import replace
 from enum import StrEnum
 
+from anyboost.cli.flags import (
+    Data,
+    FileFlags,
+    ParameterFlags,
+    Repeated,
+    column_flag,
+    flag,
+    output_flag,
+    switch,
+)
 from anyboost.cli.messages import say
-from anyboost.cli.options import Data, FileFlags, Repeated, column_flag, flag, output_flag, switch
-from anyboost.cli.parameters import ParameterFlags
 from anyboost.utils.text import counted
 
 
@@ -48,12 +56,12 @@ def train(
     files: FileFlags,
 ) -> None:
     """Train a model on a file, and save it."""
-    from anyboost.cli import checks, fitting, summary
+    from anyboost.cli import fitting, summary
+    from anyboost.cli.layout import given_roles
+    from anyboost.cli.model_data import read_pairs
     from anyboost.cli.output import check_output
-    from anyboost.io.layout import given_roles
-    from anyboost.io.pairs import read_pairs
+    from anyboost.cli.training_data import Choices
     from anyboost.io.table import ColumnChoices
-    from anyboost.io.training_data import Choices
 
     inputs = [data, valid, pairs]
     if inputs.count("-") > 1:
@@ -111,7 +119,7 @@ def train(
 
         with fitting.locating(training, data, valid):
             if cv:
-                checks.cross_validate(model, arguments, layout.roles, cv, cv_output)
+                summary.say_cross_validation(model, arguments, layout.roles, cv, cv_output)
             model.summary = "kept"
             model.fit(**arguments, **validation)
         summary.say_what_was_derived(model.model_)

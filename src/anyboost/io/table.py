@@ -1,8 +1,16 @@
-"""Reads a file that no model knows yet: the cells decide what each column is."""
+"""Opens a file of any kind, and reads it with no model: the cells decide what each column is."""
 
+import mmap
 import os
-from collections.abc import Collection, Sequence
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,20 +19,19 @@ import pyarrow as pa
 from anyboost.data.errors import CellError, DataError
 from anyboost.data.schema import free_text, guessing
 from anyboost.data.schema.column import Column
-from anyboost.data.sources import arrow
+from anyboost.data.sources import arrow, parquet, stored
 from anyboost.data.sources.source import Source
 from anyboost.data.sources.spool import Spool
-from anyboost.data.sources.stored import batch_rows
 from anyboost.data.spelling import units
 from anyboost.io import svmlight
-from anyboost.io.file import ADD_HEADER, Batch, DataFile
-from anyboost.io.on_disk import put_on_disk
-from anyboost.io.opening import open_file
+from anyboost.io.file import ADD_HEADER, Batch, DataFile, Opener, batch_rows, open_bytes
 from anyboost.io.options import ReadOptions
 from anyboost.io.reader import CellReader, FileColumn, table_of
+from anyboost.io.sheets import open_delimited, open_excel
 from anyboost.utils.text import listing, quoted
 
 _MOST_DENSE_CELLS = 1 << 28
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 class ColumnChoices(NamedTuple):
@@ -159,7 +166,7 @@ class TableReader(CellReader):
             values[name] = self._values(own, kind)
             if is_on_disk and kind in ("number", "boolean"):
                 if file.stored is None:
-                    values[name] = put_on_disk(spool, name, values[name], batch_rows(len(kinds)))
+                    values[name] = spool.put(name, values[name], stored.batch_rows(len(kinds)))
                 elif own.declared == kind:
                     values[name] = batch.table.stored[position]
         columns = {
@@ -193,3 +200,62 @@ class TableReader(CellReader):
 
 def _levels(values: pa.Array) -> tuple[str, ...]:
     return tuple(filter(None, arrow.to_levels(values)[0])) if hasattr(values, "dictionary") else ()
+
+
+@contextmanager
+def open_file(data: str, options: ReadOptions, wanted: Collection[str] = ()) -> Iterator[DataFile]:
+    """Open a file, a folder of Parquet, or "-" for standard input.
+
+    The `wanted` names help to find the header row.
+    """
+    path, label = Path(data), "standard input" if data == "-" else data
+    if data != "-" and path.is_dir():
+        yield open_parquet(parquet.list_local(data), label, options)
+        return
+    is_pipe = data == "-" or not path.is_file()
+    opener: Opener = _copied(data) if is_pipe else lambda: path.open("rb")
+    try:
+        with open_bytes(opener) as stream:
+            start = stream.read(4)
+        if start == b"PAR1":
+            yield open_parquet(parquet.read_file(label, opener), label, options)
+        elif start in (_ZIP, _OLD_EXCEL):
+            yield open_excel(opener, label, options, wanted)
+        elif svmlight.is_svmlight(opener, label, options):
+            yield svmlight.open_svmlight(opener, label, options)
+        else:
+            yield open_delimited(opener, label, options, wanted)
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"{label} is not {options.encoding or 'UTF-8'} text; name its encoding, such as "
+            "--encoding cp1252 or --encoding utf-16, or save it as CSV, Parquet or xlsx"
+        ) from error
+    except (UnicodeError, pa.ArrowException, OSError, EOFError, zlib.error) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise ValueError(f"{label} cannot be read: {error}") from error
+
+
+def open_parquet(table: parquet.ParquetTable, label: str, options: ReadOptions) -> DataFile:
+    names = table.schema.names
+    is_as_written = not options.missing and len(set(names)) == len(names)
+    return DataFile(
+        label,
+        names,
+        lambda: map(Batch, table.tables(batch_rows(len(names)))),
+        first_row=table.first_row,
+        stored=table.columns() if is_as_written else None,
+    )
+
+
+def _copied(data: str) -> Opener:
+    """Copy a pipe, which can be read only once, as some formats keep their index at the end.
+
+    The copy has no name, so it goes with this process however that ends.
+    """
+    with tempfile.TemporaryFile(prefix="anyboost-") as copy:
+        with nullcontext(sys.stdin.buffer) if data == "-" else open(data, "rb") as pipe:
+            shutil.copyfileobj(pipe, copy)
+        copy.flush()
+        content = mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ) if copy.tell() else b""
+    return partial(pa.BufferReader, content)

@@ -40,6 +40,12 @@ class Spool:
         self._schemas[key] = pa.unify_schemas(schemas, promote_options="permissive")
         self._rows[key] += len(piece)
 
+    def put(self, key: Any, values: pa.Array, step: int) -> StoredColumn:
+        """Write a whole column, in pieces of `step` rows."""
+        for start in range(0, len(values), step):
+            self.append(key, values[start : start + step])
+        return StoredColumn(self, key)
+
     def columns(self) -> dict[Any, StoredColumn]:
         return {key: StoredColumn(self, key) for key in self._schemas}
 

@@ -1,28 +1,179 @@
-"""Finds the table in a grid of text, among the titles, empty rows and totals that people add."""
+"""Reads CSV files and workbooks as text, and finds the table among titles, gaps and totals."""
 
+import csv
+import datetime
+import io
 import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from python_calamine import CalamineError, load_workbook
 
 from anyboost.data.errors import DataError
 from anyboost.data.spelling import words
-from anyboost.io.file import Batch, loosely
+from anyboost.io.file import (
+    LONGEST_LINE,
+    Batch,
+    DataFile,
+    Opener,
+    batch_rows,
+    loosely,
+    open_bytes,
+    text_lines,
+)
+from anyboost.io.options import ReadOptions
 from anyboost.utils.arrays import Array
-from anyboost.utils.text import counted, quoted
+from anyboost.utils.text import counted, listing, quoted
 
-HEAD_ROWS = 100
-ROW = pa.list_(pa.large_string())
+_SEPARATORS = ",;\t|"
+_NO_SEPARATOR = "\x1f"
+_HEAD_CHARACTERS = 1_000_000
+_HEAD_ROWS = 100
+_ROW = pa.list_(pa.large_string())
 _VALUE = re.compile(r"[-+($€£]*\.?\d[-+\d.,:/eETZ%€) ]*")  # a number, a date or a time
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt(summe)?)\s*:?", re.IGNORECASE)
 
 
-class Header(NamedTuple):
+def open_delimited(
+    opener: Opener, label: str, options: ReadOptions, wanted: Collection[str]
+) -> DataFile:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    head, size, filled = [], 0, 0
+    for line in text_lines(opener, label, options):
+        head.append(line)
+        size, filled = size + len(line), filled + bool(line.strip())
+        if filled == _HEAD_ROWS or (filled >= 10 and size > _HEAD_CHARACTERS):
+            break
+    headers = []
+    for separator in options.separator or _SEPARATORS:
+        reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+        try:
+            rows = [(reader.line_num, row) for row in reader]
+        except csv.Error:  # a quote that is never closed
+            raise _unclosed_quote(label, 1 + ['"' in line for line in head].index(True)) from None
+        headers.append((_find_header(rows, wanted, label), separator))
+    top = min((header.line for header, _ in headers if header.is_even), default=np.inf)
+
+    def merit(header: _Header) -> tuple[int, ...]:
+        # A row that is split at its decimal commas may have more cells than the header above it.
+        is_split_row = header.looks_like_data and header.line > top
+        return header.hits, not is_split_row, len(header.names), header.is_even
+
+    header, separator = max(headers, key=lambda pair: merit(pair[0]))
+
+    def batches() -> Iterator[Batch]:
+        lines = islice(text_lines(opener, label, options), header.line, None)
+        width = len(header.names)
+        split_at = separator if width > 1 else _NO_SEPARATOR  # a lone column is never split: "1,5"
+        blocks = _blocks(lines, header.line, split_at, width, label)
+        return _body(blocks, header.names, label, separator)
+
+    return DataFile(label, header.names, batches, separator, lacks_header=header.looks_like_data)
+
+
+def _blocks(
+    text: Iterator[str], done: int, separator: str, width: int, label: str
+) -> Iterator[pa.Table]:
+    """The rows in blocks, as `block` makes them. `done` counts the lines before them."""
+    while lines := list(islice(text, batch_rows(width))):
+        needs_parser = ('"' in line or separator + " " in line for line in lines)
+        if separator in (" ", _NO_SEPARATOR) or any(needs_parser):
+            rows, starts = _parse(lines, text, done, separator, label)
+        else:  # without quotes, Arrow's split is several times faster
+            bare = pc.utf8_rtrim(pc.utf8_ltrim(pa.array(lines, pa.large_string()), " "), "\r\n")
+            rows, starts = pc.split_pattern(bare, separator), range(len(lines) + 1)
+        yield _block(rows, done + 1 + np.array(starts[:-1]))
+        done += starts[-1]
+
+
+def _parse(
+    lines: list[str], rest: Iterator[str], done: int, separator: str, label: str
+) -> tuple[pa.Array, range | list[int]]:
+    """The rows that start in these lines, where each starts among them, and where the last ends."""
+
+    def and_more() -> Iterator[str]:
+        yield from lines
+        for line in chain(rest, [""]):  # so that a quote left open in the last line spans two
+            lines.append(line)
+            yield line
+
+    count, rows, starts = len(lines), [], [0]
+    reader = csv.reader(and_more(), delimiter=separator, skipinitialspace=True)
+    try:
+        while starts[-1] < count:
+            rows.append(next(reader))
+            if reader.line_num > starts[-1] + 1:
+                # A stray quote would swallow rows, so a cell of several lines must be well formed.
+                next(csv.reader(lines[starts[-1] : reader.line_num], reader.dialect, strict=True))
+            starts.append(reader.line_num)
+    except csv.Error:
+        raise _unclosed_quote(label, done + starts[-1] + 1) from None
+    return pa.array(rows, _ROW), starts
+
+
+def _unclosed_quote(label: str, line: int) -> ValueError:
+    return ValueError(
+        f'{label}, line {line}: a quote (") opens a cell that is never closed, or is over '
+        f'{LONGEST_LINE:,} characters long; close it, and write a quote inside a cell as ""'
+    )
+
+
+def open_excel(
+    opener: Opener, label: str, options: ReadOptions, wanted: Collection[str]
+) -> DataFile:
+    try:
+        with open_bytes(opener) as stream:
+            workbook = load_workbook(io.BytesIO(stream.read()))
+        sheets = workbook.sheet_names
+        name = options.sheet or sheets[0]
+        if name not in sheets:
+            raise ValueError(f"{label} has no sheet {quoted(name)}; it has {listing(sheets, 12)}")
+        sheet = workbook.get_sheet_by_name(name)
+        values, top = sheet.to_python(), (sheet.start or (0, 0))[0]
+    except CalamineError as error:
+        raise ValueError(
+            f"{label} is not a workbook that can be read: if it is a zip archive, unpack it; "
+            "if it has a password, remove it"
+        ) from error
+    if len(sheets) > 1 and not options.sheet:
+        message = f"{label}: reading the sheet {quoted(name)}; --sheet chooses another"
+        warnings.warn(message, stacklevel=2)
+    rows = [list(map(_text, row)) for row in values]
+    names, start, _, lacks_header, _ = _find_header(enumerate(rows, 1), wanted, label)
+    true_numbers, mixed = set[str](), set[str]()
+    for name, cells in zip(names, zip(*values[start:], strict=True), strict=False):
+        if any(isinstance(cell, float) for cell in cells):
+            texts = (cell for cell in cells if isinstance(cell, str))
+            has_marks = any(re.search(r"\d[.,]\d", text) for text in texts)
+            (mixed if has_marks else true_numbers).add(name)
+    block = _block(pa.array(rows[start:], _ROW), top + 1 + np.arange(start, len(rows)))
+    batches = partial(_body, [block], names, label, ",")
+    return DataFile(
+        label,
+        names,
+        batches,
+        true_numbers=true_numbers,
+        mixed_numbers=mixed,
+        lacks_header=lacks_header,
+    )
+
+
+def _text(value: object) -> str:
+    """A cell as a CSV file would hold it, with all its digits. An error cell arrives as ""."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return str(int(value) if value.is_integer() and abs(value) < 1e19 else value)
+    return f"{value} 00:00:00" if type(value) is datetime.date else str(value)
+
+
+class _Header(NamedTuple):
     names: list[str]
     line: int  # where it ends, from 1
     hits: int  # how many wanted names it has
@@ -34,11 +185,11 @@ def _filled(row: Sequence[str]) -> list[str]:
     return [cell.strip() for cell in row if cell.strip()]
 
 
-def find_header(
+def _find_header(
     rows: Iterable[tuple[int, list[str]]], wanted: Collection[str], label: str
-) -> Header:
+) -> _Header:
     """The header among a file's first rows, each of which comes with its line."""
-    head = list(islice(((line, row) for line, row in rows if _filled(row)), HEAD_ROWS))
+    head = list(islice(((line, row) for line, row in rows if _filled(row)), _HEAD_ROWS))
     if not head:
         raise ValueError(f"{label} is empty")
     names, counts = set(map(loosely, wanted)), [len(_filled(row)) for _, row in head]
@@ -53,7 +204,7 @@ def find_header(
     at = max(hits, key=hits.__getitem__)
     row, below = cells[at], cells[at + 1 :]
     is_even = len(row) > 1 and {*map(len, below)} == {len(row)}
-    return Header(row, head[at][0], hits[at], _looks_like_data(row, below), is_even)
+    return _Header(row, head[at][0], hits[at], _looks_like_data(row, below), is_even)
 
 
 def _skips_index(row: list[str], below: list[list[str]]) -> bool:
@@ -90,17 +241,17 @@ def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
     return recurs or bool(values)
 
 
-def block(rows: pa.Array, lines: Array) -> pa.Table:
+def _block(rows: pa.Array, lines: Array) -> pa.Table:
     """Rows as lists of cells, with each one's line, length, and length less blanks at its end."""
     cells, offsets = rows.flatten(), rows.offsets.to_numpy()
     blank = pc.or_(pc.equal(cells, ""), pc.utf8_is_space(cells)).to_numpy(zero_copy_only=False)
     ends = np.append(0, np.flatnonzero(~blank) + 1)
     used = (ends[ends.searchsorted(offsets[1:], "right") - 1] - offsets[:-1]).clip(0)
-    columns = [rows.cast(ROW), lines, np.diff(offsets), used]
+    columns = [rows.cast(_ROW), lines, np.diff(offsets), used]
     return pa.table(columns, ["cells", "line", "length", "used"])
 
 
-def body(
+def _body(
     blocks: Iterable[pa.Table], names: list[str], label: str, separator: str
 ) -> Iterator[Batch]:
     """The rows of data, from the blocks below the header."""

@@ -1,19 +1,22 @@
-"""The estimators' parameters as flags. One that is not given keeps the estimator's own default."""
+"""The commands' flags. Like everything that `--help` loads, this imports little."""
 
 import ast
 import functools
+import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Annotated, Any
 
-from anyboost.cli.options import Repeated, column_flag, flag, switch
+import typer
+
+from anyboost.io.options import ReadOptions
 from anyboost.utils.text import listing, quoted
 
-_method = functools.partial(flag, panel="Boosting")
-_trees = functools.partial(flag, panel="Trees")
-_ranking = functools.partial(flag, panel="Ranking")
-_RUNNING = "Validation and running"
-_running = functools.partial(flag, panel=_RUNNING)
+_FILE_KINDS = (
+    "A CSV, TSV, Parquet, xlsx or svmlight file, a Parquet folder, or - for standard input."
+)
+Data = Annotated[str, typer.Argument(metavar="DATA", help=_FILE_KINDS)]
+ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
 
 # Where our flag is not the parameter's name, or a peer's command has a word of its own.
 _OUR_FLAGS = {
@@ -33,8 +36,70 @@ _OUR_FLAGS = {
 }
 
 
+def flag(metavar: str, help: str, *names: str, default: Any = None, panel: Any = None) -> Any:
+    """An option that takes a value. It is named after its parameter, unless `names` are given."""
+    return typer.Option(
+        default, *names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False
+    )
+
+
+def switch(help: str, *names: str, panel: str | None = None) -> Any:
+    return flag(" ", help, *names, default=False, panel=panel)
+
+
+def column_flag(help: str) -> Any:
+    return flag("COLUMN", help, panel="Columns")
+
+
+def output_flag(help: str, default: str) -> Any:
+    return flag("FILE", help, "--output", "-o", default=default)
+
+
+Repeated = list[str] | None
+_file = functools.partial(flag, panel="Reading files")
+_method = functools.partial(flag, panel="Boosting")
+_trees = functools.partial(flag, panel="Trees")
+_ranking = functools.partial(flag, panel="Ranking")
+_RUNNING = "Validation and running"
+_running = functools.partial(flag, panel=_RUNNING)
+
+
+@dataclass(frozen=True)
+class FileFlags(ReadOptions):
+    encoding: str | None = _file("NAME", "Text encoding, such as cp1252 or utf-16. Default: UTF-8.")
+    separator: str | None = _file("CHAR", "What separates the cells; 'tab' for a tab.")
+    decimal: str | None = _file("CHAR", "The decimal mark, '.' or ',', if 1,200 could be either.")
+    date_format: Repeated = _file("FORMAT", "How dates are written, such as %d/%m/%Y. Repeatable.")
+    missing: Repeated = _file("TEXT", "Another spelling of a missing value. Repeatable.")
+    sheet: str | None = _file("NAME", "The sheet of a workbook. Default: the first.")
+
+
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn each parameter of a command that is a dataclass into one flag for each field."""
+    flat, groups = list[inspect.Parameter](), {}
+    for parameter in inspect.signature(command).parameters.values():
+        if is_dataclass(group := parameter.annotation) and isinstance(group, type):
+            groups[parameter.name] = group
+            flat += inspect.signature(group).parameters.values()
+        else:
+            flat.append(parameter)
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        command(**values)
+
+    flat = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in flat]
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in flat}
+    return run
+
+
 @dataclass(frozen=True)
 class ParameterFlags:
+    """The estimators' parameters. One that is not given keeps the estimator's own default."""
+
     effort: str | None = _method("NAME", "quick, standard (the default) or best.")
     loss: str | None = _method("NAME", "Such as absolute_error, huber or poisson.")
     distribution: str | None = _method("NAME", "aft: lognormal, loglogistic or weibull.")

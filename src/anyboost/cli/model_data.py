@@ -1,24 +1,26 @@
-"""Reads a file as a model's data: the model decides what each column is."""
+"""Reads a file whose columns are known beforehand: a model's data, or pairs of its rows."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from anyboost.cli.layout import FileRows, Layout, join_rows, labels_among
 from anyboost.data.errors import DataError
 from anyboost.data.schema.text import respelt
 from anyboost.io import svmlight
 from anyboost.io.file import ADD_HEADER, Batch, DataFile
-from anyboost.io.layout import Layout
-from anyboost.io.opening import open_file
 from anyboost.io.options import ReadOptions
 from anyboost.io.reader import CellReader, FileColumn, table_of
-from anyboost.io.rows import FileRows, join_rows, labels_among
+from anyboost.io.table import open_file
 from anyboost.utils.text import counted, listing, quoted
+
+_PAIR_NAMES = ["winner", "loser"]
 
 
 def read_model_data(
@@ -172,3 +174,29 @@ def role_positions(file: DataFile, roles: Mapping[str, str]) -> dict[str, int]:
     own = [role for role in ("target", "qid") if file.sparse and not file.find(roles.get(role, ""))]
     flags = {role: f"--{role}" for role in roles} | dict.fromkeys(labels_among(roles), "--labels")
     return {r: file.position(r if r in own else name, flags[r]) for r, name in roles.items()}
+
+
+def read_pairs(path: str, options: ReadOptions, row_count: int) -> dict[str, np.ndarray]:
+    """The arguments of `fit`: the pairs, and their margins if the file has a column of them."""
+    options = ReadOptions(options.encoding, decimal=options.decimal, missing=options.missing)
+    with open_file(path, options, _PAIR_NAMES) as file:
+        if len(file.names) == 2 and all(name.isdigit() for name in file.names):  # no header
+            first = pa.table([[name] for name in file.names], file.names)
+            tables = chain([first], (batch.table.cast(first.schema) for batch in file.read()))
+            file = replace(file, names=_PAIR_NAMES, read=lambda: map(Batch, tables))
+        positions = [
+            *(file.position(name, "--pairs") for name in _PAIR_NAMES),
+            *file.find("margin")[:1],
+        ]
+        reader, batch = CellReader(file, options), file.whole()
+    cells = [reader.column(batch, position) for position in positions]
+    with file.locating(batch):
+        winners, losers, *margins = (reader.role("value", column) for column in cells)
+        for column, rows in zip(cells, (winners, losers), strict=False):
+            wrong = pa.array((rows != np.round(rows)) | (rows < 0) | (rows >= row_count))
+            advice = f"these run from 0 to {row_count - 1}"
+            column.reject(wrong, "is not the position of a row of the data", advice)
+        if len(same := np.flatnonzero(winners == losers)):
+            raise DataError("{row}: a row cannot beat itself", row=int(same[0]))
+    pairs = np.column_stack([winners, losers]).astype(np.int64)
+    return {"pairs": pairs} | ({"margins": margins[0]} if margins else {})

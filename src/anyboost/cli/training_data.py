@@ -3,24 +3,25 @@
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from anyboost.cli.layout import OUTCOME_ROLES, FileRows, Layout, labels_among
+from anyboost.cli.model_data import role_positions
 from anyboost.data import limits, outcomes, targets
 from anyboost.data.errors import DataError
 from anyboost.data.schema.column import Column
+from anyboost.data.sources.source import read
+from anyboost.data.sources.spool import Spool
 from anyboost.data.spelling import numbers
 from anyboost.io import svmlight
 from anyboost.io.file import Batch, DataFile
-from anyboost.io.layout import Layout
-from anyboost.io.model_data import role_positions
-from anyboost.io.on_disk import whole_on_disk
-from anyboost.io.opening import open_file
 from anyboost.io.options import ReadOptions
 from anyboost.io.reader import FileColumn
-from anyboost.io.rows import OUTCOME_ROLES, FileRows, labels_among
-from anyboost.io.table import ColumnChoices, TableReader
+from anyboost.io.table import ColumnChoices, TableReader, open_file
 from anyboost.utils.text import counted, listing, quoted
 
 _MOST_NUMBERED_CLASSES = 20
@@ -31,7 +32,7 @@ class Choices:
     """What the user said about the columns and the task."""
 
     roles: dict[str, str]
-    columns: ColumnChoices = ColumnChoices()  # noqa: RUF009
+    columns: ColumnChoices = ColumnChoices()
     task: str = ""  # empty, if the target is to decide
     reason: str = "--task"  # which flag chose the task
     has_pairs: bool = False
@@ -51,6 +52,22 @@ def read_training_data(data: str, options: ReadOptions, choices: Choices) -> Tra
     with open_file(data, options, wanted) as file:
         training = read_columns(file, options, choices, whole_on_disk)
     return with_task(training, file.label, len(training.rows))
+
+
+def whole_on_disk(file: DataFile) -> Batch:
+    """Do as `DataFile.whole`, but keep the table of a file of several batches on disk."""
+    batches = file.batches()
+    first = list(islice(batches, 2))
+    if len(first) < 2 or file.sparse:
+        return file.whole(chain(first, batches))
+    if file.stored is not None:
+        return Batch(read(file.stored))
+    spool, lines = Spool(), list[Any]()
+    for batch in chain(first, batches):
+        for position, cells in enumerate(batch.table.columns):
+            spool.append(position, cells)
+        lines.append(batch.lines)
+    return Batch(read(spool.columns()), None if lines[0] is None else np.concatenate(lines))
 
 
 def read_columns(
