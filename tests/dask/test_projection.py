@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from anyboost.dask import AnyBoostRegressor
-from anyboost.dask.projection import narrowed
+from anyboost.dask.partitions import narrowed
 
 TABLE = pd.DataFrame(np.random.default_rng(0).random((300, 5)), columns=list("abcde"))
 

@@ -30,9 +30,9 @@ def local_cluster(workers, **options):
 
 
 def _shards_running(dask_worker):
-    from anyboost.dask import mailbox
+    from anyboost.dask import links
 
-    return sum(address == dask_worker.address for address, _ in mailbox._open)
+    return sum(address == dask_worker.address for address, _ in links._mailboxes)
 
 
 def wait_until_idle(client):

@@ -123,7 +123,7 @@ def report(
     from anyboost.cli.layout import scoring_layout
     from anyboost.cli.model_data import read_model_data
     from anyboost.cli.output import check_output
-    from anyboost.report.sections import page
+    from anyboost.report.page import page
     from anyboost.report.subject import Subject
 
     check_output(output, [path, data])

@@ -4,11 +4,12 @@ import functools
 import pickle
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from anyboost.dask import sketch
+from anyboost.dask.links import CommLinks
 from anyboost.parallel.context import Item, ParallelContext
 from anyboost.parallel.sketch import Summary
 from anyboost.utils.arrays import Array, starts_of
@@ -23,16 +24,6 @@ def _tag(join: np.ufunc, dtype: np.dtype, shape: tuple[int, ...]) -> int:
     return zlib.crc32(f"{join.__name__} {dtype.str} {shape}".encode())
 
 
-class Links(Protocol):
-    """One shard's connections to all the others."""
-
-    rank: int
-    size: int
-
-    def sendrecv(self, peer: int, outgoing: memoryview, incoming: memoryview) -> None:
-        """Send bytes to a peer and fill `incoming` with the peer's, as MPI's Sendrecv does."""
-
-
 class ClusterContext(ParallelContext):
     """The communicator of a cluster: hypercube allreduce, allgather and all-to-all.
 
@@ -43,7 +34,7 @@ class ClusterContext(ParallelContext):
 
     sharded = True
 
-    def __init__(self, threads: int, links: Links) -> None:
+    def __init__(self, threads: int, links: CommLinks) -> None:
         super().__init__(threads)
         self._links, self.rank, self.size = links, links.rank, links.size
         self.round_trips = self.bytes_sent = 0

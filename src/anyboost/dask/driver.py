@@ -15,7 +15,7 @@ from typing import Any, cast
 from distributed import Client, Future, KilledWorker, get_client
 from distributed.protocol import pickle
 
-from anyboost.dask import mailbox
+from anyboost.dask import links
 from anyboost.dask.partitions import PartitionedData, align_partitions, wait_in_memory
 from anyboost.dask.shard import ShardJob, ShardResult, Work, run_shard
 from anyboost.data.errors import in_validation_data
@@ -113,7 +113,9 @@ class _Attempt:
                 key=f"{self._name}-{rank}", workers=[worker], retries=0,
             )  # fmt: skip
         workers = list(placed)
-        install = client.run(mailbox.install, workers=workers, on_error="return", asynchronous=True)
+        install = client.run(
+            links.install_poll_handler, workers=workers, on_error="return", asynchronous=True
+        )
         for outcome in (self._await(install) or {}).values():
             if isinstance(outcome, ImportError):
                 raise ImportError(
@@ -146,7 +148,7 @@ class _Attempt:
 
     def _poll(self, workers: list[str], answer: bytes | None, wait: bool = True) -> dict[str, Any]:
         """Deliver an answer to these workers' mailboxes, and fetch their next questions."""
-        message = {"op": mailbox.HANDLER, "name": self._name, "answer": answer, "wait": wait}
+        message = {"op": links.POLL_HANDLER, "name": self._name, "answer": answer, "wait": wait}
         call = self._client.scheduler.broadcast(msg=message, workers=workers, on_error="ignore")
         replies = self._await(call)
         if replies is not None and len(replies) < len(workers):

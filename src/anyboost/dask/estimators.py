@@ -2,27 +2,40 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import dask
+import dask.array as da
+import numpy as np
+
 from anyboost.dask import driver
 from anyboost.dask.fitting import FitJob
-from anyboost.dask.partitions import is_lazy
-from anyboost.dask.prediction import lazily
+from anyboost.dask.partitions import is_lazy, narrowed, partitions_of
 from anyboost.estimators import classifier, ranker, regressor
 from anyboost.estimators.general import AnyBoost
-from anyboost.estimators.parameters import (
-    checked_later,
-    estimator_class,
-    parameter,
-)
+from anyboost.estimators.parameters import checked_later, estimator_class, parameter
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.inputs import Inputs
+from anyboost.utils.arrays import Array
 
 Reduction = Callable[[Model, ParallelContext, Inputs], Any]  # gives every shard the same result
 _LAZY_METHODS = ("predict", "predict_proba", "decision_function", "predict_interval")
+_DOCSTRING = """`anyboost.{0}` for Dask arrays and frames, on the current `Client`.
+
+Predictions are lazy Dask arrays, and `to_local()` gives the ordinary estimator.
+docs/cluster.md lists what a cluster refuses.
+
+Examples
+--------
+>>> import anyboost.dask, dask.dataframe, distributed
+>>> client = distributed.Client()
+>>> frame = dask.dataframe.read_parquet("data/*.parquet")
+>>> anyboost.dask.{0}().fit({1}).save("model.abm")
+"""
 
 
 @estimator_class
@@ -66,7 +79,7 @@ class _OnCluster(AnyBoost):
                 "or apply the method of to_local() with map_partitions"
             )
         options = {name: value for name, value in named.items() if name not in ("X", "offset")}
-        return lazily(self.model_, method, X, named.get("offset"), *given[1:], **options)
+        return _predict_lazily(self.model_, method, X, named.get("offset"), *given[1:], **options)
 
     def reduce_rows(self, function: Reduction, inputs: Inputs) -> Any:
         if not is_lazy(inputs.X):
@@ -96,56 +109,58 @@ def _refuse_pairs(pairs: Any) -> None:
 
 @estimator_class
 class AnyBoostRegressor(_OnCluster, regressor.AnyBoostRegressor):
-    """`anyboost.AnyBoostRegressor` for Dask arrays and frames, on the current `Client`.
-
-    Predictions are lazy Dask arrays, and `to_local()` gives the ordinary estimator.
-    docs/cluster.md lists what a cluster refuses.
-
-    Examples
-    --------
-    >>> import anyboost.dask, dask.dataframe, distributed
-    >>> client = distributed.Client()
-    >>> frame = dask.dataframe.read_parquet("data/*.parquet")
-    >>> model = anyboost.dask.AnyBoostRegressor()
-    >>> model.fit(frame[["rooms", "town"]], frame["price"]).save("model.abm")
-    """
-
+    __doc__ = _DOCSTRING.format("AnyBoostRegressor", 'frame[["rooms", "town"]], frame["price"]')
     _local = regressor.AnyBoostRegressor
 
 
 @estimator_class
 class AnyBoostClassifier(_OnCluster, classifier.AnyBoostClassifier):
-    """`anyboost.AnyBoostClassifier` for Dask arrays and frames, on the current `Client`.
-
-    Predictions are lazy Dask arrays, and `to_local()` gives the ordinary estimator.
-    docs/cluster.md lists what a cluster refuses.
-
-    Examples
-    --------
-    >>> import anyboost.dask, dask.dataframe, distributed
-    >>> client = distributed.Client()
-    >>> frame = dask.dataframe.read_parquet("data/*.parquet")
-    >>> model = anyboost.dask.AnyBoostClassifier()
-    >>> model.fit(frame[["calls", "plan"]], frame["churned"]).save("model.abm")
-    """
-
+    __doc__ = _DOCSTRING.format("AnyBoostClassifier", 'frame[["calls", "plan"]], frame["churned"]')
     _local = classifier.AnyBoostClassifier
 
 
 @estimator_class
 class AnyBoostRanker(_OnCluster, ranker.AnyBoostRanker):
-    """`anyboost.AnyBoostRanker` for Dask arrays and frames, on the current `Client`.
-
-    Predictions are lazy Dask arrays, and `to_local()` gives the ordinary estimator.
-    docs/cluster.md lists what a cluster refuses.
-
-    Examples
-    --------
-    >>> import anyboost.dask, dask.dataframe, distributed
-    >>> client = distributed.Client()
-    >>> frame = dask.dataframe.read_parquet("data/*.parquet")
-    >>> model = anyboost.dask.AnyBoostRanker()
-    >>> model.fit(frame[["match", "id"]], frame["grade"], qid="id").save("model.abm")
-    """
-
+    __doc__ = _DOCSTRING.format(
+        "AnyBoostRanker", 'frame[["match", "id"]], frame["grade"], qid="id"'
+    )
     _local = ranker.AnyBoostRanker
+
+
+def _predict_lazily(
+    model: Model, method: Callable[..., Array], X: Any, offset: Any, *others: Any, **options: Any
+) -> da.Array:
+    """What the method would give, as a Dask array with a chunk for each partition of X."""
+    X, offset = narrowed({"X": X, "offset": offset}).values()
+    pieces = partitions_of(X, "X")
+    sizes = X.chunks[0] if isinstance(X, da.Array) else [math.nan] * len(pieces)
+    if hasattr(offset, "columns") and not is_lazy(offset):  # an array would lose the names
+        offset = model.check_offset(offset, len(offset))
+    offsets = _offsets(offset, sizes)
+    # No rows are enough to show the result's shape, and any column that is missing.
+    blank = np.empty((0, *X.shape[1:])) if isinstance(X, da.Array) else X._meta
+    no_offset = None if offset is None else np.empty(0)
+    example = method(model, blank, *others, offset=no_offset, **options)
+    # Dask gives each task one thread.
+    model = replace(model, n_jobs=model.n_jobs or 1)
+    shared, chunks = dask.delayed(model, traverse=False), []
+    for piece, own, size in zip(pieces, offsets, sizes, strict=True):
+        task = dask.delayed(method)(shared, piece, *others, offset=own, **options)
+        chunks.append(da.from_delayed(task, (size, *example.shape[1:]), meta=example))
+    return da.concatenate(chunks)
+
+
+def _offsets(offset: Any, sizes: Any) -> list[Any]:
+    if offset is None or np.isscalar(offset):
+        return [offset] * len(sizes)
+    if not np.isnan(sizes).any() and (isinstance(offset, da.Array) or not is_lazy(offset)):
+        offset = da.asarray(offset)
+        if offset.shape[:1] == (sum(sizes),):
+            offset = offset.rechunk({0: tuple(sizes)})
+    pieces = partitions_of(offset, "offset")
+    if len(pieces) != len(sizes):
+        raise ValueError(
+            f"offset has {len(pieces)} partitions but X has {len(sizes)}: give it the same rows "
+            "in the same partitions"
+        )
+    return pieces

@@ -1,14 +1,17 @@
-"""Point-to-point connections between the workers of one fit, over TCP or TLS.
+"""A worker's links during one fit: to the other workers, and to the client.
 
-They are opened as Dask comms, with the worker's security, on an event loop that the training
-thread runs itself. After that both ends know the size of every message, so the bytes go straight
-through the comm's stream: a Dask message and an iteration of the loop would cost several times as
-much as sending a histogram does.
+Workers connect point to point, over TCP or TLS. The connections are opened as Dask comms, with the
+worker's security, on an event loop that the training thread runs itself. After that both ends know
+the size of every message, so the bytes go straight through the comm's stream: a Dask message and an
+iteration of the loop would cost several times as much as sending a histogram does.
+
+Questions for the client go in a mailbox, from which the client fetches them by long polling.
 """
 
 import asyncio
 import contextlib
 import os
+import queue
 import selectors
 import socket
 import time
@@ -17,11 +20,16 @@ from typing import Any
 
 from distributed import Worker
 from distributed.comm import Comm, addressing, connect, listen
+from distributed.protocol import pickle
 
-SECONDS_BETWEEN_CHECKS = 0.25
+_SECONDS_BETWEEN_CHECKS = 0.25
 _SPIN_SECONDS = 0.02  # outlasts the lag between workers, as waking an idle core is slow
 _MAX_CHUNK_BYTES = 1 << 26  # bytes; TLS cannot take 2 GB at once
 _yield_cpu = getattr(os, "sched_yield", lambda: time.sleep(0))
+POLL_HANDLER = "anyboost_poll"
+_LONG_POLL_SECONDS = 5.0
+
+_mailboxes: dict[tuple[str, str], "Mailbox"] = {}
 
 
 class LinkLost(ConnectionError):
@@ -29,7 +37,7 @@ class LinkLost(ConnectionError):
 
 
 class CommLinks:
-    """One worker's end of a full mesh of connections. It implements `allreduce.Links`."""
+    """One worker's end of a full mesh of connections."""
 
     def __init__(
         self, worker: Worker, name: str, rank: int, size: int, wanted: Callable[[], bool]
@@ -53,7 +61,7 @@ class CommLinks:
         self._run(self._connect(addresses))
 
     def sendrecv(self, peer: int, outgoing: memoryview, incoming: memoryview) -> None:
-        """Send and receive at once without blocking; spin briefly before waiting in select."""
+        """Send bytes to a peer and fill `incoming` with the peer's, as MPI's Sendrecv does."""
         stream, last_progress = self._comms[peer].stream, time.perf_counter()
         try:
             if stream is None or stream.closed():
@@ -84,7 +92,7 @@ class CommLinks:
         with selectors.DefaultSelector() as selector:
             events = selectors.EVENT_WRITE * writing | selectors.EVENT_READ * reading
             selector.register(connection, events)
-            selector.select(SECONDS_BETWEEN_CHECKS)
+            selector.select(_SECONDS_BETWEEN_CHECKS)
         self._check()
 
     def _check(self) -> None:
@@ -99,7 +107,7 @@ class CommLinks:
         try:
             while not task.done():
                 self._check()
-                self._loop.run_until_complete(asyncio.wait([task], timeout=SECONDS_BETWEEN_CHECKS))
+                self._loop.run_until_complete(asyncio.wait([task], timeout=_SECONDS_BETWEEN_CHECKS))
             return task.result()
         except OSError as error:
             raise self._lost(error) from error
@@ -153,3 +161,43 @@ class CommLinks:
         for task in others:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
+
+
+class Mailbox:
+    """The queues of questions and answers between one task and the client."""
+
+    def __init__(self, worker: Worker, name: str, wanted: Callable[[], bool]) -> None:
+        self._worker, self._key, self._wanted = worker, (worker.address, name), wanted
+        self.questions: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self.answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        _mailboxes[self._key] = self
+
+    def ask(self, question: Any) -> Any:
+        """Send a question to the client, and block until its answer comes."""
+        self._worker.loop.add_callback(self.questions.put_nowait, pickle.dumps(question))
+        while self._wanted():
+            with contextlib.suppress(queue.Empty):
+                return pickle.loads(self.answers.get(timeout=_SECONDS_BETWEEN_CHECKS))
+        raise LinkLost("the client has given up")
+
+    def close(self) -> None:
+        del _mailboxes[self._key]
+        self._worker.loop.add_callback(self.questions.put_nowait, None)
+
+
+def install_poll_handler(dask_worker: Worker) -> None:
+    """Register the worker's RPC handler for polls. `Client.run` would log every one."""
+
+    async def poll(name: str, answer: bytes | None, wait: bool) -> bytes | None:
+        """Leave the answer to the last question and, with `wait`, bring back the next, if any."""
+        if (box := _mailboxes.get((dask_worker.address, name))) is None:  # not yet, or no more
+            await asyncio.sleep(0.01)
+            return None
+        if answer is not None:
+            box.answers.put(answer)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LONG_POLL_SECONDS):
+                return await box.questions.get() if wait else None
+        return None
+
+    dask_worker.handlers[POLL_HANDLER] = poll

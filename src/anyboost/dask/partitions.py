@@ -2,21 +2,23 @@
 
 import functools
 import time
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from typing import Any
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask.dataframe.dask_expr._expr import Expr
 from dask.delayed import Delayed
 from dask.utils import parse_timedelta
 from distributed import Client, Future, wait
 
 from anyboost.dask import rows
-from anyboost.dask.projection import narrowed
 from anyboost.data import limits
 from anyboost.tasks.inputs import Inputs
 from anyboost.utils.arrays import starts_of
@@ -164,3 +166,32 @@ def wait_in_memory(client: Client, futures: list[Future]) -> None:
                 f"for {patience:g} s no worker has been able to compute the rows: start workers "
                 "(Client.wait_for_workers waits for them), and tie no data to one that has gone"
             )
+
+
+class _Together(Expr):
+    """Several expressions as one. Dask's own such class is newer than the oldest that we allow."""
+
+    @property
+    def columns(self) -> list[Any]:
+        """Those that it needs of its operands, which is all of them."""
+        return [name for operand in self.operands for name in operand.columns]
+
+
+def narrowed(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments, with each frame's choice of columns pushed down to where it is read.
+
+    They are simplified together. Apart, X and y would each get a run of a shuffle, in an order of
+    its own; so they stay as they are if Dask would repeat any step.
+    """
+    frames = {n: one for n, one in arguments.items() if isinstance(one, dd.DataFrame | dd.Series)}
+    before = _Together(*(frame.expr for frame in frames.values()))
+    after = before.simplify()
+    steps, later_steps = _count_steps(before.walk()), _count_steps(after.walk())
+    if any(later_steps[kind] > count for kind, count in steps.items() if kind != "Projection"):
+        return arguments
+    pairs = zip(frames.items(), after.operands, strict=True)
+    return arguments | {name: type(frame)(expression) for (name, frame), expression in pairs}
+
+
+def _count_steps(expressions: Iterable[object]) -> Counter[str]:
+    return Counter(type(expression).__name__ for expression in expressions)

@@ -1,4 +1,4 @@
 """Reading the models of other libraries, without those libraries.
 
-Each reader gives a `peer_model.PeerModel`, which becomes a fitted estimator.
+Each reader gives a `peer.PeerModel`, which becomes a fitted estimator.
 """

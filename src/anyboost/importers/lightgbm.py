@@ -11,22 +11,8 @@ import numpy as np
 from anyboost.data import limits
 from anyboost.data.schema import Column
 from anyboost.data.schema.conventions import Conventions
-from anyboost.importers.peer_model import (
-    PeerModel,
-    PeerObjective,
-    PeerTree,
-    UnsupportedModelError,
-    categories_in,
-    check_keys,
-    code_column,
-    code_spelling,
-    file_content,
-    level_column,
-    make_schema,
-    number_column,
-    reading,
-    refuse_newer,
-)
+from anyboost.importers import peer
+from anyboost.importers.peer import PeerModel, PeerObjective, PeerTree, UnsupportedModelError
 from anyboost.losses import Huber, Tweedie
 from anyboost.utils.arrays import Array
 from anyboost.utils.checks import require
@@ -80,13 +66,15 @@ def from_lightgbm(model: Any, *, X: Any = None, needs_offset: bool = False) -> A
     """
     booster = model.booster_ if hasattr(type(model), "booster_") else model
     is_object = hasattr(booster, "model_to_string")
-    content = booster.model_to_string().encode() if is_object else file_content(booster, "LightGBM")
-    with reading("LightGBM"):
-        peer = _read(content.decode("utf-8-sig").replace("\r\n", "\n"), X)
+    content = (
+        booster.model_to_string().encode() if is_object else peer.file_content(booster, "LightGBM")
+    )
+    with peer.reading("LightGBM"):
+        imported = _read(content.decode("utf-8-sig").replace("\r\n", "\n"), X)
         # With an objective of the user's own, LightGBM's classifier gives raw scores too.
-        if booster is not model and peer.objective_name != "custom":
-            peer.answer_as(hasattr(model, "predict_proba"))
-        return peer.to_estimator(getattr(model, "classes_", None), needs_offset)
+        if booster is not model and imported.objective_name != "custom":
+            imported.answer_as(hasattr(model, "predict_proba"))
+        return imported.to_estimator(getattr(model, "classes_", None), needs_offset)
 
 
 def _read(text: str, X: Any) -> PeerModel:
@@ -117,8 +105,8 @@ def _read(text: str, X: Any) -> PeerModel:
     fill = None if all(column.is_plain for column in columns) else "zero"
     parsed = [_tree(tree, place % outputs, scale, codes) for place, tree in enumerate(trees)]
     return PeerModel(
-        make_schema(
-            columns, named, Conventions(named, fill, coded, code_spelling() if coded else None)
+        peer.make_schema(
+            columns, named, Conventions(named, fill, coded, peer.code_spelling() if coded else None)
         ),
         objective,
         name,
@@ -132,17 +120,19 @@ def _read(text: str, X: Any) -> PeerModel:
 def _check_format(header: Fields, trees: list[Fields]) -> None:
     """Refuse a model that holds anything whose effect on predictions is unknown."""
     if header["version"] not in _VERSIONS:
-        refuse_newer("LightGBM", f"is of version {header['version']}, after {_VERSIONS[-1]}")
+        peer.refuse_newer("LightGBM", f"is of version {header['version']}, after {_VERSIONS[-1]}")
     if any(tree.get("is_linear") == "1" for tree in trees):
         raise UnsupportedModelError(
             "LightGBM's linear_tree is not supported: train with linear_leaves=True instead"
         )
-    check_keys("LightGBM", header, _HEADER_KEYS)
-    check_keys("LightGBM", (key for tree in trees for key in tree), _TREE_KEYS)
+    peer.check_keys("LightGBM", header, _HEADER_KEYS)
+    peer.check_keys("LightGBM", (key for tree in trees for key in tree), _TREE_KEYS)
     options = header.get("objective", "").split()[1:]
-    check_keys("LightGBM", (text.partition(":")[0] for text in options), "num_class sigmoid sqrt")
+    peer.check_keys(
+        "LightGBM", (text.partition(":")[0] for text in options), "num_class sigmoid sqrt"
+    )
     if any((_array(tree, "decision_type") >> 2 > _NAN).any() for tree in trees):
-        refuse_newer("LightGBM", "has an unknown decision_type")
+        peer.refuse_newer("LightGBM", "has an unknown decision_type")
 
 
 def _objective(name: str, options: list[str], settings: Fields) -> PeerObjective:
@@ -208,13 +198,13 @@ def _columns(
     for position, name in enumerate(names):
         if position in levels:
             kind = "ordinal" if infos[position].startswith("[") else "category"
-            columns.append(level_column(name, levels[position], kind))
+            columns.append(peer.level_column(name, levels[position], kind))
             seen.setdefault(position, set()).update(range(len(levels[position])))
         elif position in seen:
-            columns.append(code_column(name, sorted(seen[position])))
+            columns.append(peer.code_column(name, sorted(seen[position])))
         else:
             stand_in = ("0",) if missing[position, _ZERO] else ()
-            own = number_column(name, stand_in, is_boolean[position])
+            own = peer.number_column(name, stand_in, is_boolean[position])
             # Where no split shows whether it is a boolean, a file may hold either.
             is_unknown = infos[position] in ("none", "[0:1]") and not missing[position].any()
             columns.append(replace(own, empty=is_unknown and position not in rivals))
@@ -239,7 +229,7 @@ def _find_categoricals(
     text, since that is how a wrong position shows.
     """
     if X is not None or not mappings:
-        places = list(categories_in(X, names, _UNDERSCORED)) if mappings else []
+        places = list(peer.categories_in(X, names, _UNDERSCORED)) if mappings else []
         if len(places) != len(mappings):
             raise UnsupportedModelError(
                 f"X has {len(places)} categorical columns, but the model had {len(mappings)}"

@@ -12,23 +12,8 @@ from anyboost.data import limits
 from anyboost.data.schema import Column
 from anyboost.data.schema.conventions import OUR_CONVENTIONS, Conventions
 from anyboost.data.sources.values import level_text
-from anyboost.importers import ubjson
-from anyboost.importers.peer_model import (
-    PeerModel,
-    PeerObjective,
-    PeerTree,
-    UnsupportedModelError,
-    categories_in,
-    check_keys,
-    code_column,
-    code_spelling,
-    file_content,
-    level_column,
-    make_schema,
-    number_column,
-    reading,
-    refuse_newer,
-)
+from anyboost.importers import peer, ubjson
+from anyboost.importers.peer import PeerModel, PeerObjective, PeerTree, UnsupportedModelError
 from anyboost.losses import Huber, Tweedie
 from anyboost.parallel import portable
 from anyboost.utils.arrays import Array
@@ -92,23 +77,25 @@ def from_xgboost(
     is_estimator = hasattr(model, "get_booster")
     booster = model.get_booster() if is_estimator else model
     is_object = hasattr(booster, "save_raw")
-    content = bytes(booster.save_raw("ubj")) if is_object else file_content(booster, "XGBoost")
+    content = bytes(booster.save_raw("ubj")) if is_object else peer.file_content(booster, "XGBoost")
     missing = getattr(model, "missing", None) if missing is None else missing
-    with reading("XGBoost"):
+    with peer.reading("XGBoost"):
         document = _parse(content)
         learner, version = document["learner"], tuple(document["version"][:2])
         _check_format(document, version)
-        peer = _read(learner, version, X, np.nan if missing is None else float(missing))
+        imported = _read(learner, version, X, np.nan if missing is None else float(missing))
         attributes = learner["attributes"]
         kind = json.loads(attributes.get("scikit_learn", "{}")).get("_estimator_type")
         if is_estimator or kind:
-            peer.answer_as(hasattr(model, "predict_proba") or kind == "classifier")
+            imported.answer_as(hasattr(model, "predict_proba") or kind == "classifier")
         if "best_iteration" in attributes and (is_estimator or "scikit_learn" in attributes):
-            peer.rounds = peer.rounds[: int(attributes["best_iteration"]) + 1]
+            imported.rounds = imported.rounds[: int(attributes["best_iteration"]) + 1]
         if is_object:
-            peer.parameters |= _parameters(json.loads(booster.save_config()), peer.schema.names)
-        peer.base = np.zeros(len(peer.base)) if needs_offset else peer.base
-        return peer.to_estimator(None, needs_offset)
+            imported.parameters |= _parameters(
+                json.loads(booster.save_config()), imported.schema.names
+            )
+        imported.base = np.zeros(len(imported.base)) if needs_offset else imported.base
+        return imported.to_estimator(None, needs_offset)
 
 
 def _parse(content: bytes) -> Json:
@@ -124,7 +111,7 @@ def _parse(content: bytes) -> Json:
 def _check_format(document: Json, version: Version) -> None:
     """Refuse a model that holds anything whose effect on predictions is unknown."""
     if version > _NEWEST:
-        refuse_newer("XGBoost", "is of version {}.{}, after {}.{}".format(*version, *_NEWEST))
+        peer.refuse_newer("XGBoost", "is of version {}.{}, after {}.{}".format(*version, *_NEWEST))
     learner = document["learner"]
     booster = learner["gradient_booster"]
     if booster["name"] not in ("gbtree", "dart"):
@@ -142,9 +129,9 @@ def _check_format(document: Json, version: Version) -> None:
         "categories": [categories, *categories.get("enc", ())],
     }
     for name, known in _KEYS.items():
-        check_keys("XGBoost", itertools.chain(*parts[name]), known)
+        peer.check_keys("XGBoost", itertools.chain(*parts[name]), known)
     if any(np.max(tree.get("split_type", 0)) > 1 for tree in trees):
-        refuse_newer("XGBoost", "has an unknown split_type")
+        peer.refuse_newer("XGBoost", "has an unknown split_type")
 
 
 def _read(learner: Json, version: Version, X: Any, missing: float) -> PeerModel:
@@ -167,10 +154,12 @@ def _read(learner: Json, version: Version, X: Any, missing: float) -> PeerModel:
     columns, mapped = _columns(learner, forest, trees, version, X, words)
     for position in mapped:
         _make_code_missing(trees, position, len(columns[position].levels), missing)
-    conventions = Conventions(False, "missing", mapped, code_spelling(words) if mapped else None)
+    conventions = Conventions(
+        False, "missing", mapped, peer.code_spelling(words) if mapped else None
+    )
     leaves = max((np.count_nonzero(tree.left < 0) for tree in trees), default=2)
     return PeerModel(
-        make_schema(columns, bool(names), conventions),
+        peer.make_schema(columns, bool(names), conventions),
         objective,
         learner["objective"]["name"],
         _base_scores(base, objective.link, version),
@@ -320,8 +309,10 @@ def _columns(
             codes[tree.column[node]] = max(codes.get(tree.column[node], 0), own.max(initial=0) + 1)
     require(max(codes.values(), default=0) <= limits.LEVELS, "number of categories")
     stored = forest.get("cats", {}).get("enc")
-    given = {} if X is None else categories_in(X, names, OUR_CONVENTIONS)
-    columns = [number_column(n, missing, kind == "i") for n, kind in zip(names, kinds, strict=True)]
+    given = {} if X is None else peer.categories_in(X, names, OUR_CONVENTIONS)
+    columns = [
+        peer.number_column(n, missing, kind == "i") for n, kind in zip(names, kinds, strict=True)
+    ]
     coded = []
     for position, least in codes.items():
         name = names[position]
@@ -329,14 +320,14 @@ def _columns(
             _categories(stored[position], name, version, given.get(position)) if stored else None
         )
         if not (levels := levels or given.get(position)):
-            columns[position] = code_column(name, range(least), missing)
+            columns[position] = peer.code_column(name, range(least), missing)
             coded.append(name)
             continue
         if len(levels) < least:
             raise UnsupportedModelError(
                 f"column {name!r} of X lacks some of the model's categories"
             )
-        columns[position] = level_column(name, levels)
+        columns[position] = peer.level_column(name, levels)
     if coded and learner.get("feature_names") and X is None:
         lack = f"the model has only the codes of the categories in {listing(coded)}"
         call = "from_xgboost(model, X=X_train.head())"

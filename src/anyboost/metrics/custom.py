@@ -14,12 +14,13 @@ from anyboost.data.outcomes import as_records
 from anyboost.data.table import Dataset
 from anyboost.data.targets import sort_classes
 from anyboost.losses.base import Objective
-from anyboost.metrics import direction
 from anyboost.metrics.base import ValidationMetric, predictions
 from anyboost.utils.arrays import Array
 from anyboost.utils.lazy import LazyModule
 
 scorers = LazyModule("anyboost.metrics.scorers")  # which loads scikit-learn
+_SHRINKAGE = 0.01  # keeps good predictions inside every metric's domain: no zero for a logarithm
+_ROUNDING = 1e-6  # of the largest difference between two values
 
 
 @dataclass(frozen=True)
@@ -85,13 +86,13 @@ class CustomMetric(ValidationMetric):
         self._stated, first = True, self._forms[0]
         classes = None if first is None or data.y.ndim == 2 else len(first.labels)
         ideal = -data.y[0] if self._task == "survival" else self._targets(data)
-        good, bad = direction.trial_predictions(ideal, outputs, classes)
+        good, bad = _trial_predictions(ideal, outputs, classes)
         for form in self._forms:
             values = np.array([self._try(form, data, trial) for trial in (good, *bad)])
             # A function that compares labels finds all probabilities equally wrong.
             if len(np.unique(values[~np.isnan(values)])) > 1:
                 self._forms = [form]
-                if (found := direction.is_higher_better(values[0], values[1:])) is not None:
+                if (found := _is_higher_better(values[0], values[1:])) is not None:
                     self.higher_is_better = found
                     return
                 break
@@ -214,3 +215,35 @@ def _default(function: Callable[..., float], parameter: str) -> object:
 
 def _name_of(function: Callable[..., float]) -> str:
     return getattr(function, "__name__", "custom")
+
+
+def _trial_predictions(y: Array, outputs: int, classes: int | None) -> tuple[Array, list[Array]]:
+    """Nearly perfect predictions, and bad ones: shuffled, reversed, too high and too low.
+
+    They are shaped (rows, classes) for a classifier, and otherwise as `predict` gives them.
+    """
+    if classes is not None:
+        exact = (y[:, None] == np.arange(classes)).astype(np.float64)
+        good = exact + _SHRINKAGE * (1 / classes - exact)
+        backwards = np.roll(good, 1, axis=1)
+        ends = [np.where(np.arange(classes) == k, good.max(), good.min()) for k in (0, classes - 1)]
+    else:
+        exact = np.nan_to_num(y)  # a ranker's rows may have no grade
+        if y.ndim == 2 and y.shape[1] != outputs:  # a target with further data
+            exact = exact[:, 0]
+        if outputs > 1 and exact.ndim == 1:  # several quantiles
+            exact = exact[:, None].repeat(outputs, axis=1)
+        good = exact + _SHRINKAGE * (exact.mean(axis=0) - exact)
+        ends = [good.min(axis=0), good.max(axis=0)]
+        backwards = np.clip(ends[0] + ends[1] - good, *ends)
+    shuffled = np.random.default_rng(0).permutation(good)
+    return good, [shuffled, backwards, *(0.25 * shuffled + 0.75 * end for end in ends)]
+
+
+def _is_higher_better(good: float, bad: Array) -> bool | None:
+    """From a metric's values for those predictions; None if they do not agree."""
+    leads = np.nan_to_num(good - bad)
+    finite = np.abs(good - bad)[np.isfinite(good - bad)]
+    clear = leads[np.abs(leads) > _ROUNDING * finite.max(initial=0)]
+    signs = set((clear > 0).tolist())
+    return signs.pop() if len(signs) == 1 else None

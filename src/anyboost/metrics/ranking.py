@@ -21,8 +21,21 @@ from anyboost.losses.ordering import (
 from anyboost.metrics.base import ValidationMetric
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
+from anyboost.utils.docstrings import completed_from
 
 _OF_LISTS = ("ndcg", "map", "mrr")
+_documented = completed_from("""
+Parameters
+----------
+y : array-like of shape (rows,)
+    Relevance grades, from 0 up. A row whose grade is missing is left out.
+scores : array-like of shape (rows,)
+    Predicted scores, the highest first. Ties get the mean over all their orders.
+qid : array-like of shape (rows,)
+    The query of each row, of any type and in any order.
+sample_weight : array-like or dict, optional
+    A weight for each row, or for each query. A query weighs the mean of its rows.
+""")
 
 
 @kernel
@@ -185,6 +198,7 @@ def _score(
     return _evaluate(name, k, gain, preferences, scores, weight, ParallelContext(1))
 
 
+@_documented
 def ndcg_score(
     y: Any,
     scores: Any,
@@ -198,18 +212,10 @@ def ndcg_score(
 
     Parameters
     ----------
-    y : array-like of shape (rows,)
-        Relevance grades, from 0 up. A row whose grade is missing is left out.
-    scores : array-like of shape (rows,)
-        Predicted scores, the highest first. Ties get the mean over all their orders.
-    qid : array-like of shape (rows,)
-        The query of each row, of any type and in any order.
     k : int or None, default=10
         How many of each query's first rows count. None counts all.
     gain : {"exponential", "linear"}, default="exponential"
         What a grade is worth: 2**grade - 1, or the grade itself.
-    sample_weight : array-like or dict, optional
-        A weight for each row, or for each query. A query weighs the mean of its rows.
 
     Returns
     -------
@@ -219,6 +225,7 @@ def ndcg_score(
     return _score("ndcg", y, scores, qid, sample_weight, k, gain)
 
 
+@_documented
 def map_score(
     y: Any, scores: Any, *, qid: Any, k: int | None = None, sample_weight: Any = None
 ) -> float:
@@ -226,16 +233,8 @@ def map_score(
 
     Parameters
     ----------
-    y : array-like of shape (rows,)
-        Relevance grades, from 0 up. A row whose grade is missing is left out.
-    scores : array-like of shape (rows,)
-        Predicted scores, the highest first. Ties get the mean over all their orders.
-    qid : array-like of shape (rows,)
-        The query of each row, of any type and in any order.
     k : int or None, default=None
         How many of each query's first rows count. None counts all.
-    sample_weight : array-like or dict, optional
-        A weight for each row, or for each query. A query weighs the mean of its rows.
 
     Returns
     -------
@@ -245,6 +244,7 @@ def map_score(
     return _score("map", y, scores, qid, sample_weight, k)
 
 
+@_documented
 def mrr_score(
     y: Any, scores: Any, *, qid: Any, k: int | None = None, sample_weight: Any = None
 ) -> float:
@@ -252,16 +252,8 @@ def mrr_score(
 
     Parameters
     ----------
-    y : array-like of shape (rows,)
-        Relevance grades, from 0 up. A row whose grade is missing is left out.
-    scores : array-like of shape (rows,)
-        Predicted scores, the highest first. Ties get the mean over all their orders.
-    qid : array-like of shape (rows,)
-        The query of each row, of any type and in any order.
     k : int or None, default=None
         How many of each query's first rows count. None counts all.
-    sample_weight : array-like or dict, optional
-        A weight for each row, or for each query. A query weighs the mean of its rows.
 
     Returns
     -------
@@ -271,6 +263,7 @@ def mrr_score(
     return _score("mrr", y, scores, qid, sample_weight, k)
 
 
+@_documented
 def pair_accuracy_score(
     y: Any, scores: Any, *, qid: Any = None, pairs: Any = None, sample_weight: Any = None
 ) -> float:
@@ -278,17 +271,11 @@ def pair_accuracy_score(
 
     Parameters
     ----------
-    y : array-like of shape (rows,)
-        Relevance grades, from 0 up. A row whose grade is missing is left out.
-    scores : array-like of shape (rows,)
-        Predicted scores, the highest first. Ties get the mean over all their orders.
     qid : array-like of shape (rows,), optional
         The query of each row. Needed unless `pairs` is given.
     pairs : array-like of shape (pairs, 2), optional
         The positions of a winner and a loser; `y` may then be None. By default, all pairs of
         unequal grades within a query.
-    sample_weight : array-like or dict, optional
-        A weight for each row, or for each query. A query weighs the mean of its rows.
 
     Returns
     -------

@@ -7,12 +7,15 @@ except ImportError as error:
         'charts need the matplotlib package: in the clone, run pip install ".[plot]"'
     ) from error
 
-from anyboost.plot.columns import importances, partial_dependence
+from anyboost.plot.columns import importances, partial_dependence, shap_breakdown, shap_summary
 from anyboost.plot.diagram import tree
-from anyboost.plot.distributions import calibration_histogram
-from anyboost.plot.quality import calibration, learning_curve, margins
-from anyboost.plot.shap import shap_breakdown, shap_summary
-from anyboost.plot.survival import survival_curves
+from anyboost.plot.quality import (
+    calibration,
+    calibration_histogram,
+    learning_curve,
+    margins,
+    survival_curves,
+)
 
 __all__ = [
     "calibration",

@@ -13,22 +13,16 @@ from anyboost.plot import style
 from anyboost.utils.text import counted, printable
 
 
+@style.documented
 def tree(model: Fitted, tree: int = 0, *, depth: int = 4, ax: Axes | None = None) -> Axes:
     """Diagram of one tree, with its conditions and leaf values.
 
     Parameters
     ----------
-    model : fitted estimator or anyboost.Model
     tree : int, default=0
         The tree's number, as in `tree_table`.
     depth : int, default=4
         How many levels of conditions to draw, from 1 to 12.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     model = as_model(model)
     if not isinstance(depth, Integral) or not 1 <= depth <= 12:

@@ -1,4 +1,4 @@
-"""Plots of a model's quality: learning curves, margins and calibration."""
+"""Plots of a model's quality: learning curves, margins, calibration and survival curves."""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -6,27 +6,27 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+from scipy.stats import binom
 
+from anyboost.data import outcomes, targets
 from anyboost.explain.outputs import find_output, output_names
+from anyboost.metrics.survival import kaplan_meier
 from anyboost.model.model import Fitted, as_model
 from anyboost.plot import style
 from anyboost.utils.text import counted, listing
 
+_POINTS, _MOST_AVERAGED = 300, 2000
 
+
+@style.documented
 def learning_curve(model: Fitted, *, metric: str | None = None, ax: Axes | None = None) -> Axes:
     """Learning curve: a metric after each round, on each validation set of the fit.
 
     Parameters
     ----------
-    model : fitted estimator or anyboost.Model
     metric : str, optional
         A name in `evals_result_`. By default, the first.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     model = as_model(model)
     history = {name: own for name, own in model.report.evals_result.items() if any(own.values())}
@@ -51,10 +51,10 @@ def learning_curve(model: Fitted, *, metric: str | None = None, ax: Axes | None 
     style.legend(ax, lines, names)
     ax.set(xlabel="round of the latest fit" if resumed else "round", ylabel=style.label(metric))
     ax.locator_params(axis="x", integer=True, nbins=7)
-    ax.grid(alpha=0.25)
     return ax
 
 
+@style.documented
 def margins(
     model: Fitted, X: Any, y: Any, *, rounds: Sequence[int] | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -65,18 +65,8 @@ def margins(
     Parameters
     ----------
     model : fitted classifier, or its anyboost.Model
-    X : table
-        Rows, in any form that `predict` takes.
-    y : array-like of shape (rows,)
-        Their true labels.
     rounds : sequence of int, optional
         Draw a curve after each of these rounds. By default, one for the whole model.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     model = as_model(model)
     total = len(model.ensemble)
@@ -97,10 +87,10 @@ def margins(
     ax.axvline(0, color=style.INK, linewidth=0.6)
     style.legend(ax, lines, [counted(number, "round") for number in curves])
     ax.set(xlabel="margin (below 0 is a mistake)", ylabel="share of rows at or below it")
-    ax.grid(alpha=0.25)
     return ax
 
 
+@style.documented
 def calibration(
     model: Fitted,
     X: Any,
@@ -116,30 +106,17 @@ def calibration(
     Parameters
     ----------
     model : fitted classifier, or its anyboost.Model
-    X : table
-        Rows, in any form that `predict` takes.
-    y : array-like of shape (rows,)
-        Their true labels.
     bins : int, default=10
         How many groups of about equal size the rows form, by predicted probability.
     output : label, optional
         The class. By default the positive one of two or, of more, each row's predicted class.
-    offset : array-like, optional
-        Added to the raw scores, as in `predict`.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     model = as_model(model)
     model.require_classes("calibration")
     probabilities = model.predict_proba(X, offset=offset)
     style.require_rows(len(probabilities))
     labels = model.class_numbers(y, len(probabilities))
-    if not isinstance(bins, Integral) or bins < 1:
-        raise ValueError(f"bins must be a whole number of at least 1; got {bins!r}")
+    style.require_count("bins", bins)
     if output is None and probabilities.shape[1] != 2:
         predicted, happened = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
         name = "the top class"
@@ -162,5 +139,96 @@ def calibration(
     (own,) = ax.plot(means, shares, "o-", color=style.BLUE, markersize=4)
     style.legend(ax, [own, ideal], ["the model", "perfect calibration"])
     ax.set(xlabel=f"predicted probability of {name}", ylabel="how often it occurs")
-    ax.grid(alpha=0.25)
+    return ax
+
+
+@style.documented
+def calibration_histogram(
+    model: Fitted, X: Any, y: Any, *, bins: int = 10, offset: Any = None, ax: Axes | None = None
+) -> Axes:
+    """Histogram of where each target falls in its predicted distribution (the PIT histogram).
+
+    It is flat if the distributions are right, high at both ends if they are too narrow, and high in
+    the middle if they are too wide. A count is spread evenly over the probabilities that it covers.
+
+    Parameters
+    ----------
+    model : fitted regressor whose loss is a distribution, or its anyboost.Model
+    X : table
+        Rows that it did not train on, in any form that `predict` takes.
+    y : array-like of shape (rows,)
+        Their true targets.
+    bins : int, default=10
+        The number of bars.
+    """
+    style.require_count("bins", bins)
+    model = as_model(model)
+    family = model.require_distribution("calibration_histogram")
+    scores = model.raw_scores(X, offset)
+    style.require_rows(rows := len(scores))
+    frozen, y = family.frozen(scores), targets.as_numbers(targets.as_array(y, "y", rows), "y")
+    low, high = frozen.cdf(np.nextafter(y, -np.inf)), frozen.cdf(y)
+    edges, spans = np.linspace(0, 1, bins + 1), np.maximum(high - low, 1e-300)
+    below = [((edge - low) / spans).clip(0, 1).mean() for edge in edges[1:-1]]
+    ax = style.axes(ax)
+    shares = np.diff([0, *below, 1])
+    ax.bar(edges[:-1], shares, 1 / bins, align="edge", color=style.BLUE, edgecolor="white")
+    least, most = np.divide(binom.interval(0.95, rows, 1 / bins), rows)
+    band = ax.axhspan(least, most, color=style.GREY, alpha=0.45, linewidth=0)
+    ideal = ax.axhline(1 / bins, color=style.INK, linestyle="--", linewidth=1)
+    names = ["perfect calibration", "95% range by chance"]
+    style.legend(ax, [ideal, band], names, loc="upper center", ncols=2)
+    ax.set(xlabel="predicted probability of a value below the target", ylabel="share of rows")
+    ax.set(xlim=(0, 1), ylim=(0, 1.15 * ax.get_ylim()[1]))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return ax
+
+
+@style.documented
+def survival_curves(
+    model: Fitted,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: int = 4,
+    offset: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Predicted survival over time: of each of a few rows, or on average in groups by risk.
+
+    Parameters
+    ----------
+    model : fitted AnyBoostSurvival, or its anyboost.Model
+    y : table or record array, optional
+        Their outcomes. Unless some are left- or interval-censored, each group's Kaplan-Meier curve
+        is drawn too, dashed.
+    groups : int, default=4
+        How many groups of equal size the rows form. If they are no more, each has its own curve.
+    offset : array-like, optional
+        Added to the risks, as in `predict`.
+    """
+    model = as_model(model)
+    baseline, risks = model.require_baseline("survival_curves"), model.predict(X, offset=offset)
+    style.require_rows(len(risks))
+    bounds = None if y is None else outcomes.as_intervals(y, len(risks))
+    if not isinstance(groups, Integral) or not 1 <= groups <= len(style.SERIES):
+        raise ValueError(f"groups must be from 1 to {len(style.SERIES)}; got {groups!r}")
+    members = np.array_split(np.argsort(risks, kind="stable"), min(groups, len(risks)))
+    names = [f"risk {k / groups:.0%} to {(k + 1) / groups:.0%}" for k in range(groups)]
+    if len(risks) <= groups:
+        names, bounds = [f"row {rows[0]}" for rows in members], None
+    if bounds is not None and outcomes.is_bracketed(bounds).any():
+        bounds = None
+    ax, times, lines = style.axes(ax), np.linspace(0, baseline.horizon, _POINTS), []
+    for rows, colour in zip(members, style.SERIES, strict=False):
+        spread = rows[:: 1 + len(rows) // _MOST_AVERAGED]
+        lines += ax.plot(times, baseline.curves(risks[spread], times).mean(axis=0), color=colour)
+        if bounds is not None:
+            steps, observed = kaplan_meier(bounds[rows], np.ones(len(rows)))
+            ax.step([0, *steps], observed, "--", where="post", color=colour, linewidth=1)
+    if bounds is not None:
+        lines += ax.plot([], [], "--", color=style.INK, linewidth=1)
+        names.append("observed (Kaplan-Meier)")
+    style.legend(ax, lines, names)
+    ax.set(xlabel="time", ylabel="chance of no event so far", ylim=(0, 1.02))
     return ax

@@ -1,4 +1,4 @@
-"""What the charts share: colours, new axes, and labels made from users' text."""
+"""What the charts share: parameters, colours, new axes, and labels made from users' text."""
 
 import textwrap
 from collections.abc import Sequence
@@ -10,10 +10,29 @@ from matplotlib.axes import Axes
 from rich.cells import cell_len
 
 from anyboost.utils.arrays import Array
+from anyboost.utils.docstrings import completed_from
 from anyboost.utils.text import printable
 
 BLUE, ORANGE, GREY, INK = "#2a6fbb", "#d9661f", "#9aa3ad", "#28303a"
 SERIES = (BLUE, ORANGE, "#2e9470", "#8a5fbf", "#b8951d", "#c8527f")
+
+documented = completed_from("""
+Parameters
+----------
+model : fitted estimator or anyboost.Model
+X : table
+    Rows, in any form that `predict` takes.
+y : array-like of shape (rows,)
+    Their true labels.
+offset : array-like, optional
+    Added to the raw scores, as in `predict`.
+ax : matplotlib.axes.Axes, optional
+    Where to draw. By default, on a new figure.
+
+Returns
+-------
+matplotlib.axes.Axes
+""")
 
 
 def axes(ax: Axes | None, height: float = 4.0, width: float = 7.0) -> Axes:
@@ -23,6 +42,7 @@ def axes(ax: Axes | None, height: float = 4.0, width: float = 7.0) -> Axes:
         ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
+    ax.grid(alpha=0.25)
     return ax
 
 
@@ -61,7 +81,7 @@ def label_y_axis(ax: Axes, names: Sequence[str]) -> None:
     ax.set_yticks(range(len(names)), names, fontsize=9, linespacing=0.95)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
-    ax.grid(axis="x", alpha=0.25)
+    ax.grid(False, axis="y")
 
 
 def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], **placing: Any) -> None:
@@ -75,7 +95,11 @@ def require_rows(rows: int) -> None:
         raise ValueError("X has no rows: there is nothing to draw")
 
 
+def require_count(name: str, value: object) -> None:
+    if not isinstance(value, Integral) or value < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1; got {value!r}")
+
+
 def largest(amounts: Array, top: int) -> Array:
-    if not isinstance(top, Integral) or top < 1:
-        raise ValueError(f"top must be a whole number of at least 1; got {top!r}")
+    require_count("top", top)
     return np.argsort(-amounts, kind="stable")[:top]

@@ -1,12 +1,18 @@
-"""How each column was read, and what the file holds in it."""
+"""How each column was read, what the file holds in it, and which of its words matter."""
 
+import unicodedata
 from collections import Counter
 
 import numpy as np
 
+from anyboost.data.corpus import Corpus, TextCells
+from anyboost.data.ngrams import words_of
 from anyboost.data.schema import Column
 from anyboost.explain.parts import derived_from_dates
 from anyboost.explain.wording import value_text
+from anyboost.features.text import TextFeatures
+from anyboost.features.text.model import TextModel
+from anyboost.parallel.context import ParallelContext
 from anyboost.report.markup import note, section, table
 from anyboost.report.subject import Subject
 from anyboost.utils.arrays import Array
@@ -14,6 +20,7 @@ from anyboost.utils.markup import Markup
 from anyboost.utils.text import counted
 
 _MOST_LINES = 500
+_ROWS, _CANDIDATES, _SHOWN, _MOST_OUTPUTS, _LONGEST = 5000, 5000, 12, 12, 30
 
 
 def columns_section(subject: Subject) -> Markup:
@@ -64,3 +71,47 @@ def _describe_texts(texts: list[str]) -> str:
 
 def _shortened(text: str) -> str:
     return text if len(text) <= 60 else f"{text[:59]}…"
+
+
+def words_sections(subject: Subject) -> list[Markup]:
+    model, derivation = subject.model, subject.model.ensemble.derivation
+    found = [f for f in derivation.features if isinstance(f, TextFeatures)]
+    if not found:
+        return []
+    features, rows, lines = found[0], model.encode(subject.sample(_ROWS).X), []
+    for source, text_model in zip(features.sources.tolist(), features.models, strict=True):
+        words, effects = _effects(text_model, rows.texts[source])
+        for output, own in zip(features.outputs[:_MOST_OUTPUTS].tolist(), effects, strict=False):
+            name = model.feature_names[source]
+            lines.append([name, _output_name(subject, output), _top(words, own), _top(words, -own)])
+    text = (
+        "Each of these columns gives the trees its length, and a score from its words and runs of "
+        f"characters. These words moved that score most in {counted(len(rows), 'row')}, by their "
+        "weight and by how often they occur. They are shown in lower case."
+    )
+    header = ["column", "score for", "raised by", "lowered by"]
+    return [section("The words that matter", note(text), table(header, lines, "words"))]
+
+
+def _effects(model: TextModel, cells: TextCells) -> tuple[list[str], Array]:
+    """The commonest words, and their weights (scores, words) times the root of their counts."""
+    is_plain, texts = cells.corpus.is_plainly_folded, cells.to_list()
+    counts = Counter(word for text in texts for word in dict.fromkeys(words_of(text, is_plain)))
+    words = [word for word, _ in counts.most_common(_CANDIDATES) if len(word) <= _LONGEST]
+    each_word = TextCells(Corpus(words, is_plain), np.arange(len(words)))
+    sums, _ = model.sums(each_word, ParallelContext(1))
+    return words, sums * np.sqrt([counts[word] for word in words])
+
+
+def _top(words: list[str], effects: Array) -> str:
+    places = np.argsort(-effects, kind="stable")[:_SHOWN]
+    listed = ", ".join(words[place] for place in places if effects[place] > 0)
+    return unicodedata.normalize("NFC", listed) or "(none)"
+
+
+def _output_name(subject: Subject, output: int) -> str:
+    model = subject.model
+    if (classes := model.ranked_classes) is not None:
+        is_single = len(model.ensemble.base) == 1 or model.link.is_ordinal
+        return f"{subject.target} = {classes[-1 if is_single else output]}"
+    return f"quantile {model.quantiles[output]:g}" if model.quantiles else subject.target

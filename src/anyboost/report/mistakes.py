@@ -34,7 +34,6 @@ def _regression(subject: Subject) -> Markup:
         ax.plot(ends, ends, color=style.INK, linewidth=0.8, linestyle="--")
         ax.set(xlabel="predicted", ylabel=style.label(subject.target, 40))
         ax.locator_params(nbins=6)
-        ax.grid(alpha=0.25)
 
     def histogram(ax: Any) -> None:
         low, high = np.quantile(residuals, [0.005, 0.995], method="nearest")
@@ -146,7 +145,6 @@ def _ranking(subject: Subject) -> Markup:
         style.legend(ax, lines, ["the best order", "the model", "a random order"])
         ax.set(xlabel="place in the query", ylabel=f"mean {style.label(subject.target, 32)}")
         ax.locator_params(axis="x", integer=True)
-        ax.grid(alpha=0.25)
 
     def by_grade(ax: Any) -> None:
         grades = np.unique(y)
@@ -159,7 +157,7 @@ def _ranking(subject: Subject) -> Markup:
             whis=(5, 95), showfliers=False, medianprops={"color": style.BLUE, "linewidth": 2},
         )  # fmt: skip
         ax.set(xlabel=style.label(subject.target, 50), ylabel="score (whiskers: 5% to 95%)")
-        ax.grid(axis="y", alpha=0.25)
+        ax.grid(False, axis="x")
 
     return section(
         "Order within queries",

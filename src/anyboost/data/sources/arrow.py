@@ -9,10 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anyboost.data.errors import DataTypeError
-from anyboost.data.sources.objects import from_objects
-from anyboost.data.sources.values import TICKS_PER_SECOND, in_arrow_units, level_text
+from anyboost.data.errors import DataError, DataTypeError
+from anyboost.data.sources.values import (
+    TICKS_PER_SECOND,
+    in_arrow_units,
+    is_missing,
+    level_text,
+    to_times,
+)
+from anyboost.data.sources.values import kind_of as kind_of_value
 from anyboost.utils.arrays import Array
+
+_CODES = 20  # more distinct numbers or dates than this beside text are measurements
 
 
 def to_arrow(values: Any, name: str, *, as_levels: bool = False) -> Any:
@@ -67,13 +75,13 @@ def _convert(values: Any, name: str, as_levels: bool) -> Any:
         if getattr(dtype, "ordered", False):  # an ordered categorical with levels of mixed types
             codes, levels = values.cat.codes.to_numpy(), values.cat.categories
             indices = pa.array(codes, mask=codes < 0)
-            levels = from_objects(levels, name, as_levels=True)
+            levels = _from_objects(levels, name, as_levels=True)
             return pa.DictionaryArray.from_arrays(indices, levels, ordered=True)
-        return from_objects(values, name, as_levels or dtype.name == "category")
+        return _from_objects(values, name, as_levels or dtype.name == "category")
     # Arrow forces times into the type of the first: it drops hours, zones and nanoseconds.
     guessed = dtype.name == "object" and pa.types.is_temporal(array.type)
     if guessed and not set(map(type, values)) <= {datetime.date, type(None)}:
-        return from_objects(values, name, as_levels)
+        return _from_objects(values, name, as_levels)
     return array
 
 
@@ -218,3 +226,54 @@ def to_levels(values: Any) -> tuple[list[str | None], Array]:
     if places.null_count:
         places = places.cast(pa.int32()).fill_null(len(texts))
     return [*texts, None], places.to_numpy()
+
+
+def _from_objects(cells: Any, name: str, as_levels: bool) -> pa.Array:
+    """Convert Python objects, for which Arrow finds no type or would guess a wrong one."""
+    cells = [None if is_missing(cell) else cell for cell in cells]
+    rows: dict[str, list[int]] = {}
+    for row, cell in enumerate(cells):
+        if isinstance(cell, list | dict | set | np.ndarray | complex | np.complexfloating):
+            problem = "each argument must be a string, a date or a real number"
+            template = "{column}, {row} holds a {type}: " + problem
+            raise DataTypeError(template, column=name, row=row, type=type(cell).__name__)
+        if cell is not None:
+            rows.setdefault(kind_of_value(cell), []).append(row)
+    for kind in () if as_levels else sorted(rows.keys() - {"category"}):
+        if len(rows) == 1:
+            return _numbers(cells) if kind == "number" else _times(cells, name, kind)
+        if len({cells[row] for row in rows[kind]}) > _CODES:
+            row = min(own[0] for other, own in rows.items() if other != kind)
+            template = (
+                f"{{column}} holds {kind.removesuffix('time')}s, but {{row}} holds {{value}}: "
+                "convert that or make it missing, or list the column in categorical_features"
+            )
+            raise DataError(template, column=name, row=row, value=cells[row])
+    texts = [text and text.encode(errors="backslashreplace") for text in map(level_text, cells)]
+    return pa.array(texts, pa.large_string())
+
+
+def _numbers(cells: list[Any]) -> pa.Array:
+    if all(cell is None or (type(cell) is int and abs(cell) < 10**76) for cell in cells):
+        return pa.array(cells, pa.decimal256(76))  # beyond 64 bits, and still exact
+    return pa.array([None if cell is None else float(cell) for cell in cells], pa.float64())
+
+
+def _times(cells: list[Any], name: str, kind: str) -> pa.Array:
+    zoned = {getattr(cell, "tzinfo", None) is not None for cell in cells if cell is not None}
+    if len(zoned) > 1:
+        raise DataError("{column} has a time zone in only some rows: give one to all", column=name)
+    if not (zoned.pop() and kind == "datetime"):
+        return pa.array(to_times(cells, kind))
+    zones = {_zone_name(cell.tzinfo) for cell in cells if cell is not None}
+    if len(zones) == 1 and (zone := zones.pop()):
+        times = pa.array(to_times(cells, kind))
+        return times.cast(pa.timestamp(times.type.unit, zone))
+    # An Arrow column has one zone, so only text can keep each row's own offset.
+    texts = [cell and cell.isoformat(timespec="microseconds") for cell in cells]
+    return pa.array(texts, pa.large_string())
+
+
+def _zone_name(zone: Any) -> str | None:
+    """Return the name of a zone of `zoneinfo` or `pytz`. A fixed offset has none."""
+    return getattr(zone, "key", None) or getattr(zone, "zone", None)

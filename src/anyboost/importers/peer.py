@@ -25,6 +25,8 @@ from anyboost.utils.arrays import Array, starts_of
 from anyboost.utils.checks import require, within
 from anyboost.utils.text import listing
 
+_DAMAGE = ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError
+
 
 class UnsupportedModelError(ValueError):
     """A sound model that cannot be read, as opposed to a damaged one."""
@@ -112,14 +114,7 @@ def reading(library: str) -> Iterator[None]:
         yield
     except UnsupportedModelError:
         raise
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-    ) as error:
+    except _DAMAGE as error:
         raise ValueError(
             f"this is not a whole {library} model ({type(error).__name__}: {error}): pass a file "
             f"that {library}'s save_model wrote"

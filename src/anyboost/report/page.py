@@ -10,24 +10,25 @@ import anyboost
 from anyboost import plot
 from anyboost.explain.dependence import grid_of
 from anyboost.explain.wording import number_text
+from anyboost.model.drift import NO_PROFILE, Drift, DriftCheck
 from anyboost.parallel.context import ParallelContext
-from anyboost.plot import shap, style
-from anyboost.report import checks, mistakes
-from anyboost.report.columns import columns_section
+from anyboost.plot import columns, style
+from anyboost.report import mistakes
+from anyboost.report.columns import columns_section, words_sections
 from anyboost.report.markup import chart, document, grid, note, section, table
 from anyboost.report.subject import Subject
-from anyboost.report.words import words_sections
 from anyboost.scoring import Score, scored_rows, with_labels
 from anyboost.utils.markup import Markup, tag
-from anyboost.utils.text import counted
+from anyboost.utils.text import counted, listing
 
 _TOP, _CURVES, _SAMPLE, _CURVE_ROWS, _CURVE_POINTS = 12, 6, 1000, 3000, 25
+_NEARLY_PERFECT, _MOST_LINES = 0.9995, 15
 
 
 def page(subject: Subject) -> str:
     model, rows = subject.model, subject.rows
     scores = scored_rows(model, ParallelContext(1), rows).beside_constant()
-    drift = checks.drift_of(subject)
+    drift = _drift_of(subject)
     title = f"{'Ranking by' if model.task == 'ranking' else 'Predicting'} {subject.target}"
     facts = (
         f"{subject.model_name}: {model.estimator}, {counted(len(model.ensemble), 'round')} on "
@@ -37,9 +38,9 @@ def page(subject: Subject) -> str:
     return document(
         title,
         tag("header", tag("h1", title), tag("p", facts)),
-        *checks.warnings_section(subject, scores, drift),
+        *_warnings_section(subject, scores, drift),
         grid(_scores(subject, scores), _learning(subject, next(iter(scores)))),
-        checks.drift_section(drift),
+        _drift_section(drift),
         *_influence(subject),
         *words_sections(subject),
         mistakes.BY_TASK[model.task](subject),
@@ -96,7 +97,6 @@ def _learning(subject: Subject, name: str) -> Markup:
         style.axes(ax).plot(wanted, curve, ".-", color=style.BLUE)
         ax.set(xlabel="round", ylabel=name)
         ax.locator_params(axis="x", integer=True, nbins=7)
-        ax.grid(alpha=0.25)
 
     text = f"Training had no validation set, so this is on {counted(count, 'row')} of the file."
     return section("Learning curve", chart(draw, "Score by round", height=2.9), note(text))
@@ -104,13 +104,13 @@ def _learning(subject: Subject, name: str) -> Markup:
 
 def _influence(subject: Subject) -> list[Markup]:
     model, rows = subject.model, subject.sample(_SAMPLE)
-    sampled, values = shap.sample_values(model, rows.X, rows.offset)
+    sampled, values = columns.sample_shap_values(model, rows.X, rows.offset)
     sizes = np.abs(values).mean(axis=(0, 2))
     if not sizes.any():
         return [section("What matters", note("No column moves the score of these rows."))]
     height = 0.8 + 0.3 * max(4, min(_TOP, len(model.feature_names)))
     gains = partial(plot.importances, model, top=_TOP)
-    summary = partial(shap.draw_summary, model, sampled, values, _TOP, None)
+    summary = partial(columns.draw_shap_summary, model, sampled, values, _TOP, None)
     charts = chart(gains, "Shares of the gain", height), chart(summary, "SHAP values", height)
     text = (
         "Gain is how much a column lowered the loss in training. A SHAP value is how far it "
@@ -130,3 +130,51 @@ def _influence(subject: Subject) -> list[Markup]:
     if values.shape[2] > len(style.SERIES):
         text += " Each chart has the six classes or quantiles that vary most in it."
     return [what, section("How it matters", note(text), grid(*curves, kind="thirds"))]
+
+
+def _drift_of(subject: Subject) -> list[Drift] | None:
+    """The columns that differ from training; None if the model cannot tell."""
+    model = subject.model
+    if model.profile is None:
+        return None
+    check = DriftCheck(model.profile, model.schema, model.ensemble)
+    check.add(model.encode(subject.rows.X, to_show=True))
+    return [one for one in check.result() if one.finding]
+
+
+def _warnings_section(
+    subject: Subject, scores: dict[str, Score], drift: list[Drift] | None
+) -> list[Markup]:
+    found = [f"{text[0].upper()}{text[1:]}." for text in subject.model.report.warnings if text]
+    best = max((scores[name].model for name in ("auc", "r2") if name in scores), default=0)
+    if best >= _NEARLY_PERFECT and not found:
+        found.append(
+            "The score is nearly perfect. Unless the task is that easy, the model was trained on "
+            "these rows, or some columns give the target away."
+        )
+    if subject.model.parameters.get("class_weight") is not None:
+        found.append(
+            "The model was trained with class weights, which tilt its probabilities. The log loss "
+            "and the calibration below count every row alike, so go by its AUC and its errors."
+        )
+    if names := [one.column for one in drift or () if one.matters]:
+        found.append(f"These rows are unlike those of training in {listing(names, 5)}: see below.")
+    lines = [tag("p", text, class_="warning") for text in found]
+    return [section("Warnings", *lines)] if lines else []
+
+
+def _drift_section(drift: list[Drift] | None) -> Markup:
+    title = "These rows against those of training"
+    if not drift:
+        alike = "No column differs much, or by more than chance would give."
+        return section(title, note(alike if drift == [] else f"T{NO_PROFILE[1:]}."))
+    lines = [
+        [one.column, one.finding, f"{one.difference:.0%}", f"{one.reliance:.1%}"]
+        for one in drift[:_MOST_LINES]
+    ]
+    text = (
+        f"{counted(len(drift), 'column')} changed; the worst come first. The difference is the "
+        "share of rows that would have to change for the column to look as it did in training."
+    )
+    header = ["column", "what changed", "difference", "gain"]
+    return section(title, note(text), table(header, lines, "drift"))
