@@ -10,7 +10,7 @@ from types import ModuleType
 #: By a module that no longer exists, each of its pickled classes and where that is now.
 _MOVED: dict[str, dict[str, str]] = {
     "anyboost.data.derivation": {
-        "Derivation": "anyboost.model.migration.FirstDerivation",
+        "Derivation": "types.SimpleNamespace",  # see `model.migration`
         "Lookups": "anyboost.features.statistics.lookups.Lookups",
     },
     "anyboost.learners.confidence": {"ConfidenceTerm": "anyboost.classic.adaboost.ConfidenceTerm"},

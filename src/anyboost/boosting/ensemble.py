@@ -1,18 +1,19 @@
 """The fitted terms, as a list of stages. An ensemble predicts, and knows nothing of training."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from anyboost.boosting.parts import Part, merge_parts
 from anyboost.data.corpus import TextCells
 from anyboost.data.table import Dataset, Table
 from anyboost.features.derivation import Derivation, are_equal
 from anyboost.features.numeric_sample import typical_rows
 from anyboost.learners.base import Term, add_in_order
+from anyboost.learners.sklearn_adapter import AdapterSum
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
@@ -24,6 +25,52 @@ class Round(NamedTuple):
 
     term: Term
     divisor: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Stages in the form that prediction, explanations and exports read: one joined term.
+
+    The term includes the stages' weights. A term of trees includes their range too.
+    """
+
+    term: Term
+    outside: int | None = None  # as in `Stage`
+
+    @lazy
+    def predictor(self) -> Any:
+        return self.term.predictor([self.term])
+
+    def add_to(self, table: Table, scores: Array, parallel: ParallelContext) -> None:
+        """Add the part's predictions to contiguous scores, shaped (rows, outputs)."""
+        if self.outside is None:
+            self.predictor.add_to(table, scores, parallel)
+        elif len(inside := np.flatnonzero(table.column(self.outside) == 0)):
+            added = np.zeros((len(inside), scores.shape[1]))
+            self.predictor.add_to(table.take(inside), added, parallel)
+            scores[inside] += added
+
+    def bind_row(self, row: Table, scores: Array) -> Callable[[], None]:
+        """Return a quick call that does `add_to` for whatever this table of one row then holds."""
+        if isinstance(self.term, TreeTerm):
+            return self.predictor.bind_row(row.matrix, scores)
+        return partial(self.add_to, row, scores, ParallelContext(1))
+
+
+def _merge_parts(parts: Iterable[Part]) -> list[Part]:
+    """Return fewer parts with the same sum, so that many stages take little longer than one."""
+    groups: list[list[Part]] = []
+    for part in parts:
+        for group in groups:
+            if part.outside == group[0].outside and part.term.can_follow(group[0].term):
+                group.append(part)
+                break
+        else:
+            groups.append([part])
+    return [
+        replace(first, term=first.term.join([p.term for p in (first, *rest)])) if rest else first
+        for first, *rest in groups
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +91,16 @@ class Stage:
     def is_plain(self) -> bool:
         """Whether the stage has neither a weight nor a range."""
         return self.weight is None and self.outside is None
+
+    def is_continued_by(self, later: "Stage") -> bool:
+        """Return whether a later stage's rounds could have come from the same, longer fit."""
+        return (
+            self.is_plain
+            and later.is_plain
+            and later.start == self.start + len(self.rounds)
+            and later.rounds[0].term.can_follow(self.rounds[0].term)
+            and are_equal(later.derivation, self.derivation)
+        )
 
     def with_terms(self, terms: Sequence[Term]) -> Self:
         divisors = [divisor for _, divisor in self.rounds]
@@ -80,9 +137,8 @@ class Stage:
     def importances(self, kind: str, columns: int) -> Array:
         """Return the total "gain" or number of uses ("split") of each of the user's columns."""
         terms, derivation = self.terms, self.derivation
-        amounts = terms[0].importances(
-            terms, len(derivation.levels) if derivation else columns, kind
-        )
+        columns = len(derivation.levels) if derivation else columns
+        amounts = terms[0].importances(terms, columns, kind)
         amounts = amounts * self.gain_weight if kind == "gain" else amounts
         return derivation.credit(amounts) if derivation else amounts
 
@@ -95,7 +151,7 @@ class Ensemble:
     link: str
     levels: Array  # of the user's table
     stages: tuple[Stage, ...] = ()  # each has at least one round
-    typical: Array | None = None  # (rows, `derivation.joint_sources`); see `explain.joint`
+    typical: Array | None = None  # (rows, `derivation.joint_sources`); see `explain.shapley`
 
     def __len__(self) -> int:
         return max((stage.start + len(stage.rounds) for stage in self.stages), default=0)
@@ -111,33 +167,20 @@ class Ensemble:
     # Making other ensembles.
 
     def first(self, rounds: int) -> Self:
+        """Return the ensemble as it was after so many rounds."""
         begun = [stage for stage in self.stages if stage.start < rounds]
         stages = (replace(stage, rounds=stage.rounds[: rounds - stage.start]) for stage in begun)
         return replace(self, stages=tuple(stages))
 
     def extended(self, stage: Stage) -> Self:
-        """Return the ensemble with a stage's rounds after its own. An empty stage is dropped.
-
-        Rounds that only go on with the last stage join it, as if they were of one longer fit.
-        """
+        """Return the ensemble with more rounds, which join its last stage if they continue it."""
         if not stage.rounds:
             return self
-        if self.stages and self._is_continued_by(stage):
-            *earlier, last = self.stages
-            return replace(
-                self, stages=(*earlier, replace(last, rounds=last.rounds + stage.rounds))
-            )
-        return replace(self, stages=(*self.stages, replace(stage, start=len(self))))
-
-    def _is_continued_by(self, stage: Stage) -> bool:
-        last = self.stages[-1]
-        return (
-            last.is_plain
-            and stage.is_plain
-            and last.start + len(last.rounds) == len(self)
-            and stage.rounds[0].term.can_follow(last.rounds[0].term)
-            and are_equal(stage.derivation, last.derivation)
-        )
+        stage = replace(stage, start=len(self))
+        if self.stages and (last := self.stages[-1]).is_continued_by(stage):
+            longer = replace(last, rounds=last.rounds + stage.rounds)
+            return replace(self, stages=(*self.stages[:-1], longer))
+        return replace(self, stages=(*self.stages, stage))
 
     def scaled(self, factors: Array | float) -> Self:
         """Return the ensemble with all but its base multiplied by a factor for each output."""
@@ -201,7 +244,17 @@ class Ensemble:
     @lazy
     def parts(self) -> list[Part]:
         """All the stages, with those of one class of term merged."""
-        return merge_parts([self.part_of(number) for number in range(len(self.stages))])
+        return _merge_parts(map(self.part_of, range(len(self.stages))))
+
+    def readable_parts(self, purpose: str) -> list[Part]:
+        """Return the parts, and raise unless all are trees or effects."""
+        for part in self.parts:
+            if isinstance(part.term, AdapterSum):
+                raise ValueError(
+                    f"{purpose} needs one of anyboost's own learners, but this model's learner is "
+                    f"a {type(part.term.terms[0].models[0]).__name__}"
+                )
+        return self.parts
 
     @lazy
     def tree_parts(self) -> dict[int, Part]:
@@ -240,14 +293,14 @@ class Ensemble:
                     divisor = stage.rounds[place].divisor
             # The threads end before each yield, as the generator may be abandoned.
             with ParallelContext(threads) as parallel:
-                add_in_order(merge_parts(parts), table, scores.T, parallel)
+                add_in_order(_merge_parts(parts), table, scores.T, parallel)
             yield scores / divisor
 
     def apply(self, table: Table, parallel: ParallelContext) -> Array:
         """Return the leaf that each row reaches in each tree, stage after stage."""
         if not self.stages:
             return np.zeros((len(table), 0), np.int64)
-        predictors: list[Any] = [part.predictor for part in self.tree_parts.values()]
+        predictors = [part.predictor for part in self.tree_parts.values()]
         if not predictors:
             raise ValueError("apply needs a model of trees, and this one has another learner")
         batches = (self.derive(batch, parallel) for _, batch in table.batches())
@@ -285,27 +338,6 @@ class Ensemble:
         scores[:] = self.base if offset is None else offset + self.base
         return scores
 
-    # Pickling, for clusters. A few large arrays pickle far faster than thousands of small ones.
-
     def __getstate__(self) -> dict[str, Any]:
-        stages = [(replace(stage, rounds=()), _packed(stage.rounds)) for stage in self.stages]
-        return {name: vars(self)[name] for name in self.__dataclass_fields__} | {"stages": stages}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "stages" not in state:  # the first release had one stage, and that stage's levels
-            stage = Stage((), derivation := state.get("derivation"))
-            packed = _packed(state["rounds"]) if state["rounds"] else state.get("packed")
-            state["levels"] = derivation.source_levels if derivation else state["levels"]
-            state["stages"] = [(stage, packed)] if packed else []
-        vars(self).update({name: state.get(name) for name in self.__dataclass_fields__})
-        stages = []
-        for stage, (kind, arrays, divisors) in state["stages"]:
-            arrays = {name: np.array(array) for name, array in arrays.items()}
-            terms = kind.unpack(arrays, self.levels_of(stage), len(self.base))
-            stages.append(replace(stage, rounds=tuple(map(Round, terms, divisors))))
-        vars(self)["stages"] = tuple(stages)
-
-
-def _packed(rounds: Sequence[Round]) -> tuple[type[Term], dict[str, Array], Sequence[float]]:
-    terms, divisors = zip(*rounds, strict=True)
-    return type(terms[0]), terms[0].pack(terms), divisors
+        """Leave out what is computed on first use, some of which belongs to a thread."""
+        return {name: vars(self)[name] for name in self.__dataclass_fields__}

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from anyboost.boosting.ensemble import Ensemble, Stage
+from anyboost.boosting.ensemble import Ensemble
 from anyboost.data.schema import Schema
 from anyboost.features.base import Features
 from anyboost.features.derivation import Derivation
@@ -52,11 +52,9 @@ def with_features(
 
 def is_read(ensemble: Ensemble) -> Array:
     """Return whether any stage reads each of the user's columns, or one derived from it."""
-    read = [_sources_read(stage, len(ensemble.levels_of(stage))) for stage in ensemble.stages]
-    return np.isin(np.arange(len(ensemble.levels)), np.concatenate([[], *read]))
-
-
-def _sources_read(stage: Stage, columns: int) -> Array:
-    read = stage.rounds[0].term.columns_read(stage.terms, columns)
-    read = read if stage.outside is None else np.append(read, stage.outside)
-    return stage.derivation.origins[read].ravel() if stage.derivation else read
+    origins, read = ensemble.derivation.origins, np.zeros(len(ensemble.levels) + 1, bool)
+    for part in ensemble.parts:
+        read[origins[part.term.columns_read(len(origins))]] = True
+        if part.outside is not None:
+            read[origins[part.outside]] = True
+    return read[:-1]  # the last is for the padding of `origins`

@@ -22,8 +22,8 @@ from anyboost.cli.model_data import ModelData
 from anyboost.data.sources.arrow import take_rows
 from anyboost.data.sources.parquet import SUFFIXES
 from anyboost.explain.dependence import sample_rows
-from anyboost.model.drift import DriftCheck
 from anyboost.model.model import Model
+from anyboost.model.profile import DriftCheck
 from anyboost.utils.atomic import replacing
 from anyboost.utils.text import listing, quoted
 

@@ -10,7 +10,7 @@ from anyboost.cli.layout import labels_among
 from anyboost.cli.messages import MOST_TABLE_ROWS, say, say_table
 from anyboost.cli.output import probability_name, write_tables
 from anyboost.cli.training_data import TrainingData
-from anyboost.explain.parts import derived_from_dates
+from anyboost.explain.wording import derived_from_dates
 from anyboost.model.model import Model
 from anyboost.model.profile import top_columns
 from anyboost.utils.text import counted, listing, quoted

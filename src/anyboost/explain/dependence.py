@@ -13,16 +13,16 @@ from anyboost.utils.arrays import Array
 
 
 def sample_rows(rows: int, most: int) -> Array:
-    """The same positions every time, in order."""
+    """Return the ascending positions of a sample of rows, which is the same every time."""
     if rows <= most:
         return np.arange(rows)
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
 def grid_of(table: Table, position: int, points: int) -> Array:
-    """The commonest known levels; or values that occur, at even quantiles from 1% to 99%.
+    """Return the commonest known levels, or values that occur at even quantiles from 1% to 99%.
 
-    For free text, the numbers of rows that hold the commonest texts; see `labelled`.
+    For free text, the grid has the numbers of rows that hold the commonest texts; see `labelled`.
     """
     if not isinstance(points, Integral) or points < 2:
         raise ValueError(f"points must be a whole number of at least 2; got {points!r}")
@@ -45,13 +45,13 @@ def grid_of(table: Table, position: int, points: int) -> Array:
 
 
 def labelled(schema: Schema, table: Table, position: int) -> Column:
-    """The column that words a grid. Free text has the table's rows for its levels."""
+    """Return the column that words a grid. Free text has the table's rows for its levels."""
     column, cells = schema.columns[position], table.texts.get(position)
     return column if cells is None else replace(column, levels=tuple(cells.to_list()))
 
 
 def averages(table: Table, position: int, grid: Array, respond: Callable[[Table], Array]) -> Array:
-    """The mean of `respond` for each value of the grid."""
+    """Return the mean of `respond` for each value of the grid."""
     cells, where = table.matrix.astype(np.float64), (slice(None), position)
     if table.is_sparse:
         from scipy import sparse

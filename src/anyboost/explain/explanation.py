@@ -28,7 +28,7 @@ class _Labelled(float):
 
 
 def to_explanation(schema: Schema, table: Table, values: Array, outputs: list[str]) -> Any:
-    """`values` are those of `shap_values`, and `outputs` names their third axis, if any."""
+    """Return a `shap.Explanation` of `values`. `outputs` names their third axis, if any."""
     try:
         import shap
     except ModuleNotFoundError as error:
@@ -51,7 +51,7 @@ def to_explanation(schema: Schema, table: Table, values: Array, outputs: list[st
 
 
 def _cells(column: Column, table: Table, position: int) -> tuple[Array, Any]:
-    """A column as finite numbers or NaN, which place and colour its dots, and as it is shown."""
+    """Return a column as the numbers that place and colour its dots, and as it is shown."""
     values = table.column(position)
     if column.has_levels:
         texts = cell_texts(column, table, position)
@@ -69,7 +69,7 @@ def _cells(column: Column, table: Table, position: int) -> tuple[Array, Any]:
 
 
 def _label(text: str) -> str:
-    """shap strips a label's last zeros, writes it into a script, and has Matplotlib typeset it."""
+    """Return a label that survives shap, which strips zeros, writes scripts and typesets TeX."""
     text = " ".join(text.split()).replace("</", "< /").replace("<!", "< !")
     text = text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"
     return (text.replace("$", r"\$") if text.count("$") > 1 else text) + " " * text.endswith("0")

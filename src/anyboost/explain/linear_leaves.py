@@ -59,7 +59,7 @@ def explain_linear_leaves(
 def _by_regressor(
     forest: Forest, linear: LeafSlopes
 ) -> Iterator[tuple[int, Array, Forest, tuple[Array, Array]]]:
-    """Each column, its bounds, its trees with slopes for values, and where `linear` has those."""
+    """Yield each column, its bounds, its trees with slopes as values, and those slopes' places."""
     keys, counts = np.dstack([linear.columns, linear.bounds]), np.diff(forest.starts)
     for key in np.unique(keys[linear.columns >= 0], axis=0):
         matches = (keys == key).all(axis=2)
@@ -78,7 +78,7 @@ def _by_regressor(
 
 
 def _below_test(forest: Forest, column: int) -> Forest:
-    """The trees under new roots, which any row passes, but which give zero if it is unknown."""
+    """Return the trees under new roots, which give zero if the column is unknown."""
     forest = forest.zero_where(column)
     roots = forest.starts[:-1]
     forest.splits["threshold"][roots], forest.splits["missing_left"][roots] = np.inf, 1
@@ -89,17 +89,15 @@ def _below_test(forest: Forest, column: int) -> Forest:
 def _count_rows(
     term: LinearTreeTerm, table: Table, parallel: ParallelContext
 ) -> tuple[Array, Array]:
-    """How many of these rows each leaf has, and their mean deviations from its centres."""
+    """Return how many of these rows each leaf has, and their mean deviations from its centres."""
     counts, sums = [], []
     for tree in term.parts(1):
-        leaves, (columns, bounds, centres, _) = (
-            tree.predictor([tree]).apply(table, parallel),
-            tree.linear,
-        )
-        counts.append(np.bincount(leaves[:, 0], minlength=len(centres)))
+        leaves = tree.predictor([tree]).apply(table, parallel)[:, 0]
+        columns, bounds, centres, _ = tree.linear
+        counts.append(np.bincount(leaves, minlength=len(centres)))
         sums.append(np.zeros(centres.shape))
         for one, column in enumerate(columns[columns >= 0].tolist()):
-            deviations = table.column(column).clip(*bounds[0, one]) - centres[leaves[:, 0], one]
-            sums[-1][:, one] = np.bincount(leaves[:, 0], np.nan_to_num(deviations), len(centres))
+            deviations = table.column(column).clip(*bounds[0, one]) - centres[leaves, one]
+            sums[-1][:, one] = np.bincount(leaves, np.nan_to_num(deviations), len(centres))
     rows = np.concatenate(counts)
     return rows, np.concatenate(sums) / np.maximum(rows, 1)[:, None]

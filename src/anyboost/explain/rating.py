@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.polynomial import polyder, polyval
 
-from anyboost.boosting.ensemble import Ensemble
-from anyboost.boosting.parts import Part
+from anyboost.boosting.ensemble import Ensemble, Part
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Table
-from anyboost.explain.parts import readable_parts
 from anyboost.explain.shapley import Explainer, needs_background
 from anyboost.explain.wording import MISSING, UNSEEN, value_text
 from anyboost.learners.effects import EffectTerm, locate
@@ -30,20 +29,20 @@ class _Section:
     """One column's rows of the table. Each is worked out at one value of the column, its probe."""
 
     column: Column
-    own: int | None = None  # its position in the table that the terms read, if it is there
+    position: int | None = None  # in the table that the terms read, if it is there
     derived: dict[int, Callable[[Array], Array]] = field(default_factory=dict)  # step functions
     borders: Array = field(default_factory=lambda: np.empty(0))  # a range includes its upper one
 
     @property
     def positions(self) -> list[int]:
-        return [*self.derived] if self.own is None else [self.own, *self.derived]
+        return [*self.derived] if self.position is None else [self.position, *self.derived]
 
     @property
     def has_ranges(self) -> bool:
         return not self.column.has_levels and self.column.kind != "boolean"
 
     def probes(self) -> Array:
-        """Each level, or a value in each range, the least if it has one. NaN comes last."""
+        """Return each level, or the least value of each range that has one. NaN comes last."""
         if self.has_ranges:
             first = self.borders[:1] if len(self.borders) else 0
             return np.r_[first, np.nextafter(self.borders, np.inf), np.nan]
@@ -52,7 +51,7 @@ class _Section:
         return np.array([0, 1, np.nan])
 
     def rows(self, polynomials: Array) -> Iterator[dict[str, Any]]:
-        """From what is added at each probe, (probes, powers)."""
+        """Yield the section's rows, from the polynomial at each probe, shaped (probes, powers)."""
         column, effects = self.column, polynomials[:, 0].tolist()
         if self.has_ranges:
             yield from self._ranges(polynomials[:-1])
@@ -73,19 +72,20 @@ class _Section:
             polynomials[0, 0] -= slope * (self.probes()[0] + origin)
         differs = np.diff(polynomials, axis=0).any(axis=1) | polynomials[1:, 1:].any(axis=1)
         ends = np.r_[-np.inf, self.borders[differs], np.inf].tolist()
-        for low, high, own in zip(ends, ends[1:], polynomials[np.r_[True, differs]], strict=False):
+        pieces = polynomials[np.r_[True, differs]]
+        for low, high, piece in zip(ends, ends[1:], pieces, strict=False):
             words = [f"over {self._word(low)}"] * math.isfinite(low)
             words += [f"up to {self._word(high)}"] * (high < math.inf)
             row = {"kind": "range", "value": ", ".join(words) or "any"}
-            row |= dict(zip(_POWERS, own, strict=False))
+            row |= dict(zip(_POWERS, piece, strict=False))
             yield row | {"low": low + origin, "high": high + origin}
 
 
 def rating_table(
     ensemble: Ensemble, schema: Schema, outputs: list[str], parallel: ParallelContext
 ) -> dict[str, list[Any]]:
-    """The table's columns, as docs/explaining.md lists them. `outputs` names the raw scores."""
-    parts = readable_parts(ensemble, "rating_table")
+    """Return the table's columns by name. `outputs` names the raw scores."""
+    parts = ensemble.readable_parts("rating_table")
     if any(isinstance(part.term, LinearTreeTerm) for part in parts):
         raise ValueError("rating_table needs constant leaves: fit with linear_leaves=False")
     sections = _sections(ensemble, schema, _borders(parts))
@@ -98,11 +98,11 @@ def rating_table(
     for output, name in enumerate(outputs):
         base = values[0, -1, output]
         rows.append({"output": name, "column": "(base)", "kind": "base", "effect": base})
-        for section, own in zip(sections, probes, strict=True):
-            polynomials = np.zeros((len(own), powers))
-            polynomials[:, 0] = values[: len(own), section.positions, output].sum(axis=1)
+        for section, points in zip(sections, probes, strict=True):
+            polynomials = np.zeros((len(points), powers))
+            polynomials[:, 0] = values[: len(points), section.positions, output].sum(axis=1)
             for term in curves if section.has_ranges else ():
-                higher = _higher_powers(term, section.own, output, own[:-1])
+                higher = _higher_powers(term, section.position, output, points[:-1])
                 polynomials[:-1, 1 : term.powers] += higher
             shared = {"output": name, "column": section.column.name}
             rows += [shared | row for row in section.rows(polynomials)]
@@ -131,11 +131,11 @@ def _borders(parts: list[Part]) -> dict[int, list[float]]:
 def _sections(
     ensemble: Ensemble, schema: Schema, borders: dict[int, list[float]]
 ) -> list[_Section]:
-    """The user's columns, and after each date the parts of its calendar."""
+    """Return a section for each of the user's columns, and for the calendar parts of a date."""
     derivation, sections = ensemble.derivation, [[_Section(column)] for column in schema.columns]
     kept = derivation.kept.tolist()
     for position, source in enumerate(kept):
-        sections[source][0].own = position
+        sections[source][0].position = position
         sections[source][0].borders = np.unique(borders.get(position, []))
     for position in sorted(borders.keys() - range(len(kept))):
         features, part = derivation.locate(position)
@@ -146,14 +146,12 @@ def _sections(
             section.derived[position] = _step_function(*by_range)
             section.borders = np.union1d(section.borders, np.nextafter(by_range[0], -np.inf))
         elif section.column.kind == "datetime":
-            own = np.unique(borders[position])
-            group.append(_Section(features.describe(part, schema), position, borders=own))
+            column = features.describe(part, schema)
+            group.append(_Section(column, position, borders=np.unique(borders[position])))
         else:
-            declared = (
-                f"{section.column.name!r} in categorical_features, or with text_features=False"
-            )
-            remedy = declared if section.column.is_free_text else "column_pairs=0"
-            remedy = "effort='standard'" if features.is_joint else remedy
+            remedy = "effort='standard'" if features.is_joint else "column_pairs=0"
+            if (column := section.column).is_free_text:
+                remedy = f"{column.name!r} in categorical_features, or with text_features=False"
             raise ValueError(
                 f"rating_table cannot list {features.describe(part, schema).name!r}, which is not "
                 f"a function of one column's ranges or levels: fit with {remedy}"
@@ -166,9 +164,10 @@ def _step_function(edges: Array, values: Array) -> Callable[[Array], Array]:
 
 
 def _require_additive(parts: list[Part], sections: list[_Section], columns: int) -> None:
-    """A tree's root is on all its paths, so every split must read the root's column.
+    """Raise if two sections interact.
 
-    A stage's range is like a root above all its effects.
+    A tree's root is on all its paths, so every split must read the root's section. A stage's range
+    is like a root above all its effects.
     """
     section_of = np.zeros(columns, np.intp)
     for number, section in enumerate(sections):
@@ -192,23 +191,23 @@ def _require_additive(parts: list[Part], sections: list[_Section], columns: int)
 def _values_at(
     ensemble: Ensemble, sections: list[_Section], probes: list[Array], parallel: ParallelContext
 ) -> Array:
-    """SHAP values at the probes, which for an additive model are its effects less their means."""
+    """Return SHAP values at the probes, which are an additive model's effects less their means."""
     levels = ensemble.derivation.levels
     matrix = np.full((max(map(len, probes), default=1), len(levels)), np.nan)
-    for section, own in zip(sections, probes, strict=True):
-        if section.own is not None:
-            matrix[: len(own), section.own] = own
+    for section, points in zip(sections, probes, strict=True):
+        if section.position is not None:
+            matrix[: len(points), section.position] = points
         for position, function in section.derived.items():
-            matrix[: len(own), position] = function(own)
+            matrix[: len(points), position] = function(points)
     table = Table(matrix, levels)
     background = table if needs_background(ensemble) else None
-    explainer = Explainer(np.arange(len(levels))[:, None], len(levels), table, parallel)
-    return explainer.of_parts(ensemble.parts, ensemble.base, background) / ensemble.divisor
+    explainer = Explainer(np.arange(len(levels))[:, None], len(levels), table, background, parallel)
+    return explainer.of_parts(ensemble.parts, ensemble.base) / ensemble.divisor
 
 
 def _higher_powers(term: EffectTerm, column: int | None, output: int, values: Array) -> Array:
-    """(values, powers - 1): the Taylor coefficients of a column's effects at each value."""
-    found = np.zeros((len(values), term.powers))
+    """Return the Taylor coefficients of a column's effects at each value, without the constant."""
+    total = np.zeros((len(values), term.powers))
     for effect in (one for one in term.effects if (one.column, one.output) == (column, output)):
         edges = effect.edges
         bins, positions = locate(values, edges, len(effect.polynomials), term.clips)
@@ -216,9 +215,7 @@ def _higher_powers(term: EffectTerm, column: int | None, output: int, values: Ar
         widths = np.diff(edges)[bins]
         coefficients = effect.polynomials[bins].T * bends
         for power in range(1, term.powers):
-            coefficients = np.polynomial.polynomial.polyder(coefficients) / power
+            coefficients = polyder(coefficients) / power
             coefficients /= np.where(widths > 0, widths, 1)
-            found[:, power] += np.polynomial.polynomial.polyval(
-                positions, coefficients, tensor=False
-            )
-    return found[:, 1:]
+            total[:, power] += polyval(positions, coefficients, tensor=False)
+    return total[:, 1:]

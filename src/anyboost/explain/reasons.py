@@ -8,7 +8,7 @@ import numpy as np
 
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Table
-from anyboost.explain.outputs import HasOutputs, find_output, output_names
+from anyboost.explain.outputs import Outputs, find_output, output_names
 from anyboost.explain.wording import MISSING, UNSEEN, cell_texts, number_text
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import printable, quoted
@@ -29,8 +29,8 @@ def check_choices(top: Any, direction: Any) -> None:
         raise ValueError(f"direction must be 'both', 'up' or 'down'; got {direction!r}")
 
 
-def choose_output(model: HasOutputs, values: Array, output: Any) -> tuple[Array, list[str]]:
-    """From (rows, columns + 1, predictions): one prediction's values for each row, and its name."""
+def choose_output(model: Outputs, values: Array, output: Any) -> tuple[Array, list[str]]:
+    """Return for each row the SHAP values of the prediction to explain, and its name."""
     rows, _, count = values.shape
     if output is not None:
         places = np.full(rows, find_output(model, output, count))
@@ -44,7 +44,7 @@ def choose_output(model: HasOutputs, values: Array, output: Any) -> tuple[Array,
     return values[np.arange(rows), :-1, places], [names[place] for place in places.tolist()]
 
 
-def _subjects(model: HasOutputs, count: int) -> list[str]:
+def _subjects(model: Outputs, count: int) -> list[str]:
     if model.classes is None:
         return output_names(model, count) if count > 1 else [_SUBJECTS[model.task]]
     labels = model.classes.tolist()
@@ -63,7 +63,7 @@ def reasons(
     direction: str,
     are_logarithms: bool,
 ) -> dict[str, Any]:
-    """A column of sentences for each rank. `values` is (rows, columns); a row has one subject."""
+    """Return a column of sentences for each rank, from `values` shaped (rows, columns)."""
     import pyarrow as pa
 
     sizes = _SIZES[direction](values)
@@ -75,12 +75,12 @@ def reasons(
         column, (rows, ranks) = schema.columns[position], np.nonzero(order == position)
         cells = cell_texts(column, table.take(rows), position)
         causes = {cell: _cause(column, cell) for cell in set(cells)}
-        own = zip(rows.tolist(), cells, values[rows, position].tolist(), strict=True)
+        cases = zip(rows.tolist(), cells, values[rows, position].tolist(), strict=True)
         sentences[rows, ranks] = [
             f"{causes[cell]} {_change(value, subjects[row], are_logarithms)}"
-            for row, cell, value in own
+            for row, cell, value in cases
         ]
-    return {f"reason_{rank}": pa.array(own, pa.string()) for rank, own in enumerate(sentences.T, 1)}
+    return {f"reason_{n}": pa.array(texts, pa.string()) for n, texts in enumerate(sentences.T, 1)}
 
 
 def _cause(column: Column, cell: str) -> str:

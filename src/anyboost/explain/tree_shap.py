@@ -254,7 +254,7 @@ class TreeShap:
         self.row_cost = 2 * int(counts @ points) * forest.values.shape[1]  # in nanoseconds
 
     def __call__(self, columns: Array, parallel: ParallelContext, pairs: bool) -> Array:
-        """From the values of `self.columns`, (columns, rows), to (outputs, players, parts, rows).
+        """Return credits, (outputs, players, parts, rows), for `self.columns`, (columns, rows).
 
         The first part is the Shapley value. With `pairs`, one for each player follows: that for
         (i, j) and that for (j, i) add up to twice the interaction value.
@@ -276,7 +276,7 @@ class TreeShap:
 
 
 def _quadrature(sizes: Array) -> tuple[Array, ...]:
-    """Gauss-Legendre rules on [0, 1]: the last four fields of `_ShapForest`."""
+    """Return Gauss-Legendre rules on [0, 1], as the last four fields of `_ShapForest`."""
     distinct, places = np.unique(sizes, return_inverse=True)
     points, weights = np.hstack([np.polynomial.legendre.leggauss(int(size)) for size in distinct])
     return starts_of(distinct)[places], sizes, (points + 1) / 2, weights / 2

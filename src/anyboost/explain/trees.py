@@ -1,7 +1,7 @@
 """A model's trees, node by node, with the user's names for columns and categories."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any, cast
 
@@ -43,24 +43,23 @@ class Node:
     slopes: str | None = None  # what a linear leaf adds to its value
 
 
-@dataclass
 class TreeReader:
-    ensemble: Ensemble
-    schema: Schema
-    _by_level: dict[int, Array | None] = field(default_factory=dict)
+    """Describes the trees of all the stages, numbered as the columns of `Ensemble.apply`."""
 
-    def __post_init__(self) -> None:
+    def __init__(self, ensemble: Ensemble, schema: Schema) -> None:
+        self.ensemble, self.schema = ensemble, schema
+        self._by_level: dict[int, Array | None] = {}
         self._trees: list[tuple[int, TreeTerm, int]] = []  # each one's round, term and place in it
-        for number, part in self.ensemble.tree_parts.items():
-            stage, joined = self.ensemble.stages[number], cast(TreeTerm, part.term)
+        for number, part in ensemble.tree_parts.items():
+            stage, joined = ensemble.stages[number], cast(TreeTerm, part.term)
             counts = [len(cast(TreeTerm, term).forest) for term in stage.terms]
             rounds = stage.start + np.arange(len(counts)).repeat(counts)
             self._trees += [(done, joined, place) for place, done in enumerate(rounds.tolist())]
-        if self.ensemble.stages and not self._trees:
+        if ensemble.stages and not self._trees:
             raise ValueError("this model has no trees to show: its learner is not 'tree'")
 
     def nodes(self, tree: int, listed: int = _LISTED) -> list[Node]:
-        """The splits in the order grown, so the root is first, and then the leaves."""
+        """Return a tree's splits in the order grown, so the root is first, and then its leaves."""
         if not isinstance(tree, Integral) or not -len(self._trees) <= tree < len(self._trees):
             raise ValueError(
                 f"tree must be a number below {len(self._trees)}, the model's count of trees; "
@@ -136,7 +135,7 @@ class TreeReader:
             del columns["slopes"]
         if not wide:
             columns["value"] = [value and value[0] for value in columns["value"]]
-        return pa.table({n: pa.array(own, types.get(n, pa.int64())) for n, own in columns.items()})
+        return pa.table({n: pa.array(v, types.get(n, pa.int64())) for n, v in columns.items()})
 
     def text(self, tree: int) -> str:
         return "\n".join(_lines(self.nodes(tree)))
@@ -162,7 +161,7 @@ def _describe_number(node: Node, column: Column, threshold: float, missing_left:
 
 
 def _describe_levels(node: Node, column: Column, right: Array, listed: int) -> int:
-    """`right` has a flag for each level, then for unseen and missing values."""
+    """Do `_describe` for a category. `right` flags each level, then unseen and missing values."""
     yes = int(2 * right[:-2].sum() <= len(column.levels))  # the side with the shorter list
     holds = right == yes
     node.column, node.unseen, node.missing = column.name, bool(holds[-2]), bool(holds[-1])

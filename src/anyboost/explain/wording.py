@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from anyboost.boosting.ensemble import Ensemble
 from anyboost.data.schema import Column, Schema
 from anyboost.data.schema.offsets import offset_in
 from anyboost.data.table import Table
+from anyboost.features.dates.calendar import Calendar
 
 MISSING, UNSEEN = "(missing)", "(unseen)"
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -54,16 +56,16 @@ def with_texts(schema: Schema) -> Schema:
 
 
 def cell_texts(column: Column, table: Table, position: int) -> list[str]:
-    """Each row's value in one column. Free text is as it was given, even if it is unseen."""
+    """Return each row's value in one column. Free text is as it was given, even if unseen."""
     distinct, places = np.unique(table.column(position), return_inverse=True)
     texts = np.array([value_text(column, value, 7) for value in distinct.tolist()], object)[places]
     if position not in table.texts:
         return texts.tolist()
-    return [given or own for given, own in zip(table.texts[position].to_list(), texts, strict=True)]
+    return [cell or text for cell, text in zip(table.texts[position].to_list(), texts, strict=True)]
 
 
 def natural(column: Column, values: np.ndarray) -> np.ndarray:
-    """Finite values in a type that the model would take back."""
+    """Return finite values in a type that the model would take back."""
     if column.has_levels:
         return np.array(column.levels, dtype=object)[values.astype(np.intp)]
     if column.kind == "boolean":
@@ -74,6 +76,18 @@ def natural(column: Column, values: np.ndarray) -> np.ndarray:
         return np.array(list(map(_local_time, values.tolist())), object)
     ticks = np.round(values * 1e6).astype(np.int64) + column.origin * 10**6
     return ticks.astype("datetime64[us]" if column.kind == "datetime" else "timedelta64[us]")
+
+
+def derived_from_dates(ensemble: Ensemble, schema: Schema) -> list[str]:
+    """Return the names of the columns that the terms may read in place of dates, or beside them."""
+    names = [
+        calendar.describe(number, schema).name
+        for calendar in ensemble.derivation.features
+        if isinstance(calendar, Calendar)
+        for number, part in enumerate(calendar.parts)
+        if part.name not in ("exact", "outside")
+    ]
+    return list(dict.fromkeys(names))
 
 
 def _local_time(value: float) -> datetime.datetime:

@@ -40,7 +40,7 @@ class Features:
     """A model's derived columns of one kind, which are all numbers. `registry` lists the kinds."""
 
     kind: ClassVar[str]  # the prefix of its arrays in a model file
-    is_joint: ClassVar[bool] = False  # each is of several numeric columns; see `explain.joint`
+    is_joint: ClassVar[bool] = False  # each is of several numeric columns; see `explain.shapley`
 
     @property
     def origins(self) -> Array:

@@ -55,12 +55,12 @@ class Derivation:
 
     @lazy
     def origins(self) -> Array:
-        """A row for each derived column: the user's columns behind it, padded with -1."""
+        """The user's columns behind each derived column, as a row padded with -1."""
         return _stacked([self.kept[:, None], *(one.origins for one in self.features)], -1)
 
     @lazy
     def is_joint(self) -> Array:
-        """For each derived column; see `Features.is_joint`."""
+        """Whether each derived column is a joint one; see `Features.is_joint`."""
         flags = [False, *(one.is_joint for one in self.features)]
         return np.repeat(flags, np.diff(self._starts, prepend=0))
 
@@ -69,7 +69,7 @@ class Derivation:
         return np.setdiff1d(self.origins[self.is_joint], [-1])
 
     def joint_columns(self, table: Table, parallel: ParallelContext) -> Array:
-        """(columns, rows)."""
+        """Return the joint columns of the user's table, shaped (columns, rows)."""
         return np.vstack([one.filled(table, parallel) for one in self.features if one.is_joint])
 
     @lazy
@@ -108,14 +108,14 @@ class Derivation:
     def apply(
         self, table: Table, parallel: ParallelContext, ready: Sequence[Array | None] = ()
     ) -> Table:
-        """`ready` may hold the columns of each of `features`, to use in place of its `fill`."""
+        """Return the derived table. `ready` may hold the columns of any of `features` already."""
         added: list[Array] = []
         for one, columns in itertools.zip_longest(self.features, ready):
             added.extend(one.filled(table, parallel) if columns is None else columns)
         return Table(table.with_columns(self.kept.tolist(), added), self.levels, self.origins)
 
     def bind_row(self, row: Table) -> tuple[list[Callable[[], object]], Table]:
-        """Calls that derive whatever a table of one row then holds, and the row that they fill."""
+        """Return calls that derive what a table of one row then holds, and the row they fill."""
         out = np.empty((len(self.levels), 1))
         kept, *parts = np.split(out, self._starts[:-1])
         copy = partial(row.matrix.T.take, self.kept, 0, kept, "clip")
@@ -123,13 +123,11 @@ class Derivation:
         return [copy, *fills], Table(out.T, self.levels)
 
     def credit(self, amounts: Array) -> Array:
-        """From derived columns (the last axis) to the user's; those behind one share it."""
-        credited = np.zeros((len(self.source_levels), *amounts.shape[:-1]))
+        """Return an amount for each of the user's columns, shared out from the derived ones."""
         shares = _stacked([np.ones((len(self.kept), 1)), *(f.shares for f in self.features)], 0.0)
-        for side, own in zip(self.origins.T, shares.T, strict=True):
-            parts = np.moveaxis(amounts * own / shares.sum(axis=1), -1, 0)
-            np.add.at(credited, side[side >= 0], parts[side >= 0])
-        return np.moveaxis(credited, 0, -1)
+        portions = amounts * shares.T / shares.sum(axis=1)
+        is_origin = self.origins.T >= 0
+        return np.bincount(self.origins.T[is_origin], portions[is_origin], len(self.source_levels))
 
 
 def are_equal(first: Derivation | None, second: Derivation | None) -> bool:
@@ -145,30 +143,28 @@ def _content(features: Features) -> tuple[object, ...]:
 
 
 def _stacked(parts: list[Array], padding: float) -> Array:
-    """Tables of different widths, one below the other."""
+    """Return tables of different widths one below the other, padded on the right."""
     width = max(part.shape[1] for part in parts)
-    gaps = [((0, 0), (0, width - part.shape[1])) for part in parts]
-    return np.vstack(
-        [np.pad(*pair, constant_values=padding) for pair in zip(parts, gaps, strict=True)]
-    )
+    padded = [np.c_[part, np.full((len(part), width - part.shape[1]), padding)] for part in parts]
+    return np.vstack(padded)
 
 
 def learn_derivation(
     learners: Sequence[FeatureLearner], data: Dataset, gradient: Array, seed: int
 ) -> tuple[Derivation | None, Dataset]:
-    """The derivation for new rows, if there is one, and the derived training rows."""
-    found = [one for learn in learners if (one := learn(data, gradient, seed))]
-    if not found:
+    """Return the derivation for new rows, if there is one, and the derived training rows."""
+    learned = [one for learn in learners if (one := learn(data, gradient, seed))]
+    if not learned:
         return None, data
-    found.sort(key=lambda one: KINDS.index(type(one.features)))
-    levels, replaced = data.table.levels, [column for one in found for column in one.replaces]
+    learned.sort(key=lambda one: KINDS.index(type(one.features)))
+    levels, replaced = data.table.levels, [column for one in learned for column in one.replaces]
     kept = np.setdiff1d(np.arange(len(levels)), np.array(replaced, np.int64))
-    derivation = Derivation(levels, kept, tuple(one.features for one in found))
-    table = derivation.apply(data.table, data.parallel, [one.columns for one in found])
+    derivation = Derivation(levels, kept, tuple(one.features for one in learned))
+    table = derivation.apply(data.table, data.parallel, [one.columns for one in learned])
     return derivation, replace(data, table=table)
 
 
 def derive_again(derivation: Derivation, data: Dataset, gradient: Array, seed: int) -> Dataset:
-    """The training rows of a model that goes on, which may or may not be those it began with."""
+    """Return the derived training rows of a warm start, which may be old rows or new ones."""
     ready = [one.out_of_fold(data, gradient, seed) for one in derivation.features]
     return replace(data, table=derivation.apply(data.table, data.parallel, ready))

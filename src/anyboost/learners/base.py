@@ -6,7 +6,7 @@ Once a round, the fitter makes a `Term`.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -55,8 +55,9 @@ class Term:
         raise NotImplementedError
 
     @classmethod
-    def predictor(cls, terms: Sequence[Self]) -> Predictor:
-        raise NotImplementedError
+    def predictor(cls, terms: Sequence[Self]) -> Any:
+        """Return a `Predictor` of their sum. By default, the joined term predicts for itself."""
+        return cls.join(terms)
 
     @classmethod
     def predictors_in_order(cls, terms: Sequence[Self]) -> list[Predictor]:
@@ -65,12 +66,11 @@ class Term:
 
     @classmethod
     def importances(cls, terms: Sequence[Self], columns: int, kind: str) -> Array:
-        """Each column's total "gain", or its number of uses ("split")."""
+        """Return each column's total "gain", or its number of uses ("split")."""
         raise NotImplementedError
 
-    @classmethod
-    def columns_read(cls, terms: Sequence[Self], columns: int) -> Array:
-        """Return the positions of the columns on which the terms may depend."""
+    def columns_read(self, columns: int) -> Array:
+        """Return the positions of the columns on which the term may depend."""
         return np.arange(columns)
 
     def with_levels(self, levels: Array) -> Self:
@@ -84,12 +84,12 @@ class Term:
 
     @classmethod
     def pack(cls, terms: Sequence[Self]) -> dict[str, Array]:
-        """Plain numeric arrays, for the model file."""
+        """Return the terms as plain numeric arrays, for the model file."""
         raise NotImplementedError
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], levels: Array, outputs: int) -> list[Self]:
-        """The terms again. Kernels trust them, so raise ValueError if anything is amiss."""
+        """Return the packed terms. Kernels trust them, so raise ValueError if anything is amiss."""
         raise NotImplementedError
 
 
@@ -113,7 +113,7 @@ class Fitter(Generic[TermType]):
     """A base learner that has prepared its training rows."""
 
     def fit(self, seed: int) -> TermType | None:
-        """A new term for the current targets, or None if no term can help."""
+        """Return a new term for the current targets, or None if no term can help."""
         raise NotImplementedError
 
     def add_latest(self, term: TermType, scores: Array) -> None:
@@ -121,11 +121,11 @@ class Fitter(Generic[TermType]):
         raise NotImplementedError
 
     def updater(self, data: Dataset) -> Updater[TermType]:
-        """A function that does for a validation set what `add_latest` does for training rows."""
+        """Return a function that does the work of `add_latest` for a validation set."""
         return lambda term, scores: add_terms([term], data, scores)
 
     def candidates(self) -> Iterator[TermType]:
-        """Every term that a finite learner has, each with a gain of one or none."""
+        """Yield every term of a finite learner, each with a gain of one or none."""
         raise NotImplementedError
 
 
@@ -142,7 +142,7 @@ class BaseLearner:
         raise NotImplementedError
 
     def monotone(self, signs: Array, earlier: Sequence[Term]) -> "BaseLearner":
-        """The learner under monotone constraints, for a run that goes on from these terms."""
+        """Return the learner under monotone constraints, for a run that follows these terms."""
         raise ValueError(
             "monotone_constraints cannot work with this learner: drop them, or use learner='tree' "
             "or learner='spline'"

@@ -12,7 +12,7 @@ from anyboost.data.table import Table
 from anyboost.learners.base import Predictor, Term
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array, starts_of
-from anyboost.utils.checks import require, within
+from anyboost.utils.checks import require, require_array, within
 
 _COUNTS = ("effects_in_round", "outputs", "columns", "edge_counts")
 
@@ -34,16 +34,16 @@ class Effect:
 
 
 def locate(values: Array, edges: Array, bins: int, clips: bool) -> tuple[Array, Array]:
-    """Each value's bin, and its position across it."""
+    """Return each value's bin, and its position across it."""
     missing = np.isnan(values)
     if not len(edges):
         return np.where(missing, bins - 1, values).astype(np.intp), np.zeros(len(values))
     values = np.where(missing, edges[0], values.astype(np.float64))
     values = values.clip(edges[0], edges[-1]) if clips else values
-    found, widths = np.searchsorted(edges[1:-1], values), np.diff(edges)
-    positions = (values - edges[found]) / np.where(widths > 0, widths, 1)[found]
-    found[missing] = bins - 1
-    return found, positions
+    places, widths = np.searchsorted(edges[1:-1], values), np.diff(edges)
+    positions = (values - edges[places]) / np.where(widths > 0, widths, 1)[places]
+    places[missing] = bins - 1
+    return places, positions
 
 
 class ColumnReader:
@@ -54,7 +54,7 @@ class ColumnReader:
         self._matrix = table.matrix.tocsc() if self.is_sparse else table.matrix
 
     def __call__(self, column: int) -> tuple[Array, Array | None]:
-        """The column's stored values, and their rows if it is sparse."""
+        """Return the column's stored values, and their rows if it is sparse."""
         if not self.is_sparse:
             return self._matrix[:, column], None
         stored = slice(*self._matrix.indptr[column : column + 2])
@@ -73,10 +73,12 @@ class EffectTerm(Term):
     def scale(self, factor: float | Array) -> None:
         factors = np.minimum(factor, self.largest_factor)
         self.largest_factor /= float(np.abs(factors).max()) or 1
-        own = np.take(factors, [effect.output for effect in self.effects], mode="clip").tolist()
+        by_effect = np.take(
+            factors, [effect.output for effect in self.effects], mode="clip"
+        ).tolist()
         self.effects = [
             replace(e, polynomials=e.polynomials * by, mean=e.mean * by)
-            for e, by in zip(self.effects, own, strict=True)
+            for e, by in zip(self.effects, by_effect, strict=True)
         ]
 
     def scale_gain(self, factor: float) -> None:
@@ -90,9 +92,9 @@ class EffectTerm(Term):
             if rows is None:
                 scores[effect.output] += self._evaluate(effect, values)
             else:
-                found = self._evaluate(effect, np.append(values, 0))
-                at_zero[effect.output] += found[-1]
-                scores[effect.output, rows] += found[:-1] - found[-1]
+                added = self._evaluate(effect, np.append(values, 0))
+                at_zero[effect.output] += added[-1]
+                scores[effect.output, rows] += added[:-1] - added[-1]
         if read.is_sparse:
             scores += at_zero[:, None]
 
@@ -121,10 +123,6 @@ class EffectTerm(Term):
         return type(self)([replace(one, column=int(places[one.column])) for one in self.effects])
 
     @classmethod
-    def predictor(cls, terms: Sequence[Self]) -> Self:
-        return cls.join(terms)
-
-    @classmethod
     def predictors_in_order(cls, terms: Sequence[Self]) -> list[Predictor]:
         return [cls.join([term]) for term in terms]  # joining them all would round differently
 
@@ -147,9 +145,8 @@ class EffectTerm(Term):
             total[effect.column] += effect.gain if kind == "gain" else effect.gain > 0
         return total
 
-    @classmethod
-    def columns_read(cls, terms: Sequence[Self], columns: int) -> Array:
-        return np.unique([effect.column for effect in _effects(terms)])
+    def columns_read(self, columns: int) -> Array:
+        return np.unique([effect.column for effect in self.effects])
 
     @classmethod
     def pack(cls, terms: Sequence[Self]) -> dict[str, Array]:
@@ -167,35 +164,30 @@ class EffectTerm(Term):
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], levels: Array, outputs: int) -> list[Self]:
-        for name in (*_COUNTS, "gains", "edges", "polynomials"):
-            array, dtype = arrays[name], np.int64 if name in _COUNTS else np.float64
-            require(array.dtype == dtype and array.ndim == 1 and np.isfinite(array).all(), name)
-        rounds, own_outputs, columns, counts = (arrays[name] for name in _COUNTS)
+        rounds, targets, columns, counts = (arrays[name] for name in _COUNTS)
         gains, edges, polynomials = arrays["gains"], arrays["edges"], arrays["polynomials"]
-        total = len(own_outputs)
+        total = len(targets)
+        for name in _COUNTS:
+            require_array(arrays[name], np.int64, (None if name == _COUNTS[0] else total,), name)
+        for name in arrays.keys() & {"gains", "means"}:  # the first release had no means
+            require_array(arrays[name], float, (total,), name)
         require(within(rounds, 1, total + 1) and rounds.sum() == total, "effects_in_round")
-        require(within(own_outputs, 0, outputs), "outputs")
-        require(len(columns) == total and within(columns, 0, len(levels)), "columns")
-        require(len(gains) == total and (gains >= 0).all(), "gains")
-        require(len(counts) == total and counts.sum() == len(edges), "edge_counts")
-        numeric = levels[columns] == 0
-        require(within(counts[numeric], 2, len(edges) + 1 if cls.clips else 3), "edge_counts")
-        require(not counts[~numeric].any(), "edge_counts")
-        bins = np.where(numeric, counts, levels[columns] + 1)
-        sizes = bins * np.where(numeric, cls.powers, 1)
-        require(sizes.sum() == len(polynomials), "polynomials")
-        means = arrays.get("means", np.full(total, np.nan))
-        require(means.dtype == float and means.shape == (total,), "means")
-        require(np.isfinite(means).all() or "means" not in arrays, "means")
-        parts = zip(
-            own_outputs.tolist(), columns.tolist(), np.split(edges, np.cumsum(counts)[:-1]),
-            np.split(polynomials, np.cumsum(sizes)[:-1]), bins, gains.tolist(), means.tolist(),
-            strict=True,
-        )  # fmt: skip
-        effects = [
-            Effect(output, column, own, values.reshape(size, -1), gain, mean)
-            for output, column, own, values, size, gain, mean in parts
-        ]
+        require(within(targets, 0, outputs), "outputs")
+        require(within(columns, 0, len(levels)), "columns")
+        require((gains >= 0).all(), "gains")
+        is_numeric = levels[columns] == 0
+        require(within(counts[is_numeric], 2, len(edges) + 1 if cls.clips else 3), "edge_counts")
+        require(not counts[~is_numeric].any(), "edge_counts")
+        bins = np.where(is_numeric, counts, levels[columns] + 1)
+        sizes = bins * np.where(is_numeric, cls.powers, 1)
+        require_array(edges, float, (counts.sum(),), "edges")
+        require_array(polynomials, float, (sizes.sum(),), "polynomials")
+        means = arrays.get("means", np.full(total, np.nan)).tolist()
+        edge_lists = np.split(edges, counts.cumsum()[:-1])
+        pieces = np.split(polynomials, sizes.cumsum()[:-1])
+        tables = [piece.reshape(rows, -1) for piece, rows in zip(pieces, bins, strict=True)]
+        fields = targets.tolist(), columns.tolist(), edge_lists, tables, gains.tolist(), means
+        effects = list(map(Effect, *fields))
         require(all((np.diff(effect.edges) >= 0).all() for effect in effects), "edges")
         return [cls(effects[first:end]) for first, end in itertools.pairwise(starts_of(rounds))]
 

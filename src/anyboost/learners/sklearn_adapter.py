@@ -32,7 +32,7 @@ class AdapterTerm(Term):
     kind = "estimators"
 
     def outputs(self, matrix: Matrix) -> Array:
-        """Before the coefficient, shaped (outputs, rows)."""
+        """Return the predictions before the coefficient, shaped (outputs, rows)."""
         return np.array([_predictions(model, matrix) for model in self.models])
 
     def scale(self, factor: float | Array) -> None:
@@ -40,10 +40,6 @@ class AdapterTerm(Term):
 
     @classmethod
     def join(cls, terms: Sequence[Self]) -> "AdapterSum":
-        return AdapterSum(terms)
-
-    @classmethod
-    def predictor(cls, terms: Sequence[Self]) -> "AdapterSum":
         return AdapterSum(terms)
 
     @classmethod
@@ -59,7 +55,7 @@ class AdapterTerm(Term):
 
     @classmethod
     def pack(cls, terms: Sequence[Self]) -> dict[str, Array]:
-        """One array of Python objects, which a pickle can hold and a model file cannot."""
+        """Return one array of Python objects, which a pickle can hold and a model file cannot."""
         designs = {id(term.design): asdict(term.design) for term in terms}
         plain = (vars(term) | {"design": designs[id(term.design)]} for term in terms)
         return {"estimators": np.fromiter(plain, object, len(terms))}

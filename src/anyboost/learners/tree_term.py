@@ -15,16 +15,10 @@ from anyboost.tree.forest import Forest
 from anyboost.tree.grow.state import SPLIT
 from anyboost.tree.predict import ForestPredictor
 from anyboost.utils.arrays import Array, starts_of
-from anyboost.utils.checks import require, within
+from anyboost.utils.checks import require, require_array, within
 
 _SAVED_FIELDS = ("leaf", "column", "threshold", "missing_left", "table", "level", "gain")
 _SAVED_ARRAYS = ("outputs", "tables", "values", "leaf_rows")
-_SAVED_TYPES = {
-    **{field: SPLIT[field] for field in _SAVED_FIELDS},
-    **dict.fromkeys(("trees_in_round", "splits_in_tree", "outputs", "leaf_rows"), np.dtype("<i8")),
-    "tables": np.dtype("u1"),
-    "values": np.dtype("<f8"),
-}
 
 
 @dataclass
@@ -54,7 +48,7 @@ class TreeTerm(Term):
         self.forest.splits["gain"] *= factor
 
     def _by_leaf(self, factor: float | Array) -> float | Array:
-        """A factor for each output, shaped to multiply the leaves' values."""
+        """Return a factor for each output, shaped to multiply the leaves' values."""
         forest = self.forest
         if isinstance(factor, np.ndarray) and forest.values.shape[1] == 1:
             return factor[forest.outputs].repeat(np.diff(forest.starts) + 1)[:, None]
@@ -65,7 +59,7 @@ class TreeTerm(Term):
         return type(earlier) is type(self) and earlier.forest.values.shape[1] == width
 
     def zero_where(self, column: int) -> Self:
-        """The term, as zero for the rows with 1 in a column."""
+        """Return a term that adds nothing to the rows with 1 in a column."""
         return type(self)(self.forest.zero_where(column))
 
     def moved(self, places: Array, levels: Array) -> Self:
@@ -86,13 +80,12 @@ class TreeTerm(Term):
 
     @classmethod
     def importances(cls, terms: Sequence[Self], columns: int, kind: str) -> Array:
-        splits = Forest.join([term.forest for term in terms]).splits
+        splits = cls.join(terms).forest.splits
         gains = splits["gain"] if kind == "gain" else np.ones(len(splits))
         return np.bincount(splits["column"], gains, columns).astype(float)
 
-    @classmethod
-    def columns_read(cls, terms: Sequence[Self], columns: int) -> Array:
-        return np.unique(np.concatenate([term.forest.splits["column"] for term in terms]))
+    def columns_read(self, columns: int) -> Array:
+        return np.flatnonzero(np.bincount(self.forest.splits["column"]))
 
     def with_levels(self, levels: Array) -> Self:
         return replace(self, forest=replace(self.forest, levels=levels))
@@ -121,17 +114,19 @@ class TreeTerm(Term):
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], levels: Array, outputs: int) -> list[Self]:
-        for name, dtype in _SAVED_TYPES.items():
-            array = arrays[name]
-            require(array.dtype == dtype and array.ndim == 1 + (name == "values"), name)
+        for name in "trees_in_round", "splits_in_tree", "outputs", "leaf_rows":
+            require_array(arrays[name], np.int64, (None,), name)
+        require_array(arrays["tables"], np.uint8, (None,), "tables")
+        require_array(arrays["values"], float, (len(arrays["leaf_rows"]), None), "values")
         rounds, counts = arrays["trees_in_round"], arrays["splits_in_tree"]
         require(within(counts, 0, limits.LEAVES), "splits_in_tree")
         require(within(rounds, 1, len(counts) + 1) and rounds.sum() == len(counts), "rounds")
-        for field in _SAVED_FIELDS:
-            require(len(arrays[field]) == counts.sum(), field)
+        require(len(arrays["leaf"]) == counts.sum(), "leaf")
         splits = np.zeros(counts.sum(), SPLIT)
         for field in _SAVED_FIELDS:
-            splits[field] = arrays[field]
+            array = arrays[field]
+            require(array.dtype == SPLIT[field] and array.shape == splits.shape, field)
+            splits[field] = array
         rest = {name: arrays[name] for name in _SAVED_ARRAYS}
         forest = Forest(splits, starts_of(counts), levels=levels, **rest)
         _check(forest, outputs)
@@ -140,11 +135,11 @@ class TreeTerm(Term):
 
 
 def _check(forest: Forest, outputs: int) -> None:
+    """Raise unless every index that the kernels follow is within its array."""
     splits, counts = forest.splits, np.diff(forest.starts)
     leaves, width = forest.values.shape
-    require(leaves == len(splits) + len(counts) == len(forest.leaf_rows), "leaf_rows")
+    require(leaves == len(splits) + len(counts) and width >= 1, "values")
     require(within(forest.leaf_rows, 0, limits.ROWS + 1), "leaf_rows")
-    require(width >= 1 and np.isfinite(forest.values).all(), "values")
     require(len(forest) == len(counts), "outputs")
     require(within(forest.outputs, 0, outputs - width + 1), "outputs")
     firsts = np.repeat(forest.starts[:-1], counts)
@@ -160,15 +155,12 @@ def _check(forest: Forest, outputs: int) -> None:
     require(within(level, -1, limits.SYMMETRIC_DEPTH), "level")
     require(((level < 0) == (level[firsts] < 0)).all(), "level")
     require((level[later] >= level[later - 1]).all(), "level")
-    _check_levels(forest, later[(level[later] >= 0) & (level[later] == level[later - 1])])
-
-
-def _check_levels(forest: Forest, followers: Array) -> None:
-    """Each split of a symmetric tree that follows another on its level makes the same test."""
-    own, before = forest.splits[followers], forest.splits[followers - 1]
+    # In a symmetric tree, a split that follows another on its level makes the same test.
+    followers = later[(level[later] >= 0) & (level[later] == level[later - 1])]
+    after, before = splits[followers], splits[followers - 1]
     for field in "column", "threshold", "missing_left":
-        require((own[field] == before[field]).all(), field)
-    sizes = np.where(own["table"] >= 0, forest.levels[own["column"]] // 8 + 1, 0)
+        require((after[field] == before[field]).all(), field)
+    sizes = np.where(after["table"] >= 0, forest.levels[after["column"]] // 8 + 1, 0)
     inside = np.arange(sizes.sum()) - np.repeat(starts_of(sizes)[:-1], sizes)
-    bits = (forest.tables[np.repeat(side["table"], sizes) + inside] for side in (own, before))
+    bits = (forest.tables[np.repeat(side["table"], sizes) + inside] for side in (after, before))
     require(np.array_equal(*bits), "tables")

@@ -38,7 +38,7 @@ def write(path: FilePath, document: dict[str, Any], arrays: dict[str, Array]) ->
 
 @contextmanager
 def reading(path: FilePath) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
-    """The contents. Whatever the block then finds wrong with them is reported as damage."""
+    """Yield a file's contents. Whatever the block finds wrong with them is reported as damage."""
     name = os.fspath(path)
     with open(path, "rb") as file:
         head = file.read(_HEAD.size)

@@ -51,18 +51,16 @@ def save(fields: Fields, path: container.FilePath) -> None:
                 f"a model whose learner is a {type(term.models[0]).__name__} cannot go in a model "
                 "file, which holds no code: use pickle for this model"
             )
-    container.write(
-        path, document | {n: values.encode(document[n]) for n in _PYTHON_VALUES}, arrays
-    )
+    tagged = {name: values.encode(document[name]) for name in _PYTHON_VALUES}
+    container.write(path, document | tagged, arrays)
 
 
 def load(path: container.FilePath) -> Fields:
     with container.reading(path) as (document, arrays):
         if "checkpoint" not in document:
-            tagged = document.keys() & _PYTHON_VALUES
-            return _unpack(
-                document | {name: values.decode(document[name]) for name in tagged}, arrays
-            )
+            for name in document.keys() & _PYTHON_VALUES:
+                document[name] = values.decode(document[name])
+            return _unpack(document, arrays)
     raise ValueError(f"{path} is a checkpoint, not a model: run the same fit again to finish it")
 
 
@@ -73,26 +71,26 @@ def to_pickle(fields: Fields) -> Document:
 
 def from_pickle(state: Document) -> Fields:
     container.check_version(state["version"], "the pickle")
-    # Copies, as joblib may have mapped the arrays into memory that is read-only.
-    arrays = {name: np.array(array) for name, array in state["arrays"].items()}
-    return _unpack(state, arrays) | {"n_jobs": state["n_jobs"]}
+    return _unpack(state, _writable(state["arrays"])) | {"n_jobs": state["n_jobs"]}
 
 
 def from_first_pickle(estimator: str, parameters: Fields, attributes: Fields) -> Fields:
-    """From the attributes of an estimator that the first release pickled."""
-    fitted = {
-        name: value for name, value in attributes.items() if name not in ("_schema", "_ensemble")
-    }
-    ensemble, arrays = packing.pack_ensemble(attributes["_ensemble"])
+    """Return a model's fields, from the attributes of an estimator of the first release."""
+    ensemble, arrays = migration.pack_first_ensemble(attributes["_ensemble"])
     document = {
         "version": 1,
         "estimator": estimator,
         "parameters": values.encode(parameters, lenient=True),
-        "fitted": fitted,
+        "fitted": attributes,
         "schema": packing.pack_schema(attributes["_schema"]),
         "ensemble": ensemble,
     }
-    return _unpack(document, arrays)
+    return _unpack(document, _writable(arrays))
+
+
+def _writable(arrays: dict[str, Array]) -> dict[str, Array]:
+    """Return copies of a pickle's arrays, which joblib may have mapped into read-only memory."""
+    return {name: np.array(array) for name, array in arrays.items()}
 
 
 def check_threshold(threshold: Any, classes: Array | None, link: Link) -> None:
@@ -126,12 +124,10 @@ def _unpack(document: Document, arrays: dict[str, Array]) -> Fields:
     parameters = values.decode(document["parameters"])
     if document["version"] == 1:
         document = migration.from_version_1(document, parameters)
-    own, schema = document["model"], packing.unpack_schema(document["schema"])
-    fields = {name: own[name] for name in _PLAIN} | {name: own.get(name) for name in _OPTIONAL}
-    fields |= {
-        name: None if own.get(name) is None else kind(**own[name])
-        for name, kind in _RECORDS.items()
-    }
+    saved, schema = document["model"], packing.unpack_schema(document["schema"])
+    fields = {name: saved[name] for name in _PLAIN} | {name: saved.get(name) for name in _OPTIONAL}
+    for name, kind in _RECORDS.items():
+        fields[name] = None if saved.get(name) is None else kind(**saved[name])
     fields |= {
         "schema": schema,
         "ensemble": packing.unpack_ensemble(document["ensemble"], arrays, schema.levels),

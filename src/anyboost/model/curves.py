@@ -7,7 +7,7 @@ import numpy as np
 from anyboost.losses.lifetimes import LIFETIMES
 from anyboost.parallel import portable
 from anyboost.utils.arrays import Array
-from anyboost.utils.checks import require
+from anyboost.utils.checks import require, require_array
 
 _LEAST_EVENTS, _MOST_STEPS = 2, 2000  # in a step of a saved cumulative hazard; of them in all
 _FAR = 700.0  # in scales; beyond it, every family's survival is 0 or 1
@@ -31,14 +31,14 @@ class BaselineSurvival(NamedTuple):
         """Raise unless what a file holds is a baseline."""
         require(self.distribution in LIFETIMES and abs(self.shift) < np.inf, "baseline")
         require(0 < self.scale < np.inf and 0 <= self.horizon < np.inf, "baseline")
-        steps = [np.asarray(one) for one in (self.times, self.log_hazards) if one is not None]
-        require(not steps or (len(steps) == 2 and steps[0].shape == steps[1].shape), "baseline")
-        for own in steps:
-            require(own.dtype == float and own.ndim == 1 and np.isfinite(own).all(), "baseline")
-            require((np.diff(own) >= 0).all(), "baseline")
+        if self.times is not None or self.log_hazards is not None:
+            times, log_hazards = np.asarray(self.times), np.asarray(self.log_hazards)
+            for steps in times, log_hazards:
+                require_array(steps, float, (times.size,), "baseline")
+                require((np.diff(steps) >= 0).all(), "baseline")
 
     def curves(self, risks: Array, times: Array) -> Array:
-        """The chance of lasting beyond each time, shaped (risks, times)."""
+        """Return the chance of lasting beyond each time, shaped (risks, times)."""
         if self.times is None or self.log_hazards is None:
             logarithms = portable.log(times)
         else:

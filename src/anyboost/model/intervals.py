@@ -38,7 +38,7 @@ class Calibration(NamedTuple):
 
     @classmethod
     def measure(cls, data: Dataset, predictions: Array, quantiles: Sequence[float]) -> Self | None:
-        """None if the rows are too few."""
+        """Return the calibration on these rows, or None if they are too few."""
         levels = list(quantiles) if len(quantiles) > 1 else []
         if len(np.atleast_2d(data.y)) != (1 if levels else predictions.shape[1]):
             raise ValueError("y must have the same columns as the y that the model was fitted on")
@@ -65,7 +65,7 @@ class Calibration(NamedTuple):
         require(np.isfinite(np.concatenate([levels, *arrays])).all(), "calibration")
 
     def intervals(self, predictions: Array, coverage: float) -> Array:
-        """Lower and upper bounds, shaped (rows, targets, 2)."""
+        """Return lower and upper bounds, shaped (rows, targets, 2)."""
         rank = math.ceil((self.rows + 1) * coverage - 1e-9)
         if rank > self.rows:
             raise ValueError(
@@ -89,7 +89,7 @@ class Calibration(NamedTuple):
 
 
 def compared(link: Link, y: Array, scores: Array) -> tuple[Array, Array]:
-    """What a calibration compares: targets, (targets, rows), and predictions, (rows, outputs)."""
+    """Return the targets, (targets, rows), and predictions, (rows, outputs), to calibrate on."""
     if link.distribution is None:
         return link.of_targets(y), _predictions(link, scores)
     frozen, y = link.distribution.frozen(scores), link.of_targets(y)
@@ -101,7 +101,7 @@ def compared(link: Link, y: Array, scores: Array) -> tuple[Array, Array]:
 def find_intervals(
     link: Link, scores: Array, calibration: Calibration | None, coverage: float
 ) -> Array:
-    """Lower and upper bounds, shaped (rows, targets, 2), from raw scores."""
+    """Return lower and upper bounds, shaped (rows, targets, 2), from raw scores."""
     if not isinstance(coverage, float | np.floating) or not 0 < coverage < 1:
         raise ValueError(f"coverage must be between 0 and 1, such as 0.9; got {coverage!r}")
     if calibration is not None:
@@ -120,7 +120,7 @@ def find_intervals(
 
 
 def find_limits(data: Dataset, link: Link, earlier: Array | None) -> Array:
-    """(targets, 2): the least and the most that each target can be, as far as these rows show.
+    """Return the least and the most that each target can be, as far as these rows show.
 
     A target keeps its sign if it always has, a proportion stays below one, and an extreme that many
     rows share is a floor or a cap. Any `earlier` limit stays if these rows keep to it.
@@ -142,14 +142,14 @@ def find_limits(data: Dataset, link: Link, earlier: Array | None) -> Array:
 
 
 def _predictions(link: Link, scores: Array) -> Array:
-    """What the bands lie around. For a distribution, that is the probability of its median."""
+    """Return what the bands lie around. For a distribution, it is its median's probability."""
     if link.distribution is not None:
         return np.full((len(scores), 1), 0.5)
     return link.of_targets(link.inverse(scores).T).T
 
 
 def _bands(predictions: Array, levels: list[float]) -> tuple[Array, Array]:
-    """Each band's lower and upper predictions, as columns."""
+    """Return each band's lower and upper predictions, as columns."""
     if not levels:
         return predictions, predictions
     pairs = len(levels) // 2
@@ -157,7 +157,7 @@ def _bands(predictions: Array, levels: list[float]) -> tuple[Array, Array]:
 
 
 def _places(y: Array, low: Array, high: Array) -> Array:
-    """(2, rows): the miss, and the position, of the narrowest band that holds each target.
+    """Return the miss and the position of the narrowest band that holds each target, (2, rows).
 
     The band narrows only at the innermost pair and widens only at the outermost, so the two
     numbers put the rows in the same order.
@@ -171,7 +171,7 @@ def _places(y: Array, low: Array, high: Array) -> Array:
 
 
 def _moved(ends: Array, position: float) -> Array:
-    """(rows, 1): one end of the band, from that end of each pair, given from the outside in."""
+    """Return one end of the band, from that end of each pair, given from the outside in."""
     moved = ends[:, -1]
     for passed, gap in enumerate(np.diff(ends[:, ::-1]).T):
         moved = moved + gap * np.clip(position - passed, 0, 1)
@@ -179,7 +179,7 @@ def _moved(ends: Array, position: float) -> Array:
 
 
 def _upper_bounds(data: Dataset, runs: Array) -> tuple[list[Array], Array]:
-    """For each run of values, bounds on its order statistics; and how many ranks each is for.
+    """Return bounds on the order statistics of each run, and how many ranks each bound is for.
 
     An order statistic is one row's value, which a model must not hold. So the sorted values are
     averaged in pairs, and each mean bounds the ranks up to the lower of its two.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from anyboost.features.derivation import Derivation
+from anyboost.boosting.ensemble import Ensemble
 from anyboost.features.registry import KINDS
 from anyboost.features.statistics import TargetStatistics
 from anyboost.utils.arrays import Array
@@ -25,7 +25,7 @@ _IMPLIED = ("n_features_in_", "feature_names_in_", "n_estimators_")
 
 
 def from_version_1(document: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 has no `model`: its `fitted` holds all the attributes of the estimator."""
+    """Return the document with a `model`, whose facts version 1 kept among the `fitted` ones."""
     fitted, estimator = dict(document["fitted"]), document["estimator"]
     notes, qid = dict(fitted["_notes"]), fitted.pop("qid_column_", None)
     position, quantile = notes.pop("qid_position", None), parameters.get("quantile")
@@ -48,9 +48,9 @@ def from_version_1(document: dict[str, Any], parameters: dict[str, Any]) -> dict
 def as_one_stage(
     ensemble: dict[str, Any], arrays: dict[str, Array]
 ) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Before version 4, an ensemble was one stage, and features were known by their prefixes.
+    """Return an ensemble from before version 4, which is one stage, in today's layout.
 
-    The arrays of the first calendar began with `calendar_`, those of a second with `calendar2_`.
+    Features were known by prefixes: `calendar_` for the first calendar, `calendar2_` for a second.
     """
     kinds: list[str] = []
     renamed = arrays | {f"stage0/{name}": array for name, array in arrays.items()}
@@ -66,9 +66,19 @@ def as_one_stage(
     return {"link": ensemble["link"], "features": kinds, "stages": stages}, renamed
 
 
-class FirstDerivation(Derivation):
-    """As the first release pickled it, when target statistics were the only derived columns."""
+def pack_first_ensemble(pickled: Ensemble) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Return an ensemble that the first release pickled, as a version 1 file would hold it.
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        features = (TargetStatistics(state["source_levels"], state["lookups"]),)
-        super().__init__(state["source_levels"], state["kept"], features)
+    It has the attributes of that release, whose only derived columns were target statistics.
+    """
+    state = vars(pickled)
+    kind, arrays, divisors = state.get("packed") or (None, {}, ())
+    if state["rounds"]:  # of another library's estimators, which were not packed
+        terms, divisors = zip(*state["rounds"], strict=True)
+        kind, arrays = type(terms[0]), terms[0].pack(terms)
+    arrays = arrays | {"base": state["base"], "divisors": np.array(divisors, float)}
+    if derivation := state.get("derivation"):
+        lookups = TargetStatistics(derivation.source_levels, derivation.lookups).pack()
+        arrays |= {f"lookup_{name}": array for name, array in lookups.items()}
+        arrays["kept_columns"] = derivation.kept
+    return {"link": state["link"], "terms": kind and kind.kind}, arrays

@@ -3,11 +3,11 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from anyboost.boosting.ensemble import Ensemble
 from anyboost.data import frames, targets
 from anyboost.data.outcomes import as_times
 from anyboost.data.queries import QueryColumn
@@ -17,19 +17,17 @@ from anyboost.data.sources.source import read
 from anyboost.data.table import Table
 from anyboost.explain import dependence, reasons, shapley
 from anyboost.explain.explanation import to_explanation
-from anyboost.explain.margins import margins_of
-from anyboost.explain.outputs import output_names
+from anyboost.explain.outputs import Outputs, output_names
 from anyboost.explain.rating import rating_table
-from anyboost.explain.response import on_response_scale
 from anyboost.explain.trees import TreeReader
 from anyboost.explain.wording import natural, with_texts
 from anyboost.losses.distributions import DISTRIBUTIONS, Distribution
-from anyboost.losses.links import LINKS, Link
-from anyboost.model import content, drift, notebook
+from anyboost.losses.links import LINKS
+from anyboost.model import content, notebook
 from anyboost.model.container import FilePath
 from anyboost.model.curves import BaselineSurvival
 from anyboost.model.intervals import Calibration, find_intervals
-from anyboost.model.profile import Profile
+from anyboost.model.profile import DriftCheck, Profile, as_columns
 from anyboost.model.report import FitReport
 from anyboost.parallel.context import ParallelContext, thread_count
 from anyboost.utils.arrays import Array
@@ -46,7 +44,7 @@ class Dependence(NamedTuple):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Model:
+class Model(Outputs):
     """A fitted model. Get one from an estimator's `model_`, or from a file with `Model.load`.
 
     Attributes
@@ -77,13 +75,8 @@ class Model:
 
     task: TaskName
     schema: Schema
-    ensemble: Ensemble
     report: FitReport
-    classes: Array | None = None
-    class_ranks: Array | None = None  # each class's place in the order of the scores, if it has one
     weight_ratio: float | None = None  # the positive class's weight over the other's
-    target_names: tuple[str, ...] | None = None
-    quantiles: tuple[float, ...] = ()
     threshold: float | None = None
     calibration: Calibration | None = None
     target_limits: Array | None = None  # (targets, 2): what a regressor's targets can be
@@ -115,19 +108,19 @@ class Model:
     # Predicting.
 
     def predict(self, X: Any, *, offset: Any = None, absent: Absent = "error") -> Array:
-        """One prediction for each row. Columns are matched by name, and categories by value.
+        """Return a prediction for each row. Columns are matched by name, and categories by value.
 
         With `absent="missing"`, a column or key that X lacks counts as a missing value.
         """
         return self._predictions(self.raw_scores(completed(X, self.schema, absent), offset))
 
     def predict_proba(self, X: Any, *, offset: Any = None, absent: Absent = "error") -> Array:
-        """The probability of each class, shaped (rows, classes)."""
+        """Return the probability of each class, shaped (rows, classes)."""
         self.require_classes("predict_proba")
         return self._response(self.raw_scores(completed(X, self.schema, absent), offset))
 
     def decision_function(self, X: Any, *, offset: Any = None, absent: Absent = "error") -> Array:
-        """The raw scores, before the link.
+        """Return the raw scores, before the link.
 
         Two classes have one, in favour of the second of `classes` whichever is the `pos_label`.
         """
@@ -136,20 +129,20 @@ class Model:
     def predict_row(
         self, row: Mapping[Any, Any], *, offset: Any = None, absent: Absent = "error"
     ) -> Any:
-        """What `predict` gives for one row, given as a dict by column name, but sooner."""
+        """Do `predict` quickly for one row, which is a dict by column name."""
         return self._predictions(self._row_scores(row, offset, absent))[0]
 
     def predict_proba_row(
         self, row: Mapping[Any, Any], *, offset: Any = None, absent: Absent = "error"
     ) -> Array:
-        """What `predict_proba` gives for one row, given as a dict by column name, but sooner."""
+        """Do `predict_proba` quickly for one row, which is a dict by column name."""
         self.require_classes("predict_proba_row")
         return self._response(self._row_scores(row, offset, absent))[0]
 
     def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
-        """Bounds, shaped (rows, 2), that hold this share of new targets, within what they can be.
+        """Return bounds, shaped (rows, 2), that should hold this share of new targets.
 
-        With several targets the shape is (rows, targets, 2).
+        They stay within what a target can be. With several targets the shape is (rows, targets, 2).
         """
         if self.task != "regression":
             raise ValueError(f"predict_interval needs a regressor, but this is an {self.estimator}")
@@ -159,29 +152,29 @@ class Model:
         return bounds[:, 0] if bounds.shape[1] == 1 else bounds
 
     def predict_distribution(self, X: Any, *, offset: Any = None) -> Any:
-        """A frozen SciPy distribution, whose parameters have an entry for each row."""
+        """Return a frozen SciPy distribution, whose parameters have an entry for each row."""
         return self.require_distribution("predict_distribution").frozen(self.raw_scores(X, offset))
 
     def predict_survival(self, X: Any, times: Any, *, offset: Any = None) -> Array:
-        """Each row's chance of having had no event by each time, shaped (rows, times)."""
+        """Return each row's chance of having had no event by each time, shaped (rows, times)."""
         baseline = self.require_baseline("predict_survival")
         return baseline.curves(self.raw_scores(X, offset)[:, 0], as_times(times))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
-        """What `predict` would give after each round."""
+        """Yield what `predict` would give after each round."""
         return map(self._predictions, self._staged(X, offset))
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
-        """What `predict_proba` would give after each round."""
+        """Yield what `predict_proba` would give after each round."""
         self.require_classes("staged_predict_proba")
         return map(self._response, self._staged(X, offset))
 
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
-        """What `decision_function` would give after each round."""
+        """Yield what `decision_function` would give after each round."""
         return map(self._class_scores, self._staged(X, offset))
 
     def check_data(self, X: Any) -> Any:
-        """How the rows of X differ from those of training: a row for each column, worst first.
+        """Return a table of how each column of X differs from that of training, worst first.
 
         Returns
         -------
@@ -190,14 +183,14 @@ class Model:
             be spread as in training; `reliance`, its share of the gain; `impact`, their product,
             or 0 if the difference is small or may be chance; and `finding`, what changed.
         """
-        check = drift.DriftCheck(self.profile, self.schema, self.ensemble)
+        check = DriftCheck(self.profile, self.schema, self.ensemble)
         check.add(self.encode(X, to_show=True))
-        return self.as_frame(drift.as_columns(check.result()), like=X)
+        return self.as_frame(as_columns(check.result()), like=X)
 
     # Explaining.
 
     def importances(self, kind: str = "gain") -> Array:
-        """For each column, the total "gain" of its splits, or their number ("split")."""
+        """Return for each column the total "gain" of its splits, or their number ("split")."""
         if kind not in ("gain", "split"):
             raise ValueError(f"kind must be 'gain' or 'split'; got {kind!r}")
         return self.ensemble.importances(kind)
@@ -205,7 +198,7 @@ class Model:
     def shap_values(
         self, X: Any, *, scale: str = "raw", offset: Any = None, background: Any = None
     ) -> Array:
-        """Each column's part in each row's raw score, and last the base value, with any offset.
+        """Return each column's part in each row's raw score, then the base value with any offset.
 
         The shape is (rows, columns + 1), or (rows, columns + 1, scores) if a row has several. Rows
         are compared with those of `background`, or else with the training rows. With
@@ -223,7 +216,7 @@ class Model:
     def shap_interaction_values(
         self, X: Any, *, offset: Any = None, background: Any = None
     ) -> Array:
-        """Each pair of columns' part in each row's raw score, with main effects on the diagonal.
+        """Return each pair of columns' part in each raw score, with main effects on the diagonal.
 
         The shape is (rows, columns, columns), with one more axis if a row has several scores. A
         row's matrix is symmetric, and sums along either side to its `shap_values`.
@@ -239,7 +232,7 @@ class Model:
     def explain(
         self, X: Any, *, scale: str = "raw", offset: Any = None, background: Any = None
     ) -> Any:
-        """The rows' `shap_values` as a `shap.Explanation`, for that package's plots."""
+        """Return the rows' `shap_values` as a `shap.Explanation`, for that package's plots."""
         table, offset = self._rows(X, offset, to_show=True)
         values = self.shap_values(table, scale=scale, offset=offset, background=background)
         return to_explanation(self.schema, table, values, output_names(self, values.shape[-1]))
@@ -254,7 +247,7 @@ class Model:
         offset: Any = None,
         background: Any = None,
     ) -> Any:
-        """A table of the columns that moved each row's prediction most, in words.
+        """Return a table of the columns that moved each row's prediction most, in words.
 
         It has a row for each of X, and the columns `reason_1` to `reason_<top>`. A `direction` of
         "up" or "down" keeps only what raises or lowers the prediction. `output` is the class, the
@@ -264,27 +257,27 @@ class Model:
         (table, offset), is_log = self._rows(X, offset, to_show=True), self.link.is_positive
         values = self._shap_values(table, offset, background, as_response=not is_log)
         chosen = reasons.choose_output(self, values, output)
-        found = reasons.reasons(
+        sentences = reasons.reasons(
             self.schema, table, *chosen, top=top, direction=direction, are_logarithms=is_log
         )
-        return self.as_frame(found, X, X.index if frames.library_of(X) == "pandas" else None)
+        return self.as_frame(sentences, X, X.index if frames.library_of(X) == "pandas" else None)
 
     def rating_table(self) -> Any:
-        """An additive model as one table of each column's ranges or levels, and their effects.
+        """Return an additive model as a table of each column's ranges or levels and their effects.
 
-        The table alone gives the predictions; docs/explaining.md says how.
+        The table alone gives the predictions; docs/how-to/explaining.md says how.
         """
         count = len(self.ensemble.base)
+        names = output_names(self, count)[-count:]
         with self.threads() as parallel:
-            names = output_names(self, count)[-count:]
             return self.as_frame(rating_table(self.ensemble, self.schema, names, parallel))
 
     def partial_dependence(
         self, X: Any, column: Any, *, points: int = 30, offset: Any = None
     ) -> Dependence:
-        """Up to `points` of a column's values, and the mean prediction if every row had each.
+        """Return up to `points` of a column's values, and the mean prediction at each.
 
-        For a classifier, `average` has the mean probability of each class.
+        Every row is given the value in turn. A classifier has a mean probability for each class.
         """
         table, offset = self._rows(X, offset, to_show=True)
         position = self.schema.position(column, "partial_dependence")
@@ -294,34 +287,32 @@ class Model:
         return Dependence(values, average[:, 0] if is_single else average)
 
     def margins(self, X: Any, y: Any) -> Array:
-        """For each row, the true class's lead over the best other, from -1 to 1.
+        """Return for each row the true class's lead over the best other, from -1 to 1.
 
         It is a share of the vote for a voting method, and otherwise of the probability.
         """
         scores, says = self.raw_scores(X), self.report.details.get("coefficients_")
-        total = None if says is None else says.sum()
-        return margins_of(scores, self._ranks(y, len(scores)), self.ensemble.link, total)
+        return self._margins(scores, self._ranks(y, len(scores)), 0 if says is None else says.sum())
 
     def staged_margins(self, X: Any, y: Any) -> Iterator[Array]:
-        """What `margins` would give after each round."""
+        """Yield what `margins` would give after each round."""
         table, says = self.encode(X), self.report.details.get("coefficients_")
-        labels = self._ranks(y, len(table))
-        totals = [None] * len(self.ensemble) if says is None else says.cumsum()
-        stages = zip(self._staged(table, None), totals, strict=True)
-        return (margins_of(scores, labels, self.ensemble.link, total) for scores, total in stages)
+        totals = repeat(0.0) if says is None else says.cumsum()
+        ranks = repeat(self._ranks(y, len(table)))
+        return map(self._margins, self._staged(table, None), ranks, totals)
 
     def apply(self, X: Any) -> Array:
-        """The leaf that each row reaches in each tree, shaped (rows, trees)."""
+        """Return the leaf that each row reaches in each tree, shaped (rows, trees)."""
         table = self.encode(X)
         with self.threads() as parallel:
             return self.ensemble.apply(table, parallel)
 
     def tree_table(self) -> Any:
-        """Every node of every tree, as a `pyarrow.Table`; docs/explaining.md lists its columns."""
+        """Return a `pyarrow.Table` with a row for every node of every tree."""
         return TreeReader(self.ensemble, self.schema).table()
 
     def tree_text(self, tree: int = 0) -> str:
-        """One tree, as nested conditions. Trees are numbered as the columns of `apply`."""
+        """Return one tree as nested conditions. Trees are numbered as the columns of `apply`."""
         return TreeReader(self.ensemble, self.schema).text(tree)
 
     # Saving and exporting.
@@ -342,33 +333,16 @@ class Model:
         vars(self).update(content.from_pickle(state))
 
     def to_onnx(self) -> Any:
-        """The model as an `onnx.ModelProto`, whose first output is what `predict` gives.
+        """Return the model as an `onnx.ModelProto`, whose first output is what `predict` gives.
 
         A model fitted on a frame has one (rows, 1) input for each column: strings for categories,
-        with "" for missing, and doubles for the rest. See docs/exporting.md.
+        with "" for missing, and doubles for the rest. See docs/how-to/serving.md.
         """
         from anyboost.export.onnx import to_onnx
 
-        classes, ranks = self.ranked_classes, self.class_ranks
-        return to_onnx(self.ensemble, self.schema, classes, self.needs_offset, self.cutoff, ranks)
+        return to_onnx(self, self.schema, self.needs_offset, self.cutoff)
 
     # The steps of the methods above, for anyboost's other packages. They are not public.
-
-    @property
-    def link(self) -> Link:
-        return LINKS[self.ensemble.link]
-
-    @property
-    def ranked_classes(self) -> Array | None:
-        """The classes in the order of the scores: the positive one last, or from the lowest."""
-        if self.classes is None or self.class_ranks is None:
-            return self.classes
-        return self.classes[self.class_ranks.argsort()]
-
-    @property
-    def positive(self) -> int:
-        """Of two classes, the position in `classes` of the one that the raw score speaks of."""
-        return 1 if self.class_ranks is None else int(self.class_ranks.argmax())
 
     @property
     def cutoff(self) -> float | None:
@@ -392,11 +366,11 @@ class Model:
         return (with_texts(self.schema) if to_show else self.schema).encode(source, self.estimator)
 
     def as_frame(self, columns: Mapping[str, Any], like: Any = None, index: Any = None) -> Any:
-        """A table of results, in the kind of frame that `like` is, or else that training had."""
+        """Return results in the kind of frame that `like` is, or else that training had."""
         return frames.to_frame(columns, frames.library_of(like) or self.frame_library, index)
 
     def check_offset(self, offset: Any, rows: int) -> Array | None:
-        """The offset, shaped (rows, 1) or (rows, outputs)."""
+        """Return the offset, shaped (rows, 1) or (rows, outputs)."""
         checked = targets.as_offset(offset, rows)
         if checked is not None:
             refuse_offset_to_votes(self.ensemble.link, self.estimator)
@@ -410,7 +384,7 @@ class Model:
         return checked
 
     def raw_scores(self, X: Any, offset: Any = None) -> Array:
-        """The scores before the link, shaped (rows, outputs), which SHAP values add up to."""
+        """Return the scores before the link, shaped (rows, outputs), which SHAP values sum to."""
         is_row = type(X) is np.ndarray and X.shape == (1, len(self.schema.columns))
         is_plain = offset is None and not self.needs_offset and self.schema.is_plain
         if is_row and is_plain and X.dtype.kind == "f":
@@ -420,7 +394,7 @@ class Model:
             return self.ensemble.predict(table, self.check_offset(offset, len(table)), parallel)
 
     def dependence(self, table: Table, position: int, points: int, offset: Any) -> Dependence:
-        """Partial dependence on encoded values, with averages shaped (values, responses)."""
+        """Return partial dependence on encoded values, with averages shaped (values, responses)."""
         grid = dependence.grid_of(table, position, points)
         if not len(grid):
             raise ValueError(
@@ -451,7 +425,7 @@ class Model:
         return self.baseline
 
     def class_numbers(self, y: Any, rows: int) -> Array:
-        """Each label's position in `classes`."""
+        """Return each label's position in `classes`."""
         if self.link.is_multilabel:
             raise ValueError("this needs one class for each row, but the model has many labels")
         labels, classes = targets.as_array(y, "y", rows), self.require_classes("margins")
@@ -462,8 +436,19 @@ class Model:
         numbers = self.class_numbers(y, rows)
         return numbers if self.class_ranks is None else self.class_ranks[numbers]
 
+    def _margins(self, scores: Array, ranks: Array, total_vote: float) -> Array:
+        """Return the margins (Schapire et al. 1998) in the vote or, without one, in probability."""
+        if not total_vote or self.link.averages_votes:
+            shares = self.link.inverse(scores)
+        elif scores.shape[1] == 1:
+            shares = scores * (-0.5, 0.5) / total_vote
+        else:
+            shares = scores / (self.link.vote_range * total_vote)
+        is_true = ranks[:, None] == np.arange(shares.shape[1])
+        return (shares[is_true] - np.where(is_true, -np.inf, shares).max(axis=1)).clip(-1, 1)
+
     def _rows(self, X: Any, offset: Any, *, to_show: bool = False) -> tuple[Table, Any]:
-        """X encoded, and its offset, which may be given as the name of one of its columns."""
+        """Return X encoded, and its offset, which may be given as the name of a column."""
         if isinstance(offset, str):
             X = read(X)
             offset = X.values(find_column([*map(str, X.names or ())], offset, "offset"))
@@ -478,7 +463,7 @@ class Model:
         return scores if checked is None else scores + checked
 
     def decide(self, probabilities: Array) -> Array:
-        """The position in `classes` of each row's prediction."""
+        """Return the position in `classes` of each row's prediction."""
         if (cutoff := self.cutoff) is None:
             return probabilities.argmax(axis=1)
         return np.where(probabilities[:, self.positive] >= cutoff, self.positive, 1 - self.positive)
@@ -490,7 +475,7 @@ class Model:
         return table
 
     def _shap_values(self, table: Table, offset: Any, background: Any, as_response: bool) -> Array:
-        """Shaped (rows, columns + 1, outputs), or with the responses on the last axis."""
+        """Return values shaped (rows, columns + 1, outputs), or with responses for the outputs."""
         usual, checked = self._background(background), self.check_offset(offset, len(table))
         with self.threads() as parallel:
             values = shapley.shap_values(self.ensemble, table, usual, parallel)
@@ -501,7 +486,7 @@ class Model:
         if as_response and (family := self.link.distribution) and family.is_symmetric:
             return values[..., :1]
         if as_response and not self.link.is_identity:
-            return on_response_scale(values, self._response)
+            return shapley.on_response_scale(values, self._response)
         return values
 
     def _staged(self, X: Any, offset: Any) -> Iterator[Array]:
@@ -526,7 +511,7 @@ class Model:
         return -self._decisions(scores) if is_reversed else self._decisions(scores)
 
     def _decisions(self, scores: Array) -> Array:
-        """Outputs are on the last axis, which is dropped if there is only one."""
+        """Return scores as users see them. Their last axis is dropped if it has only one output."""
         if scores.shape[-1] == 1 or self.link.is_ordinal:
             return scores[..., 0]
         # Taking the mean off here, not in each leaf, keeps a class's trees to one output.
@@ -557,5 +542,5 @@ Fitted = Model | HasModel
 
 
 def as_model(fitted: Fitted) -> Model:
-    """A model, or the model of a fitted estimator."""
+    """Return the model itself, or the model of a fitted estimator."""
     return fitted if isinstance(fitted, Model) else fitted.model_

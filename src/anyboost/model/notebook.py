@@ -37,8 +37,8 @@ def _scores(report: FitReport) -> list[object]:
     if (scores := report.validation_scores) is None:
         return ["No validation score: give X_val and y_val, or use anyboost.cross_validate."]
     rows = "the latest rows" if scores.get("rows") == "latest" else "validation rows"
-    own, constant = (number_text(value) for value in (scores["model"], scores["baseline"]))
-    return [f"{scores['metric']} on {rows}: ", tag("b", own), f" (a constant: {constant})"]
+    score, constant = (number_text(value) for value in (scores["model"], scores["baseline"]))
+    return [f"{scores['metric']} on {rows}: ", tag("b", score), f" (a constant: {constant})"]
 
 
 def _panel(heading: str, *children: Markup) -> Markup:

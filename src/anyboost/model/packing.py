@@ -16,7 +16,7 @@ from anyboost.learners.base import TERM_KINDS
 from anyboost.losses.links import LINKS
 from anyboost.model import migration
 from anyboost.utils.arrays import Array
-from anyboost.utils.checks import require, within
+from anyboost.utils.checks import require, require_array, within
 
 #: A schema lists the names of the columns that have each of these attributes.
 _FLAGS = {
@@ -84,8 +84,8 @@ def unpack_ensemble(document: dict[str, Any], arrays: dict[str, Array], levels: 
     if "stages" not in document:
         document, arrays = migration.as_one_stage(document, arrays)
     base, link, typical = arrays["base"], document["link"], arrays.get("typical_rows")
-    require(_is_vector(base) and len(base), "scores")
-    require(isinstance(link, str) and len(LINKS[link].parts) in (0, len(base)), "link")
+    require_array(base, float, (None,), "scores")
+    require(len(base) and len(LINKS[link].parts) in (0, len(base)), "link")
     kinds = {kind.kind: kind for kind in registry.KINDS}
     features = [
         kinds[kind].unpack(_folder(f"features{number}/", arrays), levels)
@@ -113,7 +113,7 @@ def _unpack_stage(
     derivation, numbers = None, entry["features"]
     if "kept_columns" in arrays:
         kept = arrays["kept_columns"]
-        require(kept.dtype == np.int64 and kept.ndim == 1, "columns")
+        require_array(kept, np.int64, (None,), "columns")
         require(within(kept, 0, len(levels)), "columns")
         require(all(_is_below(number, len(features)) for number in numbers), "features")
         derivation = Derivation(levels, kept, tuple(features[number] for number in numbers))
@@ -122,15 +122,13 @@ def _unpack_stage(
     divisors, weight = arrays["divisors"], arrays.get("weight")
     require(_is_below(start, np.inf), "start")
     require(outside is None or (_is_below(outside, len(levels)) and not levels[outside]), "range")
-    require(_is_vector(divisors) and len(divisors) and (divisors > 0).all(), "scores")
-    require(weight is None or (_is_vector(weight) and len(weight) == outputs), "weight")
+    require_array(divisors, float, (None,), "scores")
+    require(len(divisors) and (divisors > 0).all(), "scores")
+    if weight is not None:
+        require_array(weight, float, (outputs,), "weight")
     terms = TERM_KINDS[entry["terms"]].unpack(arrays, levels, outputs)
     rounds = tuple(Round(*pair) for pair in zip(terms, divisors.tolist(), strict=True))
     return Stage(rounds, derivation, start, weight, outside)
-
-
-def _is_vector(array: Array) -> bool:
-    return array.dtype == float and array.ndim == 1 and bool(np.isfinite(array).all())
 
 
 def _is_below(number: Any, end: float) -> bool:

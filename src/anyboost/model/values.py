@@ -41,7 +41,7 @@ _FROM_TEXT: dict[str, Any] = {
 
 
 def encode(value: Any, *, lenient: bool = False) -> Any:
-    """With `lenient`, code becomes `NotSaved` instead of an error."""
+    """Return a value as tagged JSON. With `lenient`, code becomes `NotSaved` and is no error."""
 
     def each(items: Any) -> list[Any]:
         return [encode(item, lenient=lenient) for item in items]

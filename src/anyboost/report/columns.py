@@ -8,8 +8,7 @@ import numpy as np
 from anyboost.data.corpus import Corpus, TextCells
 from anyboost.data.ngrams import words_of
 from anyboost.data.schema import Column
-from anyboost.explain.parts import derived_from_dates
-from anyboost.explain.wording import value_text
+from anyboost.explain.wording import derived_from_dates, value_text
 from anyboost.features.text import TextFeatures
 from anyboost.features.text.model import TextModel
 from anyboost.parallel.context import ParallelContext

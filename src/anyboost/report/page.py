@@ -10,7 +10,7 @@ import anyboost
 from anyboost import plot
 from anyboost.explain.dependence import grid_of
 from anyboost.explain.wording import number_text
-from anyboost.model.drift import NO_PROFILE, Drift, DriftCheck
+from anyboost.model.profile import NO_PROFILE, Drift, DriftCheck
 from anyboost.parallel.context import ParallelContext
 from anyboost.plot import columns, style
 from anyboost.report import mistakes

@@ -1,11 +1,20 @@
 """Checks on what a model file holds, before a kernel trusts it."""
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from anyboost.utils.arrays import Array
 
 
 def require(holds: object, what: str) -> None:
     if not holds:
         raise ValueError(f"it has bad {what}")
+
+
+def require_array(array: Array, dtype: DTypeLike, shape: tuple[int | None, ...], what: str) -> None:
+    """Raise unless an array is finite, and has this type and shape. None allows any length."""
+    require(array.dtype == dtype and array.ndim == len(shape) and np.isfinite(array).all(), what)
+    require(all(a in (None, b) for a, b in zip(shape, array.shape, strict=True)), what)
 
 
 def within(values: Array, low: int, stop: int | Array) -> bool:

@@ -24,7 +24,7 @@ class GraphColumns:
     """Each column is shaped (rows, 1), and is added to the graph when it is first asked for."""
 
     def __init__(self, graph: Graph, schema: Schema, derivation: Derivation) -> None:
-        self._graph, self._schema, self._derivation = graph, schema, derivation
+        self.graph, self._schema, self._derivation = graph, schema, derivation
         self._encoded: dict[int, str] = {}
         self._derived: dict[int, str] = {}
         self._matrix = None
@@ -62,7 +62,7 @@ class GraphColumns:
         self._exporters = {id(one): one.export(graph, self._source) for one in derivation.features}
 
     def __getitem__(self, position: int) -> str:
-        """A column of the table that the terms read: doubles, or codes with missing last."""
+        """Return a column of the table that the terms read: doubles, or codes with missing last."""
         derivation = self._derivation
         if position < len(derivation.kept):
             return self._source(int(derivation.kept[position]))
@@ -72,14 +72,30 @@ class GraphColumns:
         return self._derived[position]
 
     def numbers(self, positions: Array) -> str:
-        """Several numeric columns as one matrix."""
+        """Return several numeric columns as one matrix."""
         if self._matrix and self._derivation.is_identity and self._schema.is_plain:
-            return self._graph.add("Gather", self._matrix, positions.astype(np.int64), axis=1)
-        return self._graph.side_by_side([self[position] for position in positions.tolist()])
+            return self.graph.add("Gather", self._matrix, positions.astype(np.int64), axis=1)
+        return self.graph.side_by_side([self[position] for position in positions.tolist()])
+
+    def check_resolution(self, forest: Forest) -> None:
+        """Refuse splits that depend on digits which a double does not have."""
+        for position, column in enumerate(self._schema.columns[at] for at in self._derivation.kept):
+            if not column.origin:
+                continue
+            cuts = forest.splits["threshold"][forest.splits["column"] == position]
+            cuts = np.unique(cuts[np.isfinite(cuts)])
+            is_fine = np.diff(cuts) < _SAFE_STEPS * np.spacing(abs(float(column.origin)))
+            # A lone cut does not show how close the values were, and near the origin they may be.
+            is_lone = column.kind == "number" and len(cuts) == 1 and abs(cuts[0]) < _NEAR_ORIGIN
+            if is_fine.any() or is_lone:
+                raise ValueError(
+                    f"column {column.name!r} is split by digits that an ONNX double cannot hold: "
+                    "subtract its least value, and fit again"
+                )
 
     def _source(self, position: int) -> str:
         if position not in self._encoded:
-            column, graph = self._schema.columns[position], self._graph
+            column, graph = self._schema.columns[position], self.graph
             values = column.name
             if self._matrix:
                 values = graph.add("Gather", self._matrix, [position], axis=1)
@@ -99,28 +115,27 @@ class GraphColumns:
         return self._encoded[position]
 
     def _codes(self, column: Column, values: str) -> str:
-        graph, unseen, missing = self._graph, len(column.levels), len(column.levels) + 1
+        graph, unseen, missing = self.graph, len(column.levels), len(column.levels) + 1
         if self._matrix:
             numbers = np.array([*(_as_numbers(column) or ()), np.nan])
             keys, is_missing = values, graph.add("IsNaN", values)
             if column.spelling and column.spelling.rounding == "whole":  # an imported model's
                 keys = graph.add("Cast", graph.add("Cast", values, to=INT64), to=DOUBLE)
                 for word in column.spelling.missing:
-                    is_missing = graph.add(
-                        "Or", is_missing, graph.add("Equal", values, float(word))
-                    )
-            found = graph.look_up(keys, numbers, np.append(np.arange(unseen), missing), unseen)
-            return graph.add("Where", is_missing, missing, found)
+                    is_word = graph.add("Equal", values, float(word))
+                    is_missing = graph.add("Or", is_missing, is_word)
+            plain = graph.look_up(keys, numbers, np.append(np.arange(unseen), missing), unseen)
+            return graph.add("Where", is_missing, missing, plain)
         values = _stripped(graph, values) if column.spelling else values
         texts = column.known_texts()
         codes = np.nan_to_num(column.codes_of(texts), nan=missing).astype(np.int64)
-        found = graph.look_up(values, np.array(texts, object), codes, unseen)
+        plain = graph.look_up(values, np.array(texts, object), codes, unseen)
         if not column.codes_by_hash:
-            return found
+            return plain
         hashes = graph.add("Cast", graph.add("MurmurHash3", values, positive=1, seed=0), to=INT64)
         known, codes = np.array([*column.codes_by_hash.items()]).T
         hashed = graph.look_up(hashes, known, codes, unseen)
-        return graph.add("Where", graph.add("Equal", found, unseen), hashed, found)
+        return graph.add("Where", graph.add("Equal", plain, unseen), hashed, plain)
 
 
 def _stripped(graph: Graph, texts: str) -> str:
@@ -149,7 +164,7 @@ def _stripped(graph: Graph, texts: str) -> str:
 
 
 def _as_numbers(column: Column) -> list[float] | None:
-    """The numbers that a column's levels stand for; None if any is not exactly a double."""
+    """Return the numbers that a column's levels stand for, or None unless all are doubles."""
     if column.is_free_text:
         return None
     try:
@@ -157,20 +172,3 @@ def _as_numbers(column: Column) -> list[float] | None:
     except ValueError:
         return None
     return numbers if tuple(map(level_text, numbers)) == column.levels else None
-
-
-def check_resolution(forest: Forest, schema: Schema, derivation: Derivation) -> None:
-    """Refuse splits that depend on digits which a double does not have."""
-    for position, column in enumerate(schema.columns[source] for source in derivation.kept):
-        if not column.origin:
-            continue
-        cuts = forest.splits["threshold"][forest.splits["column"] == position]
-        cuts = np.unique(cuts[np.isfinite(cuts)])
-        is_fine = np.diff(cuts) < _SAFE_STEPS * np.spacing(abs(float(column.origin)))
-        # A lone cut does not show how close the values were, and near the origin they may be.
-        is_lone = column.kind == "number" and len(cuts) == 1 and abs(cuts[0]) < _NEAR_ORIGIN
-        if is_fine.any() or is_lone:
-            raise ValueError(
-                f"column {column.name!r} is split by digits that an ONNX double cannot hold: "
-                "subtract its least value, and fit again"
-            )

@@ -34,13 +34,13 @@ class Graph:
         self._taken = set(reserved)
         self.texts: dict[int, TextInGraph] = {}
         opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
-        self._model = helper.make_model(
+        self.model = helper.make_model(
             helper.make_graph([], "anyboost", [], []),
             opset_imports=opsets,
             ir_version=helper.find_min_ir_version_for(opsets),
             producer_name="anyboost",
         )
-        self._graph, self._bytes = self._model.graph, 0
+        self._graph, self._bytes = self.model.graph, 0
 
     def free_name(self, name: str) -> str:
         while name in self._taken:
@@ -74,19 +74,19 @@ class Graph:
             # ONNX cannot infer this result's type, and the checker of 1.17 crashes without one.
             kind = STRING if operator == "Tokenizer" else TensorProto.UINT32
             self._graph.value_info.append(helper.make_tensor_value_info(outputs[0], kind, None))
-            if len(self._model.opset_import) == len(_OPSETS):
-                self._model.opset_import.append(helper.make_opsetid(_RUNTIME, 1))
+            if len(self.model.opset_import) == len(_OPSETS):
+                self.model.opset_import.append(helper.make_opsetid(_RUNTIME, 1))
         node = helper.make_node(operator, names, outputs, outputs[0], domain=domain, **attributes)
         self._keep(self._graph.node, node)
         return outputs[0]
 
     def look_up(self, given: str, keys: Array, values: Array, default: int) -> str:
-        """The whole number that each value has among the keys, or else the default."""
+        """Return the whole number that each value has among the keys, or else the default."""
         tensors: dict[str, Any] = {"keys_tensor": keys, "values_tensor": values}
         return self.add("LabelEncoder", given, default_tensor=np.array([default]), **tensors)
 
     def smallest(self, values: str, count: int) -> str:
-        """The places of each row's least values, ascending. A tie goes to the earlier."""
+        """Return the places of each row's least values, ascending. A tie goes to the earlier."""
         self.add("TopK", values, [count], results=2, largest=0)
         return self._graph.node[-1].output[1]
 
@@ -96,8 +96,8 @@ class Graph:
     def flatten(self, column: str) -> str:
         return self.add("Squeeze", column, [1])
 
-    def model(self) -> Any:
-        return self._model
+    def column(self, matrix: str, place: int) -> str:
+        return self.add("Gather", matrix, [place], axis=1)
 
     def _keep(self, where: Any, part: Any) -> None:
         self._bytes += part.ByteSize() + 8

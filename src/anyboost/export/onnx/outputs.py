@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from anyboost.data.sources.values import level_text
+from anyboost.explain.outputs import Outputs
 from anyboost.export.onnx.graph import INT64, Graph
 from anyboost.losses.links import LINKS, link_of_parameters
 from anyboost.utils.arrays import Array
@@ -39,15 +40,15 @@ def _against_rest(graph: Graph, scores: str, _: int) -> str:
 
 
 def _lognormal_mean(graph: Graph, scores: str, _: int) -> str:
-    variance = graph.add("Exp", graph.add("Mul", _column(graph, scores, 1), 2.0))
-    logarithm = graph.add("Add", _column(graph, scores, 0), graph.add("Mul", variance, 0.5))
+    variance = graph.add("Exp", graph.add("Mul", graph.column(scores, 1), 2.0))
+    logarithm = graph.add("Add", graph.column(scores, 0), graph.add("Mul", variance, 0.5))
     return graph.add("Exp", logarithm)
 
 
 def _ordered_classes(graph: Graph, scores: str, outputs: int) -> str:
     widths = graph.add("Exp", graph.add("Gather", scores, np.arange(1, outputs), axis=1))
     cuts = graph.add("MatMul", widths, np.triu(np.ones((outputs - 1, outputs)), 1))
-    above = _sigmoid(graph, graph.add("Sub", _column(graph, scores, 0), cuts))
+    above = _sigmoid(graph, graph.add("Sub", graph.column(scores, 0), cuts))
     differences = np.eye(outputs, outputs + 1, 1) - np.eye(outputs, outputs + 1)
     return graph.add("Add", graph.add("MatMul", above, differences), np.eye(1, outputs + 1))
 
@@ -65,10 +66,10 @@ _LINKS: dict[str, Callable[[Graph, str, int], str]] = {
     "against_rest": _against_rest,
     "multi_logit": lambda graph, scores, _: _sigmoid(graph, scores),
     "ordinal": _ordered_classes,
-    "normal": lambda graph, scores, _: _column(graph, scores, 0),
-    "student_t": lambda graph, scores, _: _column(graph, scores, 0),
+    "normal": lambda graph, scores, _: graph.column(scores, 0),
+    "student_t": lambda graph, scores, _: graph.column(scores, 0),
     "lognormal": _lognormal_mean,
-    "negative_binomial": lambda graph, scores, _: graph.add("Exp", _column(graph, scores, 0)),
+    "negative_binomial": lambda graph, scores, _: graph.add("Exp", graph.column(scores, 0)),
 }
 
 
@@ -78,29 +79,18 @@ def _response(graph: Graph, scores: str, outputs: int, link: str) -> str:
     if link != link_of_parameters(LINKS[link].parts):
         raise ValueError(f"to_onnx cannot export a model whose link is {link!r}")
     parts = enumerate(LINKS[link].parts)
-    columns = [_LINKS[part](graph, _column(graph, scores, place), 1) for place, part in parts]
-    return graph.add("Concat", *columns, axis=1)
+    columns = [_LINKS[part](graph, graph.column(scores, place), 1) for place, part in parts]
+    return graph.side_by_side(columns)
 
 
-def _column(graph: Graph, scores: str, place: int) -> str:
-    return graph.add("Gather", scores, [place], axis=1)
-
-
-def add_outputs(
-    graph: Graph,
-    scores: str,
-    outputs: int,
-    link: str,
-    classes: Array | None,
-    threshold: float | None,
-    class_ranks: Array | None = None,
-) -> None:
-    """Add the outputs. `classes` is in the scores' order, which `class_ranks` turns into sorted."""
-    response = _response(graph, scores, outputs, link)
-    if LINKS[link].distribution is not None:
+def add_outputs(graph: Graph, scores: str, model: Outputs, threshold: float | None) -> None:
+    """Add the prediction, and then any probabilities or the scores of a distribution."""
+    outputs, link, classes = len(model.ensemble.base), model.link, model.ranked_classes
+    response = _response(graph, scores, outputs, model.ensemble.link)
+    if link.distribution is not None:
         graph.output("prediction", graph.flatten(response), float)
         graph.output("scores", scores, float, outputs)
-    elif LINKS[link].is_multilabel:
+    elif link.is_multilabel:
         present = graph.add("Cast", graph.add("Greater", scores, 0.0), to=INT64)
         graph.output("prediction", present, np.int64, outputs)
         graph.output("probabilities", response, float, outputs)
@@ -110,22 +100,22 @@ def add_outputs(
         graph.output("prediction", response, float, outputs)
     else:
         if threshold is not None:
-            second = graph.flatten(_column(graph, response, 1))
+            second = graph.flatten(graph.column(response, 1))
             chosen = graph.add("Cast", graph.add("GreaterOrEqual", second, threshold), to=INT64)
-        elif outputs == len(classes) or LINKS[link].is_ordinal:
-            ranked = response if LINKS[link].is_ordinal else scores
+        elif outputs == len(classes) or link.is_ordinal:
+            ranked = response if link.is_ordinal else scores
             chosen = graph.add("ArgMax", ranked, axis=1, keepdims=0)
         else:
             chosen = graph.add("Cast", graph.add("Greater", graph.flatten(scores), 0.0), to=INT64)
         labels = _labels(classes)
         graph.output("prediction", graph.add("Gather", labels, chosen), labels.dtype)
-        if class_ranks is not None:
-            response = graph.add("Gather", response, class_ranks, axis=1)
+        if model.class_ranks is not None:
+            response = graph.add("Gather", response, model.class_ranks, axis=1)
         graph.output("probabilities", response, float, len(classes))
 
 
 def _labels(classes: Array) -> Array:
-    """Numbers and truth values stay so, and anything else becomes text."""
+    """Return the labels in a type that ONNX has: numbers, truth values, or else text."""
     plain = np.array(classes.tolist()) if classes.dtype == object else classes
     if plain.dtype.kind in "biuf":
         return plain.astype(np.float64) if plain.dtype.kind == "f" else plain

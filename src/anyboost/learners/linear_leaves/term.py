@@ -21,7 +21,7 @@ from anyboost.parallel.context import ParallelContext
 from anyboost.tree.forest import Forest
 from anyboost.tree.predict import ForestPredictor
 from anyboost.utils.arrays import Array, starts_of
-from anyboost.utils.checks import require, within
+from anyboost.utils.checks import require, require_array, within
 from anyboost.utils.lazy import lazy
 
 _TREES_AT_ONCE, _ROWS_AT_ONCE = 60, 4096  # so that the leaves' numbers stay within the cache
@@ -48,7 +48,7 @@ class LinearTreeTerm(TreeTerm):
         return type(self)(super().moved(places, levels).forest, linear)
 
     def parts(self, trees: int) -> Iterator[Self]:
-        """Its trees, so many at a time."""
+        """Yield the term's trees, so many at a time."""
         starts = self.forest.leaf_starts
         for first in range(0, len(self.forest), trees):
             stop = min(first + trees, len(self.forest))
@@ -77,23 +77,21 @@ class LinearTreeTerm(TreeTerm):
         trees = itertools.pairwise(starts_of([len(forest) for forest in forests]))
         leaves = itertools.pairwise(starts_of([len(forest.values) for forest in forests]))
         return [
-            cls(forest, linear.take(slice(*own_trees), slice(*own_leaves)))
-            for forest, own_trees, own_leaves in zip(forests, trees, leaves, strict=True)
+            cls(forest, linear.take(slice(*tree_ends), slice(*leaf_ends)))
+            for forest, tree_ends, leaf_ends in zip(forests, trees, leaves, strict=True)
         ]
 
 
 def _check(linear: LeafSlopes, trees: int, leaves: int, width: int, *, levels: Array) -> None:
-    columns, bounds = linear.columns, linear.bounds
-    require(columns.dtype == np.int64 and columns.shape == (trees, REGRESSORS), "linear_columns")
-    require(within(columns, -1, len(levels)), "linear_columns")
-    is_used = columns >= 0
-    require((is_used[:, 1:] <= is_used[:, :-1]).all(), "linear_columns")
-    require(not levels[columns[is_used]].any(), "linear_columns")
     shapes = (trees, REGRESSORS, 2), (leaves, REGRESSORS), (leaves, REGRESSORS, width)
     for name, array, shape in zip(LeafSlopes._fields[1:], linear[1:], shapes, strict=True):
-        is_sound = array.dtype == float and array.shape == shape and np.isfinite(array).all()
-        require(is_sound, f"linear_{name}")
-    require((bounds[..., 0] <= bounds[..., 1]).all(), "linear_bounds")
+        require_array(array, float, shape, f"linear_{name}")
+    require_array(linear.columns, np.int64, (trees, REGRESSORS), "linear_columns")
+    require(within(linear.columns, -1, len(levels)), "linear_columns")
+    is_used = linear.columns >= 0
+    require((is_used[:, 1:] <= is_used[:, :-1]).all(), "linear_columns")
+    require(not levels[linear.columns[is_used]].any(), "linear_columns")
+    require((linear.bounds[..., 0] <= linear.bounds[..., 1]).all(), "linear_bounds")
 
 
 class LinearTreePredictor:
@@ -115,11 +113,13 @@ class LinearTreePredictor:
             rows = Table(table.matrix[start : start + step], table.levels)
             out = scores[start : start + step].T.copy()
             for numbers, forest in self._parts:
-                found = np.zeros((len(rows), len(forest.outputs)))
-                numbers.add_to(rows, found, parallel)
-                given = Regressors.of(rows, forest.linear.columns)
-                job = add_linear_leaves(forest, given, found.T.astype(np.uint16, order="C"), out)
-                parallel.run(job, parallel.tasks_for(found.size))
+                leaves = np.zeros((len(rows), len(forest.outputs)))
+                numbers.add_to(rows, leaves, parallel)
+                regressors = Regressors.of(rows, forest.linear.columns)
+                job = add_linear_leaves(
+                    forest, regressors, leaves.T.astype(np.uint16, order="C"), out
+                )
+                parallel.run(job, parallel.tasks_for(leaves.size))
             scores[start : start + step] = out.T
 
     def apply(self, table: Table, parallel: ParallelContext) -> Array:
@@ -127,14 +127,14 @@ class LinearTreePredictor:
 
     def bind_row(self, row: Array, scores: Array) -> Callable[[], None]:
         forest, linear = self.term.forest, self.term.linear
-        found, leaves = np.zeros((1, len(forest))), np.zeros((len(forest), 1), np.uint16)
-        find, given = self._numbers.bind_row(row, found), Regressors(row.T, linear.columns)
-        add = add_linear_leaves(LinearForest.of(forest, linear), given, leaves, scores.T)
+        numbers, leaves = np.zeros((1, len(forest))), np.zeros((len(forest), 1), np.uint16)
+        find, regressors = self._numbers.bind_row(row, numbers), Regressors(row.T, linear.columns)
+        add = add_linear_leaves(LinearForest.of(forest, linear), regressors, leaves, scores.T)
 
         def predict() -> None:
-            found.fill(0)
+            numbers.fill(0)
             find()
-            leaves[:] = found.T
+            leaves[:] = numbers.T
             add()
 
         return predict

@@ -1,0 +1,187 @@
+"""The parts of an ensemble as nodes of a graph: trees, linear leaves, lines and splines."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from anyboost.boosting.ensemble import Part
+from anyboost.export.onnx.columns import GraphColumns
+from anyboost.export.onnx.graph import INT64, Graph
+from anyboost.learners.effects import Effect, EffectTerm
+from anyboost.learners.linear_leaves.slopes import REGRESSORS, numbered
+from anyboost.learners.linear_leaves.term import LinearTreeTerm
+from anyboost.learners.tree_term import TreeTerm
+from anyboost.tree.forest import Forest
+from anyboost.utils.arrays import Array
+
+_GROUP_COLUMNS = 256  # doubles that a group of trees needs for each row, roughly
+_GROUP_VALUES = 64  # linear trees times the width of their leaves, which sets a row's memory
+_BITS_OF_BYTES = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float64)
+
+
+def add_part(columns: GraphColumns, part: Part, before: str, outputs: int) -> str:
+    """Return the scores, shaped (rows, outputs), with what a part adds to those `before`."""
+    graph, term, scores = columns.graph, part.term, before
+    if isinstance(term, TreeTerm):
+        columns.check_resolution(term.forest)
+        scores = _add_trees(columns, term.forest, scores, outputs)
+    if isinstance(term, LinearTreeTerm):
+        scores = _add_slopes(columns, term, scores, outputs)
+    if isinstance(term, EffectTerm):
+        totals = [graph.column(scores, output) for output in range(outputs)]
+        for effect in term.effects:
+            value = _evaluate(graph, effect, columns[effect.column], term.clips)
+            totals[effect.output] = graph.add("Add", totals[effect.output], value)
+        scores = graph.side_by_side(totals)
+    if part.outside is None:
+        return scores
+    return graph.add("Where", graph.add("Equal", columns[part.outside], 0.0), scores, before)
+
+
+def _add_trees(columns: GraphColumns, forest: Forest, scores: str, outputs: int) -> str:
+    """Add the trees as TreeEnsemble nodes.
+
+    That operator's own test of membership walks a list, which is slow for thousands of levels. So
+    each categorical test is looked up in a table of bits beforehand, and the trees read it as a 0/1
+    column. A group of trees at a time keeps those columns few.
+    """
+    graph, splits = columns.graph, forest.splits
+    numeric = np.unique(splits["column"][splits["table"] < 0])
+    numbers = [columns.numbers(numeric)] if len(numeric) else []
+    bits = graph.constant(_BITS_OF_BYTES) if (splits["table"] >= 0).any() else ""
+    for group in _groups(forest, max(_GROUP_COLUMNS, len(numeric))):
+        is_bare = np.diff(group.starts) == 0
+        if is_bare.any():
+            constant, values = np.zeros(outputs), group.values[group.leaf_starts[:-1][is_bare]]
+            np.add.at(constant, group.outputs[is_bare, None] + np.arange(values.shape[1]), values)
+            scores = graph.add("Add", scores, constant)
+        if is_bare.all():
+            continue
+        features, parts = np.searchsorted(numeric, group.splits["column"]), numbers
+        if (is_test := group.splits["table"] >= 0).any():
+            tests, places = _tests(graph, columns, group, bits)
+            features[is_test], parts = len(numeric) + places[is_test], [*numbers, tests]
+        total = _sum(graph, group, graph.side_by_side(parts), features, outputs)
+        scores = graph.add("Add", scores, total)
+    return scores
+
+
+def _groups(forest: Forest, budget: int) -> Iterator[Forest]:
+    width, tests = forest.values.shape[1], np.append(0, np.cumsum(forest.splits["table"] >= 0))
+    needs = np.diff(tests[forest.starts]) + width * (width > 1)
+    ends = np.flatnonzero(np.diff(needs.cumsum() // budget)) + 1
+    return map(forest.part, [0, *ends], [*ends, len(forest)])
+
+
+def _tests(graph: Graph, columns: GraphColumns, forest: Forest, bits: str) -> tuple[str, Array]:
+    """Return a matrix with 1 where a row goes right, and each categorical split's column in it."""
+    splits, places = forest.splits, np.zeros(len(forest.splits), np.int64)
+    packed, width = [], 0
+    for column in np.unique(splits["column"][splits["table"] >= 0]).tolist():
+        at, levels = np.flatnonzero(splits["column"] == column), forest.levels[column]
+        tables = forest.tables[splits["table"][at, None] + np.arange(levels // 8 + 1)]
+        right = np.unpackbits(tables, axis=1, count=levels + 1, bitorder="little")
+        right[:, -1] = splits["missing_left"][at] == 0
+        distinct: dict[bytes, int] = {}
+        places[at] = [width + distinct.setdefault(test.tobytes(), len(distinct)) for test in right]
+        right = np.frombuffer(b"".join(distinct), np.uint8).reshape(len(distinct), -1)
+        table = np.packbits(right.T, axis=1, bitorder="little")
+        packed.append(graph.add("Gather", table, graph.flatten(columns[column])))
+        width += 8 * table.shape[1]
+    spread = graph.add("Gather", bits, graph.add("Cast", graph.side_by_side(packed), to=INT64))
+    return graph.add("Flatten", spread), places
+
+
+def _number_leaves(forest: Forest, below: Array) -> tuple[Array, Array]:
+    """Return the leaves in the graph's order, and the ids of each split's children, (splits, 2).
+
+    The operator numbers leaves and branches apart, but onnxruntime 1.21 to 1.23 take a root whose
+    children have the same id for a leaf. So such a root's leaf swaps ids with another of its tree.
+    """
+    places = np.where(below < 0, ~below, below)
+    trees = np.flatnonzero(np.diff(forest.starts))
+    left, right = places[forest.starts[trees]].T
+    clashing, first = left[left == right], forest.leaf_starts[trees[left == right]]
+    others = np.where(clashing == first, first + 1, first)
+    leaves = np.arange(len(forest.values))
+    leaves[clashing], leaves[others] = others, clashing
+    places[below < 0] = leaves[places[below < 0]]  # a swap is its own inverse
+    return leaves, places
+
+
+def _sum(graph: Graph, forest: Forest, matrix: str, features: Array, outputs: int) -> str:
+    """Return the sum of the trees that have splits."""
+    splits, below, counts = forest.splits, forest.children(), np.diff(forest.starts)
+    grown, width = counts > 0, forest.values.shape[1]
+    # The operator's leaves have one value. So a tree with more gives a leaf's number, to look up.
+    targets = forest.outputs if width == 1 else (grown.cumsum() - 1).clip(0)
+    leaves, places = _number_leaves(forest, below)
+    is_test = splits["table"] >= 0
+    total = graph.add(
+        "TreeEnsemble",
+        matrix,
+        n_targets=outputs if width == 1 else int(grown.sum()),
+        tree_roots=forest.starts[:-1][grown].tolist(),
+        nodes_modes=np.zeros(len(splits), np.uint8),  # true if at most the threshold
+        nodes_featureids=features.tolist(),
+        nodes_splits=np.where(is_test, 0.5, splits["threshold"]),
+        nodes_missing_value_tracks_true=splits["missing_left"].tolist(),
+        nodes_truenodeids=places[:, 0].tolist(),
+        nodes_trueleafs=(below[:, 0] < 0).astype(int).tolist(),
+        nodes_falsenodeids=places[:, 1].tolist(),
+        nodes_falseleafs=(below[:, 1] < 0).astype(int).tolist(),
+        leaf_targetids=targets.repeat(counts + 1).tolist(),
+        leaf_weights=forest.values[leaves, 0] if width == 1 else leaves.astype(np.float64),
+    )
+    if width == 1:
+        return total
+    table = np.zeros((len(forest.values), outputs))
+    starts = forest.outputs.repeat(counts + 1)
+    np.put_along_axis(table, starts[:, None] + np.arange(width), forest.values, axis=1)
+    values = graph.add("Gather", table, graph.add("Cast", total, to=INT64))
+    return graph.add("ReduceSum", values, [1], keepdims=0)
+
+
+def _add_slopes(columns: GraphColumns, term: LinearTreeTerm, scores: str, outputs: int) -> str:
+    """Add the slopes of linear leaves. Trees give each row's leaf, whose slopes are looked up."""
+    graph, width = columns.graph, term.forest.values.shape[1]
+    for group in term.parts(max(1, _GROUP_VALUES // width)):
+        forest, linear = group.forest, group.linear
+        if not len(used := np.unique(linear.columns[linear.columns >= 0])):
+            continue
+        firsts = graph.constant(forest.leaf_starts[:-1].astype(float))
+        leaves = _add_trees(columns, numbered(forest), firsts, len(forest))
+        leaves = graph.add("Cast", leaves, to=INT64)
+        # These are shaped (rows, trees, regressors).
+        x = graph.add("Gather", columns.numbers(used), used.searchsorted(linear.columns), axis=1)
+        low, high = np.moveaxis(linear.bounds, -1, 0)
+        clipped = graph.add("Min", graph.add("Max", x, low), high)
+        deviations = graph.add("Sub", clipped, graph.add("Gather", linear.centres, leaves))
+        deviations = graph.add("Where", graph.add("IsNaN", x), 0.0, deviations)
+        slopes = graph.add("Gather", linear.slopes, leaves)
+        parts = graph.add("Mul", graph.add("Unsqueeze", deviations, [3]), slopes)
+        # A matrix of zeros and ones sends each part to its output.
+        targets = forest.outputs.repeat(REGRESSORS)[:, None] + np.arange(width)
+        total = graph.add("MatMul", graph.add("Flatten", parts), np.eye(outputs)[targets.ravel()])
+        scores = graph.add("Add", scores, total)
+    return scores
+
+
+def _evaluate(graph: Graph, effect: Effect, values: str, clips: bool) -> str:
+    """Return an effect at a column's values, as `EffectTerm` evaluates it."""
+    edges, polynomials = effect.edges, effect.polynomials
+    if not len(edges):
+        return graph.add("Gather", polynomials[:, 0], values)
+    missing = graph.add("IsNaN", values)
+    if clips:
+        values = graph.add("Clip", values, edges[0], edges[-1])
+    is_above = graph.add("Greater", values, np.append(edges[1:-1], np.inf))
+    bins = graph.add("ReduceSum", graph.add("Cast", is_above, to=INT64), [1])
+    widths = np.where(np.diff(edges) > 0, np.diff(edges), 1)
+    shifted = graph.add("Sub", values, graph.add("Gather", edges, bins))
+    positions = graph.add("Div", shifted, graph.add("Gather", widths, bins))
+    total = graph.add("Gather", polynomials[:, -1], bins)
+    for coefficients in polynomials.T[-2::-1]:
+        total = graph.add("Mul", total, positions)
+        total = graph.add("Add", total, graph.add("Gather", coefficients, bins))
+    return graph.add("Where", missing, polynomials[-1, 0], total)
