@@ -92,14 +92,26 @@ class TreeTerm(Term):
 
     @classmethod
     def with_stand_ins(cls, terms: Sequence[Self], stand_ins: Sequence[StandIn]) -> list[Self]:
+        # The terms are changed together, in two joined arrays of which the new terms get views.
         forests = [term.forest for term in terms]
-        whole = Forest.join(forests).with_stand_ins(stand_ins)
-        changed, first_split, first_byte = [], 0, 0
-        for term, forest in zip(terms, forests, strict=True):  # `Forest.part` takes far longer
-            splits, tables = forest.splits.copy(), whole.tables[first_byte:][: len(forest.tables)]
-            splits["missing_left"] = whole.splits["missing_left"][first_split:][: len(splits)]
-            changed.append(replace(term, forest=replace(forest, splits=splits, tables=tables)))
-            first_split, first_byte = first_split + len(splits), first_byte + len(tables)
+        counts = [len(forest.splits) for forest in forests]
+        firsts, offsets = starts_of(counts), starts_of([len(forest.tables) for forest in forests])
+        splits = np.frombuffer(bytearray().join([f.splits.tobytes() for f in forests]), SPLIT)
+        tables = np.concatenate([forest.tables for forest in forests])
+        columns, starts = splits["column"].copy(), splits["table"] + offsets[:-1].repeat(counts)
+        for column, code, level in stand_ins:
+            tests = np.flatnonzero(columns == column)
+            goes_right = tables[starts[tests] + level // 8] >> level % 8 & 1
+            places = starts[tests] + code // 8
+            tables[places] = tables[places] & (255 - (1 << code % 8)) | goes_right << code % 8
+            if code == forests[0].levels[column]:
+                splits["missing_left"][tests] = 1 - goes_right
+        changed = list(terms)
+        for at in np.flatnonzero(np.diff(offsets)).tolist():
+            old, bits = forests[at], tables[offsets[at] : offsets[at + 1]]
+            part = splits[firsts[at] : firsts[at + 1]]
+            forest = replace(old, splits=part, tables=bits)
+            changed[at] = replace(terms[at], forest=forest)
         return changed
 
     @classmethod

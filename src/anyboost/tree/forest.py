@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from anyboost.data import limits
-from anyboost.data.schema.levels import StandIn
 from anyboost.jit.kernel import inline
 from anyboost.utils.arrays import Array, starts_of
 
@@ -126,19 +125,6 @@ class Forest:
             values=np.insert(self.values, second_leaves, 0, axis=0),
             leaf_rows=np.insert(self.leaf_rows, second_leaves, 0),
         )
-
-    def with_stand_ins(self, stand_ins: Sequence[StandIn]) -> Self:
-        """Return trees whose categorical splits send each code the way of its stand-in."""
-        splits, tables = self.splits.copy(), self.tables.copy()
-        for column, code, level in stand_ins:
-            is_test = splits["column"] == column
-            starts = splits["table"][is_test]
-            goes_right = tables[starts + level // 8] >> level % 8 & 1
-            others = tables[starts + code // 8] & (255 - (1 << code % 8))
-            tables[starts + code // 8] = others | goes_right << code % 8
-            if code == self.levels[column]:
-                splits["missing_left"][is_test] = 1 - goes_right
-        return replace(self, splits=splits, tables=tables)
 
     def children(self) -> Array:
         """(splits, 2): the split below each side, or the complement (~) of its row in `values`."""
