@@ -12,7 +12,7 @@ from anyboost.jit import cache, fingerprint, loader, numba_backend
 SOURCE = """
 from typing import NamedTuple
 import numpy as np
-from anyboost.jit.extending import INT64, intrinsic, types
+from anyboost.jit.extending import INT64, Emitter, Int64, intrinsic
 from anyboost.jit.kernel import inline, kernel
 
 STEP, TABLE, PAIR = 10, np.array([0, 200]), (0, 3000)
@@ -21,8 +21,8 @@ def constant():
     return INT64(40000)
 
 @intrinsic
-def emitted(typing):
-    return types.int64(), lambda *_: constant()
+def emitted(emit: Emitter) -> Int64:
+    return constant()
 
 @inline
 def helper(extra=500000):

@@ -8,7 +8,7 @@ import pytest
 from llvmlite import ir
 
 from anyboost.jit import codegen, numba_backend, targets
-from anyboost.jit.extending import call, intrinsic, types
+from anyboost.jit.extending import Emitter, Int64, intrinsic
 from anyboost.jit.intrinsics import interleave, pause, yield_core
 from anyboost.jit.kernel import inline, kernel, reduction
 from anyboost.jit.signature import Signature
@@ -86,8 +86,8 @@ def test_bounds_are_checked_inside_helpers_only_on_request(monkeypatch):
 
 def test_a_call_that_could_not_be_linked_is_refused():
     @intrinsic
-    def missing(typing):
-        return types.int64(), lambda _, builder, *__: call(builder, "absent", ir.IntType(64))
+    def missing(emit: Emitter) -> Int64:
+        return emit.call("absent", ir.IntType(64))
 
     @kernel
     def use(task, out):

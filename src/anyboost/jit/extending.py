@@ -1,38 +1,32 @@
 """What inline functions and intrinsics are written with. Importing it does not import Numba.
 
-An intrinsic is written as for `numba.extending.intrinsic`: given the typing context and its
-arguments' types, it returns a signature and a function that emits LLVM IR. Use `types` and
-`cgutils` only inside it, as the first use of each imports Numba.
+An intrinsic is a function that emits LLVM IR. It takes an `Emitter` and its arguments' values.
+Its annotations, from those below, say what type a kernel converts each argument to, and gets back.
 """
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 from llvmlite import ir
 
 from anyboost.utils.lazy import LazyModule
 
-if TYPE_CHECKING:
-    from numba.core import cgutils, types
-    from numba.core.base import BaseContext
-    from numba.core.typing import Context, Signature
-
-else:
-    cgutils, types = LazyModule("numba.core.cgutils"), LazyModule("numba.core.types")
-
-__all__ = ["cgutils", "types"]
-
-TypingContext: TypeAlias = "Context"
-TargetContext: TypeAlias = "BaseContext"
-NumbaType: TypeAlias = "types.Type"
-NumbaSignature: TypeAlias = "Signature"
-Values: TypeAlias = Sequence[ir.Value]
-Emitter: TypeAlias = Callable[[TargetContext, ir.IRBuilder, NumbaSignature, Values], Any]
-Definition: TypeAlias = tuple[NumbaSignature, Emitter]
+cgutils = LazyModule("numba.core.cgutils")  # whose first use imports Numba
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 ENTRY_POINT = ir.FunctionType(INT64, [INT64] * 4)
+VECTOR_BYTES = 64
+BYTES = ir.VectorType(ir.IntType(8), VECTOR_BYTES)
+
+Byte, Int64 = Annotated[ir.Value, "uint8"], Annotated[ir.Value, "int64"]
+Float32, Float64 = Annotated[ir.Value, "float32"], Annotated[ir.Value, "float64"]
+Vector = Annotated[ir.Value, "vector"]  # of `BYTES`, which stays in registers
+AsGiven = Annotated[ir.Value, "given"]  # an argument that keeps its type, such as an array
+Common = Annotated[ir.Value, "common"]  # the type that holds all the arguments
+LikeFirst = Annotated[ir.Value, "first"]  # the type of the first argument
+Pointer = Annotated[ir.Value, "pointer"]  # to an element of the first argument
 
 
 class CompiledFunction:
@@ -61,29 +55,46 @@ class Intrinsic(CompiledFunction):
 intrinsic = Intrinsic
 
 
-def element(
-    context: TargetContext, builder: ir.IRBuilder, signature: NumbaSignature, arguments: Values
-) -> ir.Value:
-    """A pointer into a contiguous array (the first argument) at a flat index (the second)."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return builder.gep(array.data, [index])
+@dataclass
+class Emitter:
+    """Emits one call of an intrinsic. It holds Numba's context and the arguments' Numba types."""
 
+    context: Any
+    builder: ir.IRBuilder
+    types: Sequence[Any]
 
-def broadcast(builder: ir.IRBuilder, value: ir.Value, width: int) -> ir.Value:
-    """A SIMD vector of `width` copies of the value."""
-    empty = ir.VectorType(value.type, width)(ir.Undefined)
-    first = builder.insert_element(empty, value, INT32(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(INT32, width)(None))
+    def element(self, array: ir.Value, index: ir.Value) -> ir.Value:
+        """Return a pointer to a flat index of a contiguous array, which is the first argument."""
+        fields = self.context.make_array(self.types[0])(self.context, self.builder, array)
+        return self.builder.gep(fields.data, [index])
 
+    def load(self, address: ir.Value, kind: ir.Type, align: int) -> ir.Value:
+        return self.builder.load(self.builder.bitcast(address, kind.as_pointer()), align=align)
 
-def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
-    """Call an LLVM intrinsic or an external function."""
-    declared = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), arguments)
+    def store(self, value: ir.Value, address: ir.Value, align: int) -> None:
+        address = self.builder.bitcast(address, value.type.as_pointer())
+        self.builder.store(value, address, align=align)
 
+    def vector(self, values: Sequence[ir.Value]) -> ir.Value:
+        """Return a SIMD vector of these values."""
+        vector = ir.VectorType(values[0].type, len(values))(ir.Undefined)
+        for place, value in enumerate(values):
+            vector = self.builder.insert_element(vector, value, INT32(place))
+        return vector
 
-def emit_prefetch(builder: ir.IRBuilder, address: ir.Value, cache_level: int = 1) -> None:
-    address = builder.bitcast(address, cgutils.voidptr_t)
-    read, locality, data = INT32(0), INT32(4 - cache_level), INT32(1)
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, locality, data)
+    def broadcast(self, value: ir.Value, width: int) -> ir.Value:
+        """Return a SIMD vector of `width` copies of the value."""
+        empty = ir.VectorType(value.type, width)(ir.Undefined)
+        first = self.builder.insert_element(empty, value, INT32(0))
+        return self.builder.shuffle_vector(first, empty, ir.VectorType(INT32, width)(None))
+
+    def call(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+        """Call an LLVM intrinsic or an external function."""
+        declared = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, declared, name)
+        return self.builder.call(function, arguments)
+
+    def prefetch(self, address: ir.Value, cache_level: int) -> None:
+        address = self.builder.bitcast(address, cgutils.voidptr_t)
+        read, locality, data = INT32(0), INT32(4 - cache_level), INT32(1)
+        self.call("llvm.prefetch.p0", ir.VoidType(), address, read, locality, data)

@@ -11,14 +11,15 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
+from typing import get_args
 
 import numpy as np
 from llvmlite import ir
 
-from anyboost.jit.extending import CompiledFunction, Inline
+from anyboost.jit.extending import Inline, Intrinsic
 from anyboost.jit.signature import Signature
 
-_COMPILER_FILES = ("signature.py", "targets.py", "numba_backend.py", "codegen.py")
+_COMPILER_FILES = ("signature.py", "extending.py", "targets.py", "numba_backend.py", "codegen.py")
 _PLAIN = (int, float, str, bytes, range, np.generic, np.dtype, type(None))
 
 
@@ -90,8 +91,11 @@ class _DependencyWalk:
             return str(value), getattr(value, "value", None)
         if isinstance(value, tuple | list):
             return [self.describe(item) for item in value]
-        if isinstance(value, CompiledFunction):
-            return self.describe(value.function), isinstance(value, Inline) and value.reassociate
+        if isinstance(value, Inline):
+            return self.describe(value.function), value.reassociate
+        if isinstance(value, Intrinsic):
+            kinds = [get_args(kind)[1:] for kind in value.function.__annotations__.values()]
+            return self.describe(value.function), kinds
         if isinstance(value, type) and hasattr(value, "_fields"):
             return value._fields, self.describe(list(vars(value)["_field_defaults"].values()))
         if isinstance(value, FunctionType | type):

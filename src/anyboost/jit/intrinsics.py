@@ -4,245 +4,135 @@ from llvmlite import ir
 
 from anyboost.jit.extending import (
     ENTRY_POINT,
-    INT32,
     INT64,
-    Definition,
-    NumbaSignature,
-    NumbaType,
-    TargetContext,
-    TypingContext,
-    Values,
-    broadcast,
-    call,
+    AsGiven,
+    Common,
+    Emitter,
+    Float64,
+    Int64,
+    LikeFirst,
+    Pointer,
     cgutils,
-    element,
-    emit_prefetch,
     intrinsic,
-    types,
 )
-from anyboost.jit.lazy_backend import backend
 
 
 @intrinsic
-def pointer(typing: TypingContext, array: NumbaType, index: NumbaType) -> Definition:
-    """For the hottest loops: indexed with no test for negative indices, and never checked."""
-    return types.CPointer(array.dtype)(array, index), element
+def pointer(emit: Emitter, array: AsGiven, index: Int64) -> Pointer:
+    """Return a pointer for the hottest loops. It has no negative indices, and is never checked."""
+    return emit.element(array, index)
 
 
 @intrinsic
-def advance(typing: TypingContext, start: NumbaType, count: NumbaType) -> Definition:
-    """Pointer arithmetic: the pointer `count` elements after `start`."""
-    return start(start, types.int64), lambda _, builder, __, values: builder.gep(
-        values[0], [values[1]]
-    )
+def advance(emit: Emitter, start: AsGiven, count: Int64) -> LikeFirst:
+    """Return the pointer `count` elements after `start`."""
+    return emit.builder.gep(start, [count])
 
 
 @intrinsic
-def prefetch(typing: TypingContext, array: NumbaType, index: NumbaType) -> Definition:
+def prefetch(emit: Emitter, array: AsGiven, index: Int64) -> None:
     """Start to fetch the element at a flat index into the first-level cache."""
-
-    def generate(
-        context: TargetContext, builder: ir.IRBuilder, signature: NumbaSignature, arguments: Values
-    ) -> None:
-        emit_prefetch(builder, element(context, builder, signature, arguments))
-
-    return types.void(array, index), generate
+    emit.prefetch(emit.element(array, index), cache_level=1)
 
 
 @intrinsic
-def interleave(typing: TypingContext) -> Definition:
-    """As a loop's last statement: work on two vectors at once.
+def interleave(emit: Emitter) -> None:
+    """As a loop's last statement, make the loop work on two vectors at once.
 
     That hides a long chain of dependent steps, where LLVM would rather save registers.
     """
-
-    def generate(
-        context: TargetContext, builder: ir.IRBuilder, signature: NumbaSignature, arguments: Values
-    ) -> None:
-        backend.interleave_loop(builder, 2)
-
-    return types.void(), generate
+    emit.builder.block.interleave_count = 2  # which `numba_backend` turns into a hint
 
 
 @intrinsic
-def add_vector(
-    typing: TypingContext, array: NumbaType, index: NumbaType, values: NumbaType
-) -> Definition:
+def add_vector(emit: Emitter, array: AsGiven, index: Int64, values: AsGiven) -> None:
     """Add a tuple of floats to consecutive elements with one vector instruction."""
-
-    def generate(
-        context: TargetContext, builder: ir.IRBuilder, signature: NumbaSignature, arguments: Values
-    ) -> None:
-        vector = ir.VectorType(ir.DoubleType(), len(values))
-        addend = vector(ir.Undefined)
-        for place, value in enumerate(cgutils.unpack_tuple(builder, arguments[2])):
-            addend = builder.insert_element(addend, value, INT32(place))
-        address = element(context, builder, signature, arguments)
-        address = builder.bitcast(address, vector.as_pointer())
-        builder.store(builder.fadd(builder.load(address, align=8), addend), address, align=8)
-
-    return types.void(array, index, values), generate
+    addend = emit.vector(cgutils.unpack_tuple(emit.builder, values))
+    address = emit.element(array, index)
+    emit.store(emit.builder.fadd(emit.load(address, addend.type, 8), addend), address, 8)
 
 
 @intrinsic
-def bits_of(typing: TypingContext, value: NumbaType) -> Definition:
-    """A float64's bits, as an int64."""
-    return types.int64(types.float64), lambda _, builder, __, values: builder.bitcast(
-        values[0], INT64
-    )
+def bits_of(emit: Emitter, value: Float64) -> Int64:
+    return emit.builder.bitcast(value, INT64)
 
 
 @intrinsic
-def float_of(typing: TypingContext, bits: NumbaType) -> Definition:
-    """The inverse of `bits_of`."""
-    return types.float64(types.int64), lambda _, builder, __, values: builder.bitcast(
-        values[0], ir.DoubleType()
-    )
+def float_of(emit: Emitter, bits: Int64) -> Float64:
+    return emit.builder.bitcast(bits, ir.DoubleType())
 
 
 @intrinsic
-def square_root(typing: TypingContext, value: NumbaType) -> Definition:
-    """As one instruction, where `math.sqrt` would call the C library."""
-    return types.float64(types.float64), lambda _, builder, __, values: call(
-        builder, "llvm.sqrt.f64", ir.DoubleType(), values[0]
-    )
+def square_root(emit: Emitter, value: Float64) -> Float64:
+    """Take a root in one instruction, where `math.sqrt` would call the C library."""
+    return emit.call("llvm.sqrt.f64", ir.DoubleType(), value)
 
 
-def _first_if(comparison: str, kind: NumbaType) -> Definition:
-    """Of two values, the first if it compares so with the second; otherwise the second."""
-
-    def generate(
-        context: TargetContext, builder: ir.IRBuilder, signature: NumbaSignature, values: Values
-    ) -> ir.Value:
-        compare = builder.fcmp_ordered if isinstance(kind, types.Float) else builder.icmp_signed
-        return builder.select(compare(comparison, *values), *values)
-
-    return kind(kind, kind), generate
+def _first_if(builder: ir.IRBuilder, first: ir.Value, relation: str, second: ir.Value) -> ir.Value:
+    compare = builder.icmp_signed if isinstance(first.type, ir.IntType) else builder.fcmp_ordered
+    return builder.select(compare(relation, first, second), first, second)
 
 
 @intrinsic
-def larger(typing: TypingContext, first: NumbaType, second: NumbaType) -> Definition:
-    """`first if first > second else second`: one instruction, and quick to compile."""
-    return _first_if(">", typing.unify_types(first, second))
+def larger(emit: Emitter, first: Common, second: Common) -> Common:
+    """Return `first if first > second else second`, in one instruction that compiles quickly."""
+    return _first_if(emit.builder, first, ">", second)
 
 
 @intrinsic
-def smaller(typing: TypingContext, first: NumbaType, second: NumbaType) -> Definition:
-    """`first if first < second else second`."""
-    return _first_if("<", typing.unify_types(first, second))
+def smaller(emit: Emitter, first: Common, second: Common) -> Common:
+    """Return `first if first < second else second`."""
+    return _first_if(emit.builder, first, "<", second)
 
 
 @intrinsic
-def count_less(
-    typing: TypingContext, array: NumbaType, index: NumbaType, value: NumbaType
-) -> Definition:
-    """How many of the 16 floats from `index` are less than the value."""
-
-    def generate(
-        context: TargetContext, builder: ir.IRBuilder, signature: NumbaSignature, arguments: Values
-    ) -> ir.Value:
-        vector, flags = ir.VectorType(ir.DoubleType(), 16), ir.IntType(16)
-        address = element(context, builder, signature, arguments)
-        floats = builder.load(builder.bitcast(address, vector.as_pointer()), align=8)
-        less = builder.fcmp_ordered("<", floats, broadcast(builder, arguments[2], 16))
-        return builder.zext(builder.ctpop(builder.bitcast(less, flags)), INT64)
-
-    return types.int64(array, index, types.float64), generate
+def count_less(emit: Emitter, array: AsGiven, index: Int64, value: Float64) -> Int64:
+    """Count how many of the 16 floats from `index` are less than the value."""
+    builder, values = emit.builder, emit.broadcast(value, 16)
+    less = builder.fcmp_ordered("<", emit.load(emit.element(array, index), values.type, 8), values)
+    return builder.zext(builder.ctpop(builder.bitcast(less, ir.IntType(16))), INT64)
 
 
 @intrinsic
-def atomic_load(typing: TypingContext, array: NumbaType, index: NumbaType) -> Definition:
-    """Read an int64, with acquire ordering."""
-
-    def generate(
-        context: TargetContext, builder: ir.IRBuilder, signature: NumbaSignature, arguments: Values
-    ) -> ir.Value:
-        return builder.load_atomic(element(context, builder, signature, arguments), "acquire", 8)
-
-    return types.int64(array, index), generate
+def atomic_load(emit: Emitter, array: AsGiven, index: Int64) -> Int64:
+    return emit.builder.load_atomic(emit.element(array, index), "acquire", 8)
 
 
 @intrinsic
-def atomic_store(
-    typing: TypingContext, array: NumbaType, index: NumbaType, value: NumbaType
-) -> Definition:
-    """Write an int64, with release ordering."""
-
-    def generate(
-        context: TargetContext, builder: ir.IRBuilder, signature: NumbaSignature, arguments: Values
-    ) -> None:
-        address = element(context, builder, signature, arguments)
-        builder.store_atomic(arguments[2], address, "release", 8)
-
-    return types.void(array, index, types.int64), generate
+def atomic_store(emit: Emitter, array: AsGiven, index: Int64, value: Int64) -> None:
+    emit.builder.store_atomic(value, emit.element(array, index), "release", 8)
 
 
 @intrinsic
-def atomic_add(
-    typing: TypingContext, array: NumbaType, index: NumbaType, value: NumbaType
-) -> Definition:
-    """Fetch-and-add on an int64, with acquire and release ordering. Returns the old value."""
-
-    def generate(
-        context: TargetContext, builder: ir.IRBuilder, signature: NumbaSignature, arguments: Values
-    ) -> ir.Value:
-        address = element(context, builder, signature, arguments)
-        return builder.atomic_rmw("add", address, arguments[2], "acq_rel")
-
-    return types.int64(array, index, types.int64), generate
-
-
-def _emit_job_call(
-    context: TargetContext, builder: ir.IRBuilder, signature: NumbaSignature, arguments: Values
-) -> ir.Value:
-    entry = builder.load(builder.inttoptr(arguments[0], INT64.as_pointer()))
-    return builder.call(builder.inttoptr(entry, ENTRY_POINT.as_pointer()), arguments)
+def atomic_add(emit: Emitter, array: AsGiven, index: Int64, value: Int64) -> Int64:
+    """Add to an element, with acquire and release ordering, and return its old value."""
+    return emit.builder.atomic_rmw("add", emit.element(array, index), value, "acq_rel")
 
 
 @intrinsic
-def try_job(
-    typing: TypingContext, job: NumbaType, number: NumbaType, total: NumbaType, worker: NumbaType
-) -> Definition:
-    """Run one task of the job at an address. Non-zero means that it failed."""
-    return types.int64(*[types.int64] * 4), _emit_job_call
+def try_job(emit: Emitter, job: Int64, number: Int64, total: Int64, worker: Int64) -> Int64:
+    """Run one task of the job at an address. Return non-zero if it failed."""
+    builder = emit.builder
+    entry = builder.load(builder.inttoptr(job, INT64.as_pointer()))
+    function = builder.inttoptr(entry, ENTRY_POINT.as_pointer())
+    return builder.call(function, [job, number, total, worker])
 
 
 @intrinsic
-def call_job(
-    typing: TypingContext, job: NumbaType, number: NumbaType, total: NumbaType, worker: NumbaType
-) -> Definition:
+def call_job(emit: Emitter, job: Int64, number: Int64, total: Int64, worker: Int64) -> None:
     """Run one task of the job at an address. If it fails, so does the caller, at once."""
-
-    def generate(
-        context: TargetContext, builder: ir.IRBuilder, signature: NumbaSignature, arguments: Values
-    ) -> ir.Value:
-        status = _emit_job_call(context, builder, signature, arguments)
-        with builder.if_then(builder.icmp_unsigned("!=", status, INT64(0)), likely=False):
-            backend.emit_failure(context, builder)
-        return context.get_dummy_value()
-
-    return types.void(*[types.int64] * 4), generate
+    status = try_job.function(emit, job, number, total, worker)
+    with emit.builder.if_then(emit.builder.icmp_unsigned("!=", status, INT64(0)), likely=False):
+        emit.context.call_conv.return_user_exc(emit.builder, IndexError)  # as a bounds check does
 
 
 @intrinsic
-def pause(typing: TypingContext) -> Definition:
+def pause(emit: Emitter) -> None:
     """Tell the core that this is a spin-wait loop."""
-
-    def generate(
-        context: TargetContext, builder: ir.IRBuilder, signature: NumbaSignature, arguments: Values
-    ) -> None:
-        call(builder, "anyboost.pause", ir.VoidType())  # defined for each target by `codegen`
-
-    return types.void(), generate
+    emit.call("anyboost.pause", ir.VoidType())  # defined for each target by `codegen`
 
 
 @intrinsic
-def yield_core(typing: TypingContext) -> Definition:
+def yield_core(emit: Emitter) -> None:
     """Let another thread have this core."""
-
-    def generate(
-        context: TargetContext, builder: ir.IRBuilder, signature: NumbaSignature, arguments: Values
-    ) -> None:
-        call(builder, "anyboost.yield", ir.VoidType())
-
-    return types.void(), generate
+    emit.call("anyboost.yield", ir.VoidType())

@@ -8,7 +8,7 @@ import functools
 import gc
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, get_args
 
 import numba
 import numpy as np
@@ -21,7 +21,7 @@ from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 from numba.np.arrayobj import populate_array
 
-from anyboost.jit.extending import ENTRY_POINT, INT32, INT64, Inline, Intrinsic
+from anyboost.jit.extending import BYTES, ENTRY_POINT, INT32, INT64, Emitter, Inline, Intrinsic
 from anyboost.jit.signature import Signature, Task, Type
 
 _checked = False  # whether the kernel that is being lowered, with its helpers, checks bounds
@@ -123,36 +123,47 @@ def _type_of_intrinsic(defined: Intrinsic, _: object) -> types.Type:
 
 @functools.cache
 def _registered(defined: Intrinsic) -> object:
-    registered = extending.intrinsic(defined.function)
+    """Make one of Numba's intrinsics, whose signature follows from the annotations of ours."""
+    _, *annotations, result = defined.function.__annotations__.values()
+
+    def generate(context: BaseContext, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        return defined.function(Emitter(context, builder, signature.args), *values)
+
+    @functools.wraps(defined.function)  # Numba reads the parameters' names
+    def define(_: object, *passed: types.Type) -> Any:
+        pairs = zip(annotations, passed, strict=True)
+        arguments = [_annotated_type(annotation, passed, kind) for annotation, kind in pairs]
+        return _annotated_type(result, passed, types.void)(*arguments), generate
+
+    registered = extending.intrinsic(define)
     cpu_target.typing_context.refresh()
     return registered
 
 
-# What intrinsics need beyond Numba's interface for extensions.
+def _annotated_type(annotation: object, passed: tuple[Any, ...], default: types.Type) -> types.Type:
+    """Return the type that an intrinsic's annotation means, in a call with the `passed` types."""
+    match get_args(annotation)[1:]:
+        case ["vector"]:
+            return _ByteVector("byte vector")
+        case ["common"]:
+            return cpu_target.typing_context.unify_types(*passed)
+        case ["first"]:
+            return passed[0]
+        case ["pointer"]:
+            return types.CPointer(passed[0].dtype)
+        case [name] if name != "given":
+            return getattr(types, name)
+    return default
 
 
-class SimdVector(types.Type):
-    """The type of a vector of `width` integers of `bits` bits, held in registers."""
-
-    def __init__(self, bits: int, width: int) -> None:
-        self.lowered = ir.VectorType(ir.IntType(bits), width)
-        super().__init__(f"int{bits}x{width}")
+class _ByteVector(types.Type):
+    """The type of a `Vector`."""
 
 
-@extending.register_model(SimdVector)
-class _SimdVectorModel(extending.models.PrimitiveModel):
-    def __init__(self, manager: object, kind: SimdVector) -> None:
-        super().__init__(manager, kind, kind.lowered)
-
-
-def emit_failure(context: BaseContext, builder: ir.IRBuilder) -> None:
-    """Return from the function as a failed bounds check does."""
-    context.call_conv.return_user_exc(builder, IndexError)
-
-
-def interleave_loop(builder: ir.IRBuilder, count: int) -> None:
-    """Ask LLVM to interleave the loop that ends with the current block."""
-    builder.block.interleave_count = count
+@extending.register_model(_ByteVector)
+class _ByteVectorModel(extending.models.PrimitiveModel):
+    def __init__(self, manager: object, kind: _ByteVector) -> None:
+        super().__init__(manager, kind, BYTES)
 
 
 # A pipeline that stops at IR.

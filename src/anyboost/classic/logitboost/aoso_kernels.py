@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from anyboost.classic.logitboost.pairs import pair_derivatives
-from anyboost.jit.float_vector import FLOAT32_WIDTH, add_multiples, add_variances
 from anyboost.jit.intrinsics import advance, larger, pointer, smaller
 from anyboost.jit.kernel import Job, Task, inline, kernel, span
+from anyboost.jit.simd import FLOAT32_WIDTH, add_multiples, add_variances
 from anyboost.parallel.pool import parallel_for
 from anyboost.parallel.random import scramble
 from anyboost.tree.grow.partition import IN_BAG, RowPartition

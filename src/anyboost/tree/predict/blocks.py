@@ -9,20 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from anyboost.data.binning import Csr, new_scratch
-from anyboost.jit.byte_vector import (
-    VECTOR_BYTES,
-    VECTOR_WORDS,
-    add_floats,
-    bitwise_and,
-    bitwise_or,
-    bitwise_xor,
-    broadcast_byte,
-    load_vector,
-    shift_in,
-    store_vector,
-)
+from anyboost.jit import simd
+from anyboost.jit.extending import VECTOR_BYTES
 from anyboost.jit.intrinsics import pointer, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span
+from anyboost.jit.simd import VECTOR_WORDS, load_vector, store_vector
 from anyboost.tree.predict.conditions import MASK_ROWS, bin_dense, bin_sparse, make_masks
 from anyboost.tree.predict.mask_forest import TREES_AT_ONCE, MaskForest
 from anyboost.utils.arrays import Array, aligned
@@ -52,13 +43,15 @@ def new_block_scratch(forest: MaskForest, threads: int) -> BlockScratch:
 @inline
 def _split_leaves(tests: Array, masks: Array) -> None:
     """Make each of the first masks the rows of the leaf with its number."""
-    store_vector(masks, 0, broadcast_byte(255))
+    store_vector(masks, 0, simd.broadcast_byte(255))
     for place in range(len(tests)):
         test = tests[place]
         leaf, rows = test.leaf, load_vector(masks, test.leaf)
-        right = bitwise_and(load_vector(masks, test.condition), load_vector(masks, test.allowed))
-        right = bitwise_and(right, rows)
-        store_vector(masks, leaf, bitwise_xor(rows, right))
+        right = simd.bitwise_and(
+            load_vector(masks, test.condition), load_vector(masks, test.allowed)
+        )
+        right = simd.bitwise_and(right, rows)
+        store_vector(masks, leaf, simd.bitwise_xor(rows, right))
         store_vector(masks, (place + 1) * VECTOR_WORDS, right)
 
 
@@ -67,11 +60,13 @@ def _fold_leaves(leaves: int, bits: int, masks: Array) -> None:
     """From the masks of the leaves, make mask 2**b the rows whose leaf's number has bit b."""
     stop = leaves * VECTOR_WORDS
     for bit in range(bits - 1, -1, -1):
-        half, with_bit = VECTOR_WORDS << bit, broadcast_byte(0)
+        half, with_bit = VECTOR_WORDS << bit, simd.broadcast_byte(0)
         for upper in range(half, stop, VECTOR_WORDS):
             rows = load_vector(masks, upper)
-            with_bit = bitwise_or(with_bit, rows)
-            store_vector(masks, upper - half, bitwise_or(load_vector(masks, upper - half), rows))
+            with_bit = simd.bitwise_or(with_bit, rows)
+            store_vector(
+                masks, upper - half, simd.bitwise_or(load_vector(masks, upper - half), rows)
+            )
         store_vector(masks, half, with_bit)
         stop = half
 
@@ -83,21 +78,21 @@ def _find_leaves(forest: MaskForest, tree: int, masks: Array, out: Array) -> Non
     bits, words = forest.bits[tree], pointer(masks, 0)
     if forest.is_symmetric[tree]:
         for bit in range(bits):  # a level may have no split
-            store_vector(masks, VECTOR_WORDS << bit, broadcast_byte(0))
+            store_vector(masks, VECTOR_WORDS << bit, simd.broadcast_byte(0))
         for test in tests:
             condition, allowed = (
                 load_vector(masks, test.condition),
                 load_vector(masks, test.allowed),
             )
-            store_vector(masks, test.leaf, bitwise_and(condition, allowed))
+            store_vector(masks, test.leaf, simd.bitwise_and(condition, allowed))
     else:
         _split_leaves(tests, masks)
         _fold_leaves(len(tests) + 1, bits, masks)
     for word in range(0, VECTOR_WORDS, 2):
-        first = second = broadcast_byte(0)
+        first = second = simd.broadcast_byte(0)
         for bit in range(bits - 1, -1, -1):
-            first = shift_in(first, words[(VECTOR_WORDS << bit) + word])
-            second = shift_in(second, words[(VECTOR_WORDS << bit) + word + 1])
+            first = simd.shift_in(first, words[(VECTOR_WORDS << bit) + word])
+            second = simd.shift_in(second, words[(VECTOR_WORDS << bit) + word + 1])
         store_vector(out, word * VECTOR_BYTES, first)
         store_vector(out, (word + 1) * VECTOR_BYTES, second)
 
@@ -117,10 +112,10 @@ def _add_group(
         return
     for row in range(size):
         totals = load_vector(out, row * VECTOR_WORDS)
-        totals = add_floats(totals, load_vector(a, found[row] * VECTOR_WORDS))
-        totals = add_floats(totals, load_vector(b, found[row + MASK_ROWS] * VECTOR_WORDS))
-        totals = add_floats(totals, load_vector(c, found[row + 2 * MASK_ROWS] * VECTOR_WORDS))
-        totals = add_floats(totals, load_vector(d, found[row + 3 * MASK_ROWS] * VECTOR_WORDS))
+        totals = simd.add_floats(totals, load_vector(a, found[row] * VECTOR_WORDS))
+        totals = simd.add_floats(totals, load_vector(b, found[row + MASK_ROWS] * VECTOR_WORDS))
+        totals = simd.add_floats(totals, load_vector(c, found[row + 2 * MASK_ROWS] * VECTOR_WORDS))
+        totals = simd.add_floats(totals, load_vector(d, found[row + 3 * MASK_ROWS] * VECTOR_WORDS))
         store_vector(out, row * VECTOR_WORDS, totals)
 
 

@@ -4,8 +4,8 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from anyboost.jit.byte_vector import VECTOR_WORDS
 from anyboost.jit.kernel import Task, kernel
+from anyboost.jit.simd import VECTOR_WORDS
 from anyboost.tree.forest import Forest
 from anyboost.tree.predict.conditions import ByteColumns, encode_splits
 from anyboost.utils.arrays import Array, aligned, record_dtype, starts_of
