@@ -12,7 +12,7 @@ from support.datasets import dataset
 from support.paths import ROOT
 
 from anyboost import ArcX4Classifier, DoomIIClassifier
-from anyboost.classic.resampling import draw_counts
+from anyboost.classic.voting import draw_counts
 
 
 @pytest.mark.parametrize("classes", [2, 4])

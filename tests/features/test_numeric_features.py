@@ -6,8 +6,7 @@ from support.datasets import dataset
 
 from anyboost.data.table import Table
 from anyboost.features.crosses.search import learn_directions, learn_pairs
-from anyboost.features.neighbours import learn_neighbours
-from anyboost.features.neighbours.kernels import NEIGHBOURS, RIDGE
+from anyboost.features.neighbours import NEIGHBOURS, RIDGE, learn_neighbours
 from anyboost.parallel.context import ParallelContext
 
 PARALLEL = ParallelContext(1)

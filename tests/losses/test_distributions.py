@@ -10,7 +10,7 @@ from anyboost import AnyBoostRegressor, plot
 from anyboost.losses import check_derivatives
 from anyboost.losses.distributions import DISTRIBUTIONS
 from anyboost.metrics import crps, negative_log_likelihood
-from anyboost.parallel.gamma import digamma, log_gamma
+from anyboost.parallel.portable import digamma, log_gamma
 
 FAMILIES = {
     "normal": lambda a, b: stats.norm(a, np.exp(b)),

@@ -14,7 +14,7 @@ from support.texts import AWKWARD, reviews
 
 import anyboost
 from anyboost import AnyBoostClassifier, AnyBoostRanker, AnyBoostRegressor
-from anyboost.data.schema.level_hashes import hash_texts
+from anyboost.data.schema.levels import hash_texts
 from anyboost.features.statistics import TargetStatistics
 
 

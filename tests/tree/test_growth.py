@@ -11,7 +11,7 @@ from support.plain_trees import PlainGrower, goes_right, plain_leaves, splits_of
 from anyboost.data.binning import bin_table
 from anyboost.data.binning.edges import find_bins
 from anyboost.parallel.context import ParallelContext
-from anyboost.tree.grow import fields, workspace
+from anyboost.tree.grow import quantize, workspace
 from anyboost.tree.grow.grower import Grower
 from anyboost.tree.settings import TreeSettings
 
@@ -90,7 +90,7 @@ def test_tree_equals_brute_force(case, growth, parallel):
 @pytest.mark.parametrize("growth", GROWTHS)
 @pytest.mark.parametrize("case", ["categories", "shared rows"])
 def test_widened_histograms_give_the_same_tree(case, growth, parallel, monkeypatch):
-    monkeypatch.setattr(fields, "_ROW_BITS", 64)
+    monkeypatch.setattr(quantize, "_ROW_BITS", 64)
     X, levels, gradient, hessian = problem(12, **CASES[case][0])
     for given in hessian, None:
         check_equals_brute_force(parallel, X, levels, gradient, given, shape(growth))

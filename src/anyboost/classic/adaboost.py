@@ -20,8 +20,14 @@ import numpy as np
 
 from anyboost.boosting.loop import Method
 from anyboost.boosting.steps import RoundState
-from anyboost.classic.resampling import draw_counts
-from anyboost.classic.voting import MarginCost, VoteStep, VotingFitter, WeakLearner, relative_exp
+from anyboost.classic.voting import (
+    MarginCost,
+    VoteStep,
+    VotingFitter,
+    WeakLearner,
+    draw_counts,
+    relative_exp,
+)
 from anyboost.data.table import Dataset
 from anyboost.learners.base import SimpleLearner, Targets, Term
 from anyboost.learners.design import Matrix
@@ -135,9 +141,8 @@ class _ConfidenceTrees(TreeFitter):
         self.sum_leaves()
         deficit, total = self.sums.sum(axis=3).transpose(2, 0, 1)  # W₋ - W₊, and W₋ + W₊
         if self._log_odds:
-            values = portable.arctanh(
-                -deficit / (total + 2 * _SMOOTHING)
-            )  # ½ log((W₊ + s) / (W₋ + s))
+            # This is ½ log((W₊ + s) / (W₋ + s)).
+            values = portable.arctanh(-deficit / (total + 2 * _SMOOTHING))
         else:
             values = (-deficit / np.maximum(total, 1e-300)).clip(-1, 1)
         self.set_values(term, values)

@@ -6,14 +6,16 @@ it a coefficient. Two classes have one score, to which a vote adds ±1. More cla
 each, which counts their votes.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from anyboost.boosting.steps import RoundState, Step
-from anyboost.classic.resampling import draw_counts
 from anyboost.data.table import Dataset
+from anyboost.jit.exponential import log
+from anyboost.jit.kernel import Task, kernel
 from anyboost.learners.base import Fitter, Targets, Term, Updater
 from anyboost.learners.protocol import Learner
 from anyboost.learners.sklearn_adapter import AdapterFitter, VoteTerm, estimator_type
@@ -22,6 +24,7 @@ from anyboost.learners.trees import TreeFitter
 from anyboost.losses.base import Objective
 from anyboost.losses.links import LINKS
 from anyboost.parallel import portable
+from anyboost.parallel.random import scramble, uniform
 from anyboost.tree.settings import TreeSettings
 from anyboost.utils.arrays import Array
 
@@ -212,3 +215,46 @@ class ConvexStep(VoteStep):
     def coefficient(self, fitter: VotingFitter, earlier_rounds: int) -> float:
         self.divisor = 1.0 + self.learning_rate * earlier_rounds
         return self.learning_rate if earlier_rounds else 1.0
+
+
+@kernel
+def _arrive(
+    task: Task, keys: Array, rates: Array, seed: int, horizon: float, counts: Array, times: Array
+) -> None:
+    """Count each row's arrivals up to the horizon, and note as many times as there is room for.
+
+    keys, rates: (rows,), each row's random key and share of the weight.
+    counts: (rows,), filled with the numbers of arrivals. times: any length, filled with theirs.
+    """
+    noted = 0
+    for row in range(len(keys)):
+        key, count = np.int64(scramble(keys[row] ^ seed)), 0
+        time = -log(uniform(key, 0)) / rates[row]
+        while time <= horizon:
+            if noted < len(times):
+                times[noted] = time
+            noted, count = noted + 1, count + 1
+            time -= log(uniform(key + count * 0x9E3779B9, 0)) / rates[row]
+        counts[row] = count
+
+
+def draw_counts(data: Dataset, weights: Array, seed: int) -> Array:
+    """Count how often each row comes up in a weighted bootstrap, however the rows are sharded.
+
+    Each row arrives again and again at random (a Poisson process), at a rate that is its weight.
+    The first n arrivals among all the rows are n independent draws.
+    """
+    parallel, draws = data.parallel, data.total_rows
+    rates, counts = weights / parallel.sum(weights), np.zeros(len(data))
+
+    def arrive(horizon: float, room: int = 0) -> Array:
+        times = np.empty(room)
+        _arrive(data.keys, rates, seed, horizon, counts, times)()
+        return times
+
+    horizon = draws + 8 * math.sqrt(draws) + 30  # too few arrive with a chance below 1e-14
+    arrive(horizon)
+    times = arrive(horizon, int(counts.sum()))
+    share = min(1.0, (draws - 0.5) / parallel.count(len(times)))
+    arrive(float(parallel.quantiles(times, share)[0]))
+    return counts

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from anyboost import scoring
-from anyboost.data.schema.absent import Absent
+from anyboost.data.schema import Absent
 from anyboost.estimators.base import Estimator, delegate
 from anyboost.estimators.general import AnyBoost
 from anyboost.estimators.parameters import (

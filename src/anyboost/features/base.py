@@ -1,6 +1,7 @@
 """What a kind of derived column must do."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -98,8 +99,8 @@ class Features:
         return self
 
     def pack(self) -> dict[str, Array]:
-        """Plain numeric arrays, for the model file."""
-        raise NotImplementedError
+        """Return plain numeric arrays for the model file. By default they are its fields."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], levels: Array) -> Self:

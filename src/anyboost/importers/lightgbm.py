@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from anyboost.data import limits
-from anyboost.data.schema import Column
-from anyboost.data.schema.conventions import Conventions
+from anyboost.data.schema import Column, Conventions
 from anyboost.importers import peer
 from anyboost.importers.peer import PeerModel, PeerObjective, PeerTree, UnsupportedModelError
 from anyboost.losses import Huber, Tweedie

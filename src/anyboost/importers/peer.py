@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from anyboost.data.schema import Column, Schema
-from anyboost.data.schema.conventions import Conventions
+from anyboost.data.schema import Column, Conventions, Schema
 from anyboost.data.sources.values import level_text
 from anyboost.data.spelling import Spelling
 from anyboost.estimators.classifier import AnyBoostClassifier

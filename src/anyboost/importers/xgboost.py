@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from anyboost.data import limits
-from anyboost.data.schema import Column
-from anyboost.data.schema.conventions import OUR_CONVENTIONS, Conventions
+from anyboost.data.schema import OUR_CONVENTIONS, Column, Conventions
 from anyboost.data.sources.values import level_text
 from anyboost.importers import peer, ubjson
 from anyboost.importers.peer import PeerModel, PeerObjective, PeerTree, UnsupportedModelError

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from anyboost.data.schema.column import Column
-from anyboost.data.schema.level_hashes import hash_in
+from anyboost.data.schema.levels import hash_in
 from anyboost.data.sources.values import level_text
 from anyboost.estimators.persistence import load
 from anyboost.model.model import Fitted, Model, as_model

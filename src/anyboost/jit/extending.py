@@ -20,8 +20,10 @@ ENTRY_POINT = ir.FunctionType(INT64, [INT64] * 4)
 VECTOR_BYTES = 64
 BYTES = ir.VectorType(ir.IntType(8), VECTOR_BYTES)
 
-Byte, Int64 = Annotated[ir.Value, "uint8"], Annotated[ir.Value, "int64"]
-Float32, Float64 = Annotated[ir.Value, "float32"], Annotated[ir.Value, "float64"]
+Byte = Annotated[ir.Value, "uint8"]
+Int64 = Annotated[ir.Value, "int64"]
+Float32 = Annotated[ir.Value, "float32"]
+Float64 = Annotated[ir.Value, "float64"]
 Vector = Annotated[ir.Value, "vector"]  # of `BYTES`, which stays in registers
 AsGiven = Annotated[ir.Value, "given"]  # an argument that keeps its type, such as an array
 Common = Annotated[ir.Value, "common"]  # the type that holds all the arguments

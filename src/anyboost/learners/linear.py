@@ -7,9 +7,8 @@ import numpy as np
 
 from anyboost.data.table import Dataset
 from anyboost.learners.base import BaseLearner, Targets
-from anyboost.learners.componentwise import ComponentFitter
+from anyboost.learners.componentwise import ComponentFitter, column_ranges
 from anyboost.learners.effects import ColumnReader, Effect, LineTerm
-from anyboost.learners.moments import column_ranges
 from anyboost.utils.arrays import Array
 from anyboost.utils.rounding import widened
 from anyboost.utils.text import listing

@@ -11,7 +11,6 @@ from anyboost.data.targets import reject
 from anyboost.losses.base import Leaves, NewtonLeaves, Objective
 from anyboost.losses.classification import Logistic, class_shares
 from anyboost.losses.distributions import DISTRIBUTIONS
-from anyboost.losses.fisher import standardise
 from anyboost.losses.links import LINKS, link_of_parameters
 from anyboost.losses.user_code import LossRows, UserCode
 from anyboost.parallel import portable
@@ -22,6 +21,9 @@ _REGRESSION_LINKS = {"identity": "identity", "log": "log", "logit": "sigmoid"}
 _REACH = 30.0  # of a search on a log or logit scale, where the minimum may lie at infinity
 _MOST_STARTING_ROWS = 100_000
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(12)
+_LARGEST_ROW_STEP = 2.0  # of one row, on a log or logit scale
+_MOST_INFORMATION = 1000.0  # of one row, over that of a typical row
+_SAMPLE_ROWS = 1000  # that show what is typical
 
 
 class CustomLoss(NewtonLeaves):
@@ -112,7 +114,7 @@ class CustomLoss(NewtonLeaves):
             for values in both:  # a learner finds nothing but a constant in rows that are all alike
                 values[constants] = data.mean(values[constants])[:, None]
         if hessian is not None and self._code.has_information:
-            self.score_units = standardise(data, gradient, hessian, self._is_linear)
+            self.score_units = _standardise(data, gradient, hessian, self._is_linear)
         for values in both if data.weight is not None else ():
             values *= data.weight
 
@@ -259,3 +261,26 @@ class CustomLoss(NewtonLeaves):
         slopes = (self._code.gradient(rows, origin + path * (1 + node) / 2) for node in _NODES)
         total = sum(weight / 2 * slope for weight, slope in zip(_NODE_WEIGHTS, slopes, strict=True))
         return (total * path).sum(axis=tuple(range(1, score.ndim)))
+
+
+def _standardise(data: Dataset, gradient: Array, information: Array, is_linear: Array) -> Array:
+    """For Fisher scoring, change units in place so that a typical row's information is one.
+
+    A penalty then counts in rows, and gains of different outputs can be added. Returns the units.
+    gradient, information: (outputs, rows). is_linear: (outputs,), for those with no link.
+    """
+    sample = information.compress(data.sampled(_SAMPLE_ROWS), axis=1)
+    logs = portable.log(np.where(sample > 0, sample, 1))
+    # A geometric mean, as a few rows that are all but certain would rule any other.
+    totals, counts = data.parallel.sum(np.vstack([logs, sample > 0])).reshape(2, -1)
+    units = portable.exp(-totals / np.maximum(counts, 1) / 2)
+    for own, weights, unit, is_free in zip(gradient, information, units, is_linear, strict=True):
+        if not is_free:  # more information for an outlier shortens its step, but keeps the minimum
+            np.maximum(weights, np.abs(own) / _LARGEST_ROW_STEP, out=weights)
+        own *= unit
+        weights *= unit * unit
+        if is_free and weights.max(initial=0) > _MOST_INFORMATION:
+            excess = np.maximum(weights / _MOST_INFORMATION, 1)
+            own /= excess
+            weights /= excess
+    return units

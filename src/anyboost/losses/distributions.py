@@ -10,8 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from anyboost.losses.protocol import Loss
-from anyboost.parallel.gamma import HALF_LOG_TWO_PI, digamma, log_gamma
-from anyboost.parallel.portable import exp, log, log1p
+from anyboost.parallel.portable import HALF_LOG_TWO_PI, digamma, exp, log, log1p, log_gamma
 from anyboost.utils.arrays import Array
 
 SCALE = 1  # the output that widens a distribution

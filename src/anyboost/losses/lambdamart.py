@@ -13,15 +13,8 @@ from anyboost.data.queries import Lists, Preferences
 from anyboost.data.table import Dataset
 from anyboost.jit.exponential import exp, log1p
 from anyboost.jit.kernel import Task, inline, kernel, span
+from anyboost.losses import ordering
 from anyboost.losses.base import NewtonLeaves
-from anyboost.losses.ordering import (
-    SortSpace,
-    best_dcg,
-    discounts,
-    end_of_tie,
-    sort_query,
-    sort_space,
-)
 from anyboost.parallel.sums import sum_in_order
 from anyboost.utils.arrays import Array
 
@@ -41,7 +34,7 @@ class _Queries(NamedTuple):
 
 
 class _Space(NamedTuple):
-    sorting: SortSpace
+    sorting: ordering.SortSpace
     groups: Array  # (threads, 10, longest query and padding): from `_SCORE` to `_PAIR_HESSIAN`
 
 
@@ -52,7 +45,7 @@ def _make_groups(
     """Fill a thread's `groups` from the result of `sort_query`, and return their number."""
     count = first = 0
     while first < len(ordered):
-        end = end_of_tie(ordered, first)
+        end = ordering.end_of_tie(ordered, first)
         size = end - first
         # The mean discount of the tie's positions, and the mean gap between two of them.
         mean, gap = discount[first], 0.0
@@ -67,11 +60,8 @@ def _make_groups(
             if at > first and gain == groups[_GAIN, count - 1]:
                 groups[_COUNT, count - 1] += 1
                 continue
-            groups[_SCORE, count], groups[_GAIN, count], groups[_COUNT, count] = (
-                ordered[at],
-                gain,
-                1.0,
-            )
+            groups[_SCORE, count], groups[_GAIN, count] = ordered[at], gain
+            groups[_COUNT, count] = 1.0
             groups[_DISCOUNT, count], groups[_TIE_GAP, count] = mean, gap
             groups[_LAMBDA, count] = groups[_HESSIAN, count] = 0.0
             count += 1
@@ -120,9 +110,9 @@ def _lambdas(
     groups = space.groups[task.worker]
     start, stop = span(task, len(weights))
     for query in range(start, stop):
-        ordered, places = sort_query(lists, query, scores, space.sorting, task.worker)
+        ordered, places = ordering.sort_query(lists, query, scores, space.sorting, task.worker)
         count = _make_groups(ordered, places, gains, discount, groups)
-        best, reference, total = best_dcg(lists, query, gains, discount), np.inf, 0.0
+        best, reference, total = ordering.best_dcg(lists, query, gains, discount), np.inf, 0.0
         for upper in range(count if best > 0 else 0):
             if groups[_DISCOUNT, upper] == 0:
                 break
@@ -159,7 +149,7 @@ class LambdaMART(NewtonLeaves):
     def prepare(self, data: Dataset) -> int:
         threads, longest = data.parallel.threads, data.structure.longest
         groups = np.zeros((threads, _PAIR_HESSIAN + 1, longest + 8))
-        self._space = _Space(sort_space(threads, longest), groups)
+        self._space = _Space(ordering.sort_space(threads, longest), groups)
         self._weights = data.structure.query_weights(data.weight)
         return 1
 
@@ -177,11 +167,9 @@ class LambdaMART(NewtonLeaves):
     ) -> None:
         given: Preferences = data.structure
         hessian = np.empty_like(gradient) if hessian is None else hessian
-        discount = discounts(given.longest, self.truncation)
-        queries = _Queries(
-            given.lists, given.gains(self.gain), self._weights, discount, int(self.normalize)
-        )
+        discount = ordering.discounts(given.longest, self.truncation)
+        gains = given.gains(self.gain)
+        queries = _Queries(given.lists, gains, self._weights, discount, int(self.normalize))
         job = _lambdas(queries, scores[0], self._space, gradient[0], hessian[0])
-        data.parallel.run_long(
-            job, len(data) * (30 + min(given.longest, self.truncation or 1 << 30))
-        )
+        partners = min(given.longest, self.truncation or 1 << 30)
+        data.parallel.run_long(job, len(data) * (30 + partners))

@@ -8,7 +8,6 @@ import numpy as np
 from anyboost.parallel import portable
 from anyboost.utils.arrays import Array
 
-_LOG_ROOT_TWO_PI = 0.9189385332046728
 # (x + 4) times Mills's ratio, as a polynomial in (x - 4) / (x + 4): a Chebyshev interpolant whose
 # relative error is 3e-12. SciPy's functions differ in the last place between systems.
 _MILLS = (
@@ -31,14 +30,14 @@ class LifetimeFamily(NamedTuple):
 def _normal_log_survival(z: Array) -> Array:
     size = np.abs(z)
     ratio = np.polyval(_MILLS, (size - 4) / (size + 4)) / (size + 4)
-    log_tail = portable.log(ratio) - z * z / 2 - _LOG_ROOT_TWO_PI
+    log_tail = portable.log(ratio) - z * z / 2 - portable.HALF_LOG_TWO_PI
     below = z < 0
     log_tail[below] = portable.log1p(-portable.exp(log_tail[below]))
     return log_tail
 
 
 def _normal_loss(z: Array) -> tuple[Array, Array, Array]:
-    return z * z / 2 + _LOG_ROOT_TWO_PI, z, np.ones_like(z)
+    return z * z / 2 + portable.HALF_LOG_TWO_PI, z, np.ones_like(z)
 
 
 def _logistic_log_survival(z: Array) -> Array:

@@ -7,13 +7,7 @@ import numpy as np
 from anyboost.data.table import Dataset
 from anyboost.jit.kernel import Task, kernel, span
 from anyboost.losses.base import Leaves, Objective, only, run_kernel
-from anyboost.losses.quantile import (
-    TIE_BAND,
-    leaf_quantiles,
-    quantile_start,
-    residuals,
-    tie_scales,
-)
+from anyboost.losses.quantile import TIE_BAND, leaf_quantiles, quantile_start, residuals, tie_scales
 from anyboost.utils.arrays import Array
 
 
@@ -59,9 +53,8 @@ class SquaredError(Objective):
         self, data: Dataset, scores: Array, direction: Array, selected: Array | None
     ) -> float:
         products = only(selected, direction) * np.stack([data.y - scores, direction])
-        along, length = (
-            data.mean(products.reshape(2 * len(scores), len(data))).reshape(2, -1).sum(axis=1)
-        )
+        means = data.mean(products.reshape(2 * len(scores), len(data)))
+        along, length = means.reshape(2, -1).sum(axis=1)
         return float(along / length) if length else 0.0
 
 

@@ -11,8 +11,7 @@ import numpy as np
 from anyboost.data import frames, targets
 from anyboost.data.outcomes import as_times
 from anyboost.data.queries import QueryColumn
-from anyboost.data.schema import Schema, find_column
-from anyboost.data.schema.absent import Absent, completed, completed_row
+from anyboost.data.schema import Absent, Schema, completed, completed_row, find_column
 from anyboost.data.sources.source import read
 from anyboost.data.table import Table
 from anyboost.explain import dependence, reasons, shapley

@@ -16,7 +16,7 @@ import numpy as np
 
 from anyboost.jit.intrinsics import call_job
 from anyboost.jit.kernel import Job, Kernel, Task, kernel
-from anyboost.parallel import quantiles, quickselect, sums
+from anyboost.parallel import quantiles, sums
 from anyboost.parallel.pool import ThreadPool
 from anyboost.parallel.sketch import Summary, summarise
 from anyboost.utils.arrays import Array
@@ -169,8 +169,8 @@ class ParallelContext(ThreadPool):
             groups = np.zeros(len(values), np.uint16)
         values = np.ascontiguousarray(values, np.float64)
         if not self.sharded and len(values) < _FEW_VALUES // 2:
-            return quickselect.quantiles(values, level, weights, groups, size)
-        return quantiles.quantiles(self, values, level, weights, groups, size)
+            return quantiles.by_quickselect(values, level, weights, groups, size)
+        return quantiles.by_radix(self, values, level, weights, groups, size)
 
     # Collectives, which cross machines on a cluster.
 

@@ -1,7 +1,8 @@
-"""Elementary functions of arrays that give the same bits on every machine.
+"""Functions of arrays that give the same bits on every machine.
 
 NumPy's and the C library's differ in the last place between CPUs and systems, so whatever decides
-a model uses these. They are within a few units in the last place, and never warn.
+a model uses these. They never warn, and all but `log_gamma` and `digamma` are within a few units
+in the last place.
 """
 
 from typing import Any
@@ -15,6 +16,8 @@ from anyboost.jit.kernel import Kernel, Task, kernel
 from anyboost.utils.arrays import Array
 
 LN2 = 0.6931471805599453
+HALF_LOG_TWO_PI = 0.9189385332046728
+_SHIFT = 8  # the gamma functions move their argument up by this, and then sum Stirling's series
 
 
 @kernel
@@ -78,3 +81,24 @@ def exp2(values: Array) -> Array:
 
 def arctanh(values: Array) -> Array:
     return (log1p(values) - log1p(-values)) / 2
+
+
+def log_gamma(x: Array) -> Any:
+    """Return log Γ(x) for positive x, to about 1e-12, as `digamma` does its derivative."""
+    far = x + _SHIFT
+    s = 1 / (far * far)
+    series = (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s / 1188)))) / far
+    ratio = x / far  # of the skipped factors to `far`, which cannot overflow
+    for step in range(1, _SHIFT):
+        ratio *= (x + step) / far
+    return (x - 0.5) * log(far) - far + HALF_LOG_TWO_PI + series - log(ratio)
+
+
+def digamma(x: Array) -> Any:
+    far = x + _SHIFT
+    s = 1 / (far * far)
+    series = s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s / 132))))
+    found = log(far) - 0.5 / far - series
+    for step in range(_SHIFT):
+        found -= 1 / (x + step)
+    return found

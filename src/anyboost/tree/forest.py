@@ -45,13 +45,6 @@ class Forest:
     outputs: Array  # (trees,)
     levels: Array  # (columns,): a categorical split has that many bits, and one for missing
 
-    @classmethod
-    def unvalued(
-        cls, splits: Array, starts: Array, tables: Array, leaf_rows: Array, levels: Array
-    ) -> Self:
-        values, outputs = np.zeros((len(leaf_rows), 1)), np.arange(len(starts) - 1)
-        return cls(splits, starts, tables, values, leaf_rows, outputs, levels)
-
     def __len__(self) -> int:
         return len(self.outputs)
 

@@ -5,23 +5,323 @@
 2. the node's split is the one that raises g² / 2h most, under that pair;
 3. every leaf picks a pair of its own, adds the Newton step -g / h to a, and takes it from b.
 
-Steps 1 and 3 run in `aoso_kernels.py`; step 2 is the ordinary split search.
+Step 2 is the ordinary split search. Choosing a pair reads every class of every row of a node, so it
+works from a float32 copy of the gradient with a row's classes side by side, for SIMD. A node's rows
+are summed in a fixed number of row groups, and those in order, so that threads change no bit.
+
+Below, `width` is the number of classes rounded up to whole vectors, `members` lists a node's rows,
+`parts` is one thread's `ClassGradients.parts`, and `sums` is (groups, 4, width) for one node, or
+(4, width) for one of its groups.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from anyboost.classic.logitboost import aoso_kernels as kernels
-from anyboost.classic.logitboost.pairs import row_weights
+from anyboost.classic.logitboost.pairs import pair_derivatives, row_weights
 from anyboost.data.table import Dataset
+from anyboost.jit.intrinsics import advance, larger, pointer, smaller
+from anyboost.jit.kernel import Job, Task, inline, kernel, span
+from anyboost.jit.simd import FLOAT32_WIDTH, add_multiples, add_variances
 from anyboost.learners.base import Targets
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter
+from anyboost.parallel.pool import parallel_for
+from anyboost.parallel.random import scramble
 from anyboost.tree.forest import Forest
 from anyboost.tree.grow.leaves import newton_steps
+from anyboost.tree.grow.partition import IN_BAG, RowPartition
+from anyboost.tree.grow.quantize import pack, set_units
+from anyboost.tree.grow.state import GrowerState
+from anyboost.tree.grow.workspace import Workspace
 from anyboost.tree.settings import TreeSettings
 from anyboost.utils.arrays import Array, aligned
+
+PAIR = np.dtype([("up", "u4"), ("down", "u4"), ("gradient", "f8"), ("hessian", "f8")], align=True)
+
+# What a row group sums for each class k: gradients, Hessians, and p_k times the rising class's p.
+# `_SIZES` instead holds the five numbers below, which set the units of the packed gradients.
+_GRADIENT, _HESSIAN, _PRODUCT, _SIZES = range(4)
+_MAX_GRADIENT, _MAX_HESSIAN, _SUM_ABSOLUTE, _SUM_HESSIAN, _SUM_SQUARES = range(5)
+_BLOCK = 64  # rows that are transposed together
+_RUN = 512  # rows that are added up in single precision
+# What is smaller counts as zero, so that no product is a denormal number, which is slow.
+_LEAST_SHARE, _LEAST_FACTOR = 1e-25, 1e-10
+
+
+class ClassGradients(NamedTuple):
+    """The softmax gradient by rows, and what else choosing a pair reads of each row."""
+
+    labels: Array  # (rows,): the true class
+    weights: Array  # (rows,)
+    inverses: Array  # (rows,): of the weights
+    gradients: Array  # (rows, width): the gradient over its peak
+    peak: Array  # (1,): the largest size of a gradient
+    parts: Array  # (threads, 4, width): sums in single precision, left as zeros
+    classes: int
+
+
+class RowsByLeaf(NamedTuple):
+    """The sampled rows of a finished tree, leaf by leaf."""
+
+    starts: Array  # (leaves + 1,): where each leaf begins in `order`
+    order: Array  # (rows,)
+
+
+class _PendingNodes(NamedTuple):
+    """The nodes that await a split search."""
+
+    state: GrowerState
+    partition: RowPartition
+    sums: Array  # (pending leaves, groups, 4, width)
+    derivatives: Array  # (2, rows): the pair's gradient and Hessian at each place of `partition`
+
+
+class _PairStages(NamedTuple):
+    find_rising: Job
+    find_falling: Job
+    differentiate: Job
+    pack_gradients: Job
+
+
+def class_gradients(labels: Array, weights: Array, classes: int, threads: int) -> ClassGradients:
+    width = -(-classes // FLOAT32_WIDTH) * FLOAT32_WIDTH
+    gradients = aligned((len(labels), width), np.float32)
+    parts = aligned((threads, 4, width), np.float32)
+    return ClassGradients(
+        labels.astype(np.uint16), weights, 1 / weights, gradients, np.ones(1), parts, classes
+    )
+
+
+@kernel
+def transpose(task: Task, gradient: Array, rows: ClassGradients) -> None:
+    """Fill `rows.gradients` from `gradient`, which is (classes, rows)."""
+    start, stop = span(task, gradient.shape[1])
+    scale = 1 / rows.peak[0]
+    for first in range(start, stop, _BLOCK):
+        last = smaller(first + _BLOCK, stop)
+        for k in range(len(gradient)):
+            own, out = gradient[k, first:last], rows.gradients[first:last, k]
+            for row in range(len(own)):
+                scaled = own[row] * scale
+                out[row] = scaled if abs(scaled) > _LEAST_SHARE else 0.0
+
+
+@inline
+def _flush(parts: Array, sums: Array) -> None:
+    for k in range(len(parts)):
+        sums[k] += parts[k]
+        parts[k] = 0
+
+
+@inline
+def _sum_classes(rows: ClassGradients, members: Array, parts: Array, sums: Array) -> None:
+    """Sum each class's gradient and Hessian."""
+    width, peak = parts.shape[1], rows.peak[0]
+    gradients, hessians = pointer(parts, _GRADIENT * width), pointer(parts, _HESSIAN * width)
+    for k in range(width):
+        sums[_GRADIENT, k] = sums[_HESSIAN, k] = sums[_PRODUCT, k] = 0.0
+    for first in range(0, len(members), _RUN):
+        for row in members[first : first + _RUN]:
+            own = pointer(rows.gradients, row * width)
+            factor = smaller(peak * rows.inverses[row], 1e30)
+            factor *= factor > _LEAST_FACTOR
+            for part in range(width // FLOAT32_WIDTH):
+                at = part * FLOAT32_WIDTH
+                add_multiples(advance(gradients, at), advance(own, at), 1.0)
+                add_variances(advance(hessians, at), advance(own, at), factor)
+        _flush(parts[_GRADIENT], sums[_GRADIENT])
+        _flush(parts[_HESSIAN], sums[_HESSIAN])
+
+
+@inline
+def _sum_products(rows: ClassGradients, members: Array, up: int, parts: Array, sums: Array) -> None:
+    """Sum each class's probability times that of `up`. The true class's is its gradient plus 1."""
+    width, peak = parts.shape[1], rows.peak[0]
+    products, precise = pointer(parts, _PRODUCT * width), sums[_PRODUCT]
+    for first in range(0, len(members), _RUN):
+        for row in members[first : first + _RUN]:
+            own, label = pointer(rows.gradients, row * width), rows.labels[row]
+            precise[label] += own[up]
+            probability = (label == up) + own[up] * peak * rows.inverses[row]
+            probability *= probability > _LEAST_FACTOR
+            for part in range(width // FLOAT32_WIDTH):
+                at = part * FLOAT32_WIDTH
+                add_multiples(advance(products, at), advance(own, at), probability)
+        _flush(parts[_PRODUCT], precise)
+
+
+@inline
+def _total(sums: Array, kind: int, k: int) -> float:
+    total = 0.0
+    for group in range(len(sums)):
+        total += sums[group, kind, k]
+    return total
+
+
+@inline
+def _rising(sums: Array, classes: int) -> int:
+    """The pair's first class: the one with the most negative gradient sum."""
+    up, least = 0, np.inf
+    for k in range(classes):
+        gradient = _total(sums, _GRADIENT, k)
+        if gradient < least:
+            up, least = k, gradient
+    return up
+
+
+@inline
+def _falling(sums: Array, classes: int, up: int) -> int:
+    """The pair's second class: the one against which `up` has the largest g² / h."""
+    down, best = int(up == 0), 0.0
+    gradient, hessian = _total(sums, _GRADIENT, up), _total(sums, _HESSIAN, up)
+    for k in range(classes):
+        lead = _total(sums, _GRADIENT, k) - gradient
+        both = hessian + _total(sums, _HESSIAN, k) + 2 * _total(sums, _PRODUCT, k)
+        gain = lead * lead / larger(both, lead * 1e-9)
+        if gain > best:
+            down, best = k, gain
+    return down
+
+
+@inline
+def _node_rows(task: Task, nodes: _PendingNodes, entry: int) -> tuple[Array, int]:
+    """The task's rows of a pending leaf, and where they start in `derivatives`."""
+    own = nodes.partition.ranges[task.number, nodes.state.pending[entry], IN_BAG]
+    return nodes.partition.indices[own.start : own.stop], own.start % nodes.derivatives.shape[1]
+
+
+@kernel
+def _find_rising(task: Task, rows: ClassGradients, nodes: _PendingNodes) -> None:
+    for entry in range(nodes.state.plans[0].pending):
+        members, _ = _node_rows(task, nodes, entry)
+        _sum_classes(rows, members, rows.parts[task.worker], nodes.sums[entry, task.number])
+
+
+@kernel
+def _find_falling(task: Task, rows: ClassGradients, nodes: _PendingNodes) -> None:
+    for entry in range(nodes.state.plans[0].pending):
+        (members, _), sums = _node_rows(task, nodes, entry), nodes.sums[entry]
+        up = _rising(sums, rows.classes)
+        _sum_products(rows, members, up, rows.parts[task.worker], sums[task.number])
+
+
+@kernel
+def _differentiate(task: Task, rows: ClassGradients, nodes: _PendingNodes) -> None:
+    peak, width = rows.peak[0], rows.gradients.shape[1]
+    for entry in range(nodes.state.plans[0].pending):
+        (members, start), sums = _node_rows(task, nodes, entry), nodes.sums[entry]
+        up = _rising(sums, rows.classes)
+        down = _falling(sums, rows.classes, up)
+        gradients, hessians = nodes.derivatives[0, start:], nodes.derivatives[1, start:]
+        largest_gradient = largest_hessian = absolute = hessian_sum = squares = 0.0
+        for place in range(len(members)):
+            row = members[place]
+            own, label = pointer(rows.gradients, row * width), rows.labels[row]
+            gradients[place], hessians[place] = gradient, hessian = pair_derivatives(
+                own[up] * peak, own[down] * peak, label == up, label == down, rows.weights[row]
+            )
+            largest_gradient = larger(largest_gradient, abs(gradient))
+            largest_hessian = larger(largest_hessian, hessian)
+            absolute, hessian_sum = absolute + abs(gradient), hessian_sum + hessian
+            squares += gradient * gradient
+        out = sums[task.number, _SIZES]
+        out[_MAX_GRADIENT], out[_MAX_HESSIAN] = largest_gradient, largest_hessian
+        out[_SUM_ABSOLUTE], out[_SUM_HESSIAN], out[_SUM_SQUARES] = absolute, hessian_sum, squares
+
+
+@kernel
+def _pack_gradients(task: Task, nodes: _PendingNodes, keys: Array, packed: Array) -> None:
+    """Quantise the pairs' derivatives into `packed`, (rows,), rounding by `keys`, (rows,)."""
+    plan, leaves = nodes.state.plans[0], nodes.state.leaves
+    shifts = plan.hessian_shift, plan.gradient_shift
+    for entry in range(plan.pending):
+        (members, start), sums = _node_rows(task, nodes, entry), nodes.sums[entry]
+        leaf, largest_gradient, largest_hessian = leaves[nodes.state.pending[entry]], 0.0, 0.0
+        for group in range(len(sums)):
+            largest_gradient = larger(largest_gradient, sums[group, _SIZES, _MAX_GRADIENT])
+            largest_hessian = larger(largest_hessian, sums[group, _SIZES, _MAX_HESSIAN])
+        totals = (
+            _total(sums, _SIZES, _SUM_ABSOLUTE),
+            _total(sums, _SIZES, _SUM_HESSIAN),
+            _total(sums, _SIZES, _SUM_SQUARES),
+        )
+        # Every task finds the same units; all but the first write them to a spare record.
+        record = leaves[len(leaves) - task.number if task.number else nodes.state.pending[entry]]
+        units = set_units(plan, record, leaf.rows, (largest_gradient, largest_hessian), totals)
+        gradients, hessians = nodes.derivatives[0, start:], nodes.derivatives[1, start:]
+        seed = scramble(plan.seed + leaf.depth)
+        for place in range(len(members)):
+            row = members[place]
+            packed[row] = pack(
+                gradients[place] * units[0], hessians[place] * units[1], keys[row] ^ seed, shifts
+            )
+
+
+@kernel
+def _share_each(task: Task, pool: int, jobs: _PairStages, groups: int) -> None:
+    parallel_for(pool, jobs.find_rising, groups, 0)
+    parallel_for(pool, jobs.find_falling, groups, 0)
+    parallel_for(pool, jobs.differentiate, groups, 0)
+    parallel_for(pool, jobs.pack_gradients, groups, 0)
+
+
+def requantize(rows: ClassGradients, keys: Array, space: Workspace) -> Job:
+    """The job that gives each pending leaf its pair, and its rows their packed gradients."""
+    groups, pending = len(space.rows.ranges), 2 * int(space.plan["batch"])
+    sums = aligned((pending, groups, *rows.parts.shape[1:]), float)
+    derivatives = np.zeros((2, len(space.rows.indices) // 2))
+    nodes = _PendingNodes(space.state, space.rows, sums, derivatives)
+    stages = _PairStages(
+        _find_rising(rows, nodes),
+        _find_falling(rows, nodes),
+        _differentiate(rows, nodes),
+        _pack_gradients(nodes, keys, space.packed[0]),
+    )
+    return _share_each(space.pool.scheduler, stages, groups)
+
+
+@kernel
+def pair_leaves(
+    task: Task, leaves: RowsByLeaf, rows: ClassGradients, gradient: Array, sums: Array, out: Array
+) -> None:
+    """Find a finished leaf's pair, and its gradient and Hessian sums in full precision.
+
+    gradient: (classes, rows), of the softmax loss. sums: (threads, 1, 4, width), scratch.
+    out: (leaves,) of `PAIR`, where each task fills one.
+    """
+    members = leaves.order[leaves.starts[task.number] : leaves.starts[task.number + 1]]
+    parts, own = rows.parts[task.worker], sums[task.worker]
+    _sum_classes(rows, members, parts, own[0])
+    up = _rising(own, rows.classes)
+    _sum_products(rows, members, up, parts, own[0])
+    down = _falling(own, rows.classes, up)
+    rising, falling, gradient_sum, hessian_sum = gradient[up], gradient[down], 0.0, 0.0
+    for row in members:
+        label = rows.labels[row]
+        first, second = pair_derivatives(
+            rising[row], falling[row], label == up, label == down, rows.weights[row]
+        )
+        gradient_sum, hessian_sum = gradient_sum + first, hessian_sum + second
+    leaf = out[task.number]
+    leaf.up, leaf.down, leaf.gradient, leaf.hessian = up, down, gradient_sum, hessian_sum
+
+
+@kernel
+def add_pairs(task: Task, leaf_of_row: Array, pairs: Array, values: Array, scores: Array) -> None:
+    """Add a vector tree, of whose values only each leaf's pair is not zero.
+
+    leaf_of_row: (rows,). pairs: (leaves,) of `PAIR`. values: (leaves, classes).
+    scores: (classes, rows).
+    """
+    start, stop = span(task, scores.shape[1])
+    for row in range(start, stop):
+        at = np.uint64(row)
+        leaf = leaf_of_row[at]
+        up, down = pairs[leaf].up, pairs[leaf].down
+        scores[up, at] += values[leaf, up]
+        scores[down, at] += values[leaf, down]
 
 
 class AosoFitter(TreeFitter):
@@ -32,19 +332,18 @@ class AosoFitter(TreeFitter):
             raise ValueError("variant='aoso' needs all the rows on one machine: use variant='abc'")
         self._gradient = gradient = targets.gradient
         threads, weights = data.parallel.threads, row_weights(data)
-        self._rows = rows = kernels.class_gradients(data.y, weights, len(gradient), threads)
+        self._rows = rows = class_gradients(data.y, weights, len(gradient), threads)
         self._true_entries = rows.labels * np.intp(len(data)) + np.arange(len(data))
-        self._transpose = kernels.transpose(gradient, rows)
+        self._transpose = transpose(gradient, rows)
         unused = np.zeros((1, len(data)))  # the grower gets its packed gradients from `requantize`
-        requantize = partial(kernels.requantize, rows, data.keys)
         own = Targets(unused, unused, targets.selected)
-        super().__init__(data, own, trees, requantize=requantize)
+        super().__init__(data, own, trees, requantize=partial(requantize, rows, data.keys))
         self._starts = np.zeros(self.grower.max_leaves + 1, np.int64)
         self._order = np.zeros(len(data), np.uint32)
-        self._pairs = np.zeros(self.grower.max_leaves, kernels.PAIR)
+        self._pairs = np.zeros(self.grower.max_leaves, PAIR)
         sums = aligned((threads, 1, *rows.parts.shape[1:]), float)
-        leaves = kernels.RowsByLeaf(self._starts, self._order)
-        self._pair_leaves = kernels.pair_leaves(leaves, rows, gradient, sums, self._pairs)
+        leaves = RowsByLeaf(self._starts, self._order)
+        self._pair_leaves = pair_leaves(leaves, rows, gradient, sums, self._pairs)
 
     def fit(self, seed: int) -> TreeTerm:
         parallel, gradient = self.data.parallel, self._gradient
@@ -70,5 +369,5 @@ class AosoFitter(TreeFitter):
         return self._pairs[:size]
 
     def add_leaf_values(self, forest: Forest, leaf_of_row: Array, scores: Array) -> None:
-        job = kernels.add_pairs(leaf_of_row[0], self._pairs, forest.values, scores)
+        job = add_pairs(leaf_of_row[0], self._pairs, forest.values, scores)
         self.data.parallel.run(job, self.data.parallel.tasks_for(scores.shape[1]))

@@ -1,21 +1,70 @@
 """What a model knows of its columns, and the encoding of new data to match."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
 from anyboost.data.corpus import TextCells
 from anyboost.data.schema.column import KINDS, Column
-from anyboost.data.schema.conventions import OUR_CONVENTIONS, Conventions
 from anyboost.data.sources.lazy_matrix import LazyMatrix, is_numeric
-from anyboost.data.sources.source import Source, check_unique, float_type, is_sparse
+from anyboost.data.sources.source import Source, check_unique, float_type, is_sparse, read
 from anyboost.data.sources.stored import is_small
 from anyboost.data.sources.values import level_text
+from anyboost.data.spelling import Spelling
 from anyboost.utils.arrays import Array
+from anyboost.utils.checks import require
 from anyboost.utils.lazy import lazy
 from anyboost.utils.text import listing
+
+Absent = Literal["error", "missing"]
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """How the library that an imported model came from reads its input. The defaults are ours."""
+
+    underscored: bool = False  # each space in a column's name became an underscore
+    sparse_fill: str | None = None  # "zero" or "missing": a sparse X is made dense, with this
+    coded: tuple[int, ...] = ()  # the columns whose levels an array of numbers gives by their codes
+    code_spelling: Spelling | None = None  # how those codes are read
+
+    def spell(self, name: Any) -> str:
+        return str(name).replace(" ", "_") if self.underscored else str(name)
+
+    def adapt(
+        self, source: Source, columns: tuple[Column, ...]
+    ) -> tuple[Source, tuple[Column, ...]]:
+        """The source, and the columns by which to encode it."""
+        if self.sparse_fill and is_sparse(source.matrix):
+            source = source.made_dense(np.nan if self.sparse_fill == "missing" else 0.0)
+        if not self.coded or source.names is not None or source.matrix is None:
+            return source, columns
+        return source, tuple(
+            replace(
+                own, levels=tuple(map(str, range(len(own.levels)))), spelling=self.code_spelling
+            )
+            if place in self.coded
+            else own
+            for place, own in enumerate(columns)
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        fields = vars(self) | {"code_spelling": self.code_spelling and self.code_spelling.to_json()}
+        return {name: value for name, value in fields.items() if value}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        fill, coded = fields.get("sparse_fill"), tuple(fields.get("coded", ()))
+        require(fill in (None, "zero", "missing"), "conventions")
+        spelt = fields.get("code_spelling")
+        spelling = None if spelt is None else Spelling.from_json(spelt)
+        return cls(bool(fields.get("underscored")), fill, coded, spelling)
+
+
+OUR_CONVENTIONS = Conventions()
+
 
 if TYPE_CHECKING:
     from anyboost.data.table import Table
@@ -185,3 +234,36 @@ def find_column(names: list[str], column: Any, parameter: str) -> int:
         if 0 <= column < len(names):
             return int(column)
     raise ValueError(f"{parameter} names the column {column!r}, but X has {listing(names)}")
+
+
+def completed_row(row: Any, schema: Schema, absent: Absent) -> Any:
+    """The row, with None for each column that it lacks if `absent` is "missing"."""
+    if not _is_missing(absent) or not hasattr(row, "keys"):
+        return row
+    spell = schema.conventions.spell
+    return dict.fromkeys(schema.names) | {spell(name): row[name] for name in row.keys()}  # noqa: SIM118
+
+
+def completed(X: Any, schema: Schema, absent: Absent) -> Any:
+    """As `completed_row`, for a list of rows or a table."""
+    if not _is_missing(absent):
+        return X
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return [completed_row(row, schema, absent) for row in X]
+    source = read(X)
+    if source.names is None or not schema.named:
+        return source
+    present = set(map(schema.conventions.spell, source.names))
+    names = [*source.names, *(name for name in schema.names if name not in present)]
+    gaps = np.full(source.rows, np.nan)
+
+    def column(position: int) -> Any:
+        return source.column(position) if position < source.width else gaps
+
+    return replace(source, width=len(names), names=names, matrix=None, column=column)
+
+
+def _is_missing(absent: Absent) -> bool:
+    if absent not in ("error", "missing"):
+        raise ValueError(f"absent must be 'error' or 'missing'; got {absent!r}")
+    return absent == "missing"

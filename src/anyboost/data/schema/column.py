@@ -11,8 +11,8 @@ import numpy as np
 
 from anyboost.data.corpus import Corpus
 from anyboost.data.errors import CellError, DataError, DataTypeError
-from anyboost.data.schema import level_hashes, offsets
-from anyboost.data.schema.levels import aliases_of
+from anyboost.data.schema import offsets
+from anyboost.data.schema.levels import aliases_of, hash_in, hash_texts
 from anyboost.data.sources import values as scalars
 from anyboost.data.spelling import PARSERS, Spelling, words
 from anyboost.data.spelling.base import taken_as_missing
@@ -56,7 +56,7 @@ class Column:
     @lazy
     def codes_by_hash(self) -> dict[int, int]:
         """Map the hash of each level that is kept without its text to its code."""
-        hashes = map(level_hashes.hash_in, self.levels)
+        hashes = map(hash_in, self.levels)
         return {number: code for code, number in enumerate(hashes) if number is not None}
 
     @lazy
@@ -136,7 +136,7 @@ class Column:
         if self.codes_by_hash:
             others = {at: text for at, text in enumerate(levels) if text and text not in self.codes}
             for _ in range(1 + _LOST_ZEROS * bool(self.spelling or not were_text)):
-                hashes = level_hashes.hash_texts([*others.values()])
+                hashes = hash_texts([*others.values()])
                 for place, number in zip([*others], hashes, strict=True):
                     codes[place] = self.codes_by_hash.get(number, self.unseen_code)
                     if number in self.codes_by_hash:
@@ -158,7 +158,7 @@ class Column:
 
     def known_texts(self) -> list[str]:
         """Return the texts that name a level or a missing value, with their usual variants."""
-        texts = {"", *(text for text in self.codes if text and not level_hashes.hash_in(text))}
+        texts = {"", *(text for text in self.codes if text and not hash_in(text))}
         if self.spelling:
             variants = {variant for text in texts for variant in _variants_of(text)}
             variants |= {*self._aliases}

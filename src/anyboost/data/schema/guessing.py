@@ -37,9 +37,8 @@ def guess_kind(text: TextColumn, date_formats: Sequence[str]) -> str:
     if durations.are_durations(sample):
         return "duration"
     # A multiplier may be too rare for the sample.
-    if units.look_scaled(words.telling({*sample, *text.examples[:200]})) and units.are_scaled(
-        text.distinct
-    ):
+    cells = words.telling({*sample, *text.examples[:200]})
+    if units.look_scaled(cells) and units.are_scaled(text.distinct):
         return "number"
     for kind, parser in PARSERS.items():
         # True, false and a third word are three levels.

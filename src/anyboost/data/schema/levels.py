@@ -9,8 +9,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from anyboost.data import limits
-from anyboost.data.schema.level_hashes import hash_texts, label_of
+from anyboost.jit.kernel import Task, inline, kernel
+from anyboost.utils.arrays import Array, starts_of
 
 RARE_ROWS = 4  # a value of no more rows is rare
 LEAST_UNSEEN_ROWS = 20  # of values that occur once, to learn from what new values are like
@@ -20,6 +23,8 @@ _SHORT_CODE_DIGITS = 6  # anyone could try every such code, so a hash would hide
 _ADDRESS = re.compile(r"\w@[\w-]+\.\w")
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean short words.
 DENSE_WORD = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]{2}")
+_LABEL = re.compile(r"\(hash ([0-9a-f]{8})\)")
+_MASK = 2**32 - 1
 
 
 class StandIn(NamedTuple):
@@ -88,3 +93,43 @@ def aliases_of(levels: Sequence[str]) -> dict[str, str]:
     return {
         text: level for text, level in sorted(pairs) if meanings[text] == 1 and text not in known
     }
+
+
+def label_of(number: int) -> str:
+    """Return what stands among a column's levels in place of the text with this hash."""
+    return f"(hash {number:08x})"
+
+
+def hash_in(level: str) -> int | None:
+    """Return the hash that a level's label gives, or None if the level is its own text."""
+    return int(match[1], 16) if (match := _LABEL.fullmatch(level)) else None
+
+
+def hash_texts(texts: Sequence[str]) -> list[int]:
+    """Return MurmurHash3 (x86, 32 bits, seed 0) of each text in UTF-8, as ONNX Runtime does."""
+    encoded = [text.encode(errors="replace") for text in texts]
+    starts, hashes = starts_of(list(map(len, encoded))), np.empty(len(texts), np.int64)
+    _murmur(np.frombuffer(b"".join(encoded), np.uint8), starts, hashes)()
+    return hashes.tolist()
+
+
+@inline
+def _rotate(value: int, bits: int) -> int:
+    return (value << bits | value >> (32 - bits)) & _MASK
+
+
+@kernel
+def _murmur(task: Task, characters: Array, starts: Array, out: Array) -> None:
+    for text in range(len(out)):
+        start, stop, state = starts[text], starts[text + 1], 0
+        for first in range(start, stop, 4):
+            block = 0
+            for place in range(first, min(first + 4, stop)):
+                block |= int(characters[place]) << 8 * (place - first)
+            state ^= _rotate(block * 0xCC9E2D51 & _MASK, 15) * 0x1B873593 & _MASK
+            if first + 4 <= stop:
+                state = _rotate(state, 13) * 5 + 0xE6546B64 & _MASK
+        state ^= stop - start & _MASK
+        state = (state ^ state >> 16) * 0x85EBCA6B & _MASK
+        state = (state ^ state >> 13) * 0xC2B2AE35 & _MASK
+        out[text] = state ^ state >> 16

@@ -7,16 +7,7 @@ from dataclasses import replace
 
 from anyboost.data.schema import free_text
 from anyboost.data.schema.column import Column
-from anyboost.data.spelling import (
-    PARSERS,
-    Spelling,
-    durations,
-    multipliers,
-    numbers,
-    times,
-    units,
-    words,
-)
+from anyboost.data.spelling import PARSERS, Spelling, durations, numbers, times, units, words
 
 _MANY = 50  # different values, from which plain numbers or mixed units are unlikely to be labels
 # It has a year, and unlike a code no group of three digits before its clock.
@@ -102,7 +93,7 @@ def doubt_about_amounts(sample: Sequence[str]) -> str | None:
             "looks like durations, but is read as categories, as its units are in doubt: write "
             "them in full, like 1:02:30 or 2 years 3 months"
         )
-    powers = {multipliers.split(text)[1] for text in cells}
+    powers = {units.split_multiplier(text)[1] for text in cells}
     if len(cells) > 2 and len(powers) > 1 and units.look_scaled(cells):
         return (
             "is read as categories, as a letter such as K, M or B after some of its numbers may "

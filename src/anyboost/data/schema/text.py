@@ -107,11 +107,9 @@ class TextColumn:
         with self.locating():
             values = list(map(parse, encoded.dictionary.to_pylist()))
             zoned = [getattr(value, "tzinfo", None) is not None for value in values]
-            naive = [
-                value is not None and not has for value, has in zip(values, zoned, strict=True)
-            ]
-            if any(zoned) and any(naive):
-                local = encoded.dictionary[naive.index(True)].as_py()
+            naive = [at for at, value in enumerate(values) if value is not None and not zoned[at]]
+            if any(zoned) and naive:
+                local = encoded.dictionary[naive[0]].as_py()
                 raise CellError(local, "has no time zone, but other rows have one", "give all one")
         if strays:
             self.warn(taken_as_missing(strays[0], kind, len(strays) - 1))

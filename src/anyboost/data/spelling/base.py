@@ -49,10 +49,8 @@ class Spelling:
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
         missing = tuple(fields.get("missing", ()))
-        named = {
-            name: fields.get(name)
-            for name in ("decimal", "symbol", "date_format", "unit", "rounding")
-        }
+        names = "decimal", "symbol", "date_format", "unit", "rounding"
+        named = {name: fields.get(name) for name in names}
         lenient, scaled = bool(fields.get("lenient")), bool(fields.get("scaled")) or None
         spelling = cls(**named, missing=missing, lenient=lenient, scaled=scaled)
         texts = spelling.symbol or "", spelling.date_format or "", spelling.unit or "", *missing

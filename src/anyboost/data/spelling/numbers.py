@@ -70,10 +70,8 @@ def _parse(text: str, spelling: Spelling) -> float:
         raise CellError(text, problem, "write them all alike, or give --decimal")
     value = float(found["digits"].translate(_TO_PLAIN[mark]))
     if symbol != usual and (symbol or (usual == "%" and value)):
-        problem = (
-            f"mixes units with earlier rows or the training file, which have {usual or 'none'}"
-        )
-        raise CellError(text, problem, "write every number in that unit")
+        problem = "mixes units with earlier rows or the training file, which have "
+        raise CellError(text, problem + (usual or "none"), "write every number in that unit")
     if found["minus"] or found["bracket"] or found["trailing_minus"]:
         value = -value
     return value / 100 if symbol == "%" else value

@@ -1,16 +1,40 @@
-"""Numbers with a unit: 1248 CC and 23.4 km/l and USD 1,200 and 8.9k. Units are never converted."""
+"""Numbers with a unit or a multiplier: 1248 CC and 23.4 km/l and USD 1,200 and 8.9k and $1.2M.
 
+The same letters may be either, as in 5m. Units are never converted.
+"""
+
+import itertools
 import re
+import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from anyboost.data.errors import CellError, DataError
-from anyboost.data.spelling import durations, multipliers, numbers, words
+from anyboost.data.spelling import durations, numbers, words
 from anyboost.data.spelling.base import Hints, Parser, Spelling, Texts
 
+_POWERS = {
+    **dict.fromkeys(["k", "thousand"], 3),
+    **dict.fromkeys(["lakh", "lakhs"], 5),
+    **dict.fromkeys(["m", "mm", "mn", "mio", "million"], 6),
+    **dict.fromkeys(["cr", "crore", "crores"], 7),
+    **dict.fromkeys(["b", "bn", "billion"], 9),
+    "trillion": 12,
+}
+#: These may also be kelvins, metres, minutes, months, bytes or credits.
+_DOUBTFUL = ("K", "m", "M", "mm", "MM", "b", "B", "cr", "Cr", "CR")
+_SUFFIX = re.compile(
+    rf"(\D{{0,5}}?(\d[\d.,]{{0,20}}))(?<=\d)\s?((?i:{'|'.join(_POWERS)}))(?![^\W_]|[²³])(.*)"
+)
+_MONEY = re.compile(r"[A-Z]{3}|R[sp]")
+# Where each multiplier takes over from the last, its least value is within these times the greatest
+# below it. 300K beside 295 is further off.
+_WIDEST_STEP, _WIDEST_FIRST_STEP = 1000, 300
+
+Reading = Literal["multiplier", "unit", "doubt"]
 _LETTER = r"[^\W\d_]"
 _AFTER = re.compile(
     rf"(.{{0,30}}?\d)\s?((?:{_LETTER}|[°℃℉]|/(?={_LETTER}))(?:{_LETTER}|[°/. ]){{0,14}}[23]?)"
@@ -21,6 +45,57 @@ _BEFORE = re.compile(r"(USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|BRL|SEK|ZAR|R[sp]\.?
 _NOT_UNITS = re.compile(r".*\d([A-UXYZ]|st|nd|rd|th| ?(?i:[ap]\.?m\.?))")
 _ROUGH_AMOUNT = re.compile(r"\W?[\d,]+(?P<fraction>\.\d+)?(?P<sign>\D{0,10})")
 _LEAST_VALUES = 3  # different ones, for a column to have a unit
+
+
+def split_multiplier(text: str) -> tuple[str, int]:
+    """Return a cell without its multiplier, and that multiplier's power of ten."""
+    match = _SUFFIX.fullmatch(text)
+    return (match[1] + match[4], _POWERS[match[3].lower()]) if match else (text, 0)
+
+
+def reading_of(cells: list[str]) -> Reading:
+    """Tell from a column's different cells what a letter such as M after a number is."""
+    matches = [match for match in map(_SUFFIX.fullmatch, cells) if match]
+    if not matches or any(numbers.is_padded(split_multiplier(text)[0]) for text in cells):
+        return "unit"
+    if all(match[3] not in _DOUBTFUL or _is_money(match[1] + match[4]) for match in matches):
+        return "multiplier"
+    sizes: dict[int, list[float]] = {}
+    for amount, power in map(split_multiplier, cells):
+        if size := _size(amount):
+            sizes.setdefault(power, []).append(size)
+    powers = sorted(sizes)
+    has_fraction = any(size % 1 for size in sizes.get(9, ()))
+    if len(powers) < 2:  # the order is the same either way, and a unit is set off by a space
+        suffixes = {match.string[match.end(1) :] for match in matches}
+        is_scaled = suffixes in ({"K"}, {"M"}) or (suffixes == {"B"} and has_fraction)
+        return "multiplier" if is_scaled else "unit"
+    usual, marked = statistics.median(sizes[powers[0]]), sizes[powers[1]]
+    is_near = min(marked) / 2 <= usual <= max(marked) * 2
+    is_left_out = powers[0] == 0 and len(powers) == 2 and is_near
+    is_bytes = 9 in sizes and 0 not in sizes and not has_fraction
+    if _follow_on(sizes) and not is_bytes and not (is_left_out and powers[1] > 3):
+        return "multiplier"
+    return "unit" if is_left_out else "doubt"
+
+
+def _follow_on(sizes: dict[int, list[float]]) -> bool:
+    """Tell whether the values under each power of ten start about where the lesser ones end."""
+    for low, high in itertools.pairwise(sorted(sizes)):
+        step = min(sizes[high]) * 10 ** (high - low) / max(sizes[low])
+        if step > (_WIDEST_FIRST_STEP if high == 3 else _WIDEST_STEP):
+            return False
+    return True
+
+
+def _is_money(amount: str) -> bool:
+    return numbers.symbol_of(amount.split("/")[0]) not in ("", "%") or bool(_MONEY.search(amount))
+
+
+def _size(amount: str) -> float:
+    """Return roughly the first number in a text, before the decimal mark is known; else 0."""
+    match = re.search(r"\d+(?:[.,]\d+)?", re.sub(r",(?=\d{3}\b)", "", amount))
+    return float(match[0].replace(",", ".")) if match else 0.0
 
 
 def split(text: str) -> tuple[str, str]:
@@ -47,7 +122,7 @@ def common_unit(sample: Iterable[str]) -> str | None:
         return None
     if are_scaled(cells):
         return _common_unit(_unscaled(cells))
-    return None if multipliers.reading_of(cells) == "doubt" else _common_unit(cells)
+    return None if reading_of(cells) == "doubt" else _common_unit(cells)
 
 
 def _common_unit(cells: list[str]) -> str | None:
@@ -59,7 +134,7 @@ def _common_unit(cells: list[str]) -> str | None:
 
 
 def _unscaled(cells: list[str]) -> list[str]:
-    return [multipliers.split(text)[0] for text in cells]
+    return [split_multiplier(text)[0] for text in cells]
 
 
 def look_scaled(cells: list[str]) -> bool:
@@ -74,7 +149,7 @@ def are_scaled(sample: Iterable[str]) -> bool:
     """Tell whether a column's different cells are amounts with multipliers, beyond doubt."""
     cells = words.telling(sample)
     is_enough = len(cells) >= _LEAST_VALUES and look_scaled(cells)
-    return is_enough and multipliers.reading_of(cells) == "multiplier"
+    return is_enough and reading_of(cells) == "multiplier"
 
 
 def spelling_of_amounts(sample: Iterable[str]) -> Spelling | None:
@@ -138,7 +213,7 @@ class _Cells(NamedTuple):
 
 
 def _parse(text: str, spelling: Spelling) -> float:
-    amount, power = multipliers.split(text) if spelling.scaled else (text, 0)
+    amount, power = split_multiplier(text) if spelling.scaled else (text, 0)
     amount, unit = split(amount) if spelling.unit else (amount, "")
     if unit and unit != spelling.unit:
         raise CellError(text, f"is not in {spelling.unit!r}", "write every number in that unit")

@@ -1,6 +1,6 @@
 """Crosses of numeric columns: sums, products and ratios, which trees can follow only in steps."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -54,9 +54,6 @@ class Crosses(Features):
             for source, weight in self._terms(part)
         ]
         return Column((" + ", " * ", " / ")[self.operations[part]].join(terms))
-
-    def pack(self) -> dict[str, Array]:
-        return {one.name: getattr(self, one.name) for one in fields(self)}
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], levels: Array) -> Self:

@@ -42,10 +42,8 @@ class TextFeatures(Features):
         return np.repeat(self.sources, self.width)[:, None]
 
     def fill(self, table: Table, out: Array, parallel: ParallelContext) -> None:
-        for number, (source, model) in enumerate(
-            zip(self.sources.tolist(), self.models, strict=True)
-        ):
-            cells, own = table.texts[source], out[number * self.width :][: self.width]
+        for number, model in enumerate(self.models):
+            cells, own = table.texts[self.sources[number]], out[number * self.width :][: self.width]
             own[:-1] = model.scores(cells, parallel)
             own[-1] = cells.corpus.ngrams.lengths[cells.places]
 
@@ -69,9 +67,8 @@ class TextFeatures(Features):
 
     def without(self, unread: Array, levels: Array) -> Self:
         pairs = zip(self.sources, self.models, strict=True)
-        return replace(
-            self, models=tuple(one.emptied() if at in unread else one for at, one in pairs)
-        )
+        models = tuple(model.emptied() if source in unread else model for source, model in pairs)
+        return replace(self, models=models)
 
     def describe(self, part: int, schema: Schema) -> Column:
         number, score = divmod(part, self.width)

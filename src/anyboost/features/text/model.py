@@ -122,9 +122,8 @@ def _vocabulary(data: Dataset, cells: TextCells, scores: int) -> TextModel:
     most = min(_MOST_TERMS, _MOST_WEIGHTS // scores)
     buckets = np.sort(buckets[np.argsort(-counts[buckets], kind="stable")[:most]])
     rarity = 1 + portable.log((data.total_rows + 5) / (np.append([1, 1], counts[buckets]) + 5))
-    scales = np.round(8 * rarity) * np.where(
-        np.append([0, HALF], buckets) < HALF, _WORD_EMPHASIS, 1
-    )
+    is_word = np.append([0, HALF], buckets) < HALF
+    scales = np.round(8 * rarity) * np.where(is_word, _WORD_EMPHASIS, 1)
     weights, none = np.zeros((len(scales), 0), np.int16), np.zeros(0)
     return TextModel(buckets.astype(np.int32), scales.astype(np.int16), weights, none, none)
 

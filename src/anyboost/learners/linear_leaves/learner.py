@@ -1,4 +1,8 @@
-"""Fitting linear leaves: a tree is grown as usual, and then each leaf gets a ridge regression."""
+"""Fitting linear leaves: a tree is grown as usual, and then each leaf gets a ridge regression.
+
+Every summand of the regressions is first rounded to a fixed grid, as in `parallel.sums`, so that
+the sums do not depend on the order of the rows.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,22 +14,26 @@ import numpy as np
 
 from anyboost.data.binning import Bins
 from anyboost.data.table import Dataset, Table
+from anyboost.jit.intrinsics import add_vector, pointer
+from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.learners.banded import BandedSystems
 from anyboost.learners.base import BaseLearner, Fitter, Targets, Updater
-from anyboost.learners.linear_leaves.moments import TreeRows, leaf_centres, normal_equations
 from anyboost.learners.linear_leaves.slopes import (
     REGRESSORS,
     LeafSlopes,
     LinearForest,
     Regressors,
     add_linear_leaves,
+    count_regressors,
+    deviation,
     numbered,
 )
 from anyboost.learners.linear_leaves.term import LinearTreeTerm
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter, TreeLearner
+from anyboost.parallel.sums import grids
 from anyboost.tree.forest import Forest
-from anyboost.utils.arrays import Array
+from anyboost.utils.arrays import Array, aligned
 
 _REACH = 3  # a line goes on for so many times a column's training range, on each side of it
 _RANGES = 1 + 2 * _REACH
@@ -33,6 +41,7 @@ _RANGES = 1 + 2 * _REACH
 _LEAF_PENALTY, _TREE_PENALTY = 10.0, 0.01
 _LEAST_OUTER_ROWS = 3
 _ROW, _COLUMN = np.indices((REGRESSORS, REGRESSORS))
+_SIZE = REGRESSORS + 1  # with the constant
 
 
 class Extent(NamedTuple):
@@ -89,9 +98,8 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
         forest, fitted = term.forest, self._constants
         self._trees.set_values(term, values)
         rows, firsts = forest.leaf_rows[:, None], forest.leaf_starts[:-1]
-        along, length = (
-            np.add.reduceat(rows * fitted * v, firsts) for v in (forest.values, fitted)
-        )
+        along = np.add.reduceat(rows * fitted * forest.values, firsts)
+        length = np.add.reduceat(rows * fitted * fitted, firsts)
         # A ratio of two constants that are both near zero means little.
         most = 2 * _ratio(along, length).clip(0).repeat(np.diff(forest.leaf_starts), axis=0)
         factors = _ratio(forest.values, fitted).clip(0, most)
@@ -129,10 +137,8 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
     ) -> tuple[Array, Array, Array]:
         """One tree's centres and slopes, and what the slopes add to its leaves' constants."""
         data, selected, width = self._data, self._trees.targets.selected, forest.values.shape[1]
-        (first, stop), outputs = (
-            forest.starts[tree : tree + 2],
-            slice(tree * width, (tree + 1) * width),
-        )
+        first, stop = forest.starts[tree : tree + 2]
+        outputs = slice(tree * width, (tree + 1) * width)
         rows = TreeRows(
             self._regressors._replace(places=self._regressors.places[tree]),
             extents[:, :2].copy(),
@@ -166,9 +172,8 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
         """
         signs, tested = self._trees.settings.monotone, splits["column"]
         is_monotone = np.zeros(len(splits), bool) if signs is None else signs[tested] != 0
-        flags = np.packbits(
-            np.column_stack([self._lines[tested, None] == columns, is_monotone]), axis=1
-        )
+        is_regressor = self._lines[tested, None] == columns
+        flags = np.packbits(np.column_stack([is_regressor, is_monotone]), axis=1)
         paths = [0]
         for leaf, bits in zip(splits["leaf"].tolist(), flags[:, 0].tolist(), strict=True):
             paths[leaf] |= bits
@@ -192,9 +197,8 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
         covariances -= means[..., None] * firsts[..., None, :]
         descents = means * sums[..., :1] - sums[..., 1:] * allowed
         row = (matrices[..., 0, :1].sum(axis=0) / max(1, rows) + 1e-150) / (4 * _RANGES) ** 2
-        shared = (
-            _ridge(covariances.sum(axis=0), descents.sum(axis=0), _TREE_PENALTY * row) * allowed
-        )
+        shared = _ridge(covariances.sum(axis=0), descents.sum(axis=0), _TREE_PENALTY * row)
+        shared = shared * allowed
         descents -= (covariances * shared[..., None, :]).sum(axis=-1)
         slopes = shared + _ridge(covariances, descents, _LEAF_PENALTY * row)
         # Across the training range, a line may move a score no further than a constant may.
@@ -213,9 +217,8 @@ def _ridge(covariances: Array, descents: Array, penalties: Array) -> Array:
 
 
 def _ratio(numerators: Array, denominators: Array) -> Array:
-    return np.divide(
-        numerators, denominators, out=np.zeros(numerators.shape), where=denominators != 0
-    )
+    zeros = np.zeros(numerators.shape)
+    return np.divide(numerators, denominators, out=zeros, where=denominators != 0)
 
 
 def _line_columns(table: Table, dates: Sequence[int]) -> Array:
@@ -253,3 +256,94 @@ def _extent(data: Dataset, bins: Bins, is_exponent: bool, column: int) -> Extent
         quartiles = below[0] + (below[-1] - below[0]) * np.array([0.25, 0.75])
         low, high = edges[below.searchsorted(quartiles) - [1, 0]]
     return Extent(low - _REACH * (high - low), high + _REACH * (high - low), scale)
+
+
+class TreeRows(NamedTuple):
+    """One tree's training rows."""
+
+    regressors: Regressors  # with `places` shaped (`REGRESSORS`,)
+    bounds: Array  # (`REGRESSORS`, 2)
+    scales: Array  # (`REGRESSORS`,): at most one over the distance between the bounds
+    leaf_of_row: Array  # (rows,)
+    selected: Array  # (rows,): the round's sample; empty for every row
+    row_bits: int
+
+
+@inline
+def _rounded(value: float, grid: float) -> float:
+    return (value + grid) - grid
+
+
+@kernel
+def _sum_positions(task: Task, rows: TreeRows, out: Array) -> None:
+    """Add to `out`, (tasks, leaves, `REGRESSORS`, 2), each value's scaled position and a count."""
+    start, stop = span(task, len(rows.leaf_of_row))
+    grid, sums = grids(1.0, rows.row_bits)[0], out[task.number]
+    leaves, selected = rows.leaf_of_row[start:stop], rows.selected[start:stop]
+    for one in range(count_regressors(rows.regressors.places)):
+        values = rows.regressors.values[rows.regressors.places[one], start:stop]
+        (low, high), scale = rows.bounds[one], rows.scales[one]
+        for row in range(len(values)):
+            counts = np.float64(values[row] == values[row] and (not len(selected) or selected[row]))
+            position = _rounded(deviation(values[row], low, high, low) * scale, grid)
+            place = 2 * (np.int64(leaves[row]) * REGRESSORS + one)
+            add_vector(sums, place, (position * counts, counts))
+
+
+@kernel
+def _sum_products(
+    task: Task, rows: TreeRows, centres: Array, derivatives: Array, scratch: Array, out: Array
+) -> None:
+    """Add the normal equations to `out`, (tasks, leaves, outputs, `_SIZE`, `_SIZE` + 1).
+
+    With z as a one and then the scaled deviations, an entry (i, j) up to the diagonal is the sum
+    of Hessian * z[i] * z[j], and the last of row i that of gradient * z[i]. `derivatives` is
+    (outputs, 2, rows), of sizes up to one, and `scratch`, (tasks, at least `_SIZE`), holds z.
+    """
+    start, stop = span(task, len(rows.leaf_of_row))
+    values, places = rows.regressors
+    grid, count, z = grids(1.0, rows.row_bits)[0], count_regressors(places), scratch[task.number]
+    z[0] = 1.0
+    for row in range(np.uint64(start), np.uint64(stop)):
+        if len(rows.selected) and not rows.selected[row]:
+            continue
+        leaf = rows.leaf_of_row[row]
+        for one in range(count):
+            value, (low, high) = values[np.uint64(places[one]), row], rows.bounds[one]
+            z[one + 1] = deviation(value, low, high, centres[leaf, one]) * rows.scales[one]
+        for output in range(len(derivatives)):
+            gradient, hessian = derivatives[output, 0, row], derivatives[output, 1, row]
+            sums = pointer(out[task.number, leaf, output], 0)
+            for i in range(_SIZE):  # a constant length, so that the loops are unrolled
+                weighted, line = hessian * z[i], i * (_SIZE + 1)
+                for j in range(i + 1):
+                    sums[line + j] += _rounded(weighted * z[j], grid)
+                sums[line + _SIZE] += _rounded(gradient * z[i], grid)
+
+
+def leaf_centres(data: Dataset, rows: TreeRows, leaves: int) -> tuple[Array, Array]:
+    """The mean of each regressor, (leaves, `REGRESSORS`), and whether the leaf has such a mean.
+
+    A mean of one value would put that row in the model, so the lower bound then stands in.
+    """
+    parallel = data.parallel
+    out = np.zeros((parallel.tasks_for(4 * len(data)), leaves, REGRESSORS, 2))
+    parallel.run(_sum_positions(rows, out), len(out))
+    sums = parallel.allreduce_sum(out.sum(axis=0))
+    has_mean = sums[..., 1] > 1
+    positions = has_mean * sums[..., 0] / np.maximum(sums[..., 1], 1)
+    return rows.bounds[:, 0] + positions / rows.scales, has_mean
+
+
+def normal_equations(
+    data: Dataset, rows: TreeRows, centres: Array, derivatives: Array
+) -> tuple[Array, Array]:
+    """The matrices, (leaves, outputs, `_SIZE`, `_SIZE`), and the sums of the gradient times z."""
+    parallel = data.parallel
+    tasks = parallel.tasks_for(4 * derivatives.size)
+    out = np.zeros((tasks, len(centres), len(derivatives), _SIZE, _SIZE + 1))
+    scratch = aligned((tasks, 16), float)
+    parallel.run(_sum_products(rows, centres, derivatives, scratch, out), tasks)
+    sums = parallel.allreduce_sum(out.sum(axis=0))
+    lower = sums[..., :_SIZE]
+    return np.where(np.tri(_SIZE, dtype=bool), lower, lower.swapaxes(2, 3)), sums[..., _SIZE]

@@ -69,9 +69,8 @@ class LinearForest(NamedTuple):
 
 def numbered(forest: Forest) -> Forest:
     """The same trees, each with an output of its own, to which it adds its leaf's number."""
-    numbers = np.arange(len(forest.values)) - forest.leaf_starts[:-1].repeat(
-        np.diff(forest.leaf_starts)
-    )
+    firsts = forest.leaf_starts[:-1].repeat(np.diff(forest.leaf_starts))
+    numbers = np.arange(len(forest.values)) - firsts
     return replace(forest, values=numbers[:, None].astype(float), outputs=np.arange(len(forest)))
 
 

@@ -10,8 +10,7 @@ import numpy as np
 from anyboost.jit.intrinsics import larger, smaller
 from anyboost.jit.kernel import inline
 from anyboost.parallel.sums import add_freely
-from anyboost.tree.grow.fields import gradient_in, hessian_in
-from anyboost.tree.grow.quantize import to_float
+from anyboost.tree.grow.quantize import gradient_in, hessian_in, to_float
 from anyboost.tree.grow.state import GRADIENT, HESSIAN, Leaf, Plan
 from anyboost.utils.arrays import Array
 
@@ -68,9 +67,8 @@ def is_hopeless(plan: Plan, leaf: Leaf, gradients: Array, hessians: Array) -> bo
     spread = (unit * excess * excess / larger(hessian, 0.5) + _GRID) - _GRID
     for level in range(len(hessians) - 1):
         hessian = to_float(hessian_in(plan, hessians[level + 1] - hessians[level]))
-        excess = (
-            to_float(gradient_in(plan, gradients[level + 1] - gradients[level])) - centre * hessian
-        )
+        gradient = to_float(gradient_in(plan, gradients[level + 1] - gradients[level]))
+        excess = gradient - centre * hessian
         spread = add_freely(spread, (unit * excess * excess / larger(hessian, 0.5) + _GRID) - _GRID)
         present += hessians[level + 1] != hessians[level]
     return spread < _PENALTY_PER_LEVEL * (present - _FREE_LEVELS)

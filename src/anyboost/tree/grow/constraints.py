@@ -7,9 +7,9 @@ import numpy as np
 from anyboost.jit.intrinsics import larger, smaller
 from anyboost.jit.kernel import Task, inline, kernel
 from anyboost.tree.forest import Forest, ForestArrays
-from anyboost.tree.grow.best_split import column_sums, left_sum
-from anyboost.tree.grow.fields import gradient_in, hessian_in
 from anyboost.tree.grow.gain import clipped_value
+from anyboost.tree.grow.quantize import gradient_in, hessian_in
+from anyboost.tree.grow.split import column_sums, left_sum
 from anyboost.tree.grow.state import GrowerState
 from anyboost.utils.arrays import Array, record_dtype
 

@@ -6,8 +6,14 @@ import numpy as np
 
 from anyboost.jit.intrinsics import bits_of, float_of, interleave, larger, smaller
 from anyboost.jit.kernel import inline
-from anyboost.tree.grow.fields import gradient_in, hessian_in, rows_in
-from anyboost.tree.grow.quantize import ROUNDER, ROUNDER_BITS, to_float
+from anyboost.tree.grow.quantize import (
+    ROUNDER,
+    ROUNDER_BITS,
+    gradient_in,
+    hessian_in,
+    rows_in,
+    to_float,
+)
 from anyboost.tree.grow.state import HESSIAN, NO_GAIN, Leaf, Plan
 from anyboost.utils.arrays import Array
 
@@ -130,9 +136,8 @@ def add_gains(plan: Plan, leaf: Leaf, sums: SplitSums, only_l2: bool, gains: Arr
         left, left_hessian, is_allowed = _left_of(reader, sums, index)
         b = larger(left_hessian + penalties.l2, 0.5)
         d = larger(hessian - left_hessian + penalties.l2, 0.5)
-        gains[index] += _if_allowed(
-            (_score(left, b, gradient - left, d) - parent) * unit, is_allowed
-        )
+        gain = (_score(left, b, gradient - left, d) - parent) * unit
+        gains[index] += _if_allowed(gain, is_allowed)
         interleave()
     for index in range(0 if only_l2 else len(gains)):
         left, left_hessian, is_allowed = _left_of(reader, sums, index)

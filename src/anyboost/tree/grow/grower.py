@@ -116,7 +116,7 @@ class Grower:
             # Unlike `copy`, `repeat` does not go through the records field by field.
             splits, rows = trees.splits[0, : count - 1].repeat(1), trees.leaf_rows[0, :count].copy()
             starts, tables = np.array([0, count - 1]), trees.tables[0, : table_bytes.item()].copy()
-            return Forest.unvalued(splits, starts, tables, rows, self._levels)
+            return self._unvalued(splits, starts, tables, rows)
         places = np.arange(trees.splits.shape[1])
         splits = trees.splits.ravel().compress((places < leaves[:, None] - 1).ravel())
         tables = np.zeros(0, np.uint8)
@@ -125,7 +125,11 @@ class Grower:
             splits["table"] += np.where(splits["table"] >= 0, shifts, 0)
             tables = np.concatenate([t[:n] for t, n in zip(trees.tables, table_bytes, strict=True)])
         rows = trees.leaf_rows[places < leaves[:, None]]
-        return Forest.unvalued(splits, starts_of(leaves - 1), tables, rows, self._levels)
+        return self._unvalued(splits, starts_of(leaves - 1), tables, rows)
+
+    def _unvalued(self, splits: Array, starts: Array, tables: Array, leaf_rows: Array) -> Forest:
+        values, outputs = np.zeros((len(leaf_rows), 1)), np.arange(len(starts) - 1)
+        return Forest(splits, starts, tables, values, leaf_rows, outputs, self._levels)
 
 
 def _within_reach(settings: TreeSettings, rows: int) -> TreeSettings:

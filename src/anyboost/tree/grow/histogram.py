@@ -13,8 +13,8 @@ from anyboost.data.binning.column_groups import DenseBins
 from anyboost.jit.intrinsics import pointer, prefetch, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.tree.grow.dense_histogram import CHUNK_ROWS, add_dense, cumulate_dense
-from anyboost.tree.grow.fields import widen
 from anyboost.tree.grow.partition import IN_BAG, RowPartition
+from anyboost.tree.grow.quantize import widen
 from anyboost.tree.grow.state import FROM_ROWS, GRADIENT, HESSIAN, GrowerState, Leaf, Plan, Range
 from anyboost.utils.arrays import Array
 

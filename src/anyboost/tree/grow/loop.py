@@ -11,7 +11,7 @@ from anyboost.jit.intrinsics import call_job, smaller
 from anyboost.jit.kernel import Job, Task, inline, kernel
 from anyboost.parallel.pool import parallel_for
 from anyboost.tree.grow.categories import ABSENT
-from anyboost.tree.grow.fields import rows_in
+from anyboost.tree.grow.quantize import rows_in
 from anyboost.tree.grow.state import (
     ALLREDUCING,
     DEPTHWISE,

@@ -1,8 +1,12 @@
 """Gradient quantisation: derivatives as integers, whose sums are exact in any order.
 
 A row's *packed gradient* is one 64-bit integer: its gradient above its Hessian above a count of
-one, so a histogram takes one addition for each value. On a table too large for all its rows to fit,
-packed gradients are added up only while no field can overflow, and then widened (`fields.py`).
+one, so a histogram takes one addition for each value.
+
+If the sums of all the rows fit in one packed gradient, a stored histogram's entry is that one
+integer, which halves the memory to move. Otherwise packed gradients are added up only while no
+field can overflow, and are then widened to two integers: the gradient, and the Hessian above the
+count. Either way, entries can be added and subtracted before their fields are read.
 """
 
 from typing import NamedTuple
@@ -24,6 +28,8 @@ _ROWS_TO_FILL = 2.0**17  # this many average rows fill a field, which leaves roo
 ROUNDER = 1.5 * 2.0**52  # adding it leaves a float's nearest integer in the low bits
 ROUNDER_BITS = 0x4338000000000000
 _EXPONENT_BITS = 0x7FF0000000000000
+_COUNT_BITS = 14  # of a packed gradient whose sums are widened
+_ROW_BITS = 6  # sums stay packed only if that leaves a row's derivatives about so many bits each
 
 
 class RoundGradients(NamedTuple):
@@ -69,16 +75,14 @@ def set_units(
     """Set a leaf's units, and return its gradient and Hessian scales. See `RoundGradients`."""
     bits = smaller(63 - plan.gradient_shift, 49)
     wide = bits if plan.stays_packed else 49
-    gradient_scale, leaf.gradient_peak = _scale(
-        peaks[GRADIENT], sums[ABSOLUTE_SUM], bits, wide, rows
-    )
+    peak, total = peaks[GRADIENT], sums[ABSOLUTE_SUM]
+    gradient_scale, leaf.gradient_peak = _scale(peak, total, bits, wide, rows)
     hessian_scale, leaf.hessian_peak = 1.0, 0
     if plan.gradient_shift > plan.hessian_shift:
         bits = plan.gradient_shift - plan.hessian_shift
         wide = bits if plan.stays_packed else smaller(62 - plan.count_bits, 49)
-        hessian_scale, leaf.hessian_peak = _scale(
-            peaks[HESSIAN], sums[HESSIAN_SUM], bits, wide, rows
-        )
+        peak, total = peaks[HESSIAN], sums[HESSIAN_SUM]
+        hessian_scale, leaf.hessian_peak = _scale(peak, total, bits, wide, rows)
     leaf.reg_lambda = plan.reg_lambda * hessian_scale
     leaf.reg_alpha = plan.reg_alpha * gradient_scale
     leaf.value_unit = hessian_scale / gradient_scale
@@ -172,3 +176,50 @@ def quantize(task: Task, state: GrowerState, given: RoundGradients, packed: Arra
         for row in range(len(out)):
             hessian = _hessian_at(given.hessian, output, start + row, 0.0) * hessian_scale
             out[row] = pack(gradient[row] * gradient_scale, hessian, keys[row] ^ seed, shifts)
+
+
+def lay_out_fields(plan: Array, total_rows: int, has_hessian: bool) -> None:
+    """Say in a `Plan` where the fields are. The count stands for a constant Hessian."""
+    count_bits = total_rows.bit_length()
+    stays_packed = (63 - count_bits) // (1 + has_hessian) >= count_bits + _ROW_BITS
+    low = count_bits if stays_packed else min(count_bits, _COUNT_BITS)
+    high = low + has_hessian * (63 - low) // 2
+    hessian_end = (high if stays_packed else 63) if has_hessian else count_bits
+    plan["hessian_shift"], plan["gradient_shift"] = low, high
+    plan["stays_packed"], plan["count_bits"] = stays_packed, count_bits
+    plan["stored_gradient_shift"] = high * stays_packed
+    plan["stored_hessian_shift"] = count_bits * has_hessian
+    plan["stored_hessian_mask"] = (1 << hessian_end) - 1
+
+
+@inline
+def gradient_in(plan: Plan, entry: int) -> int:
+    """The gradient sum, from an entry at `GRADIENT`."""
+    return entry >> plan.stored_gradient_shift
+
+
+@inline
+def hessian_in(plan: Plan, entry: int) -> int:
+    """The Hessian sum, from an entry at `HESSIAN`."""
+    return (entry & plan.stored_hessian_mask) >> plan.stored_hessian_shift
+
+
+@inline
+def rows_in(plan: Plan, entry: int) -> int:
+    """The count, from an entry at `HESSIAN`."""
+    return entry & ((1 << plan.count_bits) - 1)
+
+
+@inline
+def widen(plan: Plan, sums: Array, is_first: bool, gradients: Array, hessians: Array) -> None:
+    """Unpack sums into entries of two integers: in place of their content at first, then added."""
+    low, high, shift = plan.hessian_shift, plan.gradient_shift, plan.stored_hessian_shift
+    count_mask, below = (1 << low) - 1, (1 << high) - 1
+    for index in range(len(gradients)):
+        gradient = sums[index] >> high
+        hessian = ((sums[index] & below) >> low << shift) + (sums[index] & count_mask)
+        if is_first:
+            gradients[index], hessians[index] = gradient, hessian
+        else:
+            gradients[index] += gradient
+            hessians[index] += hessian

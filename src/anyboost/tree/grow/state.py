@@ -56,7 +56,7 @@ class Plan:
     tree: int
     sampled_rows: int
     leaves: int
-    pending: int  # the lengths of three lists: see `GrowerState` and `grow.LeafLists`
+    pending: int  # the lengths of three lists: see `GrowerState` and `loop.LeafLists`
     open: int
     free: int
     first_split: int  # the first whose rows are not partitioned yet
@@ -120,7 +120,7 @@ class GrowerState(NamedTuple):
 
     A *channel* is one output's gradients: a tree with vector leaves has several. Histograms are
     cumulative within each column, so a bin describes the left side of a split, and a column's last
-    bin the whole leaf. `fields.py` reads their entries.
+    bin the whole leaf. `quantize.py` reads their entries.
     """
 
     plans: Array  # (1,) of `Plan`

@@ -11,14 +11,12 @@ from anyboost.data.table import Dataset
 from anyboost.jit.kernel import Job
 from anyboost.parallel.pool import ThreadPool
 from anyboost.tree.grow import histogram, partition
-from anyboost.tree.grow.best_split import choose_splits
 from anyboost.tree.grow.categories import RANKS, LevelRanks
 from anyboost.tree.grow.constraints import Interactions, constrain
 from anyboost.tree.grow.dense_histogram import CHUNK
-from anyboost.tree.grow.fields import lay_out
 from anyboost.tree.grow.loop import GrowthJobs, LeafLists, grow
-from anyboost.tree.grow.quantize import RoundGradients, quantize
-from anyboost.tree.grow.split import CANDIDATE, SCAN_BINS, SplitSearch, find_splits
+from anyboost.tree.grow.quantize import RoundGradients, lay_out_fields, quantize
+from anyboost.tree.grow.split import CANDIDATE, SCAN_BINS, SplitSearch, choose_splits, find_splits
 from anyboost.tree.grow.state import GROWTHS, LEAF, PLAN, RANGE, GrowerState, GrownTrees
 from anyboost.tree.settings import TreeSettings
 from anyboost.utils.arrays import Array, aligned, starts_of
@@ -110,10 +108,7 @@ def _new_plan(inputs: GrowerInputs, threads: int) -> Array:
     plan["sharded"], plan["subtract"] = data.parallel.sharded, not inputs.requantize
     plan["total_rows"], plan["threads"] = data.total_rows, threads
     plan["rows_in_part"] = _ROWS_IN_PART * data.parallel.size
-    for name, value in (
-        lay_out(data.total_rows, inputs.gradients.hessian is not None)._asdict().items()
-    ):
-        plan[name] = value
+    lay_out_fields(plan, data.total_rows, inputs.gradients.hessian is not None)
     if binned.dense is not None:
         # Threads merge their parts side by side, so the price does not grow with their number.
         enough = _ROWS_PER_BIN * len(binned.bins.edges) // len(binned.bins.levels)
@@ -142,10 +137,8 @@ def _column_ranges(binned: Binned, threads: int, batch: int) -> tuple[Array, Arr
     width, costs = columns, starts
     if binned.dense is not None:
         # A column costs its bins in the search, and its lane costs the rows in the histogram.
-        width, costs = (
-            binned.dense.width,
-            starts + 256 * starts_of(binned.dense.places["shift"] == 0),
-        )
+        width = binned.dense.width
+        costs = starts + 256 * starts_of(binned.dense.places["shift"] == 0)
     groups = [(first, min(first + width, columns)) for first in range(0, columns, width)]
     blocks, most = list[tuple[int, int]](), _BLOCK_BINS // min(batch, 2)
     for first, stop in groups:

@@ -11,8 +11,7 @@ from anyboost.parallel.context import ParallelContext
 from anyboost.tree.forest import Forest
 from anyboost.tree.predict.blocks import new_block_scratch, predict_blocks
 from anyboost.tree.predict.conditions import MOST_LEAVES
-from anyboost.tree.predict.cutting import cut_trees
-from anyboost.tree.predict.mask_forest import MaskForest, to_masks
+from anyboost.tree.predict.mask_forest import MaskForest, cut_trees, to_masks
 from anyboost.tree.predict.rows import NodeForest, new_row_scratch, predict_rows, to_nodes
 from anyboost.utils.arrays import Array
 from anyboost.utils.lazy import lazy

@@ -47,10 +47,8 @@ def _split_leaves(tests: Array, masks: Array) -> None:
     for place in range(len(tests)):
         test = tests[place]
         leaf, rows = test.leaf, load_vector(masks, test.leaf)
-        right = simd.bitwise_and(
-            load_vector(masks, test.condition), load_vector(masks, test.allowed)
-        )
-        right = simd.bitwise_and(right, rows)
+        condition, allowed = load_vector(masks, test.condition), load_vector(masks, test.allowed)
+        right = simd.bitwise_and(simd.bitwise_and(condition, allowed), rows)
         store_vector(masks, leaf, simd.bitwise_xor(rows, right))
         store_vector(masks, (place + 1) * VECTOR_WORDS, right)
 
@@ -62,11 +60,9 @@ def _fold_leaves(leaves: int, bits: int, masks: Array) -> None:
     for bit in range(bits - 1, -1, -1):
         half, with_bit = VECTOR_WORDS << bit, simd.broadcast_byte(0)
         for upper in range(half, stop, VECTOR_WORDS):
-            rows = load_vector(masks, upper)
+            rows, lower_rows = load_vector(masks, upper), load_vector(masks, upper - half)
             with_bit = simd.bitwise_or(with_bit, rows)
-            store_vector(
-                masks, upper - half, simd.bitwise_or(load_vector(masks, upper - half), rows)
-            )
+            store_vector(masks, upper - half, simd.bitwise_or(lower_rows, rows))
         store_vector(masks, half, with_bit)
         stop = half
 
@@ -80,10 +76,8 @@ def _find_leaves(forest: MaskForest, tree: int, masks: Array, out: Array) -> Non
         for bit in range(bits):  # a level may have no split
             store_vector(masks, VECTOR_WORDS << bit, simd.broadcast_byte(0))
         for test in tests:
-            condition, allowed = (
-                load_vector(masks, test.condition),
-                load_vector(masks, test.allowed),
-            )
+            condition = load_vector(masks, test.condition)
+            allowed = load_vector(masks, test.allowed)
             store_vector(masks, test.leaf, simd.bitwise_and(condition, allowed))
     else:
         _split_leaves(tests, masks)

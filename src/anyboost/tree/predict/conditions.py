@@ -162,9 +162,8 @@ def _mark_greater(column: Array, count: int, masks: Array, first: int) -> None:
             greater = load_vector(masks, mask * VECTOR_WORDS)
             store_vector(masks, mask * VECTOR_WORDS, simd.bitwise_or(greater, has_bit))
             if mask + size < first + count:
-                store_vector(
-                    masks, (mask + size) * VECTOR_WORDS, simd.bitwise_and(greater, has_bit)
-                )
+                both = simd.bitwise_and(greater, has_bit)
+                store_vector(masks, (mask + size) * VECTOR_WORDS, both)
 
 
 @inline
