@@ -10,7 +10,7 @@ from harness import in_turn
 from anyboost.data.binning.column_groups import BYTE_STRIDE, DenseBins, lay_out_groups
 from anyboost.jit.intrinsics import pointer, smaller
 from anyboost.jit.kernel import kernel
-from anyboost.tree.grow.dense_histogram import CHUNK, CHUNK_ROWS, accumulate, add_dense
+from anyboost.tree.grow.histogram import CHUNK, CHUNK_ROWS, accumulate, add_dense
 from anyboost.tree.grow.state import RANGE
 from anyboost.utils.arrays import aligned
 

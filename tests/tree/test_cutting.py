@@ -6,7 +6,7 @@ from support.textbook import classifier, regressor
 from anyboost.parallel.context import ParallelContext
 from anyboost.tree.forest import Forest
 from anyboost.tree.predict import ForestPredictor
-from anyboost.tree.predict.mask_forest import cut_trees
+from anyboost.tree.predict.blocks import cut_trees
 
 X, SIGNAL = numbers(3000, 5)
 X[::7, 0], X[:, 2] = np.nan, np.floor(X[:, 2] * 5)

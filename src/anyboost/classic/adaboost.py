@@ -49,7 +49,7 @@ _SMOOTHING = 0.5  # added to each class's weight in a leaf, where the average ro
 
 
 def adaboost(classes: int, variant: str, weak: WeakLearner, learning_rate: float) -> Method:
-    """The parts of one run."""
+    """Return the parts of one run."""
     if variant == "discrete":
         voting = SimpleLearner(_BetterThanChance, classes=classes, weak=weak)
         return Method(ExponentialCost(classes), voting, _LogOddsStep(learning_rate), from_zero=True)
@@ -167,8 +167,8 @@ class _ConfidenceAdapter(AdapterFitter):
 
     def fit(self, seed: int) -> "ConfidenceTerm":
         models = [
-            self.fit_copy(np.where(np.signbit(own), 1, -1), np.abs(own), derive(seed, output))
-            for output, own in enumerate(self._gradient)
+            self.fit_copy(np.where(np.signbit(slope), 1, -1), np.abs(slope), derive(seed, output))
+            for output, slope in enumerate(self._gradient)
         ]
         return ConfidenceTerm(self.design, models, shrinkage=self._shrinkage)
 

@@ -22,7 +22,7 @@ _TIE_NOISE = 1e-7
 
 
 def arc_x4(classes: int, weak: WeakLearner, earlier_rounds: int) -> Method:
-    """The parts of one run."""
+    """Return the parts of one run."""
     if isinstance(weak.model, TreeSettings):
         weak = weak._replace(model=replace(weak.model, split_noise=_TIE_NOISE))
     voting = SimpleLearner(VotingFitter, classes=classes, weak=weak)
@@ -45,7 +45,7 @@ class ArcingCost(MarginCost):
         return 1 + np.square(np.square(self._misses))
 
     def values(self, data: Dataset, scores: Array) -> Array:
-        """The cost whose slope the weights approach (Mason, Baxter, Bartlett and Frean)."""
+        """Return the cost whose slope the weights approach (Mason, Baxter, Bartlett and Frean)."""
         missed = self._missed_share(data, scores)
         return np.square(np.square(missed)) * missed
 

@@ -27,7 +27,7 @@ _LOG_LOG_PENALTIES = np.arange(-4, 5.5, 0.5)  # in base 2: the penalties go from
 
 
 def doom2(classes: int, steepness: float, weak: WeakLearner, learning_rate: float) -> Method:
-    """The parts of one run."""
+    """Return the parts of one run."""
     if classes > 2:
         raise ValueError(
             f"Only binary classification is supported by DOOM II, but y has {classes} classes: "
@@ -108,7 +108,7 @@ class _DoomStep(ConvexStep):
         self._cost = cost
 
     def rounds_to_keep(self, ensemble: Ensemble, data: Dataset) -> int:
-        """If the first classifier was the true minimum, barring it has only outvoted it."""
+        """Keep only the first classifier if it was the true minimum, and was merely outvoted."""
 
         def error(model: Ensemble) -> float:
             return data.mean((model.predict(data.table, None, data.parallel)[:, 0] > 0) != data.y)

@@ -32,13 +32,13 @@ _LEAST_EXPONENT = -300.0  # squares of weights stay normal numbers
 
 
 def relative_exp(data: Dataset, exponents: Array) -> Array:
-    """exp, scaled so that each output peaks at one, since margins grow without limit."""
+    """Exponentiate so that each output peaks at one, since margins grow without limit."""
     top = data.parallel.allreduce_max(exponents.max(axis=-1, initial=-np.inf, keepdims=True))
     return portable.exp(np.maximum(exponents - top, _LEAST_EXPONENT))
 
 
 def vote_table(classes: int) -> Array:
-    """(outputs, classes): what a vote for each class adds to the scores."""
+    """Return what a vote for each class adds to the scores, as (outputs, classes)."""
     return np.array([[-1.0, 1.0]]) if classes == 2 else np.eye(classes)
 
 
@@ -71,7 +71,7 @@ class MarginCost(Objective):
         return 1 if self.classes == 2 else self.classes
 
     def start(self, data: Dataset, scores: Array) -> Array:
-        """Scores that give each class its share. A vote starts at zero: this is only a baseline."""
+        """Return scores that give each class its share, as a baseline. A vote starts at zero."""
         link, votes = LINKS[self.link], data.mean(self.true_votes(data, len(scores)))
         if link.averages_votes:
             return votes
@@ -79,15 +79,15 @@ class MarginCost(Objective):
         return portable.log(votes + 1e-15) if link.is_multinomial else portable.arctanh(votes)
 
     def row_weights(self, data: Dataset, scores: Array) -> Array:
-        """The paper's distribution over the rows, on any scale."""
+        """Return the paper's distribution over the rows, on any scale."""
         raise NotImplementedError
 
     def true_votes(self, data: Dataset, outputs: int) -> Array:
-        """(outputs, rows): the vote of a classifier that is always right."""
+        """Return the vote of a classifier that is always right, as (outputs, rows)."""
         return 2 * data.y[None] - 1 if outputs == 1 else data.y == np.arange(outputs)[:, None]
 
     def true_scores(self, data: Dataset, scores: Array) -> Array:
-        """Each row's score for its own class: yF with two classes."""
+        """Return each row's score for its own class: yF with two classes."""
         if len(scores) == 1:
             return (2 * data.y - 1) * scores[0]
         return scores[data.y.astype(np.intp), np.arange(len(data))]
@@ -122,7 +122,7 @@ class VotingFitter(Fitter[Term]):
         return self.choose(np.abs(self._gradient.sum(axis=0)), seed)
 
     def choose(self, weights: Array, seed: int) -> Term | None:
-        """The round's classifier, with a coefficient of one; None ends the fit."""
+        """Return the round's classifier, with a coefficient of one; None ends the fit."""
         term, labels = self.voter.vote(weights, seed)
         self.set_error(labels, weights)
         return term
@@ -152,7 +152,7 @@ class _TreeVoter(TreeFitter):
         super().__init__(data, targets, replace(settings, votes=is_stump), channels=shape[0])
 
     def vote(self, weights: Array, seed: int) -> tuple[TreeTerm, Array]:
-        """A term with a coefficient of one, and the class that it gives each training row."""
+        """Return a term with a coefficient of one, and its class for each training row."""
         targets, classes = self.targets, self._votes.shape[1]
         if targets.selected is not None:
             weights = draw_counts(self.data, weights, seed)

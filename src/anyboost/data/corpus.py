@@ -38,6 +38,6 @@ class TextCells:
         return [self.corpus.texts[place] for place in self.places.tolist()]
 
     def checksums(self) -> Array:
-        """A number for each row, which differs where the texts do."""
-        own = [zlib.crc32(text.encode(errors="replace")) for text in self.corpus.texts]
-        return np.array(own, np.float64)[self.places]
+        """Return a number for each row, which differs where the texts do."""
+        by_text = [zlib.crc32(text.encode(errors="replace")) for text in self.corpus.texts]
+        return np.array(by_text, np.float64)[self.places]

@@ -69,7 +69,7 @@ class CellError(DataError):
         vars(self).update(fields)
 
     def for_model(self, kind: str) -> DataError:
-        """The same error for those who gave the text to a fitted model."""
+        """Return the same error for those who gave the text to a fitted model."""
         template = "{column} held {kind}s in training, but {row} holds {value}, which {problem}"
         return DataError(template + ": convert it", **vars(self), kind=kind)
 

@@ -8,13 +8,13 @@ LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 def library_of(X: Any) -> str | None:
-    """Which of `LIBRARIES` a table comes from; None for an array, a dict or a path."""
+    """Return which of `LIBRARIES` a table comes from; None for an array, a dict or a path."""
     homes = (kind.__module__.partition(".")[0] for kind in type(X).__mro__)
     return next((home for home in homes if home in LIBRARIES), None)
 
 
 def to_frame(columns: Mapping[str, Any], library: str | None, index: Any = None) -> Any:
-    """Lists or arrays by name, as that library's frame, or else as a `pyarrow.Table`.
+    """Put named lists or arrays in that library's frame, or else in a `pyarrow.Table`.
 
     Only pandas has an `index`.
     """

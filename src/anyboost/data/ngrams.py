@@ -107,7 +107,7 @@ def _add(bucket: int, seen: Array, terms: Array, count: int) -> int:
 
 @kernel
 def _hash(task: Task, codes: Array, sizes: Array, seen: Array, terms: Array, counts: Array) -> None:
-    """`codes` has the texts end to end, each with a space around every word. `seen` is a bit set.
+    """Hash `codes`: the texts end to end, with a space around each word. `seen` is a bit set.
 
     A word's hash is the sum of those of the three characters centred on each of its own.
     """

@@ -145,7 +145,7 @@ def _flag_sense(name: str, y: Any) -> str:
 
 
 def _times(cells: Array, name: str, rows: Array | None, open_end: float | None = None) -> Array:
-    """A missing bound, or one that is infinite in its own direction, becomes `open_end`."""
+    """Read times. A missing bound, or one infinite in its own direction, becomes `open_end`."""
     is_open = np.zeros(len(cells), bool)
     if open_end is not None:
         is_open = targets.missing_entries(cells)
@@ -176,13 +176,13 @@ def as_records(bounds: Array) -> Array:
 
 
 def is_bracketed(bounds: Array) -> Array:
-    """Which rows are left- or interval-censored."""
+    """Return which rows are left- or interval-censored."""
     return (bounds[:, 0] < bounds[:, 1]) & (bounds[:, 1] < np.inf)
 
 
 def as_times(times: Any) -> Array:
-    """The times at which to read survival curves."""
-    given = np.atleast_1d(times)
-    if given.ndim != 1 or not len(given):
-        raise ValueError(f"times must be a number or a list of them; its shape is {given.shape}")
-    return _times(given, "times", None)
+    """Return the times at which to read survival curves."""
+    cells = np.atleast_1d(times)
+    if cells.ndim != 1 or not len(cells):
+        raise ValueError(f"times must be a number or a list of them; its shape is {cells.shape}")
+    return _times(cells, "times", None)

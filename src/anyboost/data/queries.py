@@ -31,14 +31,14 @@ class QueryColumn(NamedTuple):
         return cls(position if source.names is None else names[position], position)
 
     def position_in(self, source: Source, schema: Schema) -> int | None:
-        """Where new rows have it, if they do."""
+        """Return the column's position in new rows, if they have it."""
         if source.names is not None and isinstance(self.name, str):
             names = list(map(str, source.names))
             return names.index(self.name) if self.name in names else None
         return self.position if source.width == len(schema.columns) + 1 else None
 
     def drop_from(self, source: Source, schema: Schema) -> Source:
-        """Columns that are matched by name need no dropping."""
+        """Return the source without the column, unless its columns are matched by name."""
         by_name = source.names is not None and schema.named
         position = None if by_name else self.position_in(source, schema)
         return source if position is None else split_column(source, position)[0]
@@ -49,7 +49,7 @@ def names_column(qid: object) -> TypeGuard[str | int]:
 
 
 def split_column(source: Source, position: int) -> tuple[Source, Array]:
-    """The other columns, and the values of this one."""
+    """Return the other columns, and the values of this one."""
     if source.width == 1:
         raise ValueError("X holds nothing but the qid column: add some features")
     others = [place for place in range(source.width) if place != position]
@@ -75,7 +75,7 @@ class Preferences:
     _gains: dict[str, Array] = field(default_factory=dict)
 
     def take(self, kept: Array) -> Self:
-        """A pair goes if either of its rows does."""
+        """Keep the rows of a mask. A pair goes if either of its rows does."""
         pairs, margins = self.pairs, self.margins
         if pairs is not None:
             whole = kept[pairs].all(axis=1)
@@ -108,19 +108,19 @@ class Preferences:
         return int(self.sizes.max(initial=1))
 
     def query_weights(self, weight: Array | None) -> Array:
-        """The mean weight of each list's rows."""
+        """Return the mean weight of each list's rows."""
         starts, rows, _ = self.lists
         if weight is None or not len(rows):
             return np.ones(len(self.sizes))
         return np.add.reduceat(weight[rows], starts[:-1]) / self.sizes
 
     def pair_weights(self, weight: Array | None) -> Array:
-        """The mean weight of each given pair's two rows."""
+        """Return the mean weight of each given pair's two rows."""
         assert self.pairs is not None
         return np.ones(len(self.pairs)) if weight is None else weight[self.pairs].mean(axis=1)
 
     def gains(self, kind: str) -> Array:
-        """In the order of `lists`, each query on a scale of its own, which NDCG divides out."""
+        """Return the gains in the order of `lists`, on a scale for each query that NDCG drops."""
         if kind not in self._gains:
             starts, _, grades = self.lists
             if kind == "linear":
@@ -133,7 +133,7 @@ class Preferences:
         return self._gains[kind]
 
     def comparisons(self) -> int:
-        """The given pairs or, without any, the queries that hold two different grades."""
+        """Count the user's pairs or, without any, the queries that hold two different grades."""
         if self.pairs is not None:
             return len(self.pairs)
         starts, _, grades = self.lists
@@ -155,7 +155,7 @@ def as_grades(y: Any, rows: int) -> Array:
 
 
 def number_queries(qid: Any, rows: int) -> tuple[Array, Array]:
-    """The distinct ids, and each row's place among them. 7, 7.0 and "7" are one query."""
+    """Return the distinct ids, and each row's place among them. 7, 7.0 and "7" are one query."""
     if np.ndim(qid) == 1 and len(qid) != rows:
         raise ValueError(
             f"qid has {len(qid):,} entries but there are {rows:,} rows: give each row's query "
@@ -171,7 +171,7 @@ def number_queries(qid: Any, rows: int) -> tuple[Array, Array]:
 
 
 def as_query_weights(weights: Any, ids: Array, queries: Array) -> Array | None:
-    """One for each row, from one for each row, a dict by query, or one for each query."""
+    """Return each row's weight, from weights by row, a dict by query, or weights by query."""
     if isinstance(weights, Mapping):
         known = {level_text(name): weight for name, weight in weights.items()}
         names = [level_text(name) for name in ids]
@@ -189,24 +189,24 @@ def as_query_weights(weights: Any, ids: Array, queries: Array) -> Array | None:
 
 
 def as_pairs(pairs: Any, rows: int, queries: Array | None) -> Array:
-    given = np.asarray(pairs)
-    given = given if given.size else np.zeros((0, 2))
-    if given.ndim != 2 or given.shape[1] != 2:
+    cells = np.asarray(pairs)
+    cells = cells if cells.size else np.zeros((0, 2))
+    if cells.ndim != 2 or cells.shape[1] != 2:
         raise ValueError(
             "pairs must have two columns, the positions in X of a winner and of a loser; its "
-            f"shape is {given.shape}"
+            f"shape is {cells.shape}"
         )
-    numbers = targets.as_numbers(given, "pairs")
+    numbers = targets.as_numbers(cells, "pairs")
     outside = (numbers < 0) | (numbers >= rows) | (numbers % 1 != 0)
     advice = f"that is out of range; a pair holds positions in X, from 0 to {rows - 1:,}"
-    targets.reject(outside, given, "pairs", advice)
-    found = numbers.astype(np.int64, order="C")
-    winners, losers = found.T
+    targets.reject(outside, cells, "pairs", advice)
+    positions = numbers.astype(np.int64, order="C")
+    winners, losers = positions.T
     targets.reject(winners == losers, winners, "pairs", "it pairs a row with itself; drop it")
     if queries is not None:
         advice = "its two rows are in different queries; drop it, or give no qid"
         targets.reject(queries[winners] != queries[losers], winners, "pairs", advice)
-    return found
+    return positions
 
 
 def as_margins(margins: Any, pairs: Array | None) -> Array | None:
@@ -214,6 +214,6 @@ def as_margins(margins: Any, pairs: Array | None) -> Array | None:
         return None
     if pairs is None or np.shape(margins) != (len(pairs),):
         raise ValueError("margins must hold one number for each row of pairs")
-    found = targets.as_numbers(np.asarray(margins), "margins")
-    targets.reject(found < 0, found, "margins", "a margin cannot be negative")
-    return found
+    numbers = targets.as_numbers(np.asarray(margins), "margins")
+    targets.reject(numbers < 0, numbers, "margins", "a margin cannot be negative")
+    return numbers

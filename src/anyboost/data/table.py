@@ -49,7 +49,7 @@ class Table:
         return self.cells.whole() if isinstance(self.cells, LazyMatrix) else self.cells
 
     def column(self, position: int) -> Array:
-        """A copy, as float64."""
+        """Return a copy of a column, as float64."""
         if self.is_sparse:
             return self.matrix[:, [position]].toarray()[:, 0].astype(np.float64)
         if self.is_lazy:
@@ -61,7 +61,7 @@ class Table:
         return self.cells.columns[position] if self.is_lazy else self.matrix[:, position]
 
     def batches(self, *, split: bool = False) -> Iterator[tuple[slice, Self]]:
-        """Consecutive rows, and their table, which is valid until the next.
+        """Yield consecutive rows with their table, which is valid until the next.
 
         A table that has its matrix is one batch, unless it is dense and is to be `split`.
         """
@@ -72,18 +72,18 @@ class Table:
             yield rows, self._with_rows(matrix, rows)
 
     def take(self, rows: Array | slice) -> Self:
-        """The rows at a mask, which a large table does not copy; or at a slice or at positions."""
+        """Take the rows at a slice, at positions or at a mask. A large table masks lazily."""
         mask = rows if isinstance(rows, np.ndarray) and rows.dtype == bool else None
         if mask is not None and (self.is_lazy or self._would_be_large(np.count_nonzero(mask))):
             return self._with_rows(compact(self.as_lazy().take(mask)), mask)
         return self._with_rows(self.matrix[rows], rows)
 
     def with_columns(self, positions: Iterable[int], added: Iterable[Array]) -> Any:
-        """The `cells` of a table that has some of these columns, and then further ones."""
+        """Return the `cells` of a table that has some of these columns, and then further ones."""
         return compact(self.as_lazy().with_columns(positions, added))
 
     def as_lazy(self) -> LazyMatrix:
-        """Of a dense table."""
+        """Return a dense table's cells as a `LazyMatrix`."""
         if self.is_lazy:
             return self.cells
         return LazyMatrix(tuple(self.matrix.T), len(self), self.matrix.dtype.type)
@@ -92,12 +92,12 @@ class Table:
         return not (self.is_sparse or is_small(int(rows), len(self.levels)))
 
     def _with_rows(self, cells: Any, rows: Array | slice) -> Self:
-        texts = {position: own.take(rows) for position, own in self.texts.items()}
+        texts = {position: column.take(rows) for position, column in self.texts.items()}
         return replace(self, cells=cells, texts=texts)
 
 
 def compact(cells: LazyMatrix) -> Array | LazyMatrix:
-    """The whole matrix, if it is small."""
+    """Return the whole matrix, if it is small."""
     return cells.whole() if is_small(*cells.shape) else cells
 
 
@@ -151,16 +151,16 @@ class Dataset:
         return self.keys if self.group_keys is None else self.group_keys
 
     def numbers(self) -> Array:
-        """Each row's place in the whole data."""
+        """Return each row's place in the whole data."""
         return numbers_of(self.keys)
 
     def sampled(self, rows: float, among: Array | None = None) -> Array:
-        """A mask of this shard's part of about so many `rows`, of all or of each row's `among`."""
+        """Mask this shard's part of about so many `rows`, out of all or of each row's `among`."""
         limits = 2.0**32 * rows / (self.total_rows if among is None else among)
         return self.keys <= np.minimum(limits, 2**32 - 1).astype(np.uint32)
 
     def offsets(self, outputs: int) -> Array:
-        """New scores that hold only the offsets."""
+        """Return new scores that hold only the offsets."""
         scores = np.zeros((outputs, len(self)))
         if self.offset is not None:
             check_offset_width(len(self.offset), outputs)
@@ -171,11 +171,11 @@ class Dataset:
         return values if self.weight is None else values * self.weight
 
     def mean(self, values: Array) -> Any:
-        """The weighted mean over the last axis and all shards."""
+        """Return the weighted mean over the last axis and all shards."""
         return self.parallel.sum(self.weigh(values)) / self.total_weight
 
     def take(self, kept: Array) -> Self:
-        """The rows where a mask is true."""
+        """Return the rows where a mask is true."""
 
         def part(array: Array | None) -> Any:
             return None if array is None else np.compress(kept, array, axis=-1)

@@ -23,7 +23,7 @@ _EVIDENT = ("0/1", "-1/1", "false/true", "no/yes", "n/y", "negative/positive", "
 
 
 def as_array(values: Any, name: str, rows: int, *, table: bool = False) -> Array:
-    """One entry for each row of X; with `table`, one or several."""
+    """Return one entry for each row of X; with `table`, one or several."""
     if is_sparse(values):
         raise ValueError(f"{name} is sparse: pass {name}.toarray()")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
@@ -111,7 +111,7 @@ def missing_entries(values: Array) -> Array:
 
 
 def as_numbers(values: Array, name: str, rows: Array | None = None) -> Array:
-    """Finite float64 values."""
+    """Return finite float64 values."""
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}")
     if values.dtype.kind in "mM":
@@ -128,7 +128,7 @@ def as_numbers(values: Array, name: str, rows: Array | None = None) -> Array:
 
 
 def as_indicators(labels: Array, rows: Array | None = None) -> Array:
-    """A y of many labels, (rows, labels), as float64."""
+    """Return a y of many labels, (rows, labels), as float64."""
     reject(missing_entries(labels), labels, "y", "drop those rows or fill them in", rows)
     advice = (
         "a y of several columns marks labels by 0 and 1; for several targets with other classes, "
@@ -149,12 +149,11 @@ def as_weights(values: Any, rows: int, name: str = "sample_weight") -> Array | N
 
 
 def normalise(weights: Array | None, parallel: ParallelContext) -> Array | None:
-    """Positive weights scaled to a mean of one, or None if they are all equal."""
+    """Return positive weights scaled to a mean of one, or None if they are all equal."""
     if weights is None:
         return None
-    largest, least = parallel.allreduce_max(
-        np.array([weights.max(initial=0), -weights.min(initial=np.inf)])
-    )
+    ends = np.array([weights.max(initial=0), -weights.min(initial=np.inf)])
+    largest, least = parallel.allreduce_max(ends)
     if largest == -least:
         return None
     # Exact sums drop what is far smaller still, and a leaf would then divide by a weight of zero.
@@ -163,7 +162,7 @@ def normalise(weights: Array | None, parallel: ParallelContext) -> Array | None:
 
 
 def as_offset(values: Any, rows: int) -> Array | None:
-    """Shaped (rows, columns)."""
+    """Return the offset, shaped (rows, columns)."""
     if values is None:
         return None
     if not isinstance(values, Mapping) and np.ndim(values) == 0:
@@ -189,7 +188,7 @@ def _distinct(labels: Array) -> Array:
 
 
 def find_classes(labels: Array, parallel: ParallelContext, rows: Array | None = None) -> Array:
-    """The distinct labels, in order and in their own type."""
+    """Return the distinct labels, in order and in their own type."""
     reject(missing_entries(labels), labels, "y", "drop the rows that have no label", rows)
     if labels.dtype.kind == "c":
         raise ValueError("Complex data not supported in y")
@@ -219,7 +218,7 @@ def has_evident_positive(classes: Array) -> bool:
 
 
 def declared_order(labels: Any) -> list[Any]:
-    """The levels of an ordered categorical of pandas, Polars or Arrow; otherwise none."""
+    """Return the levels of an ordered categorical of pandas, Polars or Arrow; otherwise none."""
     columns = _frame_columns(labels)
     labels = labels[columns[0]] if len(columns) == 1 else labels
     dtype = getattr(labels, "dtype", None)
@@ -234,8 +233,8 @@ def declared_order(labels: Any) -> list[Any]:
 
 
 def in_order(classes: Array, declared: list[Any], parallel: ParallelContext) -> Array:
-    """Sorted classes in the order that y declares, for a loss that minds it."""
-    longest: list[Any] = max(parallel.allgather(declared), key=lambda own: len(own))
+    """Put sorted classes in the order that y declares, for a loss that minds it."""
+    longest: list[Any] = max(parallel.allgather(declared), key=lambda order: len(order))
     places = {label: at for at, label in enumerate(longest)}
     if places.keys() >= set(classes.tolist()):
         return classes[np.argsort([places[label] for label in classes.tolist()])]
@@ -265,7 +264,7 @@ def _looks_continuous(labels: Array, classes: Array, total: int, parallel: Paral
 
 
 def number_labels(labels: Array, classes: Array, name: str, rows: Array | None = None) -> Array:
-    """Each label's place among the classes, as float64."""
+    """Return each label's place among the classes, as float64."""
     if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
         order = classes.argsort()
         places = order.take(np.searchsorted(classes[order], labels), mode="clip")
@@ -280,7 +279,7 @@ def number_labels(labels: Array, classes: Array, name: str, rows: Array | None =
 
 
 def group_keys(groups: Array, name: str) -> Array:
-    """A random uint32 for each row that depends only on the value of its group."""
+    """Return a random uint32 for each row that depends only on the value of its group."""
     reject(missing_entries(groups), groups, name, "every row needs one")
     cells = groups.tolist()
     keys = {

@@ -30,7 +30,7 @@ class GraphBuilder(Protocol):
 
     def smallest(self, values: str, count: int) -> str: ...
 
-    def look_up(self, given: str, keys: Array, values: Array, default: int) -> str: ...
+    def look_up(self, wanted: str, keys: Array, values: Array, default: int) -> str: ...
 
 
 #: The name in a graph of the column at a position, shaped (rows, 1).
@@ -67,7 +67,7 @@ class Features:
         return out
 
     def bind_row(self, row: Table, out: Array) -> Callable[[], None]:
-        """A quick call that does `fill` for whatever this table of one row then holds."""
+        """Return a quick call that does `fill` for whatever this table of one row then holds."""
         return partial(self.fill, row, out, ParallelContext(1))
 
     def out_of_fold(self, data: Dataset, gradient: Array, seed: int) -> Array | None:
@@ -75,19 +75,19 @@ class Features:
         return None
 
     def local_columns(self) -> list[int]:
-        """Those of its columns that only local rounds may read; see `boosting.local`."""
+        """Return those of its columns that only local rounds may read; see `boosting.local`."""
         return []
 
     def describe(self, part: int, schema: Schema) -> Column:
-        """A name and a kind for one of its columns, to show in a tree."""
+        """Return a name and a kind for one of its columns, to show in a tree."""
         raise NotImplementedError
 
     def by_level(self, part: int) -> Array | None:
-        """If a column depends on one category alone, its value for each code and for a gap."""
+        """Return a column's value for each code and a gap, if it depends on one category."""
         return None
 
     def by_range(self, part: int) -> tuple[Array, Array] | None:
-        """If it is a step function of one column: the edges, and its values, the last for a gap."""
+        """Return a step function's edges and its values, the last for a gap, if it is one."""
         return None
 
     def without(self, unread: Array, levels: Array) -> Self:
@@ -104,14 +104,14 @@ class Features:
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], levels: Array) -> Self:
-        """From those arrays and the user's `Table.levels`. Raise ValueError if they are amiss."""
+        """Rebuild them for the user's `Table.levels`. Raise ValueError if an array is amiss."""
         raise NotImplementedError
 
     def check(self, schema: Schema, outputs: int) -> None:
         """Once unpacked, raise ValueError unless it fits the rest of the model."""
 
     def export(self, graph: GraphBuilder, source: ColumnInGraph) -> ColumnInGraph:
-        """Its columns in an ONNX graph, from the user's: doubles, or codes with missing last."""
+        """Add its columns to a graph, from the user's: doubles, or codes with missing last."""
         raise NotImplementedError
 
 

@@ -55,7 +55,7 @@ class NeighbourScratch(NamedTuple):
 
 @inline
 def _find_nearest(points: Points, row: Array, key: int, block: Array, nearest: Array) -> None:
-    """row: (columns,). block: (BLOCK,), to work in. nearest: (2, NEIGHBOURS), to fill."""
+    """Fill `nearest`, (2, NEIGHBOURS), for a `row`, (columns,). `block` is scratch."""
     count, last = points.coordinates.shape[1], NEIGHBOURS - 1
     for place in range(NEIGHBOURS):
         nearest[0, place], nearest[1, place] = FAR, place
@@ -64,9 +64,9 @@ def _find_nearest(points: Points, row: Array, key: int, block: Array, nearest: A
         for point in range(len(distances)):
             distances[point] = 0
         for column in range(len(row)):
-            own, value = points.coordinates[column, first:], row[column]
+            axis, value = points.coordinates[column, first:], row[column]
             for point in range(len(distances)):
-                gap = np.int16(own[point] - value)
+                gap = np.int16(axis[point] - value)
                 distances[point] += np.int32(gap * gap)
         worst = nearest[0, last]
         for point in range(len(distances)):
@@ -83,7 +83,7 @@ def _find_nearest(points: Points, row: Array, key: int, block: Array, nearest: A
 
 @inline
 def _similarity(share: float, is_rough: int) -> float:
-    """Of a squared distance, as a share of the furthest neighbour's. The 1 fits a constant."""
+    """Weigh a squared distance, as a share of the furthest one. The 1 fits a constant."""
     return 1.0 + 1.0 / (1.0 + (square_root(share) if is_rough else share))
 
 
@@ -95,8 +95,8 @@ def _solve_weights(points: Points, nearest: Array, system: Array) -> None:
         for j in range(i + 1):
             distance = 0
             for column in range(len(points.coordinates)):
-                own = points.coordinates[column]
-                gap = own[nearest[1, i]] - own[nearest[1, j]]
+                axis = points.coordinates[column]
+                gap = axis[nearest[1, i]] - axis[nearest[1, j]]
                 distance += gap * gap
             system[i, j] = system[j, i] = _similarity(distance / furthest, points.is_rough)
         system[i, i] += RIDGE
@@ -154,14 +154,14 @@ class Neighbours(Features):
         return np.tile(self.steps**2, (self.residuals.shape[1], 1))
 
     def locate(self, values: Array) -> Array:
-        """From values (columns, rows) to coordinates (columns, rows)."""
+        """Turn values into coordinates. Both are (columns, rows)."""
         scores = standardised(values, self.centres, self.spreads)
         return np.rint(scores * self.steps[:, None]).astype(np.int16, order="C")
 
     def predict(
         self, rows: Array, parallel: ParallelContext, keys: tuple[Array, Array] | None = None
     ) -> Array:
-        """(outputs, rows), at coordinates. With `keys`, of the rows and the points, out of fold."""
+        """Predict (outputs, rows) at coordinates; out of fold, given rows' and points' `keys`."""
         own_keys, point_keys = keys or (np.zeros(rows.shape[1], np.uint32), _NO_KEYS)
         points = Points(self.coordinates, self.residuals, point_keys, int(self.is_rough[0]))
         out = np.empty((self.residuals.shape[1], rows.shape[1]))
@@ -177,21 +177,21 @@ class Neighbours(Features):
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], levels: Array) -> Self:
-        found = cls(**arrays)
-        sources, points, residuals = found.sources, found.coordinates, found.residuals
-        require(sources.dtype == found.is_rough.dtype == np.int64, "neighbours")
+        saved = cls(**arrays)
+        sources, points, residuals = saved.sources, saved.coordinates, saved.residuals
+        require(sources.dtype == saved.is_rough.dtype == np.int64, "neighbours")
         require(sources.ndim == 1 and 0 < len(sources) <= _MOST_COLUMNS, "neighbours")
         require(within(sources, 0, len(levels)) and not levels[sources].any(), "neighbours")
-        for own in found.centres, found.spreads, found.steps:
-            require(own.dtype == float and own.shape == sources.shape, "neighbours")
-        require(np.isfinite([found.centres, found.spreads]).all(), "neighbours")
-        require((found.spreads > 0).all() and within(found.steps, 1, _STEPS + 1), "neighbours")
+        for array in saved.centres, saved.spreads, saved.steps:
+            require(array.dtype == float and array.shape == sources.shape, "neighbours")
+        require(np.isfinite([saved.centres, saved.spreads]).all(), "neighbours")
+        require((saved.spreads > 0).all() and within(saved.steps, 1, _STEPS + 1), "neighbours")
         require(residuals.dtype == float and residuals.ndim == 2 and residuals.size, "neighbours")
         require(within(residuals, -1, 2) and len(residuals) >= NEIGHBOURS, "neighbours")
-        require(points.dtype == np.int16 and found.is_rough.shape == (1,), "neighbours")
+        require(points.dtype == np.int16 and saved.is_rough.shape == (1,), "neighbours")
         require(points.shape == (len(sources), len(residuals)), "neighbours")
         require(within(points, -2 * int(REACH) * _STEPS, 2 * int(REACH) * _STEPS), "neighbours")
-        return found
+        return saved
 
     def export(self, graph: GraphBuilder, source: ColumnInGraph) -> ColumnInGraph:
         add = graph.add
@@ -206,7 +206,7 @@ class Neighbours(Features):
         return lambda part: add("Gather", results, [part], axis=1)
 
     def _weights_in_graph(self, graph: GraphBuilder, rows: str) -> tuple[str, str]:
-        """As the kernel: the weights (rows, NEIGHBOURS, 1), and the points (rows, NEIGHBOURS)."""
+        """Find the weights, (rows, NEIGHBOURS, 1), and their points, as the kernel does."""
         add, points = graph.add, self.coordinates.T.astype(float)
         # With a spare row, as TopK of no rows crashes onnxruntime 1.21.
         padded = add("Concat", rows, points[:1], axis=0)
@@ -235,14 +235,14 @@ class Neighbours(Features):
 
 
 def seconds_to_learn(rows: int, columns: int) -> float:
-    """Roughly, on one thread. No time limit can interrupt it."""
+    """Estimate the time that learning takes on one thread. No time limit can interrupt it."""
     return 1e-10 * rows * min(rows * columns, _MOST_VALUES)
 
 
 def learn_neighbours(
     data: Dataset, gradient: Array, seed: int, columns: Sequence[int]
 ) -> Learned | None:
-    """A column counts in the distance by as much as it explains alone."""
+    """Keep a sample as points. A column counts in a distance by as much as it explains alone."""
     sample = NumericSample.draw(data, gradient, columns, SEARCHED_ROWS, seed)
     sample = sample.strongest(_MOST_COLUMNS, least_distinct=2)
     relevance, sources = sample.relevance(), sample.positions
@@ -252,14 +252,14 @@ def learn_neighbours(
     moments = sample.moments()
     sample = NumericSample.draw(data, gradient, sources, _MOST_VALUES // len(sources), seed)
     residuals = sample.residuals.T.copy()
-    found = Neighbours(sources, *moments, steps, np.empty(0), residuals, np.array([0]))
-    found = replace(found, coordinates=found.locate(sample.values))
+    model = Neighbours(sources, *moments, steps, np.empty(0), residuals, np.array([0]))
+    model = replace(model, coordinates=model.locate(sample.values))
 
     def error(trial: Neighbours) -> float:
         keys = sample.keys[:_TRIED_ROWS], sample.keys
         predicted = trial.predict(trial.coordinates[:, :_TRIED_ROWS], data.parallel, keys)
         return float(((predicted - residuals[:_TRIED_ROWS].T) ** 2).sum())
 
-    found = min(found, replace(found, is_rough=np.array([1])), key=error)
-    rows = found.locate(np.array([data.table.column(source) for source in sources]))
-    return Learned(found, found.predict(rows, data.parallel, (data.split_keys, sample.keys)))
+    model = min(model, replace(model, is_rough=np.array([1])), key=error)
+    rows = model.locate(np.array([data.table.column(source) for source in sources]))
+    return Learned(model, model.predict(rows, data.parallel, (data.split_keys, sample.keys)))

@@ -26,7 +26,7 @@ class NumericSample(NamedTuple):
     def draw(
         cls, data: Dataset, gradient: Array, positions: Sequence[int] | Array, rows: int, seed: int
     ) -> Self:
-        """About so many rows of these columns."""
+        """Draw about so many rows of these columns."""
         draws = uniforms(data.keys, derive(seed, "numeric sample"))
         kept = draws < rows / data.total_rows
         values = np.array([data.table.column(position)[kept] for position in positions])
@@ -38,20 +38,20 @@ class NumericSample(NamedTuple):
         return cls(np.array(positions, np.int64), finite(values), residuals, keys)
 
     def relevance(self) -> Array:
-        """How much of the residuals each column explains by itself, beyond chance."""
+        """Return how much of the residuals each column explains by itself, beyond chance."""
         chance = _BINS * self.residuals.var(axis=1).sum()
-        found = np.array([explained(values, self.residuals) for values in self.values])
-        return np.maximum(found - chance, 0)
+        gains = np.array([explained(values, self.residuals) for values in self.values])
+        return np.maximum(gains - chance, 0)
 
     def strongest(self, count: int, least_distinct: int) -> Self:
-        """The most relevant of the columns that have so many distinct values."""
-        varies = [len(np.unique(own[own == own])) >= least_distinct for own in self.values]
+        """Return the most relevant of the columns that have so many distinct values."""
+        varies = [len(np.unique(line[line == line])) >= least_distinct for line in self.values]
         order = np.argsort(-self.relevance(), kind="stable")
         kept = np.sort(order[np.array(varies)[order]][:count])
         return self._replace(positions=self.positions[kept], values=self.values[kept])
 
     def moments(self) -> tuple[Array, Array]:
-        """Each column's mean and standard deviation, which a few wild values do not move."""
+        """Return each column's mean and standard deviation, which a few wild values do not move."""
         low, high = np.nanquantile(self.values, [0.002, 0.998], axis=1, method="nearest")[..., None]
         values = np.where(low < high, self.values.clip(low, high), self.values)
         unit = np.nanmax(np.abs(values), axis=1)  # so that squares neither overflow nor vanish
@@ -59,7 +59,7 @@ class NumericSample(NamedTuple):
         return np.nanmean(values, axis=1) * unit, np.nanstd(values, axis=1) * unit
 
     def without_main_effects(self) -> Array:
-        """The residuals that a sum of step functions, one of each column, leaves."""
+        """Return the residuals that a sum of step functions, one of each column, leaves."""
         left = self.residuals.copy()
         for bins in [_bins_of(values) for values in self.values] * 2:
             left -= _bin_means(bins, left)[0][:, bins]
@@ -67,17 +67,17 @@ class NumericSample(NamedTuple):
 
 
 def typical_rows(data: Dataset, positions: Array) -> Array:
-    """A few training rows, (rows, these columns), that stand for all of them."""
+    """Return a few training rows, (rows, these columns), that stand for all of them."""
     sample = NumericSample.draw(data, np.zeros((1, len(data))), positions, _COMPARED_ROWS, 0)
     return most_typical(sample.values)
 
 
 def most_typical(values: Array) -> Array:
-    """From (columns, rows), a few (rows, columns) whose ranks have the moments of all (herding)."""
+    """Choose a few (rows, columns) of (columns, rows) with the ranks' moments (herding)."""
     values = values[:, :: max(1, values.shape[1] // _COMPARED_ROWS)]
     products = np.zeros((values.shape[1],) * 2)
-    for own, ordered in zip(values, np.sort(values), strict=True):
-        ranks = (ordered.searchsorted(own) + ordered.searchsorted(own, "right")) / len(own) - 1
+    for line, ordered in zip(values, np.sort(values), strict=True):
+        ranks = (ordered.searchsorted(line) + ordered.searchsorted(line, "right")) / len(line) - 1
         products += ranks[:, None] * ranks
     similarities = products + 3 * products**2 / len(values)
     chosen = list(range(min(_TYPICAL_ROWS, len(products))))
@@ -93,26 +93,26 @@ def finite(values: Array) -> Array:
 
 
 def standardised(values: Array, centres: Array, spreads: Array) -> Array:
-    """(columns, rows): standard scores within `REACH`. A missing value is at the centre."""
+    """Return standard scores, (columns, rows), within `REACH`. A gap is at the centre."""
     with np.errstate(over="ignore"):
         scores = (values - centres[:, None]) / spreads[:, None]
     return np.where(scores == scores, scores.clip(-REACH, REACH), 0.0)
 
 
 def explained(values: Array, residuals: Array) -> float:
-    """The fall in the residuals' sum of squares that a step function of the values gives."""
+    """Return the fall in the residuals' sum of squares that a step function of the values gives."""
     means, sums = _bin_means(_bins_of(values), residuals)
     return float((means * sums).sum())
 
 
 def _bins_of(values: Array) -> Array:
-    """Of about equal size, with one more for the missing values."""
+    """Return each value's bin. The bins are about equal in size, with one more for gaps."""
     first = np.sort(values[values == values][:_EDGE_ROWS])
     edges = first[np.arange(1, _BINS) * len(first) // _BINS] if len(first) else first
     return np.searchsorted(np.append(edges, np.inf), values)
 
 
 def _bin_means(bins: Array, residuals: Array) -> tuple[Array, Array]:
-    """The shrunken means and the sums, (outputs, bins)."""
-    sums = np.array([np.bincount(bins, own) for own in residuals])
+    """Return the shrunken means and the sums, (outputs, bins)."""
+    sums = np.array([np.bincount(bins, output) for output in residuals])
     return sums / (np.bincount(bins) + _PRIOR_ROWS), sums

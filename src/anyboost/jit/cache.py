@@ -13,7 +13,7 @@ _CHECKSUM_BYTES = 32
 
 
 def folder() -> Path:
-    """`ANYBOOST_CACHE_DIR`, or the platform's usual place."""
+    """Return `ANYBOOST_CACHE_DIR`, or the platform's usual place."""
     if chosen := os.environ.get("ANYBOOST_CACHE_DIR"):
         return Path(chosen)
     variable, default = {
@@ -24,7 +24,7 @@ def folder() -> Path:
 
 
 def read(path: Path) -> bytes | None:
-    """The object code in a file, or None if that is absent or damaged."""
+    """Return the object code in a file, or None if that is absent or damaged."""
     with contextlib.suppress(OSError):
         content = path.read_bytes()
         checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]

@@ -10,7 +10,7 @@ _C_LIBRARY |= {"sin", "cos", "sched_yield", "SwitchToThread"}
 
 
 def _platform_functions(target: Target) -> str:
-    """The two intrinsics that differ between platforms."""
+    """Return the two intrinsics that differ between platforms."""
     if target.is_x86:
         hint, declared = "@llvm.x86.sse2.pause()", "@llvm.x86.sse2.pause()"
     elif "aarch64" in target.name:
@@ -39,7 +39,7 @@ def _passes(machine: llvm.TargetMachine, level: int, unroll: bool = True) -> llv
 
 
 def simplify(module: llvm.ModuleRef, entry: str) -> llvm.ModuleRef:
-    """The work that all targets share: simplify each function, then inline the helpers."""
+    """Do the work that all targets share: simplify each function, then inline the helpers."""
     machine = levels(module.triple)[-1].machine()
     for function in module.functions:
         if not function.is_declaration:

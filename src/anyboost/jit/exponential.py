@@ -14,7 +14,7 @@ _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 @inline
 def exp(x: float) -> float:
-    """Within a few units in the last place; the argument is clipped to ±700."""
+    """Return exp(x) within a few units in the last place. The argument is clipped to ±700."""
     x = smaller(700.0, larger(-700.0, x))
     shifted = x * _LOG2_E + _ROUNDER
     power = shifted - _ROUNDER
@@ -31,7 +31,7 @@ def exp(x: float) -> float:
 
 @inline
 def log(x: float) -> float:
-    """Within a few units in the last place, for any float."""
+    """Return log(x) within a few units in the last place, for any float."""
     subnormal = x < _LEAST_NORMAL
     bits = bits_of(x * 2.0**54 if subnormal else x)
     # x is 2**power * (1 + f), with 1 + f between √½ and √2.
@@ -46,14 +46,14 @@ def log(x: float) -> float:
     low = (2 / 3 + s2 * (2 / 5)) + s4 * (2 / 7 + s2 * (2 / 9))
     middle = (2 / 11 + s2 * (2 / 13)) + s4 * (2 / 15 + s2 * (2 / 17))
     series = s2 * (low + s8 * (middle + s8 * (2 / 19 + s2 * (2 / 21))))
-    found = k * _LN2_HIGH + (f - (s * (f - series) - k * _LN2_LOW))
+    result = k * _LN2_HIGH + (f - (s * (f - series) - k * _LN2_LOW))
     special = -np.inf if x == 0 else (x if x > 0 else np.nan)
-    return found if (x > 0) & (x < np.inf) else special
+    return result if (x > 0) & (x < np.inf) else special
 
 
 @inline
 def log1p(x: float) -> float:
-    """log(1 + x), with a first-order correction for the rounding of the sum."""
+    """Return log(1 + x), with a first-order correction for the rounding of the sum."""
     rounded = 1 + x
     correction = (x - (rounded - 1)) / rounded
     return log(rounded) + (correction if abs(correction) < 1 else 0.0)

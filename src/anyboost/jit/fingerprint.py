@@ -33,7 +33,7 @@ def _hash_file(path: str) -> str:
 
 
 def hash_compiler() -> str:
-    """A hash of the compiler's own source files, as they are now."""
+    """Return a hash of the compiler's own source files, as they are now."""
     return _hash(b"".join(Path(__file__).with_name(name).read_bytes() for name in _COMPILER_FILES))
 
 
@@ -41,12 +41,12 @@ COMPILER = hash_compiler()
 
 
 def bytecode_key(signature: Signature) -> str:
-    """The key in the cache. It hashes the code in memory, which a later edit cannot change."""
+    """Return the key in the cache. It hashes the code in memory, which no later edit changes."""
     return _key(signature, _bytecode, sys.implementation.cache_tag)
 
 
 def source_key(signature: Signature) -> str:
-    """The key in a wheel. It hashes source files, so it is the same on every version of Python."""
+    """Return the key in a wheel. It hashes source files, and so suits every Python."""
     return _key(signature, lambda code: _hash_file(code.co_filename), COMPILER)
 
 
@@ -58,7 +58,7 @@ def _key(signature: Signature, identify: Callable[[CodeType], str], compiler: st
 
 
 def _bytecode(code: CodeType) -> str:
-    """What the code does, without its place in the file."""
+    """Return what the code does, without its place in the file."""
     constants = [_bytecode(c) if isinstance(c, CodeType) else c for c in code.co_consts]
     return repr((code.co_code, constants, code.co_names, code.co_varnames))
 
@@ -117,12 +117,12 @@ class _DependencyWalk:
         return self._identify(value.__code__), constants, self._members(value.__globals__, names)
 
     def _members(self, namespace: dict[str, object], names: list[str]) -> object:
-        found = []
+        members = []
         for name in filter(namespace.__contains__, names):
             value = namespace[name]
             if isinstance(value, ModuleType) and self._is_ours(value.__name__):
                 others = [other for other in names if other != name]
-                found.append((name, self._members(vars(value), others)))
+                members.append((name, self._members(vars(value), others)))
             else:
-                found.append((name, self.describe(value)))
-        return found
+                members.append((name, self.describe(value)))
+        return members

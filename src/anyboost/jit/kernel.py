@@ -26,13 +26,13 @@ def inline(function: Callable[..., Any]) -> Inline:
 
 
 def reduction(function: Callable[..., Any]) -> Inline:
-    """Like `inline`, for a sum that is exact in any order and so may be vectorised."""
+    """Do as `inline` does, for a sum that is exact in any order and so may be vectorised."""
     return Inline(function, reassociate=True)
 
 
 @inline
 def span(task: Task, size: int) -> tuple[int, int]:
-    """The start and stop of the task's share of `size` items."""
+    """Return the start and stop of the task's share of `size` items."""
     return size * task.number // task.total, size * (task.number + 1) // task.total
 
 

@@ -20,7 +20,7 @@ _addresses: dict[str, int] = {}
 
 
 def load(signature: Signature) -> int:
-    """The address of a signature's entry point."""
+    """Return the address of a signature's entry point."""
     with _lock:
         signature_list.log(signature)
         _check_executable_memory()
@@ -38,20 +38,20 @@ def is_compiled(signature: Signature) -> bool:
 
 
 def symbol(key: str) -> str:
-    """The name of the entry point in the object file with this key."""
+    """Return the name of the entry point in the object file with this key."""
     return "anyboost_" + key.replace("-", "_")
 
 
 @functools.cache
 def _linker() -> llvm.ExecutionEngine:
-    """It owns the machine code, which must outlive every job."""
+    """Return the linker. It owns the machine code, which must outlive every job."""
     empty = llvm.parse_assembly("")
     empty.triple = targets.host().triple
     return llvm.create_mcjit_compiler(empty, targets.host().machine())
 
 
 def _check_executable_memory() -> None:
-    """LLVM's linker ignores a refusal, and the process would then crash on entering a kernel."""
+    """Raise if memory cannot run code. LLVM's linker ignores that, and a kernel would crash."""
     try:
         llvm.check_jit_execution()
     except OSError as error:

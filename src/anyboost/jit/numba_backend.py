@@ -28,7 +28,7 @@ _checked = False  # whether the kernel that is being lowered, with its helpers, 
 
 
 def lower(signature: Signature, entry: str, checked: bool = False) -> llvm.ModuleRef:
-    """A kernel's unoptimised IR, with an entry point of this name."""
+    """Return a kernel's unoptimised IR, with an entry point of this name."""
     global _checked
     _checked = checked
     arguments = tuple(map(_numba_type, [(Task, int, int, int), *signature.types]))
@@ -85,7 +85,7 @@ def _entry_point(result: compiler.CompileResult, name: str) -> ir.Module:
 def _unpack(
     context: BaseContext, builder: ir.IRBuilder, kind: types.Type, values: Iterator[ir.Value]
 ) -> ir.Value:
-    """The inverse of `signature.pack`."""
+    """Read back a value that `signature.pack` stored."""
     if kind == types.none:
         return context.get_dummy_value()
     if isinstance(kind, types.NamedTuple | types.NamedUniTuple):

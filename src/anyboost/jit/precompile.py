@@ -52,7 +52,7 @@ def compile_lines(compile_one: Callable[[Signature], object], lines: list[str]) 
 
 
 def missing() -> list[str]:
-    """The listed signatures that neither the wheel nor the cache holds."""
+    """Return the listed signatures that neither the wheel nor the cache holds."""
     listed = signature_list.parse(signature_list.read())
     return [line for line, signature in listed.items() if not loader.is_compiled(signature)]
 

@@ -55,7 +55,7 @@ def _spell_type(declared: Type) -> str:
 
 
 def records() -> Iterator[tuple[str, object]]:
-    """The named tuples and record dtypes in the package's imported modules, by name."""
+    """Return the named tuples and record dtypes in the package's imported modules, by name."""
     modules = sys.modules.copy()  # another thread may be importing
     for module in [module for name, module in modules.items() if name.startswith("anyboost.")]:
         for name, value in vars(module).copy().items():
@@ -66,10 +66,10 @@ def records() -> Iterator[tuple[str, object]]:
 
 
 def parse(lines: Iterable[str]) -> dict[str, Signature]:
-    """Each line's signature. A line that no longer fits the source is left out."""
+    """Return each line's signature. A line that no longer fits the source is left out."""
     functions = {line: _function(line.partition("(")[0]) for line in lines}
     named = dict(records())
-    found = {}
+    signatures = {}
     for line, function in functions.items():
         call = ast.parse(line, mode="eval").body
         assert isinstance(call, ast.Call)
@@ -78,8 +78,8 @@ def parse(lines: Iterable[str]) -> dict[str, Signature]:
         except LookupError:
             continue
         if function is not None and function.__code__.co_argcount == 1 + len(types):
-            found[line] = Signature(function, types)
-    return found
+            signatures[line] = Signature(function, types)
+    return signatures
 
 
 def _function(name: str) -> FunctionType | None:

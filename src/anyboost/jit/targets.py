@@ -55,19 +55,19 @@ def _initialize() -> None:
 
 
 def levels(triple: str) -> list[Target]:
-    """The targets that a wheel holds, the fastest first. The last runs on any CPU of its kind."""
+    """Return the targets that a wheel holds, fastest first. The last suits any such CPU."""
     baseline = Target(triple, "generic")
     return [Target(triple, cpu) for cpu in _X86_LEVELS] if baseline.is_x86 else [baseline]
 
 
 def runnable(triple: str, features: set[str]) -> list[Target]:
-    """Those of `levels` that use no instruction beyond these features."""
+    """Return those of `levels` that use no instruction beyond these features."""
     return [level for level in levels(triple) if _X86_LEVELS.get(level.cpu, set()) <= features]
 
 
 @functools.cache
 def _host_features() -> dict[str, bool]:
-    """From CPUID; AVX counts only if the operating system saves its registers."""
+    """Read the CPU's features. AVX counts only if the operating system saves its registers."""
     try:
         return dict(llvm.get_host_cpu_features())
     except RuntimeError:  # LLVM cannot read them on every platform
@@ -76,7 +76,7 @@ def _host_features() -> dict[str, bool]:
 
 @functools.cache
 def host() -> Target:
-    """What compiling on demand aims at: this CPU, unless `NUMBA_CPU_NAME` names another."""
+    """Return what compiling on demand aims at: this CPU, unless `NUMBA_CPU_NAME` names another."""
     triple, named = llvm.get_process_triple(), os.environ.get("NUMBA_CPU_NAME")
     if named:
         return levels(triple)[-1] if named == "generic" else Target(triple, named)
@@ -86,6 +86,6 @@ def host() -> Target:
 
 @functools.cache
 def host_levels() -> list[Target]:
-    """The levels whose precompiled code may run here, the fastest first."""
-    found = runnable(host().triple, {name for name, has in _host_features().items() if has})
-    return [level for level in found if level == host() or not os.environ.get("NUMBA_CPU_NAME")]
+    """Return the levels whose precompiled code may run here, the fastest first."""
+    usable = runnable(host().triple, {name for name, has in _host_features().items() if has})
+    return [level for level in usable if level == host() or not os.environ.get("NUMBA_CPU_NAME")]

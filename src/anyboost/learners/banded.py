@@ -13,7 +13,7 @@ from anyboost.utils.arrays import Array
 
 @inline
 def _factorise(matrix: Array, least_pivot: float) -> None:
-    """In place: D on the diagonal, and Lᵀ above it."""
+    """Factorise in place, leaving D on the diagonal and Lᵀ above it."""
     size, bands = matrix.shape
     for i in range(size):
         width = smaller(bands, size - i)
@@ -43,17 +43,17 @@ def _factorise_and_invert(task: Task, matrices: Array, least_pivot: float, inver
 
 @kernel
 def _substitute(task: Task, factors: Array, vectors: Array) -> None:
-    """Forward and back substitution, in place in `vectors`, (matrices, size)."""
+    """Substitute forward and back, in place in `vectors`, (matrices, size)."""
     count, size, bands = factors.shape
     for number in range(count):
-        own, vector = factors[number], vectors[number]
+        factor, vector = factors[number], vectors[number]
         for i in range(size):
             for k in range(1, smaller(bands, size - i)):
-                vector[i + k] -= own[i, k] * vector[i]
+                vector[i + k] -= factor[i, k] * vector[i]
         for i in range(size - 1, -1, -1):
-            vector[i] /= own[i, 0]
+            vector[i] /= factor[i, 0]
             for k in range(1, smaller(bands, size - i)):
-                vector[i] -= own[i, k] * vector[i + k]
+                vector[i] -= factor[i, k] * vector[i + k]
 
 
 class BandedSystems:
@@ -69,13 +69,13 @@ class BandedSystems:
         return solutions
 
     def traces(self, others: Array) -> Array:
-        """The trace of each matrix's inverse times another with the same bands."""
+        """Return the trace of each matrix's inverse times another with the same bands."""
         products = self._inverses * others
         return 2 * products.sum(axis=(1, 2)) - products[:, :, 0].sum(axis=1)
 
 
 def quadratic_forms(matrices: Array, vectors: Array) -> Array:
-    """vᵀAv for each matrix and its vector."""
+    """Return vᵀAv for each matrix and its vector."""
     total = matrices[:, :, 0] * vectors * vectors
     for k in range(1, matrices.shape[2]):
         total[:, :-k] += 2 * matrices[:, :-k, k] * vectors[:, :-k] * vectors[:, k:]

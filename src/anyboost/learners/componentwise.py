@@ -56,16 +56,16 @@ def _add_moments(
 
 
 def column_ranges(data: Dataset, read: ColumnReader) -> tuple[Array, Array, Array]:
-    """Each column's least and greatest finite value, and whether it holds infinity."""
-    found = np.empty((3, len(data.table.levels)))
-    for column in range(found.shape[1]):
+    """Return each column's least and greatest finite value, and whether it holds infinity."""
+    ranges = np.empty((3, len(data.table.levels)))
+    for column in range(ranges.shape[1]):
         values = read(column)[0]
         finite = np.append(values[np.isfinite(values)], [0.0] * (len(values) < len(data)))
         extremes = -finite.min(initial=np.inf), finite.max(initial=-np.inf)
-        found[:, column] = *extremes, np.isinf(values).any()
-    found = data.parallel.allreduce_max(found)
-    found[np.isinf(found)] = 0  # a column with no finite value
-    return 0.0 - found[0], found[1] + 0.0, found[2] > 0
+        ranges[:, column] = *extremes, np.isinf(values).any()
+    ranges = data.parallel.allreduce_max(ranges)
+    ranges[np.isinf(ranges)] = 0  # a column with no finite value
+    return 0.0 - ranges[0], ranges[1] + 0.0, ranges[2] > 0
 
 
 class Moments:
@@ -76,7 +76,7 @@ class Moments:
 
     def __init__(self, data: Dataset, read: ColumnReader, edges: list[Array]) -> None:
         self._data, levels = data, data.table.levels.tolist()
-        sizes = [len(own) or count + 1 for own, count in zip(edges, levels, strict=True)]
+        sizes = [len(part) or count + 1 for part, count in zip(edges, levels, strict=True)]
         self.starts = starts_of(sizes)
         stored = [read(column) for column in range(len(sizes))]
         starts = starts_of([len(values) for values, _ in stored])
@@ -86,15 +86,15 @@ class Moments:
         for column, (values, _) in enumerate(stored):
             bins, positions = locate(np.append(values, 0), edges[column], sizes[column], True)
             bins += self.starts[column]
-            own = slice(*starts[column : column + 2])
-            entries.bins[own], entries.positions[own] = bins[:-1], positions[:-1]
+            part = slice(*starts[column : column + 2])
+            entries.bins[part], entries.positions[part] = bins[:-1], positions[:-1]
             self._zero_bins[column], self._zero_positions[column] = bins[-1], positions[-1]
         self._rows = None
         if read.is_sparse:
             self._rows = np.concatenate([np.asarray(rows, np.uint32) for _, rows in stored])
 
     def __call__(self, weights: Array, powers: int) -> Array:
-        """The moments, (bins, powers), of `weights`, (rows,)."""
+        """Return the moments, (bins, powers), of `weights`, (rows,)."""
         parallel, row_bits = self._data.parallel, (self._data.total_rows + 1).bit_length()
         out, peak = np.zeros((self.starts[-1], powers, 2)), float(parallel.peaks(weights[None])[0])
         job = _add_moments(self._entries, self._rows, weights, peak, row_bits, out)
@@ -111,11 +111,11 @@ class Smoother(Protocol):
     """A linear smoother that fits every numeric column at once, under fixed weights."""
 
     def fit(self, target_moments: Array, output: int) -> tuple[Array, Callable[[int], Array]]:
-        """From moments, (bins, powers): each column's gain, and a way to get its polynomials."""
+        """Fit moments, (bins, powers). Return the gains, and a way to a column's polynomials."""
 
 
 def penalty_for(freedom_at: Callable[[Array], Array], wanted: float, size: int) -> Array:
-    """The penalties, from 1e-6 to 1e10, that leave each fit the wanted degrees of freedom."""
+    """Find the penalties, from 1e-6 to 1e10, that leave the wanted degrees of freedom."""
     low, high = np.full(size, 1e-6), np.full(size, 1e10)
     for _ in range(30):
         middle = np.sqrt(low * high)
@@ -138,7 +138,7 @@ class ComponentFitter(Fitter[EffectTerm]):
     ) -> None:
         self.data, self.targets, self.read = data, targets, read
         is_numeric = data.table.levels == 0
-        self.edges = [own[: len(own) * keep] for own, keep in zip(edges, is_numeric, strict=True)]
+        self.edges = [cuts if is_numeric[at] else cuts[:0] for at, cuts in enumerate(edges)]
         self.moments = Moments(data, read, self.edges)
         self.numeric, starts = np.flatnonzero(is_numeric), self.moments.starts
         self._column_of_bin = np.repeat(np.arange(len(edges)), np.diff(starts))
@@ -149,7 +149,7 @@ class ComponentFitter(Fitter[EffectTerm]):
         self._row_moments = self.moments(np.ones(len(data)), self.term_class.powers)
 
     def smoother(self, weights: Array) -> Smoother:
-        """The smoother for these moments of the weights, which are (bins, 2 * powers - 1)."""
+        """Return the smoother for the weights' moments, which are (bins, 2 * powers - 1)."""
         raise NotImplementedError
 
     def fit(self, seed: int) -> EffectTerm | None:
@@ -182,7 +182,7 @@ class ComponentFitter(Fitter[EffectTerm]):
         self._shrinkage = self._is_constant / (bins + penalties)
 
     def _best(self, output: int, weighted_targets: Array) -> Effect:
-        """The best column's fit to the centred targets, so a penalty shrinks towards their mean."""
+        """Fit the best column to the centred targets, so a penalty shrinks towards their mean."""
         powers, starts = self.term_class.powers, self.moments.starts
         target_moments = self.moments(weighted_targets, powers) / self._unit
         mean = target_moments[: starts[1], 0].sum() / self.data.total_rows

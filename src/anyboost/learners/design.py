@@ -31,7 +31,7 @@ class Design:
 
     @classmethod
     def learn(cls, data: Dataset, *, keep_gaps: bool) -> Self:
-        """With `keep_gaps` a missing number stays NaN; otherwise it becomes its column's mean."""
+        """Learn the encoding. A missing number becomes its column's mean, unless `keep_gaps`."""
         table = data.table
         numeric = np.flatnonzero(table.levels == 0)
         fills, has_gaps = np.zeros((len(table.levels), 3)), np.zeros(len(table.levels), bool)

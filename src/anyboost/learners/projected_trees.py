@@ -31,15 +31,15 @@ def _project(task: Task, values: Array, seed: Array, is_hessian: int, out: Array
         squares += (2 * uniform(output, seed[0]) - 1) ** 2
     unit = exp(-log(squares) / 2)
     for first in range(start, stop, _BLOCK):
-        own = out[0, first:stop][:_BLOCK]
-        for row in range(len(own)):
-            own[row] = 0.0
+        block = out[0, first:stop][:_BLOCK]
+        for row in range(len(block)):
+            block[row] = 0.0
         for output in range(len(values)):
             # Softmax gradients sum to zero, so only the differences between weights matter.
             part, weight = values[output, first:], unit * (2 * uniform(output, seed[0]) - 1)
             weight *= weight if is_hessian else 1.0
-            for row in range(len(own)):
-                own[row] += weight * part[row]
+            for row in range(len(block)):
+                block[row] += weight * part[row]
 
 
 class ProjectedTreeLearner(TreeLearner):

@@ -13,7 +13,7 @@ LEARNERS = {"linear": LinearLearner, "spline": SplineLearner, "columns": Columns
 
 
 def find_learner(learner: object, names: Sequence[str] = ()) -> BaseLearner:
-    """A new learner, for any value of the parameter but "tree"."""
+    """Return a new learner, for any value of the parameter but "tree"."""
     if isinstance(learner, str) and learner in LEARNERS:
         return LEARNERS[learner](names)
     if isinstance(learner, Spline):

@@ -81,7 +81,7 @@ class SplineFitter(ComponentFitter):
         read, bins = ColumnReader(data.table), find_bins(data, int(settings.pieces))
         lows, highs, _ = column_ranges(data, read)
         cuts = zip(lows, np.split(bins.edges, bins.starts[1:-1]), highs, strict=True)
-        edges = [np.r_[low, own[(low < own) & (own < high)], high] for low, own, high in cuts]
+        edges = [np.r_[low, at[(low < at) & (at < high)], high] for low, at, high in cuts]
         super().__init__(data, targets, read, edges)
         self.freedom = float(settings.degrees_of_freedom)
         self.pieces = np.diff(self.moments.starts)[self.numeric] - 1
@@ -110,7 +110,7 @@ class SplineFitter(ComponentFitter):
 
 
 def _basis_polynomials(edges: Array) -> Array:
-    """(pieces, 4, powers): the four B-splines that are not zero on each piece (Cox-de Boor)."""
+    """Return each piece's four non-zero B-splines, (pieces, 4, powers), by Cox-de Boor."""
     pieces = len(edges) - 1
     if pieces == 1:
         edges = np.array([0.0, 1.0])  # the width does not matter, and may be zero
@@ -129,7 +129,7 @@ def _basis_polynomials(edges: Array) -> Array:
 
 
 def _times(matrices: Array, vectors: Array) -> Array:
-    """Products of 4 by 4 matrices and vectors. BLAS and `einsum` round differently on each CPU."""
+    """Multiply 4 by 4 matrices and vectors. BLAS and `einsum` round differently on each CPU."""
     return sum((matrices[..., k] * vectors[..., None, k] for k in range(4)), np.zeros(1))
 
 
@@ -170,15 +170,15 @@ class _SplineSmoother:
 
         def polynomials(place: int) -> Array:
             pieces = fitter.pieces[place]
-            own = solution[place, np.arange(pieces)[:, None] + _FOUR]
-            return _times(fitter.bases[place, :pieces].swapaxes(1, 2), own)
+            coefficients = solution[place, np.arange(pieces)[:, None] + _FOUR]
+            return _times(fitter.bases[place, :pieces].swapaxes(1, 2), coefficients)
 
         gains = 2 * (solution * totals).sum(axis=1) - quadratic_forms(self._products, solution)
         return gains, polynomials
 
 
 def _rises(effect: Effect) -> Array:
-    """(pieces + 2,): positive multiples of the differences between its B-spline coefficients."""
+    """Return positive multiples of the differences between its B-spline coefficients."""
     _, linear, square, cube = effect.polynomials[:-1].T
     first, last = linear[0] - square[0], linear[-1] + 3 * square[-1] + 6 * cube[-1]
     return np.r_[first, linear + square, last]
@@ -195,7 +195,7 @@ class MonotoneSplines:
 
     def __init__(self, signs: Array, edges: list[Array], earlier: Sequence[Term]) -> None:
         self._signs, self._edges = signs, edges
-        numeric = [column for column, own in enumerate(edges) if len(own)]
+        numeric = [column for column, cuts in enumerate(edges) if len(cuts)]
         self._places = {column: place for place, column in enumerate(numeric) if signs[column]}
         self._rises: dict[tuple[int, int], Array] = {}  # of the sum, by output and column, signed
         self._pending: list[EffectTerm] = [term for term in earlier if isinstance(term, SplineTerm)]
@@ -211,22 +211,22 @@ class MonotoneSplines:
         self._add_pending()
         places = list(self._places.values())
         signs = np.zeros((len(places), solutions.shape[1] - 1))
-        for own, column in zip(signs, self._places, strict=True):
+        for column_signs, column in zip(signs, self._places, strict=True):
             is_level = self._is_level(output, column)
-            own[: len(self._edges[column]) + 1] = self._signs[column] * is_level
-        found, matrices, totals = solutions[places], matrices[places], totals[places]
+            column_signs[: len(self._edges[column]) + 1] = self._signs[column] * is_level
+        fitted, matrices, totals = solutions[places], matrices[places], totals[places]
         stiffness = _STIFFNESS * matrices[:, :, 0].max(axis=1, keepdims=True)
         penalised = np.zeros(signs.shape, bool)
         for _ in range(_MOST_PASSES):
-            if np.array_equal(is_wrong := signs * np.diff(found) < 0, penalised):
+            if np.array_equal(is_wrong := signs * np.diff(fitted) < 0, penalised):
                 break
             penalised, stiffened = is_wrong, matrices.copy()
             stiffened[:, :-1, :2] += (stiffness * penalised)[:, :, None] * (1, -1)
             stiffened[:, 1:, 0] += stiffness * penalised
-            found = BandedSystems(stiffened, least).solve(totals)
-        differences = np.diff(found)
-        found[:, 1:] -= np.where(signs * differences < 0, differences, 0).cumsum(axis=1)
-        solutions[places] = found
+            fitted = BandedSystems(stiffened, least).solve(totals)
+        differences = np.diff(fitted)
+        fitted[:, 1:] -= np.where(signs * differences < 0, differences, 0).cumsum(axis=1)
+        solutions[places] = fitted
 
     def follow(self, term: EffectTerm) -> None:
         """Limit a new term's step. It joins the sum next round, once the step has scaled it."""
@@ -246,7 +246,7 @@ class MonotoneSplines:
         self._pending.clear()
 
     def _is_constrained(self, effect: Effect) -> bool:
-        """A fit that goes on with other rows has other edges, and leaves the old splines alone."""
+        """Return False also for old splines with other edges, which a warm start leaves alone."""
         edges = self._edges[effect.column]
         return effect.column in self._places and np.array_equal(effect.edges, edges)
 

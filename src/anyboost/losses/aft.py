@@ -80,11 +80,11 @@ class AcceleratedFailureTime:
         return weight * terms.slope / scale, weight * terms.curvature / (scale * scale)
 
     def scale(self, bounds: Array, score: Array, weight: Array) -> float:
-        """The most likely scale of these rows' errors."""
+        """Return the most likely scale of these rows' errors."""
         return self._profile(LogTimes(bounds), score, weight)[0]
 
     def _profile(self, y: LogTimes, score: Array, weight: Array) -> tuple[float, _Terms]:
-        """The best scale, by Newton's method on its inverse, within a bracket that closes in.
+        """Find the best scale by Newton's method on its inverse, within a closing bracket.
 
         The loss is convex in that inverse, unless rows enter late.
         """
@@ -105,18 +105,18 @@ class AcceleratedFailureTime:
         return scale, terms
 
     def _terms(self, y: LogTimes, score: Array, scale: float) -> _Terms:
-        found = np.empty((len(_Terms._fields), len(score)))
+        terms = np.empty((len(_Terms._fields), len(score)))
         z = ((y.times + score[y.exact]) / scale).clip(-_REACH, _REACH)
         value, slope, curvature = self._family.density_loss(z)
-        found[:, y.exact] = value, slope, curvature, z * slope, z * z * curvature
+        terms[:, y.exact] = value, slope, curvature, z * slope, z * z * curvature
 
-        found[:, y.censored] = self._interval_terms((y.bounds + score[y.censored]) / scale)
+        terms[:, y.censored] = self._interval_terms((y.bounds + score[y.censored]) / scale)
         if len(y.late):
             z = (y.entries + score[y.late]) / scale
             # An entry moves as far as its row's time did, when that was brought within reach.
             z -= np.maximum((y.reached + score[y.late]) / scale - _REACH, 0)
-            found[:, y.late] -= self._interval_terms(np.stack([z, np.full(len(z), np.inf)]))
-        return _Terms(*found)
+            terms[:, y.late] -= self._interval_terms(np.stack([z, np.full(len(z), np.inf)]))
+        return _Terms(*terms)
 
     def _interval_terms(self, z: Array) -> _Terms:
         """Return the terms of events between two standardised log times, (2, rows)."""

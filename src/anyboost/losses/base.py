@@ -34,7 +34,7 @@ class Leaves(NamedTuple):
         return cls(np.zeros(len(data), np.uint16), 1)
 
     def sum(self, data: Dataset, values: Array) -> Array:
-        """Each leaf's sum of the selected rows' values, which have rows on the last axis."""
+        """Return each leaf's sum of the selected rows' values, which have rows on the last axis."""
         return data.parallel.sum(only(self.selected, values), self.of_row, self.size)
 
 
@@ -83,10 +83,10 @@ class Objective:
         return len(np.atleast_2d(data.y))
 
     def refresh(self, data: Dataset, scores: Array) -> None:
-        """Called before each round."""
+        """Update any state before a round."""
 
     def values(self, data: Dataset, scores: Array) -> Array:
-        """Each row's loss, unweighted, with rows on the last axis."""
+        """Return each row's loss, unweighted, with rows on the last axis."""
         raise NotImplementedError
 
     def derivatives(
@@ -96,7 +96,7 @@ class Objective:
         raise NotImplementedError
 
     def gradient_at(self, data: Dataset, scores: Array) -> Array:
-        """The gradient outside any round, from a copy, so that no state of a fit changes."""
+        """Return the gradient outside any round, from a copy, so that no state of a fit changes."""
         probe, gradient = copy.copy(self), np.zeros(scores.shape)
         probe.prepare(data)
         probe.refresh(data, scores)
@@ -104,11 +104,11 @@ class Objective:
         return gradient
 
     def mean(self, data: Dataset, scores: Array) -> float:
-        """The weighted mean of the loss."""
+        """Return the weighted mean of the loss."""
         return float(np.mean(data.mean(self.values(data, scores))))
 
     def start(self, data: Dataset, scores: Array) -> Array:
-        """The constants that minimise the loss when added to the scores (offsets, or zeros)."""
+        """Return the constants that minimise the loss when added to the offsets, or to zeros."""
         root = Leaves.root(data)
         return np.array([self.search(data, scores, k, root)[0] for k in range(len(scores))])
 
@@ -116,11 +116,11 @@ class Objective:
         """Choose new subgradients for the rows that sit on a kink; see `losses.quantile`."""
 
     def leaf_values(self, data: Dataset, scores: Array, output: int, leaves: Leaves) -> Array:
-        """For `leaf_search`: each leaf's value for one output, from the selected rows."""
+        """Return each leaf's value for one output under `leaf_search`, from selected rows."""
         return self.search(data, scores, output, leaves)
 
     def search(self, data: Dataset, scores: Array, output: int, leaves: Leaves) -> Array:
-        """The addition to one output that minimises each leaf's loss, found from its slope."""
+        """Find from its slope the addition to one output that minimises each leaf's loss."""
         moved, gradient = scores.copy(), np.empty_like(scores)
 
         def slope(steps: Array) -> Array:
@@ -137,7 +137,7 @@ class Objective:
     def line_search(
         self, data: Dataset, scores: Array, direction: Array, selected: Array | None
     ) -> float:
-        """The multiple of a direction that minimises the loss on the selected rows."""
+        """Return the multiple of a direction that minimises the loss on the selected rows."""
         gradient = np.empty_like(scores)
 
         def slope(step: Array) -> Array:
@@ -162,7 +162,7 @@ class NewtonLeaves(Objective):
 
 
 def only(selected: Array | None, values: Array) -> Array:
-    """The values, with zeros for the rows outside the round's sample."""
+    """Return the values, with zeros for the rows outside the round's sample."""
     return values if selected is None else values * selected
 
 
@@ -194,12 +194,12 @@ def find_minima(slope: Callable[[Array], Array], size: int, bound: float = np.in
             trial = np.where(inside, secant, (low + high) / 2)
             trial = np.where(np.isinf(high), np.clip(3 * low, min(1, bound), bound), trial)
             best = np.where(active, trial, best)
-            found = slope(sign * best) * sign
-        downhill = found < 0
+            slopes = slope(sign * best) * sign
+        downhill = slopes < 0
         # Halving the slope at an end that stays put keeps the secant from creeping.
-        low_slope = np.where(downhill, found, np.where(last, low_slope, low_slope / 2))
-        high_slope = np.where(downhill, np.where(last, high_slope / 2, high_slope), found)
+        low_slope = np.where(downhill, slopes, np.where(last, low_slope, low_slope / 2))
+        high_slope = np.where(downhill, np.where(last, high_slope / 2, high_slope), slopes)
         low, high, last = np.where(downhill, best, low), np.where(downhill, high, best), downhill
-        active &= ~(np.abs(found) <= _TOLERANCE * np.abs(first))
+        active &= ~(np.abs(slopes) <= _TOLERANCE * np.abs(first))
         active &= (high - low > _TOLERANCE * low) & (low < bound)
     return sign * best

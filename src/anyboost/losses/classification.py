@@ -27,12 +27,12 @@ def _logistic(
     gradient: Array,
     hessian: Array | None,
 ) -> None:
-    """The derivatives of the two-class log loss. The arrays are those of `run_kernel`."""
+    """Fill in the two-class log loss's derivatives. The arrays are those of `run_kernel`."""
     start, stop = span(task, scores.shape[1])
-    labels, own, out = y[0, start:stop], scores[0, start:stop], gradient[0, start:stop]
+    labels, logits, out = y[0, start:stop], scores[0, start:stop], gradient[0, start:stop]
     for row in range(len(out)):
         at, sign = np.uint64(start + row), 2 * labels[row] - 1
-        odds = exp(sign * own[row])
+        odds = exp(sign * logits[row])
         wrong = 1 / (1 + odds)
         weighted = wrong if weight is None else wrong * weight[at]
         out[row] = -sign * weighted
@@ -43,11 +43,11 @@ def _logistic(
 
 @kernel
 def _logistic_values(task: Task, y: Array, scores: Array, out: Array) -> None:
-    """The arrays are those of `_row_losses`."""
+    """Fill in each row's two-class log loss. The arrays are those of `_row_losses`."""
     start, stop = span(task, len(y))
-    labels, own, losses = y[start:stop], scores[0, start:stop], out[start:stop]
+    labels, logits, losses = y[start:stop], scores[0, start:stop], out[start:stop]
     for row in range(len(losses)):
-        against = (1 - 2 * labels[row]) * own[row]
+        against = (1 - 2 * labels[row]) * logits[row]
         losses[row] = log1p(exp(-abs(against))) + larger(against, 0.0)
         interleave()
 
@@ -58,15 +58,15 @@ def _find_tops(scores: Array, first: int, size: int, out: Array) -> None:
     for row in range(size):
         out[row] = -np.inf
     for output in range(len(scores)):
-        own = scores[output, first:]
+        logits = scores[output, first:]
         for row in range(size):
             # Adding zero avoids a masked store, which is slow on AMD processors.
-            out[row] = larger(out[row], own[row]) + 0.0
+            out[row] = larger(out[row], logits[row]) + 0.0
 
 
 @kernel
 def _softmax_values(task: Task, y: Array, scores: Array, scratch: Array, out: Array) -> None:
-    """The arrays are those of `_row_losses`, and `scratch` is (threads, 2, _BLOCK)."""
+    """Fill in each row's multinomial log loss. `scratch` is (threads, 2, _BLOCK)."""
     start, stop = span(task, len(y))
     top, excess = scratch[task.worker, 0], scratch[task.worker, 1]
     for first in range(start, stop, _BLOCK):
@@ -76,9 +76,9 @@ def _softmax_values(task: Task, y: Array, scores: Array, scratch: Array, out: Ar
             excess[row], losses[row] = 0.0, top[row] - scores[np.uint32(labels[row]), first + row]
         # The exponentials' sum less one, which is precise however sure a right answer is.
         for output in range(len(scores)):
-            own = scores[output, first:]
+            logits = scores[output, first:]
             for row in range(size):
-                excess[row] += exp(own[row] - top[row]) - (1.0 if labels[row] == output else 0.0)
+                excess[row] += exp(logits[row] - top[row]) - (1.0 if labels[row] == output else 0.0)
                 interleave()
         for row in range(size):
             losses[row] += log1p(excess[row])
@@ -102,7 +102,7 @@ def _softmax(
     gradient: Array,
     hessian: Array | None,
 ) -> None:
-    """The gradient and diagonal Hessian of the multinomial log loss.
+    """Fill in the gradient and diagonal Hessian of the multinomial log loss.
 
     The arrays are those of `run_kernel`. scratch: (threads, 3, _BLOCK), for each row of a block its
     top score, how many classes have it, and the sum of the others' exponentials.
@@ -117,9 +117,9 @@ def _softmax(
             ties[row] = rest[row] = 0.0
         # The leaders are summed apart from the rest, so that 1 - p needs no cancellation.
         for output in range(len(scores)):
-            own, out = scores[output, first:], gradient[output, first:]
+            logits, out = scores[output, first:], gradient[output, first:]
             for row in range(size):
-                out[row] = share = exp(own[row] - top[row])
+                out[row] = share = exp(logits[row] - top[row])
                 ties[row] += 1.0 if share == 1 else 0.0
                 rest[row] += 0.0 if share == 1 else share
                 interleave()
@@ -139,7 +139,7 @@ def _softmax(
 
 
 def class_shares(data: Dataset, classes: int) -> Array:
-    """Each class's share of the weight."""
+    """Return each class's share of the weight."""
     weights = data.parallel.sum(data.weigh(np.ones(len(data))), data.y.astype(np.uint16), classes)
     return np.where(weights > 0, weights / weights.sum(), _ABSENT)
 

@@ -28,7 +28,7 @@ class RiskSets:
         self.fractions = (np.arange(len(firsts)) - firsts) / self._ties
 
     def terms(self, hazards: Array, weight: Array) -> tuple[Array, Array]:
-        """Each term's weight, and the sum of the weighted `hazards` in its risk set."""
+        """Return each term's weight, and the sum of the weighted `hazards` in its risk set."""
 
         def by_time(values: Array, places: Array = self.reached) -> Array:
             return np.bincount(places, values, len(self.times) + 1)[1:]
@@ -41,14 +41,14 @@ class RiskSets:
         return weights, at_risk - self.fractions * tied
 
     def by_time(self, values: Array) -> Array:
-        """The sums of a value for each term: zero, and then one for each of the `times`."""
+        """Return the sums of a value for each term: zero, and then one for each of the `times`."""
         return np.bincount(self._time_of_term + 1, values, len(self.times) + 1)
 
     def by_row(self, values: Array, absent: Array) -> Array:
-        """Each row's sum over the terms it is in. An event lacks `absent` of its own time's."""
-        own = self.by_time(values * absent)[self.reached] * self.is_event
+        """Sum each row's terms. An event lacks the share `absent` of its own time's terms."""
+        lacking = self.by_time(values * absent)[self.reached] * self.is_event
         totals = self.by_time(values).cumsum()
-        return totals[self.reached] - totals[self._missed] - own
+        return totals[self.reached] - totals[self._missed] - lacking
 
 
 class Cox:
@@ -81,7 +81,7 @@ class Cox:
 
 
 def cumulative_hazard(bounds: Array, score: Array, weight: Array) -> tuple[Array, Array]:
-    """The times of events, and at each the logarithm of the cumulative hazard for a score of 0."""
+    """Return the times of events, and the log cumulative hazard at each for a score of 0."""
     sets = RiskSets(bounds)
     weights, sums = sets.terms(weight * portable.exp(_below_highest(score)), weight)
     return sets.times, portable.log(sets.by_time(weights / sums)[1:].cumsum()) - score.max()

@@ -129,10 +129,11 @@ class CustomLoss(NewtonLeaves):
     def values(self, data: Dataset, scores: Array) -> Array:
         try:
             compute = self._code.value if self._code.has_value else self._integral
-            found = compute(*self._view(data, scores))
+            losses = compute(*self._view(data, scores))
         except FloatingPointError as error:
             raise self._failure(f"in round {max(1, self._rounds)}", error) from error
-        return found / data.weight if self._code.couples_rows and data.weight is not None else found
+        is_weighted = self._code.couples_rows and data.weight is not None
+        return losses / data.weight if is_weighted else losses
 
     def start(self, data: Dataset, scores: Array) -> Array:
         if self._code.has_start and data.offset is None:
@@ -143,8 +144,8 @@ class CustomLoss(NewtonLeaves):
             for output in list(range(len(scores))) * (1 if len(scores) == 1 else 5):
                 moved = scores + start[:, None]
                 self.derivatives(data, moved, gradient, None)
-                own = gradient[output]
-                slope, size = data.parallel.sum(np.stack([own, np.abs(own)]))
+                slopes = gradient[output]
+                slope, size = data.parallel.sum(np.stack([slopes, np.abs(slopes)]))
                 if abs(slope) > 1e-10 * size:
                     step = self.search(data, moved, output, root)[0]
                     start[output] += step
@@ -212,7 +213,7 @@ class CustomLoss(NewtonLeaves):
         return y if self._classes is None else y.astype(np.int64)
 
     def _view(self, data: Dataset, scores: Array) -> tuple[LossRows, Array]:
-        """The rows and scores as the user's code takes them."""
+        """Return the rows and scores as the user's code takes them."""
         rows = next((rows for y, rows in self._sets if y is data.y), None)
         if rows is None:
             rows = self._code.rows(self._as_given(data.y.T), data.weight)
@@ -220,17 +221,17 @@ class CustomLoss(NewtonLeaves):
         return rows, scores[0] if len(scores) == 1 else scores.T
 
     def _initial_scores(self, data: Dataset, outputs: int) -> Array:
-        """The loss's own, from the same rows in the same order however they are sharded."""
+        """Ask the loss for its start, on the same rows in the same order on any shards."""
         if not self._code.has_start:
             return np.zeros(outputs)
         kept = uniforms(data.keys, 0) < _MOST_STARTING_ROWS / data.total_rows
-        own = data.numbers()[kept], data.y.T[kept], data.weigh(np.ones(len(data)))[kept]
-        numbers, y, weight = map(np.concatenate, zip(*data.parallel.allgather(own), strict=True))
+        sample = data.numbers()[kept], data.y.T[kept], data.weigh(np.ones(len(data)))[kept]
+        numbers, y, weight = map(np.concatenate, zip(*data.parallel.allgather(sample), strict=True))
         order = np.argsort(numbers, kind="stable")
         return self._code.initial_scores(self._as_given(y[order]), weight[order], outputs)
 
     def _guess(self, data: Dataset, scores: Array) -> Array:
-        """Where the search for the start begins: a loss that ignores outliers is flat far away."""
+        """Guess where to search for the start: a loss that ignores outliers is flat far away."""
         if self._code.has_start:
             return self._initial - data.mean(scores)
         if self._classes:
@@ -244,12 +245,12 @@ class CustomLoss(NewtonLeaves):
             elif link.is_positive:
                 guess[output] = portable.log(data.mean(np.abs(y)) or 1) - data.mean(scores[output])
         with contextlib.suppress(FloatingPointError):  # the code may apply a link of its own
-            found = self._code.gradient(*self._view(data, scores + guess[:, None]))
-            failed = bool(np.abs(found).max(initial=0) > 1e100)
+            gradient = self._code.gradient(*self._view(data, scores + guess[:, None]))
+            failed = bool(np.abs(gradient).max(initial=0) > 1e100)
         return 0 * guess if data.parallel.count(failed) else guess
 
     def _integral(self, rows: LossRows, score: Array) -> Array:
-        """Each row's loss, up to a constant, by Gauss-Legendre quadrature of the gradient."""
+        """Find each row's loss, up to a constant, by quadrature of the gradient."""
         origin, y = np.zeros(score.shape) + self._initial, rows.y
         if self._link.is_identity and y.shape == score.shape and not self._code.couples_rows:
             # Begin at the target if the loss is least there, since that is where kinks are.
@@ -274,13 +275,13 @@ def _standardise(data: Dataset, gradient: Array, information: Array, is_linear: 
     # A geometric mean, as a few rows that are all but certain would rule any other.
     totals, counts = data.parallel.sum(np.vstack([logs, sample > 0])).reshape(2, -1)
     units = portable.exp(-totals / np.maximum(counts, 1) / 2)
-    for own, weights, unit, is_free in zip(gradient, information, units, is_linear, strict=True):
+    for slopes, weights, unit, is_free in zip(gradient, information, units, is_linear, strict=True):
         if not is_free:  # more information for an outlier shortens its step, but keeps the minimum
-            np.maximum(weights, np.abs(own) / _LARGEST_ROW_STEP, out=weights)
-        own *= unit
+            np.maximum(weights, np.abs(slopes) / _LARGEST_ROW_STEP, out=weights)
+        slopes *= unit
         weights *= unit * unit
         if is_free and weights.max(initial=0) > _MOST_INFORMATION:
             excess = np.maximum(weights / _MOST_INFORMATION, 1)
-            own /= excess
+            slopes /= excess
             weights /= excess
     return units

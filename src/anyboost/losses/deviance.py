@@ -25,16 +25,16 @@ def _derivatives(
     gradient: Array,
     hessian: Array | None,
 ) -> None:
-    """The derivatives of half the Tweedie deviance. The arrays are those of `run_kernel`."""
+    """Fill in half the Tweedie deviance's derivatives. The arrays are those of `run_kernel`."""
     start, stop = span(task, scores.shape[1])
     for output in range(len(scores)):
-        targets, own = y[output, start:stop], scores[output, start:stop]
+        targets, log_means = y[output, start:stop], scores[output, start:stop]
         out = gradient[output, start:stop]
         for row in range(len(out)):
             at = np.uint64(start + row)
             scale = 1.0 if weight is None else weight[at]
-            expected = exp((2 - power) * own[row]) * scale
-            observed = targets[row] * exp((1 - power) * own[row]) * scale
+            expected = exp((2 - power) * log_means[row]) * scale
+            observed = targets[row] * exp((1 - power) * log_means[row]) * scale
             out[row] = expected - observed
             if hessian is not None:
                 hessian[output, at] = (2 - power) * expected + (power - 1) * observed

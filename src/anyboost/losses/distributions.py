@@ -12,6 +12,9 @@ import numpy as np
 from anyboost.losses.protocol import Loss
 from anyboost.parallel.portable import HALF_LOG_TWO_PI, digamma, exp, log, log1p, log_gamma
 from anyboost.utils.arrays import Array
+from anyboost.utils.lazy import LazyModule
+
+stats = LazyModule("scipy.stats")  # which serving a model does not need
 
 SCALE = 1  # the output that widens a distribution
 _LEAST_SCALE = 1e-3  # of a target's typical distance from the median
@@ -39,15 +42,15 @@ class Distribution(Loss):
         return y
 
     def mean(self, score: Array) -> Array:
-        """Each row's mean, (rows,)."""
+        """Return each row's mean, (rows,)."""
         return score[:, 0]
 
     def frozen(self, score: Array) -> Any:
-        """The rows' distributions, as one frozen distribution of SciPy's."""
+        """Return the rows' distributions, as one frozen distribution of SciPy's."""
         raise NotImplementedError
 
     def best_scale_shift(self, y: Array, score: Array, mean: Callable[[Array], Array]) -> float:
-        """About the constant that, added to every log scale, makes these targets most likely.
+        """Estimate the addition to every log scale that makes these targets most likely.
 
         It takes Fisher scoring steps in the variance, of which one is exact for a normal.
         """
@@ -97,12 +100,10 @@ class Normal(Distribution):
         return exp(-2 * score[:, 1]), 2 * self._damping
 
     def frozen(self, score: Array) -> Any:
-        from scipy.stats import norm
-
-        return norm(loc=score[:, 0], scale=np.exp(score[:, 1]))
+        return stats.norm(loc=score[:, 0], scale=np.exp(score[:, 1]))
 
     def _standardised(self, y: Array, score: Array) -> tuple[Array, Array]:
-        """The error, and its blurred square, each over the square of the scale."""
+        """Return the error, and its blurred square, each over the square of the scale."""
         error, precision = score[:, 0] - y, exp(-2 * score[:, 1])
         return error * precision, (error * error + self._blur**2) * precision
 
@@ -130,9 +131,7 @@ class LogNormal(Normal):
         return np.exp(score[:, 0] + np.exp(2 * score[:, 1]) / 2)
 
     def frozen(self, score: Array) -> Any:
-        from scipy.stats import lognorm
-
-        return lognorm(s=np.exp(score[:, 1]), scale=np.exp(score[:, 0]))
+        return stats.lognorm(s=np.exp(score[:, 1]), scale=np.exp(score[:, 0]))
 
 
 class StudentT(Normal):
@@ -167,9 +166,7 @@ class StudentT(Normal):
         return of_centre, 2 * self._damping * freedom / (freedom + 3), _FREEDOM_DAMPING
 
     def frozen(self, score: Array) -> Any:
-        from scipy.stats import t
-
-        return t(df=1 + np.exp(score[:, 2]), loc=score[:, 0], scale=np.exp(score[:, 1]))
+        return stats.t(df=1 + np.exp(score[:, 2]), loc=score[:, 0], scale=np.exp(score[:, 1]))
 
 
 class NegativeBinomial(Distribution):
@@ -202,7 +199,7 @@ class NegativeBinomial(Distribution):
         return size * error, size * by_size * (1 - _LEAST_DISPERSION * size)
 
     def fisher_information(self, y: Array, score: Array) -> Any:
-        """The dispersion's has no closed form: this is a normal's with the same variance."""
+        """Use a normal of equal variance for the dispersion, which has no closed form."""
         mean, size = self._mean_and_size(score)
         share = mean / (mean + size)
         return size * share, self._damping * share * share / 2 + _DISPERSION_DAMPING
@@ -211,10 +208,8 @@ class NegativeBinomial(Distribution):
         return np.exp(score[:, 0])
 
     def frozen(self, score: Array) -> Any:
-        from scipy.stats import nbinom
-
         mean, size = self._mean_and_size(score)
-        return nbinom(n=size, p=size / (size + mean))
+        return stats.nbinom(n=size, p=size / (size + mean))
 
     def _mean_and_size(self, score: Array) -> tuple[Array, Array]:
         return exp(score[:, 0]), 1 / (_LEAST_DISPERSION + exp(score[:, 1]))
@@ -226,7 +221,7 @@ DISTRIBUTIONS: dict[str, type[Distribution]] = {
 
 
 def _median_and_spread(y: Array, weight: Array) -> tuple[float, float]:
-    """The median, and the median distance from it of the targets that differ from it."""
+    """Return the median, and the median distance from it of the targets that differ from it."""
     centre = _median(y, weight)
     others = y != centre
     spread = _median(np.abs(y[others] - centre), weight[others]) if others.any() else abs(centre)

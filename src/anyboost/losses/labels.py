@@ -64,7 +64,7 @@ class Ordinal(Loss):
         return _softplus(-over_lower) + _softplus(over_upper) - log(-expm1(-width))
 
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array]:
-        """The Hessian by a width is Gauss-Newton's, which is never negative."""
+        """Use Gauss-Newton's Hessian for a width, because it is never negative."""
         over_lower, over_upper, width = self._bounds(y, score)
         (below, lower_variance), (above, variance) = _logistic(-over_lower), _logistic(over_upper)
         slope, curvature, odds = above - below, lower_variance + variance, 1 / expm1(width)
@@ -76,7 +76,7 @@ class Ordinal(Loss):
         return np.vstack([slope, by_width]).T, np.vstack([curvature, twice]).T
 
     def _bounds(self, y: Array, score: Array) -> tuple[Array, Array, Array]:
-        """How far each row's score is over its class's lower and upper cut points; their gap."""
+        """Return how far each score is over its class's two cut points, and their gap."""
         cuts, rows = np.zeros((self._classes + 1, len(y))), np.arange(len(y))
         cuts[0], cuts[2:-1], cuts[-1] = -np.inf, exp(score.T[1:]).cumsum(axis=0), np.inf
         lower, upper = cuts[y, rows], cuts[y + 1, rows]
@@ -92,7 +92,7 @@ def _softplus(score: Array) -> Array:
 
 
 def _logistic(score: Array) -> tuple[Array, Array]:
-    """The logistic function, and its derivative."""
+    """Return the logistic function, and its derivative."""
     odds = exp(-np.abs(score))
     larger = 1 / (1 + odds)
     return np.where(score < 0, odds * larger, larger), odds * larger * larger

@@ -118,9 +118,9 @@ def _lambdas(
                 break
             if reference - groups[_SCORE, upper] > _RANGE:
                 reference = groups[_SCORE, upper]
-                own, powers = groups[_SCORE][upper:count], groups[_POWER][upper:count]
-                for at in range(len(own)):
-                    powers[at] = exp(own[at] - reference)
+                lower, powers = groups[_SCORE][upper:count], groups[_POWER][upper:count]
+                for at in range(len(lower)):
+                    powers[at] = exp(lower[at] - reference)
             total += _add_pairs(groups, upper, count, normalize)
         scale = weights[query] / best if best > 0 else 0.0
         if normalize and total > 0:
@@ -165,11 +165,11 @@ class LambdaMART(NewtonLeaves):
     def derivatives(
         self, data: Dataset, scores: Array, gradient: Array, hessian: Array | None
     ) -> None:
-        given: Preferences = data.structure
+        graded: Preferences = data.structure
         hessian = np.empty_like(gradient) if hessian is None else hessian
-        discount = ordering.discounts(given.longest, self.truncation)
-        gains = given.gains(self.gain)
-        queries = _Queries(given.lists, gains, self._weights, discount, int(self.normalize))
+        discount = ordering.discounts(graded.longest, self.truncation)
+        gains = graded.gains(self.gain)
+        queries = _Queries(graded.lists, gains, self._weights, discount, int(self.normalize))
         job = _lambdas(queries, scores[0], self._space, gradient[0], hessian[0])
-        partners = min(given.longest, self.truncation or 1 << 30)
+        partners = min(graded.longest, self.truncation or 1 << 30)
         data.parallel.run_long(job, len(data) * (30 + partners))

@@ -40,7 +40,7 @@ class Link:
         return self.is_identity or self.is_positive or any(parts)
 
     def likeliest(self, scores: Array, classes: int) -> Array:
-        """From (rows, outputs): the position of each row's class, or a 0 or 1 for each label."""
+        """Return the position of each row's class, or a 0 or 1 for each label."""
         if self.is_multilabel:
             return scores > 0
         if self.is_ordinal:
@@ -48,18 +48,18 @@ class Link:
         return scores.argmax(axis=1) if scores.shape[1] == classes else scores[:, 0] > 0
 
     def of_targets(self, values: Array) -> Array:
-        """Those columns of y, or of the predictions, that can be compared; on the first axis."""
+        """Return the columns of y or of predictions that can be compared, on the first axis."""
         return np.atleast_2d(values)[:1] if self.has_one_target else values
 
     def widen(self, offset: Array, outputs: int) -> Array:
-        """An offset, (rows, columns), with zeros for any outputs that one column must not move."""
+        """Pad an offset, (rows, columns), with zeros for the outputs that it must not move."""
         is_narrow = self.has_one_target and offset.shape[1] == 1
         return np.pad(offset, [(0, 0), (0, outputs - 1)]) if is_narrow else offset
 
 
 @kernel
 def _apply_sigmoid(task: Task, values: Array) -> None:
-    """In place, on (n,). The C library's `exp` gives SciPy's `expit` exactly; NumPy's may not."""
+    """Apply the sigmoid in place. C's `exp` gives SciPy's `expit` exactly; NumPy's may not."""
     for place in range(len(values)):
         values[place] = 1.0 / (1.0 + math.exp(-values[place]))
 
@@ -83,7 +83,7 @@ def _softmax(scores: Array) -> Array:
 
 
 def _ordered_classes(scores: Array) -> Array:
-    """See `labels.Ordinal`. As a product, since a difference would lose a far class's digits."""
+    """Return `labels.Ordinal`'s chances as products, which keep a far class's digits."""
     widths = np.pad(np.exp(scores[:, 1:]), [(0, 0), (1, 0)])
     over = scores[:, :1] - widths.cumsum(axis=1)
     chances = np.ones((len(scores), scores.shape[1] + 1))
@@ -94,14 +94,14 @@ def _ordered_classes(scores: Array) -> Array:
 
 
 def _vote_shares(scores: Array) -> Array:
-    """Each class's share, from a mean of ±1 or one-hot votes. Before any vote they are level."""
+    """Return each class's share of a mean of ±1 or one-hot votes. They start level."""
     if scores.shape[1] == 1:
         return ((1 + scores * (-1.0, 1.0)) / 2).clip(0, 1)
     return np.where(scores.any(axis=1, keepdims=True), scores, 1 / scores.shape[1])
 
 
 def _against_rest(scores: Array) -> Array:
-    """Probabilities scaled to sum to one, from half the log-odds of each class against the rest."""
+    """Turn half the log-odds of each class against the rest into shares that sum to one."""
     return _softmax(-np.logaddexp(0, -2 * scores))
 
 
@@ -113,7 +113,7 @@ def _link_to_mean(family: Distribution) -> Link:
 
 
 def link_of_parameters(parts: Sequence[str]) -> str:
-    """The name of the link that applies one of these to each output."""
+    """Return the name of the link that applies one of these to each output."""
     return "parameters:" + ",".join(parts)
 
 
@@ -127,7 +127,7 @@ class _LinkTable(dict[str, Link]):
 
         def inverse(scores: Array) -> Array:
             pairs = zip(parts, scores.T, strict=True)
-            return np.stack([self[part].inverse(own) for part, own in pairs], axis=1)
+            return np.stack([self[part].inverse(column) for part, column in pairs], axis=1)
 
         link = self[parts[0]] if len(parts) == 1 else Link(inverse)
         return replace(link, has_one_target=True, parts=parts)

@@ -26,17 +26,17 @@ def sort_space(threads: int, longest: int) -> SortSpace:
 
 @functools.lru_cache(16)
 def discounts(longest: int, top: int | None) -> Array:
-    """NDCG's discount for each position, which is zero beyond the first `top`."""
-    found = portable.LN2 / portable.log(np.arange(longest) + 2.0)
-    found[longest if top is None else top :] = 0
-    return found
+    """Return NDCG's discount for each position, which is zero beyond the first `top`."""
+    discount = portable.LN2 / portable.log(np.arange(longest) + 2.0)
+    discount[longest if top is None else top :] = 0
+    return discount
 
 
 @inline
 def sort_query(
     lists: Lists, query: int, scores: Array, space: SortSpace, worker: int
 ) -> tuple[Array, Array]:
-    """The query's scores from the highest down, and their places in `lists`.
+    """Return the query's scores from the highest down, and their places in `lists`.
 
     `scores` is (rows,). This merge sort is stable, so tied rows stay in the order of their grades.
     """
@@ -64,7 +64,7 @@ def sort_query(
 
 @inline
 def end_of_tie(ordered: Array, first: int) -> int:
-    """Where the run of equal scores that starts at `first` ends, in a query's sorted scores."""
+    """Return where a run of equal scores that starts at `first` ends in the sorted scores."""
     end = first + 1
     while end < len(ordered) and ordered[end] == ordered[first]:
         end += 1
@@ -73,10 +73,10 @@ def end_of_tie(ordered: Array, first: int) -> int:
 
 @inline
 def best_dcg(lists: Lists, query: int, gains: Array, discount: Array) -> float:
-    """The ideal DCG, from `gains` in the order of `lists` and a `discount` for each position."""
-    own, total = gains[lists.starts[query] : lists.starts[query + 1]], 0.0
-    for at in range(len(own)):
-        if discount[at] == 0 or own[at] == 0:
+    """Return the ideal DCG, from `gains` in the order of `lists` and each position's discount."""
+    ranked, total = gains[lists.starts[query] : lists.starts[query + 1]], 0.0
+    for at in range(len(ranked)):
+        if discount[at] == 0 or ranked[at] == 0:
             break
-        total += own[at] * discount[at]
+        total += ranked[at] * discount[at]
     return total

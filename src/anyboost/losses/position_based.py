@@ -33,7 +33,7 @@ class PositionBased:
 
 
 def expected_clicks(y: Array, score: Array, weight: Array) -> tuple[Array, Array]:
-    """Each row's, weighted, and each position's factor, by iterative proportional fitting."""
+    """Fit rows' weighted clicks and positions' factors, by iterative proportional fitting."""
     clicks, (positions, queries) = weight * y[:, 0], y[:, 1:].T.astype(np.intp)
     expected, factors = weight * portable.exp(score), np.ones(positions.max() + 1)
     totals = [(groups, np.bincount(groups, clicks)) for groups in (queries, positions)]

@@ -64,30 +64,30 @@ class Loss:
     largest_step: float | None = None
 
     def value(self, y: Any, score: Array) -> Any:
-        """Each row's loss."""
+        """Return each row's loss."""
         raise NotImplementedError
 
     def gradient(self, y: Any, score: Array) -> Any:
-        """The loss's derivative by each score."""
+        """Return the loss's derivative by each score."""
         raise NotImplementedError
 
     def hessian(self, y: Any, score: Array) -> Any:
-        """The second derivative by each score."""
+        """Return the second derivative by each score."""
         raise NotImplementedError
 
     def derivatives(self, y: Any, score: Array) -> tuple[Any, Any]:
-        """The gradient and the Hessian at once, in place of those methods, if they share work."""
+        """Return the gradient and the Hessian at once, in place of those two methods."""
         raise NotImplementedError
 
     def fisher_information(self, y: Any, score: Array) -> Any:
-        """The expected second derivative by each score, in place of `hessian`.
+        """Return the expected second derivative by each score, in place of `hessian`.
 
         Every learner then follows the natural gradient, whatever the outputs' units.
         """
         raise NotImplementedError
 
     def initial_scores(self, y: Array, weight: Array) -> ArrayLike:
-        """The starting score of each output. By default, the constants that minimise the loss.
+        """Return each output's starting score. By default the start minimises the loss.
 
         It gets the training rows before each run, or a sample if there are over 100,000. With
         offsets, the search for the best constants begins here.
@@ -95,11 +95,11 @@ class Loss:
         raise NotImplementedError
 
     def invalid_targets(self, y: Array) -> Mapping[str, Array]:
-        """By the reason, a mask of the rows that the loss cannot take. The error names the row."""
+        """Map each reason to a mask of the rows that the loss refuses. The error names one."""
         raise NotImplementedError
 
     def prepare_targets(self, y: Array) -> Any:
-        """What the value and the derivatives get in place of `y`, made once for a set of rows."""
+        """Return what the other methods get in place of `y`. It is made once for a set."""
         raise NotImplementedError
 
 

@@ -108,20 +108,20 @@ class QBRank(NewtonLeaves):
         return self.pair_weight * of_pairs + (1 - self.pair_weight) * of_labels
 
     def _pair_sums(self, data: Dataset, scores: Array) -> Array:
-        given, sums = data.structure, np.zeros((_COST + 1, len(data)))
+        ranking, sums = data.structure, np.zeros((_COST + 1, len(data)))
         weights = data.weigh(np.ones(len(data)))
-        if self.pair_weight and given.pairs is not None:
-            margins = given.margins
+        if self.pair_weight and ranking.pairs is not None:
+            margins = ranking.margins
             if margins is None:
-                margins = np.full(len(given.pairs), 1.0 if self.margin is None else self.margin)
-            _given_pairs(given.pairs, weights, scores, margins, sums)()
+                margins = np.full(len(ranking.pairs), 1.0 if self.margin is None else self.margin)
+            _given_pairs(ranking.pairs, weights, scores, margins, sums)()
         elif self.pair_weight:
-            _, rows, grades = given.lists
+            _, rows, grades = ranking.lists
             # A margin of the difference in grade is no margin between the residuals.
             compared = scores[rows] - grades if self.margin is None else scores[rows]
             listed = np.zeros((_SCRATCH + 1, len(rows)))
             margin = float(self.margin or 0)
-            job = _derived_pairs(given.lists, weights[rows], compared, margin, listed)
-            data.parallel.run_long(job, int(given.sizes @ given.sizes) // 4)
+            job = _derived_pairs(ranking.lists, weights[rows], compared, margin, listed)
+            data.parallel.run_long(job, int(ranking.sizes @ ranking.sizes) // 4)
             sums[:, rows] = listed[:_SCRATCH]
         return sums

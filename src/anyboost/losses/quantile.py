@@ -34,20 +34,20 @@ _BELOW, _AT, _ABOVE = range(3)
 def _sign_gradient(
     task: Task, y: Array, weight: Array | None, scores: Array, slopes: Array, gradient: Array
 ) -> None:
-    """The gradient of a loss that is linear on each side of the target.
+    """Fill in the gradient of a loss that is linear on each side of the target.
 
     The arrays are those of `run_kernel`, though `y` may have one target for all the outputs.
     slopes: (outputs, 3), the gradient where the score is below, at and above the target.
     """
     start, stop = span(task, scores.shape[1])
     for output in range(len(scores)):
-        targets, own = y[output if len(y) > 1 else 0, start:stop], scores[output, start:stop]
+        targets, fitted = y[output if len(y) > 1 else 0, start:stop], scores[output, start:stop]
         out = gradient[output, start:stop]
         below, at, above = slopes[output, _BELOW], slopes[output, _AT], slopes[output, _ABOVE]
         for row in range(len(out)):
             scale = 1.0 if weight is None else weight[np.uint64(start + row)]
-            slope = above if own[row] > targets[row] else at
-            out[row] = (below if own[row] < targets[row] else slope) * scale
+            slope = above if fitted[row] > targets[row] else at
+            out[row] = (below if fitted[row] < targets[row] else slope) * scale
 
 
 def residuals(data: Dataset, scores: Array, output: int) -> Array:
@@ -60,7 +60,7 @@ def leaf_quantiles(data: Dataset, values: Array, level: float, leaves: Leaves) -
 
 
 def quantile_start(data: Dataset, scores: Array, levels: Array) -> Array:
-    """Each output's quantile. Where a whole interval is one, the point that `np.quantile` gives."""
+    """Return each output's quantile. In an interval of them, choose as `np.quantile` does."""
     start = np.empty(len(scores))
     for output, level in enumerate(levels):
         residual = residuals(data, scores, output)
@@ -72,7 +72,7 @@ def quantile_start(data: Dataset, scores: Array, levels: Array) -> Array:
 
 
 def tie_scales(data: Dataset, outputs: int) -> Array:
-    """For each output, how far a target typically lies from a value that many share; else zero."""
+    """Return each output's typical distance from a value that many targets share, or zero."""
     scales, offsets = np.zeros(outputs), data.offsets(outputs)
     weights = data.weigh(np.ones(len(data)))
     for output in range(outputs):
@@ -93,7 +93,7 @@ class PiecewiseLinear(Objective):
     _levels: Array  # of each output's quantile
 
     def _set_slopes(self, data: Dataset, slopes: Array) -> int:
-        """`slopes` is that of `_sign_gradient`. Returns the number of outputs."""
+        """Keep the `slopes` of `_sign_gradient`, and return the number of outputs."""
         self._slopes, self._scales = slopes, tie_scales(data, len(slopes))
         self._tied_outputs = np.flatnonzero(self._scales).tolist()
         self._bands = np.ones(len(slopes))
@@ -135,7 +135,7 @@ class PiecewiseLinear(Objective):
         return to_leading_bits(exact, _LEAF_BITS) if self.hides_rows else exact
 
     def _smoothed(self, data: Dataset, scores: Array, output: int) -> tuple[Array, Array]:
-        """Each row's unweighted gradient, and whether the row is within the band."""
+        """Return each row's unweighted gradient, and whether the row is within the band."""
         excess = residuals(data, scores, output) / -self._bands[output]
         steepness = self._slopes[output, _ABOVE] - self._slopes[output, _BELOW]
         slopes = self._clip(self._subgradients[output] + steepness * excess, output)

@@ -71,7 +71,7 @@ def regression_loss(loss: object, quantile: float | Sequence[float] | None) -> O
 
 
 def classification_loss(loss: object, classes: int) -> Objective:
-    """`classes` is 0 for many labels."""
+    """Return the objective for so many `classes`, where 0 means many labels."""
     if is_custom(loss):
         return CustomLoss(loss, classes)
     if not classes:

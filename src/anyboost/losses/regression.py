@@ -15,14 +15,14 @@ from anyboost.utils.arrays import Array
 def _residual_gradient(
     task: Task, y: Array, weight: Array | None, scores: Array, gradient: Array
 ) -> None:
-    """The gradient of squared error. The arrays are those of `run_kernel`."""
+    """Fill in the gradient of squared error. The arrays are those of `run_kernel`."""
     start, stop = span(task, scores.shape[1])
     for output in range(len(scores)):
-        targets, own = y[output, start:stop], scores[output, start:stop]
+        targets, fitted = y[output, start:stop], scores[output, start:stop]
         out = gradient[output, start:stop]
         for row in range(len(out)):
             scale = 1.0 if weight is None else weight[np.uint64(start + row)]
-            out[row] = (own[row] - targets[row]) * scale
+            out[row] = (fitted[row] - targets[row]) * scale
 
 
 def _leaf_means(data: Dataset, values: Array, leaves: Leaves) -> Array:

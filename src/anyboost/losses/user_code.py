@@ -71,25 +71,25 @@ class UserCode:
 
     def initial_scores(self, y: Array, weight: Array, outputs: int) -> Array:
         with np.errstate(all="ignore"):
-            found = np.ravel(self._start(y, weight)).astype(np.float64)
-        if len(found) != outputs or not np.isfinite(found).all():
+            start = np.ravel(self._start(y, weight)).astype(np.float64)
+        if len(start) != outputs or not np.isfinite(start).all():
             raise FloatingPointError(
-                f"its initial_scores are {found.tolist()}, but must be a finite number for each "
+                f"its initial_scores are {start.tolist()}, but must be a finite number for each "
                 f"of its {outputs} outputs"
             )
-        return found
+        return start
 
     def value(self, rows: LossRows, score: Array) -> Array:
-        """Each row's loss; if rows are coupled, its part of the weighted total."""
-        found = self._call(self._value, rows, score)
-        if self.couples_rows and isinstance(found, float):
-            found = np.full(len(score), found / len(score))
-        if score.ndim == 2 and np.shape(found) == score.shape:
-            return _checked(found, "value", score.shape, rows.y, score).sum(axis=1)
-        return _checked(found, "value", score.shape[:1], rows.y, score)
+        """Return each row's loss; if rows are coupled, its part of the weighted total."""
+        losses = self._call(self._value, rows, score)
+        if self.couples_rows and isinstance(losses, float):
+            losses = np.full(len(score), losses / len(score))
+        if score.ndim == 2 and np.shape(losses) == score.shape:
+            return _checked(losses, "value", score.shape, rows.y, score).sum(axis=1)
+        return _checked(losses, "value", score.shape[:1], rows.y, score)
 
     def derivatives(self, rows: LossRows, score: Array, second: bool) -> tuple[Array, Array | None]:
-        """The gradient and, if it is asked for and there is one, the Hessian or the information."""
+        """Return the gradient and, if `second` and there is one, the Hessian or information."""
         hessian = None
         if self._function is not None:
             gradient = self._call(self._function, rows, score)
@@ -126,25 +126,25 @@ class UserCode:
 
 
 def _method(loss: object, name: str) -> Any:
-    """The loss's own method of that name, or None."""
+    """Return the loss's own method of that name, or None."""
     method = getattr(loss, name, None)
     inherited = getattr(method, "__func__", None) is getattr(Loss, name)
     return method if callable(method) and not inherited else None
 
 
-def _checked(found: object, what: str, shape: tuple[int, ...], y: Array, score: Array) -> Array:
+def _checked(answer: object, what: str, shape: tuple[int, ...], y: Array, score: Array) -> Array:
     try:
-        if isinstance(found, tuple) and shape[1:] == (len(found),):
+        if isinstance(answer, tuple) and shape[1:] == (len(answer),):
             array = np.empty(shape, order="F")
-            for output, part in enumerate(found):
+            for output, part in enumerate(answer):
                 array[:, output] = part
         else:
-            array = np.asarray(found, np.float64)
+            array = np.asarray(answer, np.float64)
     except (TypeError, ValueError) as error:
         raise FloatingPointError(f"its {what} is not an array of numbers ({error})") from error
     if array.shape != shape:
-        given = "is None" if found is None else f"has the shape {array.shape}"
-        raise FloatingPointError(f"its {what} {given}, but must have the shape {shape}")
+        fault = "is None" if answer is None else f"has the shape {array.shape}"
+        raise FloatingPointError(f"its {what} {fault}, but must have the shape {shape}")
     if not np.isfinite(array).all():
         place = tuple(np.argwhere(~np.isfinite(array))[0])
         kind = "NaN" if np.isnan(array[place]) else "infinite"
@@ -155,7 +155,7 @@ def _checked(found: object, what: str, shape: tuple[int, ...], y: Array, score: 
 
 
 def differences(function: Callable[[Array], Array], score: Array) -> list[Array]:
-    """Backward and forward finite differences of a function of each row's own scores."""
+    """Return backward and forward finite differences of a function of each row's scores."""
     scores, here = score.reshape(len(score), -1), function(score)
     slopes = [np.empty(scores.shape), np.empty(scores.shape)]
     for out, sign in zip(slopes, (-1, 1), strict=True):
@@ -209,15 +209,15 @@ def check_derivatives(
     if not checks:
         problem = "needs two of value, gradient and Hessian to compare"
         raise ValueError(f"the loss {code.name} {problem}")
-    for what, (given, (below, above)) in checks.items():
+    for what, (claimed, (below, above)) in checks.items():
         middle = (below + above) / 2
         room = np.abs(above - below) / 2 + tolerance * (np.abs(middle) + np.abs(middle).mean(0))
-        if (wrong := np.abs(given - middle) > room).any():
+        if (wrong := np.abs(claimed - middle) > room).any():
             place = tuple(np.argwhere(wrong)[0])
             raise ValueError(
                 f"the {what} of the loss {code.name} is wrong in {wrong.sum():,} of {wrong.size:,} "
                 f"places: where y is {y[place[0]]} and the score is {score[place]:.6g} it gives "
-                f"{given[place]:.6g}, but the slope is {middle[place]:.6g}"
+                f"{claimed[place]:.6g}, but the slope is {middle[place]:.6g}"
             )
 
 
@@ -234,15 +234,15 @@ def _random_scores(code: UserCode, y: Array, random: np.random.Generator) -> Arr
 def _slopes(
     function: Callable[[Array], Array], *, score: Array, is_coupled: bool, of_total: bool
 ) -> list[Array]:
-    """Finite differences. Coupled scores move one at a time, for the total or their own entry."""
+    """Take finite differences. Coupled scores move singly, for the total or their own entry."""
     if not is_coupled:
         return differences(function, score)
     slopes = np.empty((2, *score.shape))
     for place in np.ndindex(score.shape):
 
-        def at(own: Array, place: tuple[int, ...] = place) -> Array:
+        def at(entry: Array, place: tuple[int, ...] = place) -> Array:
             moved = score.copy()
-            moved[place] = own[0]
+            moved[place] = entry[0]
             return np.array([function(moved).sum() if of_total else function(moved)[place]])
 
         slopes[:, *place] = np.ravel(differences(at, np.array([score[place]])))

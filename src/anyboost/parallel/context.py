@@ -37,7 +37,7 @@ def _run_batch(task: Task, job: Job, first: int, total: int) -> None:
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """None or -1 is every core that affinity and container quotas allow; -2 is all but one."""
+    """Count the threads. None or -1 is every core that the process may use; -2 is one fewer."""
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
     return max(1, _usable_cores() + 1 + (n_jobs or -1))
@@ -55,7 +55,7 @@ def _usable_cores() -> int:
 
 
 def _limit_is_for_dask_workers() -> bool:
-    """Whether `OMP_NUM_THREADS=1` was left in this process by starting a local Dask cluster.
+    """Return whether `OMP_NUM_THREADS=1` was left in this process by starting a local Dask cluster.
 
     Dask adds `MALLOC_TRIM_THRESHOLD_` and then that variable, each unless it is set already.
     `os.environ` keeps the order of insertion, so a limit that was there before comes first.
@@ -90,7 +90,7 @@ class ParallelContext(ThreadPool):
         self.close()
 
     def tasks_for(self, rows: int) -> int:
-        """Into how many tasks to divide a quick pass over so many rows."""
+        """Return into how many tasks to divide a quick pass over so many rows."""
         return max(1, min(self.threads, rows // _ROWS_PER_TASK))
 
     def run_pass(self, size: int, kernel: Kernel, *arguments: object) -> None:
@@ -118,7 +118,7 @@ class ParallelContext(ThreadPool):
             self.run(_run_batch(job, batch * tasks, batches * tasks), tasks)
 
     def map(self, function: Callable[[Any], Item], items: Iterable[Any]) -> list[Item]:
-        """For NumPy and Arrow calls that are long and release the GIL."""
+        """Map a function on threads, for long NumPy and Arrow calls that release the GIL."""
         items = list(items)
         if self.threads == 1 or len(items) < 2:
             return [function(item) for item in items]
@@ -126,17 +126,17 @@ class ParallelContext(ThreadPool):
             return list(executor.map(function, items))
 
     def count(self, rows: int | np.integer) -> int:
-        """The sum of every shard's count."""
+        """Return the sum of every shard's count."""
         return int(self.allreduce_sum(np.array([rows]))[0] if self.sharded else rows)
 
     def peaks(self, values: Array) -> Array:
-        """The largest magnitude of each output, for values shaped (outputs, rows); NaN wins."""
+        """Return each output's largest magnitude, of values shaped (outputs, rows). NaN wins."""
         out = np.zeros((self.tasks_for(values.size), len(values)))
         self.run(sums.find_peaks(values, out), len(out))
         return self.allreduce_max(out.max(axis=0))
 
     def sum(self, values: Array, groups: Array | None = None, size: int = 1) -> Any:
-        """Sums over the last axis, by group if groups are given, independent of the rows' order."""
+        """Sum over the last axis, by any groups, independently of the rows' order."""
         values = np.ascontiguousarray(values, np.float64)
         outputs = values[None] if values.ndim == 1 else values
         row_bits = (self.count(outputs.shape[1]) + 1).bit_length()
@@ -159,7 +159,7 @@ class ParallelContext(ThreadPool):
         groups: Array | None = None,
         size: int = 1,
     ) -> Array:
-        """Each group's least value with at least `level` of the weight at or below it; else 0."""
+        """Return each group's least value with `level` of the weight at or below it, or 0."""
         if weights is not None and weights.dtype == bool:
             weights = weights.astype(np.int64)
         elif weights is not None:
@@ -175,18 +175,18 @@ class ParallelContext(ThreadPool):
     # Collectives, which cross machines on a cluster.
 
     def allreduce_sum(self, array: Array) -> Array:
-        """The sum of every shard's array, whose values must add exactly."""
+        """Return the sum of every shard's array, whose values must add exactly."""
         return array
 
     def allreduce_slices(self, array: Array, indices: list[int]) -> None:
-        """In-place `allreduce_sum` of some entries along the first axis of a contiguous array."""
+        """Do `allreduce_sum` in place, on some entries of a contiguous array's first axis."""
 
     def allreduce_max(self, array: Array) -> Array:
-        """The element-wise maximum of every shard's array, with NaN winning."""
+        """Return the element-wise maximum of every shard's array, with NaN winning."""
         return array
 
     def allgather(self, item: Item) -> list[Item]:
-        """Every shard's small summary."""
+        """Return every shard's small summary."""
         return [item]
 
     def all_to_all(self, item_for: Callable[[int], Item]) -> list[Item]:
@@ -194,9 +194,9 @@ class ParallelContext(ThreadPool):
         return [item_for(0)]
 
     def number_rows(self, kept: Array | None, rows: int, layout: object) -> Array:
-        """Each local row's place in the whole data, once only the `kept` rows of it remain."""
+        """Return each local row's place in the whole data, once only `kept` rows remain."""
         return np.arange(rows if kept is None else np.count_nonzero(kept), dtype=np.uint32)
 
     def summarise(self, values: Array, starts: Array, points: int) -> Summary:
-        """Summaries of sorted runs of values, one run a column, over all the shards."""
+        """Return summaries of sorted runs of values, one run a column, over all the shards."""
         return summarise(values, starts, points)

@@ -25,7 +25,7 @@ class Stage(NamedTuple):
 
 @kernel
 def _run_stages(task: Task, scheduler: Job, stages: Array) -> None:
-    """`stages` is (stages, 2): a job's address, and its number of tasks."""
+    """Run `stages`, (stages, 2), each of which is a job's address and its number of tasks."""
     for stage in stages:
         parallel_for(scheduler, stage[0], stage[1], 0)
 
@@ -44,7 +44,7 @@ def _reduce(task: Task, parts: Array, is_peak: int, out: Array) -> None:
 def reduced(
     parallel: ParallelContext, job: Job, parts: Array, out: Array, *, is_peak: bool = False
 ) -> list[Stage]:
-    """A job whose tasks fill `parts`, (tasks, ...), and then their sum or peak, in `out`."""
+    """Return a job whose tasks fill `parts`, (tasks, ...), and then their sum or peak, in `out`."""
     reduce = _reduce(parts.reshape(len(parts), -1), is_peak, out.reshape(-1))
     allreduce = parallel.allreduce_max if is_peak else parallel.allreduce_sum
     return [Stage(job, len(parts)), Stage(reduce, collective=(out, allreduce))]

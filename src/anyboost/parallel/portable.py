@@ -57,7 +57,7 @@ def _apply(in_place: Kernel, values: ArrayLike) -> Any:
 
 
 def exp(values: ArrayLike) -> Any:
-    """Zero below -700, and infinite above 700."""
+    """Return the exponential, which is zero below -700 and infinite above 700."""
     return _apply(_exp, values)
 
 
@@ -74,7 +74,7 @@ def log1p(values: ArrayLike) -> Any:
 
 
 def exp2(values: Array) -> Array:
-    """Exact for whole numbers."""
+    """Return two to these powers, exactly for whole numbers."""
     whole = np.rint(values).clip(-2000, 2000)
     return np.ldexp(exp((values - whole) * LN2), whole.astype(np.int32))
 
@@ -98,7 +98,7 @@ def digamma(x: Array) -> Any:
     far = x + _SHIFT
     s = 1 / (far * far)
     series = s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s / 132))))
-    found = log(far) - 0.5 / far - series
+    total = log(far) - 0.5 / far - series
     for step in range(_SHIFT):
-        found -= 1 / (x + step)
-    return found
+        total -= 1 / (x + step)
+    return total

@@ -57,19 +57,19 @@ class _Selection(NamedTuple):
 
 @inline
 def key_of(value: float) -> int:
-    """An integer that orders as the value does."""
+    """Return an integer that orders as the value does."""
     bits = bits_of(value + 0.0)
     return bits ^ ((bits >> 63) & _LARGEST)
 
 
 def value_of(keys: Array) -> Array:
-    """The inverse of `key_of`."""
+    """Return the values whose `key_of` these are."""
     return (keys ^ ((keys >> 63) & _LARGEST)).view(np.float64)
 
 
 @inline
 def wanted_weight(total: int, level: float) -> int:
-    """The weight at or below a quantile, which is zero only if the total is."""
+    """Return the weight at or below a quantile, which is zero only if the total is."""
     return smaller(total, larger(1, np.int64(np.ceil(level * total * _SLACK))))
 
 
@@ -86,15 +86,15 @@ def _sum_buckets(task: Task, selection: _Selection, sums: Array, extremes: Array
     """
     values, weights, groups, windows, candidates, counts = selection
     start, stop = span(task, len(values))
-    own, is_first, kept = candidates[start:stop], counts[task.number] < 0, 0
-    for place in range(len(own) if is_first else counts[task.number]):
-        row = np.uint32(start + place) if is_first else own[place]
+    rows, is_first, kept = candidates[start:stop], counts[task.number] < 0, 0
+    for place in range(len(rows) if is_first else counts[task.number]):
+        row = np.uint32(start + place) if is_first else rows[place]
         key, window = key_of(values[row]), windows[np.uint32(groups[row])]
-        own[np.uint64(kept)] = row
+        rows[np.uint64(kept)] = row
         kept += (key >= window.low) & (key <= window.high) & (_weight(weights, row) > 0)
     counts[task.number] = kept
     own_sums, ends = sums[task.number], extremes[task.number]
-    for row in own[:kept]:
+    for row in rows[:kept]:
         key, group = key_of(values[row]), np.uint32(groups[row])
         bucket = np.uint64(key - windows[group].low) >> np.uint64(windows[group].shift)
         own_sums[group, bucket] += _weight(weights, row)
@@ -131,25 +131,25 @@ def _even_bucket(value: float, centre: float, scale: float) -> int:
 @kernel
 def _sum_even(task: Task, selection: _Selection, centre: float, scale: float, sums: Array) -> None:
     """Sum the weights into `sums`, (tasks, groups, `_EVEN_BUCKETS`)."""
-    (start, stop), own = span(task, len(selection.values)), sums[task.number]
+    (start, stop), totals = span(task, len(selection.values)), sums[task.number]
     for row in range(np.uint64(start), np.uint64(stop)):
         bucket = np.uint64(_even_bucket(selection.values[row], centre, scale))
-        own[selection.groups[row], bucket] += _weight(selection.weights, row)
+        totals[selection.groups[row], bucket] += _weight(selection.weights, row)
 
 
 @kernel
 def _keep_even(task: Task, selection: _Selection, centre: float, scale: float, kept: Array) -> None:
     """Keep as candidates the rows in the even bucket that `kept`, (groups,), names."""
     start, stop = span(task, len(selection.values))
-    own, count = selection.candidates[start:stop], 0
+    rows, count = selection.candidates[start:stop], 0
     for row in range(np.uint64(start), np.uint64(stop)):
-        own[np.uint64(count)] = row
+        rows[np.uint64(count)] = row
         count += _even_bucket(selection.values[row], centre, scale) == kept[selection.groups[row]]
     selection.counts[task.number] = count
 
 
 def _shortlist(parallel: Communicator, selection: _Selection, level: float) -> None:
-    """A first pass with buckets of equal width, which in practice leaves few candidates.
+    """Make a first pass with buckets of equal width, which in practice leaves few candidates.
 
     The bits of a float space buckets by magnitude, and would need several passes to get as far.
     """
@@ -178,7 +178,7 @@ def by_radix(
     groups: Array,
     size: int,
 ) -> Array:
-    """Each group's quantile: see `ParallelContext.quantiles`. The weights are integers."""
+    """Return each group's quantile: see `ParallelContext.quantiles`. The weights are integers."""
     bucket_bits = 6 if size > 8 else 10
     tasks = parallel.threads if len(values) > _FEW * parallel.threads else 1
     windows, candidates = np.empty(size, _WINDOW), np.empty(len(values), np.uint32)
@@ -200,9 +200,9 @@ def by_radix(
 @inline
 def _keep_between(keys: Array, size: int, low: int, high: int, values: Array) -> int:
     """Move to the front of `values` those of the first `size` whose keys are within limits."""
-    own, out, kept = pointer(keys, 0), pointer(values, 0), 0
+    key, out, kept = pointer(keys, 0), pointer(values, 0), 0
     for place in range(size):
-        is_kept = np.uint64(own[place]) - np.uint64(low) <= np.uint64(high) - np.uint64(low)
+        is_kept = np.uint64(key[place]) - np.uint64(low) <= np.uint64(high) - np.uint64(low)
         out[kept] = out[place]
         kept += is_kept  # type: ignore[assignment]
     return kept
@@ -210,7 +210,7 @@ def _keep_between(keys: Array, size: int, low: int, high: int, values: Array) ->
 
 @inline
 def _select(keys: Array, weights: Array, level: float) -> int:
-    """The key at a quantile. It overwrites both arrays; `weights` is empty if all are one."""
+    """Return the key at a quantile, overwriting both arrays. Empty `weights` are all one."""
     size, total = len(keys), 0 if len(weights) else len(keys)
     for weight in weights:
         total += weight
@@ -237,7 +237,7 @@ def _select_each(
     task: Task, values: Array, weights: Array, groups: Array, level: float, scratch: Array,
     out: Array,
 ) -> None:  # fmt: skip
-    """`values`, `groups` and any `weights` are (rows,), `scratch` is (3, room), `out` (groups,)."""
+    """Put each group's key in `out`. `scratch` is (3, room), and the other arrays (rows,)."""
     keys, own_weights, ends, start = scratch[0], scratch[1], scratch[2], 0
     for group in range(len(out)):
         ends[group] = 0
@@ -260,7 +260,7 @@ def _select_each(
 def by_quickselect(
     values: Array, level: float, weights: Array | None, groups: Array, size: int
 ) -> Array:
-    """Each group's quantile: see `ParallelContext.quantiles`. The weights are integers."""
+    """Return each group's quantile: see `ParallelContext.quantiles`. The weights are integers."""
     scratch, keys = np.empty((3, max(len(values), size)), np.int64), np.empty(size, np.int64)
     weights = keys[:0] if weights is None else weights
     _select_each(values, weights, groups, float(level), scratch, keys)()

@@ -22,7 +22,7 @@ class Summary(NamedTuple):
 
 @kernel
 def _summarise(task: Task, values: Array, starts: Array, points: int, out: Summary) -> None:
-    """`values` holds the sorted columns end to end, and `starts` is (columns + 1,)."""
+    """Summarise the sorted columns that lie end to end in `values`, from these `starts`."""
     written = 0
     for column in range(len(starts) - 1):
         run = values[starts[column] : starts[column + 1]]

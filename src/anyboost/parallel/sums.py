@@ -13,33 +13,33 @@ from anyboost.utils.arrays import Array
 
 @inline
 def magnitude(value: float) -> int:
-    """Bits that order as absolute values do, with NaN above them all."""
+    """Return bits that order as absolute values do, with NaN above them all."""
     return bits_of(value) & 0x7FFFFFFFFFFFFFFF
 
 
 @inline
 def grids(peak: float, row_bits: int) -> tuple[float, float]:
-    """Two numbers which, added and taken away again, round a value to each grid."""
+    """Return two numbers which, added and taken away again, round a value to each grid."""
     exponent = larger((bits_of(peak) >> 52) + 1 + row_bits, 64)
     return float_of(exponent << 52 | 1 << 51), float_of((exponent + row_bits - 53) << 52 | 1 << 51)
 
 
 @inline
 def cut(value: float, coarse: float, fine: float) -> tuple[float, float]:
-    """A value's high and low parts, on two `grids`."""
+    """Return a value's high and low parts, on two `grids`."""
     high = (value + coarse) - coarse
     return high, ((value - high) + fine) - fine
 
 
 @reduction
 def add_freely(total: float, part: float) -> float:
-    """An addition that the compiler may reorder, and so vectorise. It must be exact."""
+    """Add in a way that the compiler may reorder, and so vectorise. The sum must be exact."""
     return total + part
 
 
 @inline
 def sum_in_order(values: Array) -> float:
-    """For terms that do not add exactly: four running sums, whatever the CPU's SIMD width."""
+    """Sum inexact terms in four running sums, whatever the CPU's SIMD width."""
     first = second = third = fourth = 0.0
     for group in range(len(values) // 4):
         at = 4 * group
@@ -101,10 +101,10 @@ def add_up(
 
 @kernel
 def sum_alone(task: Task, values: Array, groups: Array, row_bits: int, out: Array) -> None:
-    """`find_peaks` and `add_up` in one task, into (outputs, groups, 2). `groups` may be empty."""
-    for output, own in enumerate(values):
-        coarse, fine = grids(_peak_of(own), row_bits)
+    """Do `find_peaks` and `add_up` in one task, into (outputs, groups, 2), with any `groups`."""
+    for output, line in enumerate(values):
+        coarse, fine = grids(_peak_of(line), row_bits)
         if len(groups):
-            _add_by_group(own, groups, coarse, fine, out[output])
+            _add_by_group(line, groups, coarse, fine, out[output])
         else:
-            _add_all(own, coarse, fine, out[output])
+            _add_all(line, coarse, fine, out[output])

@@ -13,7 +13,7 @@ from anyboost.utils.arrays import Array, starts_of
 
 @inline
 def has_bit(bitset: Array, code: int) -> int:
-    """1 if a categorical split's bitset, of bytes, sends this code right; else 0."""
+    """Return 1 if a categorical split's bitset, of bytes, sends this code right; else 0."""
     return (bitset[code >> 3] >> (code & 7)) & 1
 
 
@@ -79,7 +79,7 @@ class Forest:
         )
 
     def part(self, first: int, stop: int) -> Self:
-        """The trees from `first` to `stop`."""
+        """Return the trees from `first` to `stop`."""
         low, high = self.starts[first], self.starts[stop]
         splits, leaves = self.splits[low:high].copy(), slice(low + first, high + stop)
         categorical = splits["table"] >= 0
@@ -120,7 +120,7 @@ class Forest:
         )
 
     def children(self) -> Array:
-        """(splits, 2): the split below each side, or the complement (~) of its row in `values`."""
+        """Return (splits, 2): the split below each side, or ~ of its row in `values`."""
         tree = np.repeat(np.arange(len(self)), np.diff(self.starts))
         number = np.arange(len(self.splits))
         left, right = self.splits["leaf"] + self.starts[tree] + tree, number + tree + 1

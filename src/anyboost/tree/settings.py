@@ -27,7 +27,7 @@ class TreeSettings:
     votes: bool = False  # split by weighted 0-1 error; see `gain.set_vote_gains`
 
     def for_derived(self, origins: Array | None) -> Self:
-        """The settings for derived columns, each constrained as the columns that it comes from."""
+        """Return the settings with each derived column constrained as its sources are."""
         if origins is None:
             return self
         first, signs, groups = origins[:, 0], self.monotone, self.interactions

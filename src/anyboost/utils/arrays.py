@@ -13,7 +13,7 @@ CACHE_LINE = 64
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Zeros that start on a cache line, so that no short row straddles two."""
+    """Return zeros that start on a cache line, so that no short row straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + CACHE_LINE, np.uint8)
     skip = -raw.ctypes.data % CACHE_LINE
@@ -21,14 +21,14 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 
 def starts_of(sizes: Any) -> Array:
-    """Where each of some consecutive runs starts, and where the last one ends."""
+    """Return where each of some consecutive runs starts, and where the last one ends."""
     starts = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=starts[1:])
     return starts
 
 
 def record_dtype(fields: type) -> np.dtype:
-    """A structured dtype from a class's annotations, which then describe its records in kernels.
+    """Make a structured dtype from a class's annotations, which then describe its records.
 
     `int` and `float` take 64 bits; `Annotated[int, "<i4"]` names another format.
     """

@@ -10,12 +10,12 @@ from pathlib import Path
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A temporary path that takes the place of `path` if the block succeeds."""
-    given = Path(path)
-    if given.exists() and not given.is_file():
-        yield given  # a pipe or a device is written to, never replaced
+    """Return a temporary path that takes the place of `path` if the block succeeds."""
+    named = Path(path)
+    if named.exists() and not named.is_file():
+        yield named  # a pipe or a device is written to, never replaced
         return
-    target = given.resolve()
+    target = named.resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}{target.suffix[:16]}")
     try:
         draft.touch(exist_ok=False)

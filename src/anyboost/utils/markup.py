@@ -12,7 +12,7 @@ class Markup(str):
 
 
 def tag(element: str, /, *children: object, **attributes: str) -> Markup:
-    """An underscore in an attribute's name is a hyphen, or nothing at the end."""
+    """Make an element. An underscore in an attribute's name is a hyphen, or nothing if last."""
     pairs = [f' {n.rstrip("_").replace("_", "-")}="{_escaped(v)}"' for n, v in attributes.items()]
     opening = f"<{element}{''.join(pairs)}>"
     if element in _VOID:

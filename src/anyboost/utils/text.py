@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 
 
 def printable(text: str) -> str:
-    """On one line, with control characters spelt out."""
+    """Return the text on one line, with control characters spelt out."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def quoted(value: object) -> str:
-    """The value's `repr`, with long text cut short."""
+    """Return the value's `repr`, with long text cut short."""
     return repr(value[:57] + "..." if isinstance(value, str) and len(value) > 60 else value)
 
 
@@ -20,7 +20,7 @@ def listing(values: Iterable[object], most: int = 8) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """A table's lines, indented."""
+    """Return a table's lines, indented."""
     rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -48,7 +48,7 @@ def logitboost(
     sampler: Sampler,
     earlier: Sequence[Term],
 ) -> Method:
-    """The parts of one run, which goes on from the `earlier` terms."""
+    """Return the parts of one run, which goes on from the `earlier` terms."""
     loss, rate = classification_loss("log_loss", classes), learning_rate
     in_pairs = classes > 2 and variant in ("abc", "aoso")  # two classes are one pair already
     if classes > 2 and not in_pairs:

@@ -48,8 +48,8 @@ class AbcFitter(TreeFitter):
         last = earlier[-1] if earlier else None
         self._base = int(last.forest.outputs[-1]) if isinstance(last, TreeTerm) else 0
         self._pairs = np.zeros((2, len(self._gradient) - 1, len(data)))
-        own = Targets(self._pairs[0], self._pairs[1], targets.selected)
-        super().__init__(data, own, trees)
+        pair_targets = Targets(self._pairs[0], self._pairs[1], targets.selected)
+        super().__init__(data, pair_targets, trees)
 
     def fit(self, seed: int) -> TreeTerm:
         if self._rounds % _ROUNDS_PER_SEARCH == 0:
@@ -74,7 +74,7 @@ class AbcFitter(TreeFitter):
         return np.argsort(-totals, kind="stable")[:_CANDIDATES].tolist()
 
     def _loss_change(self, base: int, seed: int) -> float:
-        """The change in the training loss if this round had that base class."""
+        """Return the change in the training loss if this round had that base class."""
         moves = np.zeros_like(self._gradient)
         self.add_latest(self._grow(base, seed), moves)
         moves -= moves[self._labels, np.arange(len(self.data))]
@@ -100,7 +100,7 @@ def _add_pairs(
     down = scores[outputs[-1], start:stop]
     for tree in range(len(leaf_of_row)):
         leaves, up = leaf_of_row[tree, start:stop], scores[outputs[tree], start:stop]
-        own = values[starts[tree] + tree :, 0]
+        steps = values[starts[tree] + tree :, 0]
         for row in range(len(leaves)):
-            up[row] += own[leaves[row]]
-            down[row] -= own[leaves[row]]
+            up[row] += steps[leaves[row]]
+            down[row] -= steps[leaves[row]]

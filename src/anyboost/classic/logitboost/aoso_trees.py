@@ -102,9 +102,9 @@ def transpose(task: Task, gradient: Array, rows: ClassGradients) -> None:
     for first in range(start, stop, _BLOCK):
         last = smaller(first + _BLOCK, stop)
         for k in range(len(gradient)):
-            own, out = gradient[k, first:last], rows.gradients[first:last, k]
-            for row in range(len(own)):
-                scaled = own[row] * scale
+            source, out = gradient[k, first:last], rows.gradients[first:last, k]
+            for row in range(len(source)):
+                scaled = source[row] * scale
                 out[row] = scaled if abs(scaled) > _LEAST_SHARE else 0.0
 
 
@@ -124,13 +124,13 @@ def _sum_classes(rows: ClassGradients, members: Array, parts: Array, sums: Array
         sums[_GRADIENT, k] = sums[_HESSIAN, k] = sums[_PRODUCT, k] = 0.0
     for first in range(0, len(members), _RUN):
         for row in members[first : first + _RUN]:
-            own = pointer(rows.gradients, row * width)
+            slopes = pointer(rows.gradients, row * width)
             factor = smaller(peak * rows.inverses[row], 1e30)
             factor *= factor > _LEAST_FACTOR
             for part in range(width // FLOAT32_WIDTH):
                 at = part * FLOAT32_WIDTH
-                add_multiples(advance(gradients, at), advance(own, at), 1.0)
-                add_variances(advance(hessians, at), advance(own, at), factor)
+                add_multiples(advance(gradients, at), advance(slopes, at), 1.0)
+                add_variances(advance(hessians, at), advance(slopes, at), factor)
         _flush(parts[_GRADIENT], sums[_GRADIENT])
         _flush(parts[_HESSIAN], sums[_HESSIAN])
 
@@ -142,13 +142,13 @@ def _sum_products(rows: ClassGradients, members: Array, up: int, parts: Array, s
     products, precise = pointer(parts, _PRODUCT * width), sums[_PRODUCT]
     for first in range(0, len(members), _RUN):
         for row in members[first : first + _RUN]:
-            own, label = pointer(rows.gradients, row * width), rows.labels[row]
-            precise[label] += own[up]
-            probability = (label == up) + own[up] * peak * rows.inverses[row]
+            slopes, label = pointer(rows.gradients, row * width), rows.labels[row]
+            precise[label] += slopes[up]
+            probability = (label == up) + slopes[up] * peak * rows.inverses[row]
             probability *= probability > _LEAST_FACTOR
             for part in range(width // FLOAT32_WIDTH):
                 at = part * FLOAT32_WIDTH
-                add_multiples(advance(products, at), advance(own, at), probability)
+                add_multiples(advance(products, at), advance(slopes, at), probability)
         _flush(parts[_PRODUCT], precise)
 
 
@@ -162,7 +162,7 @@ def _total(sums: Array, kind: int, k: int) -> float:
 
 @inline
 def _rising(sums: Array, classes: int) -> int:
-    """The pair's first class: the one with the most negative gradient sum."""
+    """Return the pair's first class: the one with the most negative gradient sum."""
     up, least = 0, np.inf
     for k in range(classes):
         gradient = _total(sums, _GRADIENT, k)
@@ -173,7 +173,7 @@ def _rising(sums: Array, classes: int) -> int:
 
 @inline
 def _falling(sums: Array, classes: int, up: int) -> int:
-    """The pair's second class: the one against which `up` has the largest g² / h."""
+    """Return the pair's second class: the one against which `up` has the largest g² / h."""
     down, best = int(up == 0), 0.0
     gradient, hessian = _total(sums, _GRADIENT, up), _total(sums, _HESSIAN, up)
     for k in range(classes):
@@ -187,9 +187,11 @@ def _falling(sums: Array, classes: int, up: int) -> int:
 
 @inline
 def _node_rows(task: Task, nodes: _PendingNodes, entry: int) -> tuple[Array, int]:
-    """The task's rows of a pending leaf, and where they start in `derivatives`."""
-    own = nodes.partition.ranges[task.number, nodes.state.pending[entry], IN_BAG]
-    return nodes.partition.indices[own.start : own.stop], own.start % nodes.derivatives.shape[1]
+    """Return the task's rows of a pending leaf, and where they start in `derivatives`."""
+    places = nodes.partition.ranges[task.number, nodes.state.pending[entry], IN_BAG]
+    return nodes.partition.indices[
+        places.start : places.stop
+    ], places.start % nodes.derivatives.shape[1]
 
 
 @kernel
@@ -218,10 +220,10 @@ def _differentiate(task: Task, rows: ClassGradients, nodes: _PendingNodes) -> No
         largest_gradient = largest_hessian = absolute = hessian_sum = squares = 0.0
         for place in range(len(members)):
             row = members[place]
-            own, label = pointer(rows.gradients, row * width), rows.labels[row]
-            gradients[place], hessians[place] = gradient, hessian = pair_derivatives(
-                own[up] * peak, own[down] * peak, label == up, label == down, rows.weights[row]
-            )
+            slopes, label = pointer(rows.gradients, row * width), rows.labels[row]
+            rising, falling = slopes[up] * peak, slopes[down] * peak
+            pair = pair_derivatives(rising, falling, label == up, label == down, rows.weights[row])
+            gradients[place], hessians[place] = gradient, hessian = pair
             largest_gradient = larger(largest_gradient, abs(gradient))
             largest_hessian = larger(largest_hessian, hessian)
             absolute, hessian_sum = absolute + abs(gradient), hessian_sum + hessian
@@ -268,7 +270,7 @@ def _share_each(task: Task, pool: int, jobs: _PairStages, groups: int) -> None:
 
 
 def requantize(rows: ClassGradients, keys: Array, space: Workspace) -> Job:
-    """The job that gives each pending leaf its pair, and its rows their packed gradients."""
+    """Return the job that gives each pending leaf its pair, and its rows their packed gradients."""
     groups, pending = len(space.rows.ranges), 2 * int(space.plan["batch"])
     sums = aligned((pending, groups, *rows.parts.shape[1:]), float)
     derivatives = np.zeros((2, len(space.rows.indices) // 2))
@@ -292,11 +294,11 @@ def pair_leaves(
     out: (leaves,) of `PAIR`, where each task fills one.
     """
     members = leaves.order[leaves.starts[task.number] : leaves.starts[task.number + 1]]
-    parts, own = rows.parts[task.worker], sums[task.worker]
-    _sum_classes(rows, members, parts, own[0])
-    up = _rising(own, rows.classes)
-    _sum_products(rows, members, up, parts, own[0])
-    down = _falling(own, rows.classes, up)
+    parts, scratch = rows.parts[task.worker], sums[task.worker]
+    _sum_classes(rows, members, parts, scratch[0])
+    up = _rising(scratch, rows.classes)
+    _sum_products(rows, members, up, parts, scratch[0])
+    down = _falling(scratch, rows.classes, up)
     rising, falling, gradient_sum, hessian_sum = gradient[up], gradient[down], 0.0, 0.0
     for row in members:
         label = rows.labels[row]
@@ -336,8 +338,8 @@ class AosoFitter(TreeFitter):
         self._true_entries = rows.labels * np.intp(len(data)) + np.arange(len(data))
         self._transpose = transpose(gradient, rows)
         unused = np.zeros((1, len(data)))  # the grower gets its packed gradients from `requantize`
-        own = Targets(unused, unused, targets.selected)
-        super().__init__(data, own, trees, requantize=partial(requantize, rows, data.keys))
+        placeholders = Targets(unused, unused, targets.selected)
+        super().__init__(data, placeholders, trees, requantize=partial(requantize, rows, data.keys))
         self._starts = np.zeros(self.grower.max_leaves + 1, np.int64)
         self._order = np.zeros(len(data), np.uint32)
         self._pairs = np.zeros(self.grower.max_leaves, PAIR)

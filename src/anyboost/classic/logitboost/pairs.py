@@ -20,7 +20,7 @@ from anyboost.utils.arrays import Array
 def pair_derivatives(
     up: float, down: float, is_up: bool, is_down: bool, weight: float
 ) -> tuple[float, float]:
-    """A row's gradient and Hessian, from the two classes' gradients and which one is true."""
+    """Return a row's gradient and Hessian, from two classes' gradients and which is true."""
     inverse = 1 / weight
     first, second = up * inverse, down * inverse
     spread = abs(first) * (1 - abs(first)) + abs(second) * (1 - abs(second))
@@ -31,7 +31,7 @@ def pair_derivatives(
 def against_base(
     task: Task, y: Array, weight: Array, gradient: Array, base: int, out: Array, hessian: Array
 ) -> None:
-    """The derivatives of each class but the base, against the base.
+    """Fill in the derivatives of each class but the base, against the base.
 
     y, weight: (rows,), each row's class and weight. gradient: (classes, rows), of the softmax loss.
     out, hessian: (classes - 1, rows), filled with the pairs' gradients and Hessians.
@@ -39,12 +39,12 @@ def against_base(
     start, stop = span(task, len(y))
     labels, weights, down = y[start:stop], weight[start:stop], gradient[base, start:stop]
     for pair in range(len(out)):
-        own = pair + (pair >= base)
-        up = gradient[own, start:stop]
+        rising = pair + (pair >= base)
+        up = gradient[rising, start:stop]
         gradients, hessians = out[pair, start:stop], hessian[pair, start:stop]
         for row in range(len(labels)):
             gradients[row], hessians[row] = pair_derivatives(
-                up[row], down[row], labels[row] == own, labels[row] == base, weights[row]
+                up[row], down[row], labels[row] == rising, labels[row] == base, weights[row]
             )
 
 

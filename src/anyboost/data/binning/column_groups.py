@@ -2,7 +2,7 @@
 
 Neighbours of few bins are *bundled*: they share a byte, and so one histogram update. Each is a bit
 field within one half of it. A leaf's joint histogram of 16 by 16 bins is then summed along each
-axis to give the columns' own (`tree/grow/dense_histogram.py`).
+axis to give the columns' own (`tree/grow/histogram.py`).
 """
 
 import itertools

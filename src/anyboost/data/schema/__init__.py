@@ -36,18 +36,18 @@ class Conventions:
     def adapt(
         self, source: Source, columns: tuple[Column, ...]
     ) -> tuple[Source, tuple[Column, ...]]:
-        """The source, and the columns by which to encode it."""
+        """Return the source, and the columns by which to encode it."""
         if self.sparse_fill and is_sparse(source.matrix):
             source = source.made_dense(np.nan if self.sparse_fill == "missing" else 0.0)
         if not self.coded or source.names is not None or source.matrix is None:
             return source, columns
         return source, tuple(
             replace(
-                own, levels=tuple(map(str, range(len(own.levels)))), spelling=self.code_spelling
+                one, levels=tuple(map(str, range(len(one.levels)))), spelling=self.code_spelling
             )
             if place in self.coded
-            else own
-            for place, own in enumerate(columns)
+            else one
+            for place, one in enumerate(columns)
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -97,7 +97,7 @@ class Schema:
         return all(column.is_plain for column in self.columns)
 
     def encode(self, source: Source, owner: str = "the model") -> "Table":
-        """Of a large table, only the columns that are not plain numbers are encoded now."""
+        """Encode the rows. A large table's columns of plain numbers are left where they lie."""
         from anyboost.data.table import Table  # which loads SciPy, and one row does not need it
 
         positions = self.match(source, owner)
@@ -115,8 +115,8 @@ class Schema:
         else:
             cells = LazyMatrix(tuple(_held(*pair, source) for pair in pairs), source.rows)
         texts = {
-            own: _text_cells(self.columns[own], source.column(positions[own]))
-            for own in self.text_positions
+            place: _text_cells(self.columns[place], source.column(positions[place]))
+            for place in self.text_positions
         }
         return Table(cells, self.levels, texts=texts)
 
@@ -127,15 +127,15 @@ class Schema:
         return self._encode_mapping(row)
 
     def texts_of_row(self, row: Any) -> dict[int, TextCells]:
-        """`Table.texts` of a row that `encode_row` has accepted."""
+        """Return the `Table.texts` of a row that `encode_row` has accepted."""
         if not self.text_positions:
             return {}
         if not isinstance(row, list | tuple):
             by_name = {str(name): row[name] for name in row.keys()}  # noqa: SIM118
             row = [by_name.get(name) for name in self.names]
         return {
-            own: TextCells.single(self.columns[own].corpus_of([level_text(row[own])]))
-            for own in self.text_positions
+            place: TextCells.single(self.columns[place].corpus_of([level_text(row[place])]))
+            for place in self.text_positions
         }
 
     def _encode_mapping(self, row: Any) -> list[float]:
@@ -166,7 +166,7 @@ class Schema:
             )
 
     def match(self, source: Source, owner: str = "the model") -> Any:
-        """Each column's position in the source."""
+        """Return each column's position in the source."""
         if source.names is None or not self.named:
             if source.width != len(self.columns):
                 raise ValueError(
@@ -185,7 +185,7 @@ class Schema:
 
 
 def _floats_of(matrix: Any, positions: Any) -> Any:
-    """Some columns of a matrix of numbers, as `Table.cells`."""
+    """Return some columns of a matrix of numbers, as `Table.cells`."""
     dtype, is_whole = float_type(matrix.dtype), positions == range(matrix.shape[1])
     if is_sparse(matrix):
         return matrix if is_whole else matrix[:, positions]
@@ -195,7 +195,7 @@ def _floats_of(matrix: Any, positions: Any) -> Any:
 
 
 def _held(column: Column, position: int, source: Source) -> Any:
-    """A column for a `LazyMatrix`: plain numbers where they lie, and codes in few bytes."""
+    """Return a column for a `LazyMatrix`: plain numbers where they lie, and codes in few bytes."""
     stored = source.stored.get(position)
     if stored is not None and column.is_plain and is_numeric(stored):
         return stored
@@ -220,7 +220,7 @@ def _text_cells(column: Column, values: Any) -> TextCells:
 
 
 def find_column(names: list[str], column: Any, parameter: str) -> int:
-    """The position of a column that a parameter gives by name or by position."""
+    """Return the position of a column that a parameter gives by name or by position."""
     if str(column) in names and not isinstance(column, int | np.integer):
         return names.index(str(column))
     if isinstance(column, int | np.integer) and not isinstance(column, bool):
@@ -237,7 +237,7 @@ def find_column(names: list[str], column: Any, parameter: str) -> int:
 
 
 def completed_row(row: Any, schema: Schema, absent: Absent) -> Any:
-    """The row, with None for each column that it lacks if `absent` is "missing"."""
+    """Return the row, with None for each column that it lacks if `absent` is "missing"."""
     if not _is_missing(absent) or not hasattr(row, "keys"):
         return row
     spell = schema.conventions.spell
@@ -245,7 +245,7 @@ def completed_row(row: Any, schema: Schema, absent: Absent) -> Any:
 
 
 def completed(X: Any, schema: Schema, absent: Absent) -> Any:
-    """As `completed_row`, for a list of rows or a table."""
+    """Do as `completed_row` does, for a list of rows or a table."""
     if not _is_missing(absent):
         return X
     if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):

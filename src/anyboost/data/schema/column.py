@@ -102,7 +102,7 @@ class Column:
         return pa.array([*self.levels, "", None], pa.large_string())
 
     def remarks(self) -> list[str]:
-        """Its count of levels, or what is unusual in its spelling."""
+        """Return its count of levels, or what is unusual in its spelling."""
         if self.is_unused:
             return ["not used"]
         if self.is_free_text:
@@ -112,7 +112,7 @@ class Column:
         return self.spelling.remarks() if self.spelling else []
 
     def level_of(self, text: str | None) -> str | None:
-        """The level that a cell means, which may be an unseen one; None if it is missing."""
+        """Return the level that a cell means, which may be an unseen one; None if it is missing."""
         if self.spelling is None or text is None:
             return text
         if not (text := text.strip()) or text in self.spelling.missing:
@@ -283,10 +283,10 @@ class Column:
             )
         return codes.take(places)
 
-    def _check_kind(self, found: str | None, zoned: bool) -> None:
-        if found != self.kind and {found, self.kind} != {"number", "boolean"}:
+    def _check_kind(self, kind: str | None, zoned: bool) -> None:
+        if kind != self.kind and {kind, self.kind} != {"number", "boolean"}:
             template = "{column} held {kind}s in training but now holds {found}s"
-            raise DataError(template, kind=self.kind, found=found)
+            raise DataError(template, kind=self.kind, found=kind)
         if zoned != self.zoned:
             had, advice = ("a", "give it one") if self.zoned else ("no", "remove it")
             raise DataError(f"{{column}} had {had} time zone in training: {advice} here too")

@@ -31,7 +31,7 @@ _PREFIX = re.compile(f"{_LETTER}*")
 
 
 def sample_of(texts: Iterable[str]) -> tuple[str, ...]:
-    """Some distinct texts, chosen by hash so that shards' samples merge to that of the whole."""
+    """Sample distinct texts by hash, so that shards' samples merge to that of the whole."""
     texts = list(texts)
     hashes = np.fromiter(map(zlib.crc32, map(str.encode, texts)), np.uint32, len(texts))
     return tuple(texts[place] for place in hashes.argsort(kind="stable")[:_SAMPLE].tolist())
@@ -77,7 +77,7 @@ def _has_common_piece(texts: list[str]) -> bool:
     places = enumerate(zip(*texts, strict=False))
     start = next((place for place, letters in places if len({*letters}) > 1), 0)
     pieces = ({*_PIECE.findall(_HASH.sub("", text[start:]))} for text in texts)
-    uses = Counter(piece for own in pieces for piece in own)
+    uses = Counter(piece for text_pieces in pieces for piece in text_pieces)
     least = max(_LEAST_USES, _RARE_SHARE * len(texts))
     return any(least <= count < _NEARLY_ALL * len(texts) for count in uses.values())
 

@@ -25,7 +25,7 @@ _NEAR_MISSES = {
 
 
 def guess_kind(text: TextColumn, date_formats: Sequence[str]) -> str:
-    """The column's kind. It may hold stray cells, which parsing it as that kind then reports."""
+    """Guess the column's kind. Parsing it as that kind then reports any stray cells."""
     if not text.examples:
         return "category"
     if any(times.all_dates(text, date_format) for date_format in date_formats):
@@ -65,7 +65,7 @@ def _are_codes(text: TextColumn) -> bool:
 
 
 def _is_mostly(text: TextColumn, kind: str) -> bool:
-    """Whether the cells that do not fit the kind are slips rather than levels of a category."""
+    """Return whether the cells that do not fit the kind are slips, and not levels."""
     values: list[str] = []
     others: dict[str, int] = {}
     cells, counts = text.cells.drop_null().value_counts().flatten()

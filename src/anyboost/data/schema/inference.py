@@ -41,7 +41,7 @@ def infer_schema(
     ordinal: bool = True,
     text: Any = False,
 ) -> Schema:
-    """Without `ordinal`, ordered categoricals are read as categories without an order.
+    """Decide how each column is read. Without `ordinal`, categories lose their order.
 
     `text` is the columns of free text, or True to recognise them.
     """
@@ -111,10 +111,10 @@ def _of_all_shards(survey: _Survey, parallel: ParallelContext) -> tuple[_Survey,
     return tuple(parallel.allgather(thinned))
 
 
-def _declared(given: Any, names: list[str], parameter: str) -> set[int]:
-    if given is None or (isinstance(given, str) and given == "auto"):
+def _declared(columns: Any, names: list[str], parameter: str) -> set[int]:
+    if columns is None or (isinstance(columns, str) and columns == "auto"):
         return set()
-    items: Any = [given] if np.isscalar(given) else list(given)
+    items: Any = [columns] if np.isscalar(columns) else list(columns)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != len(names):
             raise ValueError(f"{parameter} has {len(items)} flags, but X has {len(names)} columns")
@@ -145,7 +145,7 @@ def _survey(values: Any, name: str, declared: bool, ordinal: bool) -> _Survey:
 
 
 def _thinned_across_shards(surveys: list[_Survey], parallel: ParallelContext) -> list[_Survey]:
-    """Surveys that merge to the same columns, without every shard learning every id.
+    """Return surveys that merge to the same columns, without every shard learning every id.
 
     In a column with many levels, each shard totals a share of them, and drops those that cannot
     be kept.
@@ -153,18 +153,18 @@ def _thinned_across_shards(surveys: list[_Survey], parallel: ParallelContext) ->
     sizes = parallel.allreduce_sum(np.array([len(survey.counts or ()) for survey in surveys]))
     surveys = list(surveys)
     for position in np.flatnonzero(sizes > _MANY_LEVELS * parallel.size):
-        own = surveys[position]
+        local = surveys[position]
         shares: list[Counter[str]] = [Counter() for _ in range(parallel.size)]
-        for level, count in (own.counts or {}).items():
+        for level, count in (local.counts or {}).items():
             shares[zlib.crc32(level.encode()) % parallel.size][level] = count
         totals: Counter[str] = Counter()
         for share in parallel.all_to_all(shares.__getitem__):
             totals.update(share)
-        is_text = bool(parallel.count(own.is_text and not own.empty))
-        is_ordered = parallel.count(bool(own.order))
-        if own.kind == "category" or own.empty:  # any other kind is an error in the merge
+        is_text = bool(parallel.count(local.is_text and not local.empty))
+        is_ordered = parallel.count(bool(local.order))
+        if local.kind == "category" or local.empty:  # any other kind is an error in the merge
             counts = totals if is_ordered else _thinned(totals)
-            surveys[position] = own._replace(
+            surveys[position] = local._replace(
                 kind="category", counts=counts, is_text=is_text, empty=False
             )
     return surveys
@@ -227,7 +227,7 @@ def _merge(
 
 
 def _merged_order(name: str, parts: tuple[_Survey, ...]) -> tuple[str, ...]:
-    """The levels of an ordinal column; none if the column is to be read without an order."""
+    """Return the levels of an ordinal column; none if the column is to be read without an order."""
     from anyboost.data.sources import arrow
 
     if not any(part.order for part in parts):

@@ -43,7 +43,7 @@ def offsets_in_zone(name: str, moments: Array) -> Array:
 
 @functools.cache
 def zone_changes(name: str) -> tuple[Array, Array]:
-    """When a zone's clocks change, and its offset from UTC before that and after each change."""
+    """Return when a zone's clocks change, and its offset from UTC before and after each."""
     import pyarrow as pa
 
     zone = pa.scalar(0, pa.timestamp("s", name)).as_py().tzinfo

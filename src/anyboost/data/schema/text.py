@@ -18,13 +18,13 @@ _MOMENT = pa.timestamp("us", "UTC")
 
 
 def without(text: pa.Array, words: Collection[str]) -> pa.Array:
-    """The text with null for each of these words."""
-    found = pc.is_in(text, pa.array(list(words), text.type))
-    return pc.if_else(found, None, text) if found.true_count else text
+    """Return the text with null for each of these words."""
+    is_word = pc.is_in(text, pa.array(list(words), text.type))
+    return pc.if_else(is_word, None, text) if is_word.true_count else text
 
 
 def respelt(text: pa.Array, spell: Callable[[str], str | None]) -> pa.Array:
-    """The text with a function applied to each distinct cell."""
+    """Return the text with a function applied to each distinct cell."""
     encoded = text.dictionary_encode()
     return pa.array(map(spell, encoded.dictionary.to_pylist()), text.type).take(encoded.indices)
 
@@ -90,7 +90,7 @@ class TextColumn:
         return error
 
     def parse(self, kind: str, spelling: Spelling) -> pa.Array:
-        """The values, as float64 or large int64, booleans, timestamps or durations."""
+        """Return the values, as float64 or large int64, booleans, timestamps or durations."""
         if (plain := self._cast(kind, spelling)) is not None:
             return plain
         encoded, strays = self.cells.dictionary_encode(), list[CellError]()
@@ -142,7 +142,7 @@ class TextColumn:
         return offsets.cast(pa.int64()).take(encoded.indices).fill_null(0).to_numpy()
 
     def _cast(self, kind: str, spelling: Spelling) -> pa.Array | None:
-        """Arrow's far quicker reading, if the cells are written as programs write them."""
+        """Try Arrow's far quicker reading, which takes cells as programs write them."""
         cells, types = self.cells, []
         if kind == "datetime" and times.allows_iso(spelling.date_format):
             types = [pa.timestamp("us"), _MOMENT]

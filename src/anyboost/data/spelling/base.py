@@ -33,7 +33,7 @@ class Spelling:
     rounding: str | None = None  # of a level that is a number: to its "whole" part, or "float32"
 
     def remarks(self) -> list[str]:
-        """What is unusual in it, in words."""
+        """Return what is unusual in it, in words."""
         remarks = [
             self.decimal == "," and "decimal commas",
             "per cent, as fractions" if self.symbol == "%" else self.symbol,
@@ -59,7 +59,7 @@ class Spelling:
         return spelling
 
     def to_metadata(self) -> dict[bytes, str]:
-        """As an Arrow field's metadata, by which it goes from `read_table` into a model."""
+        """Return Arrow field metadata, which carries it from `read_table` into a model."""
         return {_METADATA_KEY: json.dumps(self.to_json())}
 
     @classmethod
@@ -103,7 +103,7 @@ class Parser(NamedTuple):
 
 
 def taken_as_missing(error: DataError, kind: str, others: int = 0) -> DataError:
-    """The warning for a cell that a lenient column cannot read, and for so many more like it."""
+    """Return the warning for a cell that a lenient column cannot read, and for `others`."""
     more = f", like {counted(others, 'other value')}" * bool(others)
     advice = f"{_REMEDIES[kind]}, or read the column as categories"
     problem = f"{vars(error)['problem']}, so it is taken as missing{more}"
@@ -111,6 +111,6 @@ def taken_as_missing(error: DataError, kind: str, others: int = 0) -> DataError:
 
 
 def stray(text: str, expected: str) -> DataError:
-    """The error for a cell that is not of its column's kind."""
+    """Return the error for a cell that is not of its column's kind."""
     advice = "correct it, or give --missing with that text if it means no value"
     return CellError(text, f"is not {expected}", advice)

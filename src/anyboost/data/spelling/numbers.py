@@ -32,12 +32,12 @@ _PATTERNS = {mark: _pattern(mark) for mark in _THOUSANDS}
 
 
 def _split(text: str) -> tuple[str, str]:
-    """The cell without its currency or per cent sign, and that sign."""
+    """Return the cell without its currency or per cent sign, and that sign."""
     text = text if text.isascii() else text.translate(_FULL_WIDTH)
-    if not (found := _SYMBOL.search(text)):
+    if not (match := _SYMBOL.search(text)):
         return text, ""
-    rest = text[: found.start()] + (found[1] or found[4] or "") + text[found.end() :]
-    symbol = found[2] or found[3]
+    rest = text[: match.start()] + (match[1] or match[4] or "") + text[match.end() :]
+    symbol = match[2] or match[3]
     # The accounting format writes zero as a dash.
     return "0" if rest in ("-", "–") and symbol != "%" else rest, symbol
 
@@ -51,28 +51,28 @@ def symbol_of(text: str) -> str:
 
 
 def is_padded(text: str) -> bool:
-    """Whether it is a whole number with a leading zero, and so more likely a code."""
+    """Return whether it is a whole number with a leading zero, and so more likely a code."""
     return len(text) > 1 and text[0] == "0" and text.isdigit()
 
 
 def decimal_marks(texts: Sequence[str]) -> list[str]:
-    """The decimal marks under which every cell is a number."""
+    """Return the decimal marks under which every cell is a number."""
     return [mark for mark in _PATTERNS if all(_fits(text, mark) for text in texts)]
 
 
 def _parse(text: str, spelling: Spelling) -> float:
     (amount, symbol), mark, usual = _split(text), spelling.decimal or ".", spelling.symbol or ""
-    found = _PATTERNS[mark].fullmatch(amount)
-    if not found or ("," in amount and not spelling.decimal):
+    match = _PATTERNS[mark].fullmatch(amount)
+    if not match or ("," in amount and not spelling.decimal):
         if not decimal_marks([text]):
             raise stray(text, "a number")
         problem = f"does not fit the other rows, which have the decimal mark {mark!r}"
         raise CellError(text, problem, "write them all alike, or give --decimal")
-    value = float(found["digits"].translate(_TO_PLAIN[mark]))
+    value = float(match["digits"].translate(_TO_PLAIN[mark]))
     if symbol != usual and (symbol or (usual == "%" and value)):
         problem = "mixes units with earlier rows or the training file, which have "
         raise CellError(text, problem + (usual or "none"), "write every number in that unit")
-    if found["minus"] or found["bracket"] or found["trailing_minus"]:
+    if match["minus"] or match["bracket"] or match["trailing_minus"]:
         value = -value
     return value / 100 if symbol == "%" else value
 
@@ -88,14 +88,14 @@ def _learn(texts: Texts, hints: Hints) -> Spelling:
         else:  # parsing will report a cell of the minority
             decimal = max(_PATTERNS, key=lambda mark: sum(_fits(t, mark) for t in texts.distinct))
     usual = hints.trained.symbol if symbol is None else symbol
-    seen = next((found for text in examples if (found := _split(text)[1])), "")
+    seen = next((sign for text in examples if (sign := _split(text)[1])), "")
     if seen or any(text.strip("0.,") for text in examples):
         symbol = usual if usual or (usual == "" and seen == "%") else seen
     return replace(hints.settled, decimal=decimal, symbol=symbol)
 
 
 def _doubtful_mark(marked: list[str], forms: int, suspects_commas: bool) -> str:
-    """The decimal mark of a column whose every cell, like 1,200, can be read with either."""
+    """Return the decimal mark of a column whose every cell, like 1,200, can be read with either."""
     commas = [text for text in marked if "," in text]
     if commas and all(text.lstrip("-−–+( ").startswith(_POINT_CURRENCIES) for text in commas):
         return "."

@@ -59,7 +59,7 @@ _ANY_SHAPE = re.compile("|".join(shape.pattern for shape in _SHAPES.values()))
 
 
 def _standard(date_format: str) -> str:
-    """Without the codes for unpadded numbers and parts of a second that only some systems have."""
+    """Replace the codes for unpadded numbers and parts of a second, which some systems lack."""
     return re.sub("%[gn]", "%f", date_format.replace("%-", "%"))
 
 
@@ -83,7 +83,7 @@ def _day_of(text: str) -> str:
 
 
 def is_date_format(date_format: str) -> bool:
-    """Whether the format can read back a date that it wrote."""
+    """Return whether the format can read back a date that it wrote."""
     try:
         written = datetime(2001, 11, 12, 13, 14, 15, tzinfo=UTC).strftime(_standard(date_format))
     except ValueError:  # Windows refuses an unknown code, which other systems copy
@@ -92,7 +92,7 @@ def is_date_format(date_format: str) -> bool:
 
 
 def read_date(text: str, date_format: str) -> datetime | None:
-    """The cell's date, with any time of day that follows it; None if it has another format."""
+    """Read a cell's date and any time of day after it. Return None for another format."""
     if re.search("%-?[HIXc]", date_format):  # the format has the clock too
         return _strptime(text, date_format)
     text = _clock_last(text)
@@ -114,7 +114,7 @@ def read_date(text: str, date_format: str) -> datetime | None:
 
 
 def _zone_of(clock: re.Match[str]) -> tzinfo:
-    """Only Z and UTC give `UTC` itself, as +00:00 may be London's winter."""
+    """Return the zone. Only Z and UTC give `UTC` itself, as +00:00 may be London's winter."""
     if (name := clock["zone"]) in ("Z", "UTC"):
         return UTC
     if clock["sign"]:
@@ -142,9 +142,8 @@ def read_cell(text: str, date_format: str | None) -> datetime | None:
 
 
 def all_dates(texts: Texts, date_format: str) -> bool:
-    return all(read_date(text, date_format) for text in texts.examples) and all(
-        read_date(text, date_format) for text in texts.distinct
-    )
+    reads = functools.partial(read_date, date_format=date_format)
+    return all(map(reads, texts.examples)) and all(map(reads, texts.distinct))
 
 
 def _parse_date(text: str, spelling: Spelling) -> datetime:
@@ -165,18 +164,18 @@ def _learn_dates(texts: Texts, hints: Hints) -> Spelling:
 
 
 def _date_format(texts: Texts, hints: Hints) -> str:
-    given = list(hints.date_formats)
-    if chosen := next((one for one in given if all_dates(texts, one)), None):
+    asked = list(hints.date_formats)
+    if chosen := next((one for one in asked if all_dates(texts, one)), None):
         return chosen
-    trained = [hints.trained.date_format] if hints.trained.date_format and not given else []
+    trained = [hints.trained.date_format] if hints.trained.date_format and not asked else []
     days = set(map(_day_of, texts.examples))
     known = [
         one
         for one, shape in _SHAPES.items()
         # A format that the user gave is not overruled by its mirror image.
-        if any(map(shape.fullmatch, days)) and (one in given or _swapped(one) not in given)
+        if any(map(shape.fullmatch, days)) and (one in asked or _swapped(one) not in asked)
     ]
-    formats = list(dict.fromkeys(given + trained + known)) or [ISO]
+    formats = list(dict.fromkeys(asked + trained + known)) or [ISO]
     fitting = formats if len(formats) == 1 else [one for one in formats if all_dates(texts, one)]
     if not fitting:  # parsing will report a cell of the minority
         return max(formats, key=lambda one: sum(bool(read_date(t, one)) for t in texts.distinct))
@@ -221,7 +220,7 @@ def _swapped(date_format: str) -> str:
 
 
 def _check_century(texts: Texts, date_format: str) -> None:
-    """Years 00 to 68 are taken as 2000 to 2068, which puts old people's births in the future."""
+    """Object to future dates: years 00 to 68 become 2000 to 2068, even for births."""
     years = {text: day.year for text in texts.distinct if (day := read_date(text, date_format))}
     if far := [text for text, year in years.items() if year > date.today().year + _YEARS_AHEAD]:
         doubt, advice = "is read as a date in the future", "write years with four digits"

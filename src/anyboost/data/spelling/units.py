@@ -99,11 +99,11 @@ def _size(amount: str) -> float:
 
 
 def split(text: str) -> tuple[str, str]:
-    """The cell without its unit, and the unit in a standard form; "" if it has none."""
-    if found := _BEFORE.fullmatch(text):
-        unit, amount = found.groups()
-    elif (found := _AFTER.fullmatch(text)) and not _NOT_UNITS.fullmatch(text):
-        amount, unit = found.groups()
+    """Return the cell without its unit, and the unit in a standard form; "" if it has none."""
+    if match := _BEFORE.fullmatch(text):
+        unit, amount = match.groups()
+    elif (match := _AFTER.fullmatch(text)) and not _NOT_UNITS.fullmatch(text):
+        amount, unit = match.groups()
     else:
         return text, ""
     if not numbers.decimal_marks([amount]) or numbers.decimal_marks([text]):  # as 1e3 is
@@ -116,7 +116,7 @@ def split(text: str) -> tuple[str, str]:
 
 
 def common_unit(sample: Iterable[str]) -> str | None:
-    """The unit that nearly all of some different cells have, or leave unsaid."""
+    """Return the unit that nearly all of some different cells have, or leave unsaid."""
     cells = words.telling(sample)
     if durations.look_like_durations(cells):
         return None
@@ -128,7 +128,7 @@ def common_unit(sample: Iterable[str]) -> str | None:
 def _common_unit(cells: list[str]) -> str | None:
     parts = list(map(split, cells))
     unit = _commonest([unit for _, unit in parts])
-    amounts = [a for a, own in parts if own in (unit, "") and numbers.decimal_marks([a])]
+    amounts = [a for a, its in parts if its in (unit, "") and numbers.decimal_marks([a])]
     is_common = _are_enough(len(amounts), cells) and not any(map(numbers.is_padded, amounts))
     return unit if unit and is_common else None
 
@@ -153,7 +153,7 @@ def are_scaled(sample: Iterable[str]) -> bool:
 
 
 def spelling_of_amounts(sample: Iterable[str]) -> Spelling | None:
-    """How different cells are spelt, if nearly all are numbers with one unit, currency or %."""
+    """Return the cells' spelling, if nearly all are numbers with one unit, currency or %."""
     cells = words.telling(sample)
     scaled = are_scaled(cells)
     if not (scaled or any(split(text)[1] or numbers.symbol_of(text) for text in cells[:20])):
@@ -177,7 +177,7 @@ def _are_enough(count: int, cells: list[str]) -> bool:
 
 
 def are_amounts(cells: Sequence[str]) -> bool:
-    """Whether most are numbers in a few units or currencies, as 12 Oak St and 7 Mill Rd are not."""
+    """Tell whether most are numbers in a few units or currencies, unlike 12 Oak St."""
     signs = Counter(
         split(text)[1] or numbers.symbol_of(text) * bool(numbers.decimal_marks([text]))
         for text in cells
@@ -192,7 +192,7 @@ def are_amounts(cells: Sequence[str]) -> bool:
 
 
 def _commonest(signs: list[str]) -> str:
-    """The one that over half of the cells have, or else ""."""
+    """Return the one that over half of the cells have, or else ""."""
     return next((sign for sign, count in Counter(signs).items() if 2 * count > len(signs)), "")
 
 
@@ -209,7 +209,7 @@ class _Cells(NamedTuple):
     examples: list[str]
 
     def warn(self, doubt: DataError) -> None:
-        """Numbers raise their doubts."""
+        """Do nothing, because the parser of numbers raises its doubts."""
 
 
 def _parse(text: str, spelling: Spelling) -> float:

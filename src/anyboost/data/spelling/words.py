@@ -41,8 +41,8 @@ def is_nearly_all(count: int, cells: list[str]) -> bool:
 
 
 def _parse_truth(text: str, spelling: Spelling) -> bool:
-    if found := re.fullmatch(r"(?i)(true|yes|[ty]|1([.,]0+)?)|false|no|[fn]|0([.,]0+)?", text):
-        return bool(found[1])
+    if match := re.fullmatch(r"(?i)(true|yes|[ty]|1([.,]0+)?)|false|no|[fn]|0([.,]0+)?", text):
+        return bool(match[1])
     raise stray(text, "true or false")
 
 
@@ -50,7 +50,7 @@ BOOLEANS = Parser(lambda text: text.lower() in ("true", "false"), _parse_truth)
 
 
 def level_key(text: str) -> str:
-    """What is left of a level after a trip through a spreadsheet or another column type."""
+    """Return what is left of a level after a trip through a spreadsheet or another column type."""
     text = unicodedata.normalize("NFC", text.strip())
     if BOOLEANS.matches(text):
         return text.lower()

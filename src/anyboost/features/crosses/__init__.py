@@ -57,17 +57,17 @@ class Crosses(Features):
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], levels: Array) -> Self:
-        found = cls(**arrays)
-        operations, sources, weights = found.operations, found.sources, found.weights
+        saved = cls(**arrays)
+        operations, sources, weights = saved.operations, saved.sources, saved.weights
         require(operations.dtype == sources.dtype == np.int64 and weights.dtype == float, "crosses")
         require(operations.ndim == 1 and len(operations) and within(operations, 0, 3), "crosses")
         require(sources.shape == weights.shape == (len(operations), WIDTH), "crosses")
         require(within(sources, -1, len(levels)) and (sources[:, :2] >= 0).all(), "crosses")
         require(not levels[sources[sources >= 0]].any() and np.isfinite(weights).all(), "crosses")
         require((sources[operations != SUM, 2] < 0).all(), "crosses")
-        require(found.sizes.dtype == float and found.sizes.shape == sources.shape, "crosses")
-        require(within(found.sizes, 0, _LARGEST_SIZE) and found.sizes.any(axis=1).all(), "crosses")
-        return found
+        require(saved.sizes.dtype == float and saved.sizes.shape == sources.shape, "crosses")
+        require(within(saved.sizes, 0, _LARGEST_SIZE) and saved.sizes.any(axis=1).all(), "crosses")
+        return saved
 
     def export(self, graph: GraphBuilder, source: ColumnInGraph) -> ColumnInGraph:
         def column(part: int) -> str:

@@ -28,12 +28,12 @@ _RIDGE = 0.1
 def learn_pairs(
     data: Dataset, gradient: Array, seed: int, columns: Sequence[int]
 ) -> Learned | None:
-    """The sums, differences, products and ratios of two columns that explain most beyond them."""
+    """Find the sums, differences, products and ratios that explain most beyond their columns."""
     sample = NumericSample.draw(data, gradient, columns, SEARCHED_ROWS, seed)
     sample = sample.strongest(_PAIRED_COLUMNS, least_distinct=3)
     if len(sample.positions) < 2:
         return None
-    left, spreads, found = sample.without_main_effects(), sample.moments()[1], []
+    left, spreads, crosses = sample.without_main_effects(), sample.moments()[1], []
     for pair in map(list, itertools.combinations(range(len(spreads)), 2)):
         first, second = sample.values[pair]
         with np.errstate(all="ignore"):
@@ -42,16 +42,16 @@ def learn_pairs(
             trials |= {(PRODUCT, 1.0): first * second, (RATIO, 1.0): first / second}
         gains = {key: explained(finite(values), left) for key, values in trials.items()}
         operation, weight = best = max(gains, key=gains.__getitem__)
-        found.append((gains[best], operation, [*sample.positions[pair], -1], [1.0, weight, 0.0]))
-    found.sort(key=lambda entry: -entry[0])
-    _, operations, sources, weights = map(np.array, zip(*found[:_MOST_CROSSES], strict=True))
+        crosses.append((gains[best], operation, [*sample.positions[pair], -1], [1.0, weight, 0.0]))
+    crosses.sort(key=lambda entry: -entry[0])
+    _, operations, sources, weights = map(np.array, zip(*crosses[:_MOST_CROSSES], strict=True))
     return Learned(Crosses(operations, sources, weights, 1.0 * (sources >= 0)))
 
 
 def learn_directions(
     data: Dataset, gradient: Array, seed: int, columns: Sequence[int]
 ) -> Learned | None:
-    """Oblique directions: the slopes of the residuals around random rows, in a few columns each."""
+    """Find oblique directions: the residuals' slopes around random rows, in a few columns."""
     sample = NumericSample.draw(data, gradient, columns, SEARCHED_ROWS, seed)
     sample = sample.strongest(_REGRESSED_COLUMNS, least_distinct=3)
     count = len(sample.positions)
@@ -77,20 +77,20 @@ def learn_directions(
 
 
 def _contrast(residuals: Array, rows: Array) -> Array:
-    """One number for each row: with several outputs, the difference of the two that vary most."""
-    own = residuals[:, rows]
-    first, *others = own[np.argsort(-own.var(axis=1), kind="stable")]
+    """Return each row's residual, or the difference of the two outputs that vary most."""
+    nearby = residuals[:, rows]
+    first, *others = nearby[np.argsort(-nearby.var(axis=1), kind="stable")]
     return first - others[0] if others else first
 
 
 def _sparse_slopes(values: Array, target: Array) -> tuple[list[int], Array]:
-    """Ridge regression on up to `WIDTH` of the (columns, rows), by forward selection.
+    """Fit a ridge regression on up to `WIDTH` of the (columns, rows), by forward selection.
 
     The normal equations are solved by the sweep operator, whose bits do not depend on the machine.
     """
     centred = np.vstack([values, target])
     centred -= centred.mean(axis=1, keepdims=True)
-    table = np.array([(centred * own).mean(axis=1) for own in centred[:-1]])
+    table = np.array([(centred * column).mean(axis=1) for column in centred[:-1]])
     table += _RIDGE * np.eye(*table.shape)
     chosen: list[int] = []
     for _ in range(min(WIDTH, len(values))):

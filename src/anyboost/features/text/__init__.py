@@ -43,12 +43,13 @@ class TextFeatures(Features):
 
     def fill(self, table: Table, out: Array, parallel: ParallelContext) -> None:
         for number, model in enumerate(self.models):
-            cells, own = table.texts[self.sources[number]], out[number * self.width :][: self.width]
-            own[:-1] = model.scores(cells, parallel)
-            own[-1] = cells.corpus.ngrams.lengths[cells.places]
+            cells = table.texts[self.sources[number]]
+            columns = out[number * self.width :][: self.width]
+            columns[:-1] = model.scores(cells, parallel)
+            columns[-1] = cells.corpus.ngrams.lengths[cells.places]
 
     def out_of_fold(self, data: Dataset, gradient: Array, seed: int) -> Array | None:
-        """Rows that were learned from show in errors that are too small."""
+        """Refit if these rows were learned from, which shows in errors that are too small."""
         residuals = _residuals(data, gradient[self.outputs])
         again, columns = _learn(data, self.sources, self.outputs, residuals, seed)
         is_silent = np.array([not model.units.any() for model in self.models])
@@ -78,10 +79,10 @@ class TextFeatures(Features):
         return Column(f"{name}({schema.names[self.sources[number]]})")
 
     def pack(self) -> dict[str, Array]:
-        own = {
+        arrays = {
             f"{n}_{name}": getattr(m, name) for n, m in enumerate(self.models) for name in _FIELDS
         }
-        return {"sources": self.sources, "outputs": self.outputs} | own
+        return {"sources": self.sources, "outputs": self.outputs} | arrays
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], levels: Array) -> Self:
@@ -128,7 +129,7 @@ def _learn(
 
 
 def _residuals(data: Dataset, gradient: Array) -> Array:
-    """Pseudo-residuals without the rows' weights, with mean zero and a mean size of one."""
+    """Return unweighted pseudo-residuals, with mean zero and a mean size of one."""
     residuals = -gradient if data.weight is None else -gradient / data.weight
     residuals -= data.mean(residuals)[:, None]
     sizes = data.mean(np.abs(residuals))

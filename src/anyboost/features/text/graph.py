@@ -19,7 +19,7 @@ _DOUBLE = 11  # ONNX's number for the type
 
 
 def text_in_graph(graph: GraphBuilder, text: TextInGraph, model: TextModel) -> ColumnInGraph:
-    """The model's scores and then the length, from strings shaped (rows, 1)."""
+    """Return the model's scores and then the length, from strings shaped (rows, 1)."""
     add, count = graph.add, graph.add("Shape", text.name, end=1)
 
     def total(rows: str, values: str) -> str:
@@ -48,7 +48,7 @@ def text_in_graph(graph: GraphBuilder, text: TextInGraph, model: TextModel) -> C
 
 @functools.cache
 def _foldings(plainly: bool) -> tuple[Array, Array]:
-    """Each character that is not a space once folded, and what it becomes, packed."""
+    """Return each character that does not fold to a space, and what it becomes, packed."""
     folded = {chr(code): ngrams.fold_character(code, plainly) for code in range(ngrams.CODE_POINTS)}
     folded = {key: parts for key, parts in folded.items() if parts != " "} | {_PADDING: ""}
     packed = [
@@ -59,7 +59,7 @@ def _foldings(plainly: bool) -> tuple[Array, Array]:
 
 
 def _characters(graph: GraphBuilder, text: TextInGraph) -> tuple[str, str]:
-    """The folded code points, with one space around every word, and their rows."""
+    """Return the folded code points, with one space around every word, and their rows."""
     add, space = graph.add, np.array([" "], object)
     spaced = add("StringConcat", add("StringConcat", space, add("Squeeze", text.name, [1])), space)
     options = {"mark": 0, "mincharnum": 1, "pad_value": _PADDING, "separators": [""]}
@@ -80,7 +80,7 @@ def _characters(graph: GraphBuilder, text: TextInGraph) -> tuple[str, str]:
 
 
 def _buckets(graph: GraphBuilder, codes: str, rows: str) -> str:
-    """For each n-gram, `row * BUCKETS + bucket`."""
+    """Return `row * BUCKETS + bucket` for each n-gram."""
     add = graph.add
 
     def mix(state: str, value: str) -> str:
@@ -100,13 +100,13 @@ def _buckets(graph: GraphBuilder, codes: str, rows: str) -> str:
     running, space_rows = _where(graph, is_space, running, rows)
     words = add("Mod", add("Sub", running, _shift(graph, running, -1)), PRIME)
     pairs = mix(_shift(graph, words, -1), words)
-    found = (
+    kinds = (
         keys(threes, HALF, rows, add("And", follows, _same_row(graph, rows, 1))),
         keys(fours, HALF, rows, add("And", follows, _same_row(graph, rows, 2))),
         keys(words, 0, space_rows, _same_row(graph, space_rows, -1)),
         keys(pairs, 0, space_rows, _same_row(graph, space_rows, -2)),
     )
-    return add("Concat", *found, axis=0)
+    return add("Concat", *kinds, axis=0)
 
 
 def _where(graph: GraphBuilder, mask: str, *vectors: str) -> list[str]:
@@ -114,7 +114,7 @@ def _where(graph: GraphBuilder, mask: str, *vectors: str) -> list[str]:
 
 
 def _shift(graph: GraphBuilder, vector: str, places: int) -> str:
-    """Each element's neighbour so many places on; -1 beyond the ends."""
+    """Return each element's neighbour so many places on; -1 beyond the ends."""
     padding = np.full(abs(places), -1)
     if places < 0:
         return graph.add("Slice", graph.add("Concat", padding, vector, axis=0), [0], [places])

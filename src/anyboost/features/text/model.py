@@ -46,14 +46,14 @@ class TextModel:
         return terms
 
     def sums(self, cells: TextCells, parallel: ParallelContext) -> tuple[Array, Array]:
-        """Each row's sums of weights (scores, rows), and its norm."""
+        """Return each row's sums of weights (scores, rows), and its norm."""
         ngrams, out = cells.corpus.ngrams, np.zeros((len(cells.places), len(self.units) + 1))
         job = _sum_weights(ngrams, cells.places, self.terms, self.scales, self.weights, out)
         parallel.run_long(job, 3 * out.size * len(ngrams.terms) // max(1, len(ngrams.lengths)))
         return out.T[:-1], np.sqrt(np.maximum(out[:, -1], 1))
 
     def scores(self, cells: TextCells, parallel: ParallelContext) -> Array:
-        """Shaped (scores, rows)."""
+        """Return the rows' scores, shaped (scores, rows)."""
         sums, norms = self.sums(cells, parallel)
         return sums / norms * self.units[:, None]
 
@@ -83,7 +83,7 @@ _FITS: WeakKeyDictionary[Corpus, dict[bytes, tuple[TextModel, Array]]] = WeakKey
 def fit_text_model(
     data: Dataset, cells: TextCells, residuals: Array, seed: int
 ) -> tuple[TextModel, Array]:
-    """The model of residuals shaped (scores, rows), and the rows' out-of-fold scores.
+    """Return the model of residuals shaped (scores, rows), and the rows' out-of-fold scores.
 
     It is remembered, as a search tries several configurations on the same rows.
     """
@@ -111,7 +111,7 @@ def _fit(data: Dataset, cells: TextCells, residuals: Array, seed: int) -> tuple[
 
 
 def _vocabulary(data: Dataset, cells: TextCells, scores: int) -> TextModel:
-    """A model without weights, of the commonest terms that occur in at least two rows."""
+    """Return a model without weights, of the commonest terms that occur in at least two rows."""
     counts = _rows_by_bucket(data, cells, None)
     if data.copies is None:
         buckets = np.flatnonzero(counts > 1)

@@ -70,7 +70,7 @@ class TextRidge:
         return best
 
     def _descend(self, solution: Array, fitted: Array, lack: Array, penalty: float) -> None:
-        """Some steps of conjugate gradients, which update all three arrays."""
+        """Take some steps of conjugate gradients, which update all three arrays."""
         remainder = lack - penalty * solution
         direction, size = remainder.copy(), _dot(remainder, remainder)
         for _ in range(_ITERATIONS):
@@ -90,13 +90,13 @@ class TextRidge:
         lack[:] = remainder + penalty * solution
 
     def _grid(self, amounts: Array) -> float:
-        """The power of two by which to scale amounts, for sums of them to be exact once rounded."""
+        """Return the power of two that scales amounts so that their rounded sums are exact."""
         peak = self.data.parallel.allreduce_max(np.array([np.abs(amounts).max(initial=1e-100)]))
         bits = 50 - _WEIGHT_BITS - self.data.total_rows.bit_length()
         return float(np.ldexp(1.0, bits - np.frexp(peak[0])[1]))
 
     def _sum_outside_folds(self, values: Array) -> Array:
-        """(texts, models): the sum over each text's rows that each model trains on."""
+        """Sum over each text's rows that each model trains on, into (texts, models)."""
         slots, size = self.cells.places * _MODELS + self._folds, len(self.norms) * _MODELS
         inside = np.bincount(slots, values, size).astype(np.float64).reshape(-1, _MODELS)
         return inside.sum(axis=1, keepdims=True) - inside
@@ -116,7 +116,7 @@ class TextRidge:
 
 
 def _dot(left: Array, right: Array) -> Array:
-    """For each model. Not by BLAS, whose order of summing depends on the machine."""
+    """Return each model's dot product. BLAS would sum in an order that depends on the machine."""
     return (left * right).sum(axis=0)
 
 
@@ -126,8 +126,8 @@ def _ratio(top: Array, bottom: Array) -> Array:
 
 @inline
 def _of_models(values: Array, row: int) -> tuple[float, ...]:
-    own = values[np.uint32(row)]
-    return own[0], own[1], own[2], own[3], own[4], own[5], own[6], own[7]
+    line = values[np.uint32(row)]
+    return line[0], line[1], line[2], line[3], line[4], line[5], line[6], line[7]
 
 
 @kernel
@@ -147,6 +147,6 @@ def _sum_by_term(task: Task, ngrams: Ngrams, values: Array, out: Array) -> None:
     sums = out[task.number]
     for text in range(start, stop):
         terms = ngrams.terms[ngrams.starts[text] : ngrams.starts[text + 1]]
-        own = _of_models(values, text)
+        amounts = _of_models(values, text)
         for place in range(len(terms)):
-            add_vector(sums, _MODELS * np.int64(terms[place]), own)
+            add_vector(sums, _MODELS * np.int64(terms[place]), amounts)

@@ -87,8 +87,8 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
         )
         self._regressors = Regressors.of(self._data.table, columns)
         self._scale_derivatives()
-        found = [self._fit_tree(forest, n, columns[n], extents[n]) for n in range(len(forest))]
-        centres, slopes, self._shifts = map(np.concatenate, zip(*found, strict=True))
+        fits = [self._fit_tree(forest, n, columns[n], extents[n]) for n in range(len(forest))]
+        centres, slopes, self._shifts = map(np.concatenate, zip(*fits, strict=True))
         self._constants, forest.values = forest.values, forest.values + self._shifts
         return LinearTreeTerm(forest, LeafSlopes(columns, extents[..., :2].copy(), centres, slopes))
 
@@ -120,8 +120,8 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
 
         return add
 
-    def _add(self, term: LinearTreeTerm, given: Regressors, leaves: Array, scores: Array) -> None:
-        job = add_linear_leaves(LinearForest.of(term.forest, term.linear), given, leaves, scores)
+    def _add(self, term: LinearTreeTerm, read: Regressors, leaves: Array, scores: Array) -> None:
+        job = add_linear_leaves(LinearForest.of(term.forest, term.linear), read, leaves, scores)
         self._data.parallel.run(job, self._data.parallel.tasks_for(4 * scores.size))
 
     def _scale_derivatives(self) -> None:
@@ -135,7 +135,7 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
     def _fit_tree(
         self, forest: Forest, tree: int, columns: Array, extents: Array
     ) -> tuple[Array, Array, Array]:
-        """One tree's centres and slopes, and what the slopes add to its leaves' constants."""
+        """Return a tree's centres and slopes, and what those add to its leaves' constants."""
         data, selected, width = self._data, self._trees.targets.selected, forest.values.shape[1]
         first, stop = forest.starts[tree : tree + 2]
         outputs = slice(tree * width, (tree + 1) * width)
@@ -158,14 +158,14 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
         return centres, (slopes * rows.scales).swapaxes(1, 2).copy(), shifts
 
     def _choose_columns(self, splits: Array) -> Array:
-        """The numeric columns whose splits gained most in one tree, padded with -1."""
+        """Return the numeric columns whose splits gained most in one tree, padded with -1."""
         used, places = np.unique(self._lines[splits["column"]], return_inverse=True)
         ranked = used[np.argsort(-np.bincount(places, splits["gain"]), kind="stable")]
         numeric = (column for column in ranked if self._extent(column))
         return np.fromiter(chain(numeric, repeat(-1)), np.int64, REGRESSORS)
 
     def _allowed(self, splits: Array, columns: Array) -> Array:
-        """(leaves, `REGRESSORS`): which of a tree's regressors each leaf may have a slope in.
+        """Return which regressors each leaf may have a slope in, as (leaves, `REGRESSORS`).
 
         They are those on its path, which keeps interaction constraints. Below a split on a monotone
         column there are none, as the lines on its two sides could cross.
@@ -184,7 +184,7 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
     def _solve(
         self, matrices: Array, sums: Array, allowed: Array, rows: int
     ) -> tuple[Array, Array]:
-        """Slopes, (leaves, outputs, `REGRESSORS`), and what they add to each leaf's constant.
+        """Return slopes, (leaves, outputs, `REGRESSORS`), and what they add to the constants.
 
         A narrow leaf says little about its slopes. So they are shrunk towards those that fit best
         within all the leaves together, which are what lets the outermost leaves extrapolate.
@@ -222,7 +222,7 @@ def _ratio(numerators: Array, denominators: Array) -> Array:
 
 
 def _line_columns(table: Table, dates: Sequence[int]) -> Array:
-    """For each column, the one that a split on it gives a line in: itself, or else its date.
+    """Return the column that a split on each column gives a line in: itself, or its date.
 
     Within a leaf a cycle rises with its date, so it would take a share of the trend and wrap round.
     """
@@ -235,7 +235,7 @@ def _line_columns(table: Table, dates: Sequence[int]) -> Array:
 
 
 def _extent(data: Dataset, bins: Bins, is_exponent: bool, column: int) -> Extent | None:
-    """None if the column can have no lines.
+    """Return a column's extent, or None if it can have no lines.
 
     Only bin edges with several rows on each side count, so that no one row sets the bounds.
     """
@@ -322,7 +322,7 @@ def _sum_products(
 
 
 def leaf_centres(data: Dataset, rows: TreeRows, leaves: int) -> tuple[Array, Array]:
-    """The mean of each regressor, (leaves, `REGRESSORS`), and whether the leaf has such a mean.
+    """Return each regressor's mean, (leaves, `REGRESSORS`), and whether the leaf has one.
 
     A mean of one value would put that row in the model, so the lower bound then stands in.
     """
@@ -338,7 +338,7 @@ def leaf_centres(data: Dataset, rows: TreeRows, leaves: int) -> tuple[Array, Arr
 def normal_equations(
     data: Dataset, rows: TreeRows, centres: Array, derivatives: Array
 ) -> tuple[Array, Array]:
-    """The matrices, (leaves, outputs, `_SIZE`, `_SIZE`), and the sums of the gradient times z."""
+    """Return the matrices, (leaves, outputs, `_SIZE`, `_SIZE`), and sums of gradient times z."""
     parallel = data.parallel
     tasks = parallel.tasks_for(4 * derivatives.size)
     out = np.zeros((tasks, len(centres), len(derivatives), _SIZE, _SIZE + 1))

@@ -68,7 +68,7 @@ class LinearForest(NamedTuple):
 
 
 def numbered(forest: Forest) -> Forest:
-    """The same trees, each with an output of its own, to which it adds its leaf's number."""
+    """Return the same trees, each with an output of its own, to which it adds its leaf's number."""
     firsts = forest.leaf_starts[:-1].repeat(np.diff(forest.leaf_starts))
     numbers = np.arange(len(forest.values)) - firsts
     return replace(forest, values=numbers[:, None].astype(float), outputs=np.arange(len(forest)))
@@ -89,7 +89,7 @@ def deviation(value: float, low: float, high: float, centre: float) -> float:
 
 @kernel
 def add_linear_leaves(
-    task: Task, forest: LinearForest, given: Regressors, leaf_of_row: Array, scores: Array
+    task: Task, forest: LinearForest, read: Regressors, leaf_of_row: Array, scores: Array
 ) -> None:
     """Add the trees in order to `scores`, (outputs, rows). `leaf_of_row` is (trees, rows)."""
     start, stop = span(task, scores.shape[1])
@@ -101,8 +101,8 @@ def add_linear_leaves(
             out = scores[forest.outputs[tree] + part, start:stop]
             for row in range(rows):
                 out[row] += values[leaves[row] * width]
-            for one in range(count_regressors(given.places[tree])):
-                cells = pointer(given.values[given.places[tree, one]], start)
+            for one in range(count_regressors(read.places[tree])):
+                cells = pointer(read.values[read.places[tree, one]], start)
                 low, high = linear.bounds[tree, one, 0], linear.bounds[tree, one, 1]
                 centres = pointer(linear.centres[first], one)
                 slopes = pointer(linear.slopes[first, one], part)

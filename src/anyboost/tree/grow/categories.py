@@ -33,13 +33,13 @@ class LevelRanks(NamedTuple):
 
 @inline
 def _mean(plan: Plan, gradients: Array, hessians: Array) -> float:
-    """The leaf's mean gradient."""
+    """Return the leaf's mean gradient."""
     return gradient_in(plan, gradients[-1]) / (hessian_in(plan, hessians[-1]) + 0.5)
 
 
 @inline
 def most_varied_channel(plan: Plan, histogram: Array, bins: slice) -> int:
-    """The channel of a leaf's histogram in which the levels at `bins` differ most."""
+    """Return the channel of a leaf's histogram in which the levels at `bins` differ most."""
     best, best_spread = 0, -1.0
     for channel in range(len(histogram) if len(histogram) > 1 else 0):
         gradients, hessians = histogram[channel, GRADIENT, bins], histogram[channel, HESSIAN, bins]
@@ -57,7 +57,7 @@ def most_varied_channel(plan: Plan, histogram: Array, bins: slice) -> int:
 
 @inline
 def is_hopeless(plan: Plan, leaf: Leaf, gradients: Array, hessians: Array) -> bool:
-    """Whether even a leaf for every level would gain less than the penalty for chance.
+    """Return whether even a leaf for every level would gain less than the penalty for chance.
 
     This vectorises, and spares most columns of thousands of levels the ranking.
     """

@@ -73,7 +73,7 @@ def enforce_monotone(forest: Forest, monotone: Array) -> None:
 
 @kernel
 def _clip_trees(task: Task, forest: ForestArrays, monotone: Array, subtrees: Array) -> None:
-    """`subtrees` is scratch: (leaves,) of `_Subtree`."""
+    """Clip each tree's values. `subtrees` is scratch: (leaves,) of `_Subtree`."""
     for tree in range(len(forest.starts) - 1):
         start, stop = forest.starts[tree], forest.starts[tree + 1]
         rows, values = forest.leaf_rows[start + tree :], forest.values[start + tree :]
@@ -84,9 +84,9 @@ def _clip_trees(task: Task, forest: ForestArrays, monotone: Array, subtrees: Arr
 @inline
 def _clip_tree(splits: Array, rows: Array, monotone: Array, subtrees: Array, values: Array) -> None:
     for leaf in range(len(splits) + 1):
-        own = subtrees[leaf]
-        own.weight = rows[leaf] + 1e-9
-        own.total, own.least, own.most = values[leaf] * own.weight, values[leaf], values[leaf]
+        node = subtrees[leaf]
+        node.weight = rows[leaf] + 1e-9
+        node.total, node.least, node.most = values[leaf] * node.weight, values[leaf], values[leaf]
     # Upwards, each split finds its divider; downwards, that limits the leaves on its two sides.
     for place in range(len(splits) - 1, -1, -1):
         left, right = subtrees[splits[place].leaf], subtrees[place + 1]

@@ -62,14 +62,14 @@ def _penalties_of(leaf: Leaf) -> _Penalties:
 
 @inline
 def _regularised(gradient: float, hessian: float, penalties: _Penalties) -> tuple[float, float]:
-    """The numerator and denominator of a leaf value's size, under L1, L2 and the leaf bound."""
+    """Return the numerator and denominator of a value's size, under L1, L2 and the bound."""
     size = larger(abs(gradient) - penalties.l1, 0.0)
     return size, larger(larger(hessian + penalties.l2, size * penalties.inverse_bound), 0.5)
 
 
 @inline
 def _clipped(gradient: float, hessian: float, penalties: _Penalties) -> tuple[float, float]:
-    """A leaf's value, clipped to its monotone limits, and its score there."""
+    """Return a leaf's value, clipped to its monotone limits, and its score there."""
     size, denominator = _regularised(gradient, hessian, penalties)
     numerator = size if gradient < 0 else -size
     value = smaller(larger(numerator / denominator, penalties.lower), penalties.upper)
@@ -95,7 +95,7 @@ def _reader_of(plan: Plan, sums: SplitSums) -> _Reader:
 
 @inline
 def _left_of(reader: _Reader, sums: SplitSums, index: int) -> tuple[float, float, bool]:
-    """A candidate's gradient and Hessian sums on the left, and whether both sides have enough rows.
+    """Return a candidate's two sums on the left, and whether both sides have enough rows.
 
     This is `gradient_in`, `hessian_in` and `to_float` in the fewest operations that AVX2 has.
     """
@@ -108,7 +108,7 @@ def _left_of(reader: _Reader, sums: SplitSums, index: int) -> tuple[float, float
 
 @inline
 def _score(a: float, b: float, c: float, d: float) -> float:
-    """a²/b + c²/d, with one division."""
+    """Return a²/b + c²/d, with one division."""
     return (a * a * d + c * c * b) / (b * d)
 
 
@@ -148,7 +148,7 @@ def add_gains(plan: Plan, leaf: Leaf, sums: SplitSums, only_l2: bool, gains: Arr
 
 @inline
 def meets_bound(plan: Plan, leaf: Leaf, sums: SplitSums, index: int) -> bool:
-    """Whether the bound on a leaf's value holds back either side of a candidate."""
+    """Return whether the bound on a leaf's value holds back either side of a candidate."""
     left, left_hessian, is_allowed = _left_of(_reader_of(plan, sums), sums, index)
     gradient, hessian = _totals_of(plan, sums)
     on_left = abs(left) * leaf.inverse_bound > left_hessian + leaf.reg_lambda
@@ -160,7 +160,7 @@ def meets_bound(plan: Plan, leaf: Leaf, sums: SplitSums, index: int) -> bool:
 def add_monotone_gains(
     plan: Plan, leaf: Leaf, sums: SplitSums, direction: int, gains: Array
 ) -> None:
-    """As `add_gains`, under monotone constraints. `direction` is the column's -1, 0 or 1."""
+    """Do `add_gains` under monotone constraints. `direction` is the column's -1, 0 or 1."""
     reader, penalties, unit = _reader_of(plan, sums), _penalties_of(leaf), leaf.gain_unit
     gradient, hessian = _totals_of(plan, sums)
     parent = _clipped(gradient, hessian, penalties)[1]

@@ -25,7 +25,7 @@ _VALUES_TO_SHARE = 250_000  # below this, a tree grows sooner than threads can a
 
 @kernel
 def _run_each(task: Task, jobs: Array) -> None:
-    """`jobs`, (tasks,), holds the address of each task's job."""
+    """Run one job for each task. `jobs`, (tasks,), holds their addresses."""
     call_job(jobs[task.number], 0, 1, 0)
 
 
@@ -84,7 +84,7 @@ class Grower:
         self._measure = Pipeline(parallel, scale_stages(parallel, gradients, data.total_rows))
 
     def grow(self, seed: int) -> Forest:
-        """The trees, with leaf values still zero. `leaf_of_row` says where the rows fell."""
+        """Return the trees, with leaf values still zero. `leaf_of_row` says where the rows fell."""
         parallel, spaces = self._parallel, self._spaces
         self._measure()
         if not all(peak < 1e150 for peak in self.peaks.ravel().tolist()):

@@ -31,12 +31,12 @@ class _LeafRows(NamedTuple):
 
 @inline
 def _cut_block(
-    given: _LeafRows, hessian: Array | None, output: int, first: int, size: int, parts: Array
+    inputs: _LeafRows, hessian: Array | None, output: int, first: int, size: int, parts: Array
 ) -> None:
     """Put some rows' parts side by side. Apart from the additions to leaves, this vectorises."""
-    gradient_grids = grids(given.peaks[GRADIENT, output], given.row_bits)
-    hessian_grids = grids(given.peaks[HESSIAN, output], given.row_bits)
-    gradient, selected = given.gradient[output, first:], given.selected[first:]
+    gradient_grids = grids(inputs.peaks[GRADIENT, output], inputs.row_bits)
+    hessian_grids = grids(inputs.peaks[HESSIAN, output], inputs.row_bits)
+    gradient, selected = inputs.gradient[output, first:], inputs.selected[first:]
     for row in range(size):
         counted = np.float64(selected[row]) if len(selected) else 1.0
         high, low = cut(gradient[row] * counted, *gradient_grids)
@@ -49,22 +49,22 @@ def _cut_block(
 
 
 @kernel
-def _sum_leaves(task: Task, given: _LeafRows, hessian: Array | None, out: Array) -> None:
+def _sum_leaves(task: Task, inputs: _LeafRows, hessian: Array | None, out: Array) -> None:
     """Fill `out`, (tasks, outputs, leaves, `_PARTS`). `hessian` is (outputs, rows)."""
-    (outputs, rows), copies = given.gradient.shape, given.copies[task.number]
-    (start, stop), parts = span(task, rows), pointer(given.parts[task.number], 0)
+    (outputs, rows), copies = inputs.gradient.shape, inputs.copies[task.number]
+    (start, stop), parts = span(task, rows), pointer(inputs.parts[task.number], 0)
     for output in range(outputs):
         for first in range(start, stop, _BLOCK):
             size = smaller(_BLOCK, stop - first)
-            _cut_block(given, hessian, output, first, size, parts)
-            leaves = given.leaf_of_row[output * len(given.leaf_of_row) // outputs, first:]
+            _cut_block(inputs, hessian, output, first, size, parts)
+            leaves = inputs.leaf_of_row[output * len(inputs.leaf_of_row) // outputs, first:]
             for row in range(size):
                 place, at = _PARTS * (_COPIES * np.int64(leaves[row]) + row % _COPIES), 4 * row
                 if hessian is None:
                     add_vector(copies, place, (parts[2 * row], parts[2 * row + 1]))
                 else:
-                    own = parts[at], parts[at + 1], parts[at + 2], parts[at + 3]
-                    add_vector(copies, place, own)
+                    addend = parts[at], parts[at + 1], parts[at + 2], parts[at + 3]
+                    add_vector(copies, place, addend)
         for leaf, sums in enumerate(out[task.number, output]):
             leaf_copies = pointer(copies, leaf * _COPIES * _PARTS)
             for part in range(_PARTS):
@@ -77,7 +77,7 @@ def leaf_sum_stages(
     data: Dataset, gradient: Array, hessian: Array | None, selected: Array | None,
     leaf_of_row: Array, peaks: Array | None, out: Array,
 ) -> list[Stage]:  # fmt: skip
-    """Stages that put each leaf's exact sums in `out`: (outputs, leaves, 2, 2).
+    """Return stages that put each leaf's exact sums in `out`: (outputs, leaves, 2, 2).
 
     Its last axes are `GRADIENT` or `HESSIAN`, and a sum's high or low part. `peaks` saves a pass,
     if something else keeps it up to date. See `_LeafRows` for the shapes.
@@ -87,25 +87,25 @@ def leaf_sum_stages(
         peaks = np.ones((2, len(gradient)))
         stages = peak_stages(parallel, gradient, hessian, peaks)
     tasks, leaves = parallel.tasks_for(gradient.size), out.shape[1]
-    given = _LeafRows(
+    inputs = _LeafRows(
         gradient, np.zeros(0, bool) if selected is None else selected, leaf_of_row, peaks,
         (data.total_rows + 1).bit_length(), aligned((tasks, _BLOCK * _PARTS), float),
         aligned((tasks, leaves * _COPIES * _PARTS), float),
     )  # fmt: skip
     parts = np.zeros((tasks, len(gradient), leaves, _PARTS))
-    return stages + reduced(parallel, _sum_leaves(given, hessian, parts), parts, out)
+    return stages + reduced(parallel, _sum_leaves(inputs, hessian, parts), parts, out)
 
 
 @kernel
 def _newton_steps(
     task: Task, sums: Array, rows: Array, l1: float, l2: float, bound: float, out: Array
 ) -> None:
-    """The arrays are those of `newton_steps`."""
+    """Fill in the steps. The arrays are those of `newton_steps`."""
     for output in range(len(out)):
         for leaf in range(out.shape[1]):
-            own = sums[output, leaf]
-            gradient = own[GRADIENT, 0] + own[GRADIENT, 1]
-            hessian = own[HESSIAN, 0] + own[HESSIAN, 1]
+            parts = sums[output, leaf]
+            gradient = parts[GRADIENT, 0] + parts[GRADIENT, 1]
+            hessian = parts[HESSIAN, 0] + parts[HESSIAN, 1]
             if len(rows):
                 hessian = rows[output * len(rows) // len(out), leaf]
             gradient -= smaller(larger(gradient, -l1), l1)
@@ -113,7 +113,7 @@ def _newton_steps(
 
 
 def newton_steps(sums: Array, rows: Array | None, settings: TreeSettings, out: Array) -> Job:
-    """A job that fills `out`, (outputs, leaves), from the sums of `leaf_sum_stages`.
+    """Return a job that fills `out`, (outputs, leaves), from the sums of `leaf_sum_stages`.
 
     A step is -G / (H + λ), with G soft-thresholded by `reg_alpha`, and no larger than the bound.
     If `rows`, (trees, leaves), is given, those counts stand for H.
@@ -134,7 +134,7 @@ def add_values(task: Task, leaf_of_row: Array, counts: Array, values: Array, sco
     for tree, count in enumerate(counts):
         leaves = leaf_of_row[tree, start:stop]
         for place in range(width):
-            own, out = pointer(values, first + place), scores[tree * width + place, start:stop]
+            steps, out = pointer(values, first + place), scores[tree * width + place, start:stop]
             for row in range(len(out)):
-                out[row] += own[leaves[row] * width]
+                out[row] += steps[leaves[row] * width]
         first += count * width

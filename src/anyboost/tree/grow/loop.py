@@ -182,7 +182,7 @@ def _release_slot(plan: Plan, leaf: Leaf, lists: LeafLists) -> None:
 
 @inline
 def _claim_slot(plan: Plan, leaves: Array, lists: LeafLists) -> int:
-    """A histogram slot, taken if need be from the open leaf that is least likely to split."""
+    """Claim a histogram slot, if need be from the open leaf that is least likely to split."""
     place = 0
     while plan.free == 0:
         _release_slot(plan, leaves[lists.open[place]], lists)

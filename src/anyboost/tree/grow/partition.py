@@ -97,19 +97,19 @@ def _partition_rows(
 ) -> int:
     """Fill `out` with left rows from the front and right rows from the back; count the left."""
     bins, step, flip = column
-    given, target, moved, last = pointer(rows, 0), pointer(out, 0), 0, len(rows) - 1
+    source, target, moved, last = pointer(rows, 0), pointer(out, 0), 0, len(rows) - 1
     # A numeric split sends right the `width` bins from `low`.
     low, bitset = split.bin + 1, pointer(tables, larger(split.table, 0))
     width, is_categorical = missing_bin + 1 - split.missing_left - low, split.table >= 0
     for place in range(len(rows) % SIMD_ROWS):
-        target[place - moved] = target[last - moved] = row = given[place]
-        found = bins[row * step] ^ flip
+        target[place - moved] = target[last - moved] = row = source[place]
+        row_bin = bins[row * step] ^ flip
         if is_categorical:
-            moved += has_bit(bitset, found)
+            moved += has_bit(bitset, row_bin)
         else:
-            moved += int(np.uint64(found - low) < np.uint64(width))
+            moved += int(np.uint64(row_bin - low) < np.uint64(width))
     for place in range(len(rows) % SIMD_ROWS, len(rows), SIMD_ROWS):
-        eight, goes_right = advance(given, place), 0
+        eight, goes_right = advance(source, place), 0
         if is_categorical:
             for row in range(SIMD_ROWS):
                 goes_right |= has_bit(bitset, bins[eight[row] * step]) << row
@@ -127,13 +127,13 @@ def _locate(
     dense: DenseBins | None, sparse: SparseBins | None, buffer: Array, column: int
 ) -> _SplitColumn:
     if dense is not None:
-        found = _SplitColumn(pointer(dense.columns, column * dense.columns.shape[1]), 1, 0)
+        located = _SplitColumn(pointer(dense.columns, column * dense.columns.shape[1]), 1, 0)
         if not len(dense.columns):
             group = dense.groups[column // dense.width]
-            found = _SplitColumn(pointer(group, column % dense.width), group.shape[1], 0)
+            located = _SplitColumn(pointer(group, column % dense.width), group.shape[1], 0)
     if sparse is not None:  # zero in the buffer stands for the bin of the value zero
-        found = _SplitColumn(pointer(buffer, 0), 1, sparse.zero_bins[column])
-    return found
+        located = _SplitColumn(pointer(buffer, 0), 1, sparse.zero_bins[column])
+    return located
 
 
 @inline
@@ -159,11 +159,11 @@ def apply_split(
     _toggle_column(task, binned.sparse, split.column, rows.column_buffer)
     for bag in range(2):
         left, right = ranges[split.leaf, bag], ranges[child, bag]
-        given = rows.indices[left.start : left.stop]
+        parent = rows.indices[left.start : left.stop]
         left.start += half if left.start < half else -half
         out = rows.indices[left.start :]
-        middle = left.start + _partition_rows(given, column, split, missing_bin, tables, out)
-        left.stop, right.start, right.stop = middle, middle, left.start + len(given)
+        middle = left.start + _partition_rows(parent, column, split, missing_bin, tables, out)
+        left.stop, right.start, right.stop = middle, middle, left.start + len(parent)
     _toggle_column(task, binned.sparse, split.column, rows.column_buffer)
 
 
@@ -204,8 +204,8 @@ def start_root(task: Task, binned: Binned, rows: RowPartition) -> None:
 @inline
 def label_rows(task: Task, rows: RowPartition, leaf: int, label: int, out: Array) -> None:
     """Write `label` in `out`, (rows,), for a row group's part of a leaf."""
-    for own in rows.ranges[task.number, leaf]:
-        for row in rows.indices[own.start : own.stop]:
+    for part in rows.ranges[task.number, leaf]:
+        for row in rows.indices[part.start : part.stop]:
             out[row] = label
 
 

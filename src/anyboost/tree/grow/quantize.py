@@ -55,7 +55,7 @@ def _round(value: float) -> int:
 
 @inline
 def _scale(peak: float, total: float, bits: int, wide_bits: int, rows: int) -> tuple[float, int]:
-    """The scale of one packed field, and the most that a row then adds to it (see `Leaf`).
+    """Return the scale of one packed field, and the most that a row then adds to it (see `Leaf`).
 
     The scale follows the sum, so outliers do not flatten the rest. It is a power of two, so whole
     numbers stay whole.
@@ -109,7 +109,7 @@ def _hessian_at(hessian: Array | None, output: int, row: int, constant: float) -
 def peak_stages(
     parallel: ParallelContext, gradient: Array, hessian: Array | None, peaks: Array
 ) -> list[Stage]:
-    """Stages that fill in `peaks`. The arrays are those of `RoundGradients`."""
+    """Return stages that fill in `peaks`. The arrays are those of `RoundGradients`."""
     stages = []
     for values, out in zip((gradient, hessian), peaks, strict=True):
         if values is not None:
@@ -118,29 +118,29 @@ def peak_stages(
     return stages
 
 
-def scale_stages(parallel: ParallelContext, given: RoundGradients, total_rows: int) -> list[Stage]:
-    """Stages that fill in `given.peaks` and `given.sums`."""
-    parts = np.zeros((parallel.tasks_for(given.gradient.size), *given.sums.shape))
-    job = _sum_sizes(given, (total_rows + 1).bit_length(), parts)
-    peaks = peak_stages(parallel, given.gradient, given.hessian, given.peaks)
-    return peaks + reduced(parallel, job, parts, given.sums)
+def scale_stages(parallel: ParallelContext, inputs: RoundGradients, total_rows: int) -> list[Stage]:
+    """Return stages that fill in `inputs.peaks` and `inputs.sums`."""
+    parts = np.zeros((parallel.tasks_for(inputs.gradient.size), *inputs.sums.shape))
+    job = _sum_sizes(inputs, (total_rows + 1).bit_length(), parts)
+    peaks = peak_stages(parallel, inputs.gradient, inputs.hessian, inputs.peaks)
+    return peaks + reduced(parallel, job, parts, inputs.sums)
 
 
 @kernel
-def _sum_sizes(task: Task, given: RoundGradients, row_bits: int, out: Array) -> None:
-    """Put the task's part of `given.sums` in `out`, (tasks, 3, outputs).
+def _sum_sizes(task: Task, inputs: RoundGradients, row_bits: int, out: Array) -> None:
+    """Put the task's part of `inputs.sums` in `out`, (tasks, 3, outputs).
 
     Each value is rounded to a grid that makes the sum exact, which is close enough for a scale.
     """
-    start, stop = span(task, given.gradient.shape[1])
+    start, stop = span(task, inputs.gradient.shape[1])
     sums = out[task.number]
-    for output in range(len(given.gradient)):
-        peak, gradient = given.peaks[GRADIENT, output], given.gradient[output, start:stop]
+    for output in range(len(inputs.gradient)):
+        peak, gradient = inputs.peaks[GRADIENT, output], inputs.gradient[output, start:stop]
         grid, square_grid = grids(peak, row_bits)[0], grids(peak * peak, row_bits)[0]
-        hessian_grid = grids(given.peaks[HESSIAN, output], row_bits)[0]
+        hessian_grid = grids(inputs.peaks[HESSIAN, output], row_bits)[0]
         absolute = squares = hessians = 0.0
         for row in range(len(gradient)):
-            value, hessian = gradient[row], _hessian_at(given.hessian, output, start + row, 1.0)
+            value, hessian = gradient[row], _hessian_at(inputs.hessian, output, start + row, 1.0)
             absolute = add_freely(absolute, (abs(value) + grid) - grid)
             squares = add_freely(squares, (value * value + square_grid) - square_grid)
             hessians = add_freely(hessians, (hessian + hessian_grid) - hessian_grid)
@@ -149,7 +149,7 @@ def _sum_sizes(task: Task, given: RoundGradients, row_bits: int, out: Array) -> 
 
 
 @kernel
-def quantize(task: Task, state: GrowerState, given: RoundGradients, packed: Array) -> None:
+def quantize(task: Task, state: GrowerState, inputs: RoundGradients, packed: Array) -> None:
     """Fill `packed`, (channels, rows), for the current tree.
 
     Its channels share one scale, so their gains add up.
@@ -158,11 +158,11 @@ def quantize(task: Task, state: GrowerState, given: RoundGradients, packed: Arra
     first = plan.tree * len(packed)
     gradient_peak = hessian_peak = absolute = hessians = squares = 0.0
     for output in range(first, first + len(packed)):
-        gradient_peak = larger(gradient_peak, given.peaks[GRADIENT, output])
-        hessian_peak = larger(hessian_peak, given.peaks[HESSIAN, output])
-        absolute = larger(absolute, given.sums[ABSOLUTE_SUM, output])
-        hessians = larger(hessians, given.sums[HESSIAN_SUM, output])
-        squares += given.sums[SQUARE_SUM, output]
+        gradient_peak = larger(gradient_peak, inputs.peaks[GRADIENT, output])
+        hessian_peak = larger(hessian_peak, inputs.peaks[HESSIAN, output])
+        absolute = larger(absolute, inputs.sums[ABSOLUTE_SUM, output])
+        hessians = larger(hessians, inputs.sums[HESSIAN_SUM, output])
+        squares += inputs.sums[SQUARE_SUM, output]
     # Every task finds the same units; all but the first write them to a spare record at the end.
     gradient_scale, hessian_scale = set_units(
         plan, state.leaves[-task.number], plan.total_rows, (gradient_peak, hessian_peak),
@@ -171,10 +171,10 @@ def quantize(task: Task, state: GrowerState, given: RoundGradients, packed: Arra
     start, stop = span(task, packed.shape[1])
     shifts = plan.hessian_shift, plan.gradient_shift
     for output in range(first, first + len(packed)):
-        seed, keys = scramble(plan.seed + output), given.keys[start:stop]
-        out, gradient = packed[output - first, start:stop], given.gradient[output, start:stop]
+        seed, keys = scramble(plan.seed + output), inputs.keys[start:stop]
+        out, gradient = packed[output - first, start:stop], inputs.gradient[output, start:stop]
         for row in range(len(out)):
-            hessian = _hessian_at(given.hessian, output, start + row, 0.0) * hessian_scale
+            hessian = _hessian_at(inputs.hessian, output, start + row, 0.0) * hessian_scale
             out[row] = pack(gradient[row] * gradient_scale, hessian, keys[row] ^ seed, shifts)
 
 
@@ -194,19 +194,19 @@ def lay_out_fields(plan: Array, total_rows: int, has_hessian: bool) -> None:
 
 @inline
 def gradient_in(plan: Plan, entry: int) -> int:
-    """The gradient sum, from an entry at `GRADIENT`."""
+    """Return the gradient sum, from an entry at `GRADIENT`."""
     return entry >> plan.stored_gradient_shift
 
 
 @inline
 def hessian_in(plan: Plan, entry: int) -> int:
-    """The Hessian sum, from an entry at `HESSIAN`."""
+    """Return the Hessian sum, from an entry at `HESSIAN`."""
     return (entry & plan.stored_hessian_mask) >> plan.stored_hessian_shift
 
 
 @inline
 def rows_in(plan: Plan, entry: int) -> int:
-    """The count, from an entry at `HESSIAN`."""
+    """Return the count, from an entry at `HESSIAN`."""
     return entry & ((1 << plan.count_bits) - 1)
 
 

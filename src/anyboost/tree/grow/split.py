@@ -131,15 +131,15 @@ def _scan_block(
 
 @inline
 def _can_send_left(state: GrowerState, first_leaf: int, stop_leaf: int, column: int) -> bool:
-    """Whether a column has a threshold, and missing values to send to the left of it."""
-    stop, found = state.bins.starts[column + 1], False
+    """Return whether a column has a threshold, and missing values to send to the left of it."""
+    stop, has_gaps = state.bins.starts[column + 1], False
     if state.bins.levels[column] or stop - state.bins.starts[column] == 2:
         return False
     for number in range(first_leaf, stop_leaf):
         slot = state.leaves[number].slot
         sums = state.histograms[slot, 0, HESSIAN]
-        found |= slot >= 0 and sums[stop - 1] != sums[stop - 2]
-    return found
+        has_gaps |= slot >= 0 and sums[stop - 1] != sums[stop - 2]
+    return has_gaps
 
 
 @inline
@@ -169,7 +169,7 @@ def _rank_column(
 def _best_of(
     state: GrowerState, search: SplitSearch, scan: _Scan, gains: Array, seed: int
 ) -> tuple[int, float]:
-    """The index and gain of a scan's best candidate.
+    """Return the index and gain of a scan's best candidate.
 
     The bound on leaf values can only lower a gain, so it is left out unless the winner meets it.
     """
@@ -200,13 +200,13 @@ def _find_gains(
 
 @inline
 def _meets_bound(state: GrowerState, search: SplitSearch, scan: _Scan, index: int) -> bool:
-    plan, found = state.plans[0], False
+    plan, meets = state.plans[0], False
     for number in range(scan.first_leaf, scan.stop_leaf):
         leaf = state.leaves[number]
         if _may_split(plan, search, scan, leaf, number):
             sums = _sums_of(state.histograms[leaf.slot, 0], search, scan, None)
-            found |= meets_bound(plan, leaf, sums, index)
-    return found
+            meets |= meets_bound(plan, leaf, sums, index)
+    return meets
 
 
 @inline
@@ -232,7 +232,7 @@ def _clear(gains: Array, majorities: Array | None, worker: int) -> None:
 def _sums_of(
     channel: Array, search: SplitSearch, scan: _Scan, ranks: LevelRanks | None
 ) -> SplitSums:
-    """A scan's sums, from one channel of a histogram."""
+    """Return a scan's sums, from one channel of a histogram."""
     gradients, hessians = channel[GRADIENT, scan.bins], channel[HESSIAN, scan.bins]
     totals, missing = (gradients[-1], hessians[-1]), (0, 0)
     if scan.missing_left:
@@ -259,7 +259,7 @@ def _add_gains(
 
 @inline
 def _argmax(gains: Array, noise: float, seed: int) -> tuple[int, float]:
-    """The index and value of the first greatest gain, once noise has lowered each at random."""
+    """Return the first greatest gain's index and value, once noise has lowered each at random."""
     if noise:
         for index in range(len(gains)):
             gains[index] *= 1.0 - noise * uniform(seed + index, 0)
@@ -310,7 +310,7 @@ def choose_splits(
 
 @inline
 def column_sums(state: GrowerState, leaf: Leaf) -> tuple[Array, Array]:
-    """The cumulative gradient and Hessian sums of a leaf's split column, in channel 0."""
+    """Return the cumulative gradient and Hessian sums of a leaf's split column, in channel 0."""
     bins = slice(state.bins.starts[leaf.column], state.bins.starts[leaf.column + 1])
     channel = state.histograms[leaf.slot, 0]
     return channel[GRADIENT, bins], channel[HESSIAN, bins]
@@ -318,7 +318,7 @@ def column_sums(state: GrowerState, leaf: Leaf) -> tuple[Array, Array]:
 
 @inline
 def left_sum(sums: Array, leaf: Leaf) -> int:
-    """The part of some `column_sums` on the left of a numeric split."""
+    """Return the part of some `column_sums` on the left of a numeric split."""
     return sums[leaf.bin] + leaf.missing_left * (sums[-1] - sums[-2])
 
 

@@ -13,7 +13,6 @@ from anyboost.parallel.pool import ThreadPool
 from anyboost.tree.grow import histogram, partition
 from anyboost.tree.grow.categories import RANKS, LevelRanks
 from anyboost.tree.grow.constraints import Interactions, constrain
-from anyboost.tree.grow.dense_histogram import CHUNK
 from anyboost.tree.grow.loop import GrowthJobs, LeafLists, grow
 from anyboost.tree.grow.quantize import RoundGradients, lay_out_fields, quantize
 from anyboost.tree.grow.split import CANDIDATE, SCAN_BINS, SplitSearch, choose_splits, find_splits
@@ -87,7 +86,7 @@ class Workspace:
         self._sources, self._slots = state.leaves["source"], state.leaves["slot"]
 
     def local_slots(self) -> list[int]:
-        """The slots of the pending histograms that were built from this machine's rows alone."""
+        """Return the slots of pending histograms that hold only this machine's rows."""
         pending = self.state.pending[: self._pending_count.item()].tolist()
         return [self._slots.item(leaf) for leaf in pending if self._sources.item(leaf) < 0]
 
@@ -132,7 +131,7 @@ def _new_histograms(inputs: GrowerInputs, plan: Array) -> Array:
 
 
 def _column_ranges(binned: Binned, threads: int, batch: int) -> tuple[Array, Array]:
-    """The column groups, and the blocks that they divide into."""
+    """Return the column groups, and the blocks that they divide into."""
     starts, columns = binned.bins.starts, len(binned.bins.levels)
     width, costs = columns, starts
     if binned.dense is not None:
@@ -155,7 +154,7 @@ def _new_histogram_inputs(binned: Binned, packed: Array, threads: int) -> histog
     room = int(starts[-1] if dense is None else (dense.places["offset"] + np.diff(starts)).max())
     sums, cumulative = aligned((2, threads, room // 8 * 8 + 264), np.int64)
     prefetching = True if dense and dense.groups.nbytes > _CACHED_BYTES else None
-    scratch = aligned((threads,), CHUNK), sums, cumulative
+    scratch = aligned((threads,), histogram.CHUNK), sums, cumulative
     return histogram.HistogramInputs(dense, binned.sparse, prefetching, packed, *scratch)
 
 

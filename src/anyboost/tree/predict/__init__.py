@@ -9,9 +9,14 @@ from anyboost.data.binning import forms_of
 from anyboost.data.table import Table
 from anyboost.parallel.context import ParallelContext
 from anyboost.tree.forest import Forest
-from anyboost.tree.predict.blocks import new_block_scratch, predict_blocks
+from anyboost.tree.predict.blocks import (
+    MaskForest,
+    cut_trees,
+    new_block_scratch,
+    predict_blocks,
+    to_masks,
+)
 from anyboost.tree.predict.conditions import MOST_LEAVES
-from anyboost.tree.predict.mask_forest import MaskForest, cut_trees, to_masks
 from anyboost.tree.predict.rows import NodeForest, new_row_scratch, predict_rows, to_nodes
 from anyboost.utils.arrays import Array
 from anyboost.utils.lazy import lazy
@@ -52,14 +57,14 @@ class ForestPredictor:
             parallel.run_long(job, len(table) * cost)
 
     def apply(self, table: Table, parallel: ParallelContext) -> Array:
-        """The number of the leaf that each row reaches in each tree, as (rows, trees)."""
+        """Return the number of the leaf that each row reaches in each tree, as (rows, trees)."""
         leaves = np.empty((len(table), len(self.forest)), np.int64)
         self._traverse(table, None, leaves, parallel)
         leaves -= self.forest.leaf_starts[:-1]
         return leaves
 
     def bind_row(self, row: Array, scores: Array) -> Callable[[], None]:
-        """A quick call that adds the prediction for whatever the one-row arrays then hold."""
+        """Return a quick call that adds the prediction for what the one-row arrays then hold."""
         scratch = new_row_scratch(1, len(self.forest.levels))
         return predict_rows(self._nodes, row, None, scratch, scores, None)
 

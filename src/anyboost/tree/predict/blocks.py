@@ -4,7 +4,8 @@
 row among its leaves, without a branch, and those masks are turned into each row's leaf number.
 """
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,188 @@ from anyboost.jit.extending import VECTOR_BYTES
 from anyboost.jit.intrinsics import pointer, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.jit.simd import VECTOR_WORDS, load_vector, store_vector
-from anyboost.tree.predict.conditions import MASK_ROWS, bin_dense, bin_sparse, make_masks
-from anyboost.tree.predict.mask_forest import TREES_AT_ONCE, MaskForest
-from anyboost.utils.arrays import Array, aligned
+from anyboost.tree.forest import Forest
+from anyboost.tree.predict.conditions import (
+    MASK_ROWS,
+    ByteColumns,
+    bin_dense,
+    bin_sparse,
+    encode_splits,
+    make_masks,
+)
+from anyboost.utils.arrays import Array, aligned, record_dtype, starts_of
+
+TREES_AT_ONCE = 4  # this many share a load and a store of each score
+_LARGEST_MEAN = 8192  # splits in a tree; beyond this, a traversal is quicker than trying them all
+
+
+class _MaskTest:
+    """A split. Each field is where a mask starts, in words."""
+
+    condition: Annotated[int, "u4"]
+    allowed: Annotated[int, "u4"]  # a row goes right if it is in both
+    leaf: Annotated[int, "u4"]  # the one that it splits; in a symmetric tree, mask 2**level
+
+
+_MASK_TEST = record_dtype(_MaskTest)
+
+
+class MaskForest(NamedTuple):
+    """It has one more tree than the forest, which adds nothing and fills up `groups`."""
+
+    columns: ByteColumns
+    tests: Array  # of `_MaskTest`: a tree's splits in order, or a symmetric tree's levels
+    test_starts: Array  # (trees + 1,)
+    is_symmetric: Array  # (trees,): if so, its values are indexed by its levels' bits, not by leaf
+    bits: Array  # (trees,): how many the index of one of its values has
+    values: Array  # (chunks, entries, lanes): a leaf has one output, or chunks of a vector each
+    value_starts: Array  # (trees + 1,)
+    width: int  # how many outputs a leaf has
+    groups: Array  # (groups, `TREES_AT_ONCE`): trees that are added together, in order
+    run_starts: Array  # (runs + 1,): where each run of groups that add to the same outputs starts
+    outputs: Array  # (runs,): the first of those
+
+
+def to_masks(forest: Forest) -> MaskForest:
+    """Convert a forest whose trees `cut_trees` has brought within `MOST_LEAVES`."""
+    counts, level = np.diff(forest.starts), forest.splits["level"].astype(np.int64)
+    tree = np.repeat(np.arange(len(forest)), counts)
+    # Of the splits on one level of a symmetric tree, only the first is kept.
+    kept = level < 0
+    kept[:1] = True
+    kept[1:] |= (level[1:] != level[:-1]) | (tree[1:] != tree[:-1])
+    splits, level = forest.splits.compress(kept), level[kept]
+    depths = np.zeros(len(forest) + 1, np.int64)
+    np.maximum.at(depths, tree[kept], level + 1)
+    entries = np.where(depths > 0, 1 << depths, np.append(counts, 0) + 1)
+    value_starts = starts_of(entries)
+    leaves = np.empty(value_starts[-2], np.int64)
+    _index_values(forest.splits, forest.starts, value_starts, leaves)()
+    columns, masks = encode_splits(splits, forest)
+    tests = np.empty(len(splits), _MASK_TEST)
+    tests["condition"], tests["allowed"] = masks * VECTOR_WORDS
+    tests["leaf"] = np.where(level < 0, splits["leaf"], 1 << level.clip(0)) * VECTOR_WORDS
+    return MaskForest(
+        columns,
+        tests,
+        starts_of(np.bincount(tree[kept], minlength=len(forest) + 1)),
+        depths > 0,
+        np.frexp(entries - 1)[1].astype(np.int64),
+        _in_chunks(forest.values[leaves]),
+        value_starts,
+        forest.values.shape[1],
+        *_in_groups(forest),
+    )
+
+
+@kernel
+def _index_values(
+    task: Task, splits: Array, starts: Array, value_starts: Array, out: Array
+) -> None:
+    """For each entry of `MaskForest.values`, put in `out` its row of `Forest.values`."""
+    for tree in range(len(starts) - 1):
+        leaves, first = out[value_starts[tree] : value_starts[tree + 1]], starts[tree] + tree
+        tests = splits[starts[tree] : starts[tree + 1]]
+        is_symmetric = len(tests) > 0 and tests[0].level >= 0
+        for entry in range(len(leaves)):
+            leaves[entry] = first if is_symmetric else first + entry
+        for place in range(len(tests) if is_symmetric else 0):
+            leaf, bit = first + tests[place].leaf, 1 << tests[place].level
+            for entry in range(len(leaves)):
+                moves = (leaves[entry] == leaf) & ((entry & bit) != 0)
+                leaves[entry] = first + place + 1 if moves else leaves[entry]
+
+
+def _in_chunks(values: Array) -> Array:
+    """Lay out (entries, width) as `MaskForest.values`. A last entry of -0.0 changes no sum."""
+    lanes = 1 if values.shape[1] == 1 else VECTOR_WORDS
+    out = aligned((-(-values.shape[1] // lanes), len(values) + 1, lanes), float)
+    out[:, -1] = -0.0
+    for chunk, entries in enumerate(out):
+        part = values[:, chunk * lanes : (chunk + 1) * lanes]
+        entries[:-1, : part.shape[1]] = part
+    return out
+
+
+def _in_groups(forest: Forest) -> tuple[Array, Array, Array]:
+    """Return the last three fields of `MaskForest`. Each output gets its trees in order."""
+    is_single = forest.values.shape[1] == 1
+    order = np.argsort(forest.outputs * is_single, kind="stable")
+    outputs = forest.outputs[order]
+    firsts = np.flatnonzero(np.diff(outputs, prepend=-1))
+    sizes = np.diff(firsts, append=len(order))
+    run_starts = starts_of(-(-sizes // TREES_AT_ONCE))
+    groups = np.full((run_starts[-1], TREES_AT_ONCE), len(forest))
+    shifts = np.repeat(run_starts[:-1] * TREES_AT_ONCE - firsts, sizes)
+    groups.flat[np.arange(len(order)) + shifts] = order
+    return groups, run_starts, outputs[firsts]
+
+
+def cut_trees(forest: Forest, most_leaves: int) -> Forest | None:
+    """Cut large trees into small ones with the same sum, or return None if that does not pay.
+
+    A tree's leaves, from left to right, are divided into runs. Each run becomes a tree of the
+    splits that lead to it, whose other leaves are -0.0, which changes no sum.
+    """
+    counts, levels = np.diff(forest.starts), forest.splits["level"].astype(np.int64)
+    is_large = counts >= most_leaves
+    is_large[np.repeat(np.arange(len(forest)), counts)[2 << levels.clip(0) > most_leaves]] = True
+    if not is_large.any():
+        return forest
+    if counts.mean() > _LARGEST_MEAN:
+        return None
+    firsts, sizes, depth = _leaf_ranges(forest)
+    # A run has at most one other leaf at each depth on either side.
+    if (run := most_leaves - 2 * depth) < most_leaves // 4:
+        return None
+    runs = np.where(is_large, run, most_leaves)
+    first_pieces = starts_of(counts // runs + 1)
+    tree = np.repeat(np.arange(len(forest)), counts)
+
+    # A split goes into the piece of each run that has a leaf below it.
+    low, high = firsts[: len(tree)] // runs[tree], (firsts + sizes - 1)[: len(tree)] // runs[tree]
+    split = np.repeat(np.arange(len(tree)), high - low + 1)
+    places = np.arange(len(split)) - starts_of(high - low + 1)[split]
+    piece = places + (first_pieces[tree] + low)[split]
+    keys = np.sort(piece * len(tree) + split)
+    piece, split = np.divmod(keys, len(tree))
+    tree, starts = tree[split], piece.searchsorted(np.arange(first_pieces[-1] + 1))
+
+    splits = forest.splits[split]
+    makers = keys.searchsorted(keys - split + forest.starts[tree] + splits["leaf"] - 1)
+    splits["leaf"] = np.where(splits["leaf"] > 0, makers - starts[piece] + 1, 0)
+    splits["level"][is_large[tree]] = -1
+
+    piece_trees = np.repeat(np.arange(len(forest)), np.diff(first_pieces))
+    leaves = np.insert(split + tree + 1, starts[:-1], forest.leaf_starts[piece_trees])
+    piece = np.repeat(np.arange(len(piece_trees)), np.diff(starts) + 1)
+    tree = piece_trees[piece]
+    in_run = first_pieces[tree] + firsts[len(forest.splits) + leaves] // runs[tree] == piece
+    return replace(
+        forest,
+        splits=splits,
+        starts=starts,
+        values=np.where(in_run[:, None], forest.values[leaves], -0.0),
+        leaf_rows=forest.leaf_rows[leaves] * in_run,
+        outputs=forest.outputs[piece_trees],
+    )
+
+
+def _leaf_ranges(forest: Forest) -> tuple[Array, Array, int]:
+    """Count the leaves left of and below each split and then each leaf, and find the depth."""
+    count, below = len(forest.splits), forest.children()
+    below = np.where(below < 0, count + ~below, below)
+    levels = [forest.starts[:-1][np.diff(forest.starts) > 0]]
+    while len(nodes := below[levels[-1]][below[levels[-1]] < count]):
+        levels.append(nodes)
+    firsts = np.zeros(count + len(forest.values), np.int64)
+    sizes = np.ones_like(firsts)
+    for nodes in reversed(levels):
+        sizes[nodes] = sizes[below[nodes]].sum(axis=1)
+    for nodes in levels:
+        left, right = below[nodes].T
+        firsts[left], firsts[right] = firsts[nodes], firsts[nodes] + sizes[left]
+    return firsts, sizes, len(levels)
 
 
 class BlockScratch(NamedTuple):
@@ -96,20 +276,20 @@ def _add_group(
     values: Array, starts: tuple[int, ...], leaves: Array, size: int, out: Array
 ) -> None:
     """Add four trees, whose `values` have these `starts`, to one chunk of the sums."""
-    found, sums = pointer(leaves, 0), pointer(out, 0)
+    leaf, sums = pointer(leaves, 0), pointer(out, 0)
     a, b, c, d = values[starts[0] :], values[starts[1] :], values[starts[2] :], values[starts[3] :]
     if values.shape[1] == 1:
         for row in range(size):
-            total = sums[row] + pointer(a, 0)[found[row]] + pointer(b, 0)[found[row + MASK_ROWS]]
-            total += pointer(c, 0)[found[row + 2 * MASK_ROWS]]
-            sums[row] = total + pointer(d, 0)[found[row + 3 * MASK_ROWS]]
+            total = sums[row] + pointer(a, 0)[leaf[row]] + pointer(b, 0)[leaf[row + MASK_ROWS]]
+            total += pointer(c, 0)[leaf[row + 2 * MASK_ROWS]]
+            sums[row] = total + pointer(d, 0)[leaf[row + 3 * MASK_ROWS]]
         return
     for row in range(size):
         totals = load_vector(out, row * VECTOR_WORDS)
-        totals = simd.add_floats(totals, load_vector(a, found[row] * VECTOR_WORDS))
-        totals = simd.add_floats(totals, load_vector(b, found[row + MASK_ROWS] * VECTOR_WORDS))
-        totals = simd.add_floats(totals, load_vector(c, found[row + 2 * MASK_ROWS] * VECTOR_WORDS))
-        totals = simd.add_floats(totals, load_vector(d, found[row + 3 * MASK_ROWS] * VECTOR_WORDS))
+        totals = simd.add_floats(totals, load_vector(a, leaf[row] * VECTOR_WORDS))
+        totals = simd.add_floats(totals, load_vector(b, leaf[row + MASK_ROWS] * VECTOR_WORDS))
+        totals = simd.add_floats(totals, load_vector(c, leaf[row + 2 * MASK_ROWS] * VECTOR_WORDS))
+        totals = simd.add_floats(totals, load_vector(d, leaf[row + 3 * MASK_ROWS] * VECTOR_WORDS))
         store_vector(out, row * VECTOR_WORDS, totals)
 
 
@@ -119,9 +299,9 @@ def _add_trees(forest: MaskForest, masks: Array, leaves: Array, sums: Array, sco
     lanes, starts = sums.shape[2], forest.value_starts
     for run in range(len(forest.outputs)):
         for output in range(forest.width):
-            own, given = sums[output // lanes, :, output % lanes], forest.outputs[run] + output
+            lane, target = sums[output // lanes, :, output % lanes], forest.outputs[run] + output
             for row in range(len(scores)):
-                own[row] = scores[row, given]
+                lane[row] = scores[row, target]
         for group in range(forest.run_starts[run], forest.run_starts[run + 1]):
             trees = forest.groups[group]
             for place in range(len(trees)):
@@ -130,9 +310,9 @@ def _add_trees(forest: MaskForest, masks: Array, leaves: Array, sums: Array, sco
             for chunk in range(len(sums)):
                 _add_group(forest.values[chunk], firsts, leaves, len(scores), sums[chunk])
         for output in range(forest.width):
-            own, given = sums[output // lanes, :, output % lanes], forest.outputs[run] + output
+            lane, target = sums[output // lanes, :, output % lanes], forest.outputs[run] + output
             for row in range(len(scores)):
-                scores[row, given] = own[row]
+                scores[row, target] = lane[row]
 
 
 @kernel

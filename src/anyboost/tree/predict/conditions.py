@@ -41,7 +41,7 @@ class ByteColumns(NamedTuple):
 
 
 def encode_splits(splits: Array, forest: Forest) -> tuple[ByteColumns, Array]:
-    """The byte columns of some splits, and (2, splits): a row goes right if it is in both masks."""
+    """Return splits' byte columns, and masks, (2, splits). A row in both masks goes right."""
     categorical = splits["table"] >= 0
     # Categorical splits are all distinct; numeric ones are the same if their thresholds are.
     identity = np.where(categorical, np.arange(len(splits)), splits["threshold"])
@@ -67,13 +67,13 @@ def encode_splits(splits: Array, forest: Forest) -> tuple[ByteColumns, Array]:
         np.zeros(outcome_ends.max(initial=0), np.uint32),
         np.searchsorted(sources, np.arange(len(forest.levels) + 1)),
     )
-    own = (np.cumsum(place == 0) - 1)[distinct]
+    byte = (np.cumsum(place == 0) - 1)[distinct]
     if categorical.any():
         bits = rank[distinct] % (8 * _BYTES_IN_A_LOOKUP)
-        _set_outcomes(splits, own, bits, forest.tables, columns)()
+        _set_outcomes(splits, byte, bits, forest.tables, columns)()
     drops_missing = ~categorical & (splits["missing_left"] != 0)
-    allowed = np.where(drops_missing, columns.mask_starts[own + 1] - 1, EVERY_ROW)
-    return columns, np.stack([columns.mask_starts[own] + place[distinct], allowed])
+    allowed = np.where(drops_missing, columns.mask_starts[byte + 1] - 1, EVERY_ROW)
+    return columns, np.stack([columns.mask_starts[byte] + place[distinct], allowed])
 
 
 @kernel
