@@ -75,7 +75,7 @@ class Features:
         return None
 
     def local_columns(self) -> list[int]:
-        """Return those of its columns that only local rounds may read; see `boosting.local`."""
+        """Those of its columns that only local rounds may read; see `boosting.local`."""
         return []
 
     def describe(self, part: int, schema: Schema) -> Column:

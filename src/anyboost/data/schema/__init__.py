@@ -111,11 +111,11 @@ class Schema:
         if is_small(source.rows, len(self.columns)):
             cells = np.empty((source.rows, len(self.columns)), order="F")
             for line, (column, position) in zip(cells.T, pairs, strict=True):
-                line[:] = column.encode(source.column(position))
+                line[:] = _encoded(column, position, source)
         else:
             cells = LazyMatrix(tuple(_held(*pair, source) for pair in pairs), source.rows)
         texts = {
-            place: _text_cells(self.columns[place], source.column(positions[place]))
+            place: _text_cells(self.columns[place], source, positions[place])
             for place in self.text_positions
         }
         return Table(cells, self.levels, texts=texts)
@@ -194,6 +194,14 @@ def _floats_of(matrix: Any, positions: Any) -> Any:
     return LazyMatrix(tuple(matrix[:, position] for position in positions), len(matrix), dtype)
 
 
+def _encoded(column: Column, position: int, source: Source) -> Array:
+    """Encode a column. If its strings are hashed already, look up only the distinct ones."""
+    if not column.has_levels or (hashed := source.dictionaries.get(position)) is None:
+        return column.encode(source.column(position))
+    codes = np.append(column.encode(hashed.dictionary), np.nan)
+    return codes.take(hashed.indices.fill_null(len(codes) - 1).to_numpy())
+
+
 def _held(column: Column, position: int, source: Source) -> Any:
     """Return a column for a `LazyMatrix`: plain numbers where they lie, and codes in few bytes."""
     stored = source.stored.get(position)
@@ -212,9 +220,10 @@ def _held(column: Column, position: int, source: Source) -> Any:
     return values
 
 
-def _text_cells(column: Column, values: Any) -> TextCells:
+def _text_cells(column: Column, source: Source, position: int) -> TextCells:
     from anyboost.data.sources import arrow
 
+    values = source.dictionaries.get(position) or source.column(position)
     texts, places = arrow.to_levels(arrow.to_arrow(values, column.name, as_levels=True))
     return TextCells(column.corpus_of(texts), places.astype(np.int64))
 

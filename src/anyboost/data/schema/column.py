@@ -1,6 +1,7 @@
 """One column of a schema: its kind, its spelling, and the encoding of its values as floats."""
 
 import contextlib
+import itertools
 import unicodedata
 import warnings
 from collections.abc import Sequence
@@ -47,7 +48,7 @@ class Column:
 
     @lazy
     def codes(self) -> dict[str | None, float]:
-        return {**{level: code for code, level in enumerate(self.levels)}, None: np.nan}
+        return {**dict(zip(self.levels, itertools.count())), None: np.nan}
 
     @lazy
     def _aliases(self) -> dict[Any, str]:
@@ -56,8 +57,8 @@ class Column:
     @lazy
     def codes_by_hash(self) -> dict[int, int]:
         """Map the hash of each level that is kept without its text to its code."""
-        hashes = map(hash_in, self.levels)
-        return {number: code for code, number in enumerate(hashes) if number is not None}
+        labels = ((hash_in(text), code) for code, text in enumerate(self.levels) if "(" in text)
+        return {number: code for number, code in labels if number is not None}
 
     @lazy
     def has_levels(self) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from anyboost.data import limits
 from anyboost.data.ngrams import words_of
 from anyboost.data.schema import levels
 from anyboost.data.spelling import PARSERS
@@ -83,8 +84,8 @@ def _has_common_piece(texts: list[str]) -> bool:
 
 
 def _is_often_rare(counts: Counter[str], rows: int) -> bool:
-    common = [counts[value] for value in levels.repeated_values(counts)]
-    rare_rows = rows - sum(count for count in common if count > levels.RARE_ROWS)
+    sizes = np.sort(np.fromiter(counts.values(), int))[-limits.LEVELS :]
+    rare_rows = rows - int(sizes[sizes > levels.RARE_ROWS].sum())
     return levels.has_many_rare_values(counts) and rare_rows >= _RARE_SHARE * rows
 
 

@@ -1,5 +1,6 @@
 """Deciding, from the training table, how each column is read."""
 
+import itertools
 import warnings
 import zlib
 from collections import Counter
@@ -11,6 +12,7 @@ import numpy as np
 from anyboost.data import limits
 from anyboost.data.schema import Column, Schema, find_column, free_text, levels, spelt_columns
 from anyboost.data.sources.source import Source, check_unique, is_sparse
+from anyboost.data.sources.stored import is_small
 from anyboost.parallel.context import ParallelContext
 
 _MANY_LEVELS = 254  # beyond about so many, shards do not share values of a single row
@@ -59,7 +61,7 @@ def infer_schema(
     surveys = [
         plain
         if source.matrix is not None and position not in declared and position not in maybe_empty
-        else _survey(source.column(position), name, position in declared, ordinal)
+        else _survey_column(source, position, name, position in declared, ordinal)
         for position, name in enumerate(names)
     ]
     if parallel.sharded:
@@ -122,6 +124,19 @@ def _declared(columns: Any, names: list[str], parameter: str) -> set[int]:
     return {find_column(names, item, parameter) for item in items}
 
 
+def _survey_column(
+    source: Source, position: int, name: str, declared: bool, ordinal: bool
+) -> _Survey:
+    from anyboost.data.sources import arrow
+
+    values = arrow.to_arrow(source.column(position), name, as_levels=declared)
+    if not (arrow.is_string(values) and is_small(source.rows, source.width)):
+        return _survey(values, name, declared, ordinal)
+    source.dictionaries[position] = encoded = values.dictionary_encode()
+    survey = _survey(encoded, name, declared, ordinal)
+    return survey._replace(is_text=not declared, empty=not (declared or survey.counts))
+
+
 def _survey(values: Any, name: str, declared: bool, ordinal: bool) -> _Survey:
     from anyboost.data.sources import arrow
 
@@ -131,10 +146,7 @@ def _survey(values: Any, name: str, declared: bool, ordinal: bool) -> _Survey:
         zone, empty = getattr(values.type, "tz", None) or "", arrow.is_empty(values)
         return _Survey(kind, None, *arrow.extent(values), zone, empty=empty)
     texts, places = arrow.to_levels(values)
-    counts: Counter[str] = Counter()
-    for text, count in zip(texts, np.bincount(places).tolist(), strict=False):
-        if count and text is not None:
-            counts[text] = counts.get(text, 0) + count
+    counts = _count_levels(texts, np.bincount(places).tolist())
     is_text = not declared and not hasattr(values, "dictionary")
     order = arrow.level_order(values) if ordinal and not declared else ()
     sample = () if declared else free_text.sample_of(counts) + spelt_columns.scaled_examples(counts)
@@ -142,6 +154,16 @@ def _survey(values: Any, name: str, declared: bool, ordinal: bool) -> _Survey:
     return _Survey(
         kind, counts, is_text=is_text, empty=empty, order=order, sample=sample, rows=counts.total()
     )
+
+
+def _count_levels(texts: list[Any], sizes: list[int]) -> Counter[str]:
+    counts = Counter(dict(itertools.compress(zip(texts, sizes, strict=False), sizes)))
+    if len(counts) < len(sizes) - sizes.count(0):  # some values have the same text
+        counts.clear()
+        for text, size in itertools.compress(zip(texts, sizes, strict=False), sizes):
+            counts[text] += size
+    del counts[None]
+    return counts
 
 
 def _thinned_across_shards(surveys: list[_Survey], parallel: ParallelContext) -> list[_Survey]:

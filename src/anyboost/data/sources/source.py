@@ -14,6 +14,7 @@ from anyboost.data.errors import check_unique
 from anyboost.data.sources.stored import StoredColumn, batch_rows, is_small
 from anyboost.data.spelling import Spelling
 from anyboost.utils.arrays import Array
+from anyboost.utils.lazy import lazy
 from anyboost.utils.text import listing
 
 
@@ -26,6 +27,11 @@ class Source:
     column: Callable[[int], Any]  # by position, as something that Arrow can convert
     spellings: Mapping[str, Spelling | None] = field(default_factory=dict)  # from a file
     stored: Mapping[int, StoredColumn] = field(default_factory=dict)  # the columns on disk
+
+    @lazy
+    def dictionaries(self) -> dict[int, Any]:
+        """By position, the columns of strings that `infer_schema` has already hashed."""
+        return {}
 
     def select(self, positions: Sequence[int]) -> Self:
         """Some of the columns."""

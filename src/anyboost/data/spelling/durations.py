@@ -33,6 +33,8 @@ _LEAST_VALUES = 3
 
 def _amounts(text: str) -> dict[float, float]:
     """Return the amounts in a cell such as 2h 50m, by the seconds of their units."""
+    if not (text[:1].isdigit() or text.startswith("P")):  # which is usual, and so should be quick
+        return {}
     text = re.sub(r"(?<=\d)h ?([0-5]\d)$", r"h\1m", _ISO.sub(r"\1\2", text).lower())  # as 2h50
     if not (match := _IN_UNITS.fullmatch(text)):
         return {}
