@@ -34,12 +34,11 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+_VERSION_FLAG = typer.Option("--version", callback=_show_version, help="Print the version.")
+
+
 @_app.callback()
-def _anyboost(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
-    ] = False,
-) -> None:
+def _anyboost(version: Annotated[bool, _VERSION_FLAG] = False) -> None:
     """Gradient boosting on a table in a file."""
 
 
@@ -60,11 +59,12 @@ def _unwind_on_signals() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
-    if arguments is None and sys.argv[1:2] == ["predict"]:
-        sys.meta_path.insert(0, _WithoutPandas())
-    if arguments is None:
+    if arguments is None:  # the process is the command's own
+        arguments = sys.argv[1:]
         _unwind_on_signals()
-    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+        if arguments[:1] == ["predict"]:
+            sys.meta_path.insert(0, _WithoutPandas())
+    arguments = list(arguments) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

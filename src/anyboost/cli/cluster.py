@@ -29,6 +29,8 @@ from anyboost.io.options import ReadOptions
 from anyboost.io.table import open_parquet
 from anyboost.utils.text import listing, quoted
 
+_Doubts = list[DataError]  # the warnings about one piece
+
 
 @contextlib.contextmanager
 def connected(address: str, output: str) -> Iterator["Cluster"]:
@@ -60,7 +62,7 @@ class _LazyRows(FileRows):
 class _PieceSummary(NamedTuple):
     training: TrainingData  # whose only rows are the target's distinct values
     missing: dict[str, int]
-    warnings: list[DataError]
+    warnings: _Doubts
 
 
 class Cluster:
@@ -120,18 +122,14 @@ class Cluster:
             raise ValueError(f"{data} has column names but no rows")
         return pieces
 
-    def _each(
-        self, task: Callable[..., Any], pieces: list[ParquetTable], *arguments: Any
-    ) -> list[Any]:
+    def _each(self, task: Callable[..., Any], pieces: list[ParquetTable], *arguments: Any) -> Any:
         futures = self._client.map(functools.partial(task, *arguments), pieces, pure=False)
         wait_in_memory(self._client, futures)
         return self._client.gather(futures)
 
 
 @contextlib.contextmanager
-def _opened(
-    piece: ParquetTable, options: ReadOptions
-) -> Iterator[tuple[DataFile, list[DataError]]]:
+def _opened(piece: ParquetTable, options: ReadOptions) -> Iterator[tuple[DataFile, _Doubts]]:
     """Open a piece, with a list for its warnings, as nobody reads a worker's standard error."""
     path, warnings = piece.parts[0].path, list[DataError]()
     try:
@@ -145,25 +143,23 @@ def _opened(
 
 def _summarise(options: ReadOptions, choices: Choices, piece: ParquetTable) -> _PieceSummary:
     with _opened(piece, options) as (file, warnings):
-        found = read_columns(file, options, choices)
+        training = read_columns(file, options, choices)
     # A column of ids, or a continuous target, must not travel to the client.
-    layout, most = found.layout, limits.LEVELS
+    layout, rows, most = training.layout, training.rows, limits.LEVELS
     features = {name: replace(c, levels=c.levels[:most]) for name, c in layout.features.items()}
-    target = layout.classes
+    layout, target = replace(layout, features=features), layout.classes
     if target is None:
-        target = np.unique(found.rows.target)[: limits.CLASSES + 1]
-    small = replace(found, rows=FileRows(None, target), layout=replace(layout, features=features))
-    return _PieceSummary(small, found.rows.missing() or {}, warnings)
+        target = np.unique(rows.target)[: limits.CLASSES + 1]
+    training = replace(training, rows=FileRows(None, target), layout=layout)
+    return _PieceSummary(training, rows.missing() or {}, warnings)
 
 
-def _read(
-    layout: Layout, options: ReadOptions, piece: ParquetTable
-) -> tuple[FileRows, list[DataError]]:
+def _read(layout: Layout, options: ReadOptions, piece: ParquetTable) -> tuple[FileRows, _Doubts]:
     with _opened(piece, options) as (file, warnings):
         return join_rows(ModelData(layout, file, options).batches()), warnings
 
 
-def _check(*arguments: Any) -> tuple[bool, list[DataError]]:
+def _check(*arguments: Any) -> tuple[bool, _Doubts]:
     """Whether `_read` finds weights, and its warnings."""
     rows, warnings = _read(*arguments)
     return rows.weight is not None, warnings
@@ -197,16 +193,15 @@ def _merged(pieces: list[ParquetTable], summaries: list[_PieceSummary]) -> Train
     roles: dict[str, Spelling] = {}
     levels: dict[str, dict[str, None]] = {}
     for piece, summary in zip(pieces, summaries, strict=True):
-        for name, column in summary.training.layout.features.items():
-            earlier, place = features.get(name, column), (piece.parts[0].path, name)
-            kind = _agreed(earlier.kind, column.kind, *place)
-            spelling = _agreed(earlier.spelling, column.spelling, *place)
+        path, layout = piece.parts[0].path, summary.training.layout
+        for name, column in layout.features.items():
+            earlier = features.get(name, column)
+            kind = _agreed(earlier.kind, column.kind, path, name)
+            spelling = _agreed(earlier.spelling, column.spelling, path, name)
             features[name] = Column(name, kind, spelling=spelling)
             levels.setdefault(name, {}).update(dict.fromkeys(column.levels))
-        for role, own in summary.training.layout.role_spellings.items():
-            roles[role] = _agreed(
-                roles.get(role), own, piece.parts[0].path, first.layout.roles[role]
-            )
+        for role, spelling in layout.role_spellings.items():
+            roles[role] = _agreed(roles.get(role), spelling, path, first.layout.roles[role])
     target = np.unique(np.concatenate([summary.training.rows.target for summary in summaries]))
     kept = [name for name in names if name in features]
     features = {n: replace(features[n], levels=tuple(levels[n])[: limits.LEVELS]) for n in kept}

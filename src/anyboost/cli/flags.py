@@ -12,10 +12,8 @@ import typer
 from anyboost.io.options import ReadOptions
 from anyboost.utils.text import listing, quoted
 
-_FILE_KINDS = (
-    "A CSV, TSV, Parquet, xlsx or svmlight file, a Parquet folder, or - for standard input."
-)
-Data = Annotated[str, typer.Argument(metavar="DATA", help=_FILE_KINDS)]
+_KINDS = "A CSV, TSV, Parquet, xlsx or svmlight file, a Parquet folder, or - for standard input."
+Data = Annotated[str, typer.Argument(metavar="DATA", help=_KINDS)]
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
 
 # Where our flag is not the parameter's name, or a peer's command has a word of its own.
@@ -146,9 +144,7 @@ class ParameterFlags:
     n_jobs: str | None = _running("N", "Threads. Default: all cores.")
     random_state: str | None = _running("SEED", "Default: 0.")
 
-    def keywords(
-        self, column: Callable[[str], str | int], classes: Sequence[Any]
-    ) -> dict[str, Any]:
+    def keywords(self, column: Callable[[str], Any], classes: Sequence[Any]) -> dict[str, Any]:
         """The estimator's keyword arguments. `column` gives a typed name's exact spelling."""
         keywords: dict[str, Any] = {name: True for name, on in vars(self).items() if on is True}
         for name, value in vars(self).items():

@@ -11,7 +11,7 @@ import pyarrow as pa
 from anyboost.data import outcomes, targets
 from anyboost.data.outcomes import BOUNDED, RIGHT_CENSORED
 from anyboost.data.schema.column import Column
-from anyboost.data.sources.source import Source, is_sparse, read
+from anyboost.data.sources.source import Source, concatenate, read
 from anyboost.data.sources.spool import Spool
 from anyboost.data.spelling import Spelling
 from anyboost.io.file import loosely
@@ -65,9 +65,8 @@ class Layout:
         return [self.roles[role] for role in labels_among(self.roles)]
 
     def without(self, *unused: str) -> Self:
-        return replace(
-            self, roles={role: n for role, n in self.roles.items() if role not in unused}
-        )
+        roles = {role: name for role, name in self.roles.items() if role not in unused}
+        return replace(self, roles=roles)
 
     def overridden(self, roles: dict[str, str]) -> Self:
         """Put these roles over its own. A survival outcome takes the place of any other."""
@@ -136,11 +135,8 @@ def scoring_layout(model: Model, flags: dict[str, Any], has_pairs: bool = False)
     outputs = len(model.ensemble.base)
     if model.link.is_multilabel and len(layout.labels) != outputs:
         raise ValueError(f"name the columns of the {outputs} labels with --labels")
-    if (
-        task == "regression"
-        and outputs > (len(model.quantiles) or 1)
-        and not model.link.has_one_target
-    ):
+    has_several_targets = outputs > (len(model.quantiles) or 1) and not model.link.has_one_target
+    if task == "regression" and has_several_targets:
         raise ValueError("the model predicts several targets; score it in Python")
     return layout.without("groups", *("target", "qid") * has_pairs)
 
@@ -233,19 +229,8 @@ class FileRows:
 
 
 def join_rows(batches: Iterable[FileRows]) -> FileRows:
-    def join(parts: tuple[Any, ...]) -> Any:
-        if parts[0] is None:
-            return None
-        if isinstance(parts[0], pa.Table):
-            return pa.concat_tables(parts, promote_options="permissive")
-        if is_sparse(parts[0]):
-            import scipy.sparse
-
-            return scipy.sparse.vstack(parts, "csr")
-        return np.concatenate(parts)
-
     by_field = zip(*(vars(rows).values() for rows in batches), strict=True)
-    return FileRows(*map(join, by_field))
+    return FileRows(*(None if parts[0] is None else concatenate(parts) for parts in by_field))
 
 
 def rows_on_disk(batches: Iterator[FileRows]) -> FileRows:

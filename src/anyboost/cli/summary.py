@@ -70,9 +70,8 @@ def say_what_matters(model: Model) -> None:
     if model.threshold is not None:
         label = quoted(str(model.require_classes("threshold")[model.positive]))
         cutoff = f" ({model.cutoff:g} with the class weights)" * (model.cutoff != model.threshold)
-        say(
-            f"Threshold: {model.threshold:g}{cutoff}; from that probability on, it predicts {label}"
-        )
+        rule = f"from that probability on, it predicts {label}"
+        say(f"Threshold: {model.threshold:g}{cutoff}; {rule}")
     if top := top_columns(model.ensemble, _TOP):
         say("Columns that matter most, by share of the gain:")
         say_table([[model.feature_names[at], f"{share:.1%}"] for at, share in top.items()])

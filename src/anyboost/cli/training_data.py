@@ -85,11 +85,8 @@ def read_columns(
     reader = TableReader(file, options, choices.columns)
     with file.locating(whole(file)) as batch:
         roles = {role: reader.column(batch, position) for role, position in positions.items()}
-        if (
-            "entry" in roles
-            and not has_entry_flag
-            and reader.guess_kind(roles["entry"]) != "number"
-        ):
+        is_entry_guessed = "entry" in roles and not has_entry_flag
+        if is_entry_guessed and reader.guess_kind(roles["entry"]) != "number":
             del roles["entry"], positions["entry"]  # such as a date, which is a feature
         many = labels_among(roles)
         is_single = "target" in roles and not many
@@ -102,15 +99,13 @@ def read_columns(
             features = {name: Column(name) for name in map("x{}".format, range(X.shape[1]))}
         else:
             X, features = reader.read(batch, positions.values())
-        may_lack_target = choices.has_pairs or "upper" in roles
-        values = {
-            role: _labels(reader, cells)
-            if role == "target" and has_labels
-            else reader.role(
-                "label" if role in many else role, cells, gaps=role == "target" and may_lack_target
-            )
-            for role, cells in roles.items()
-        }
+        values, may_lack_target = {}, choices.has_pairs or "upper" in roles
+        for role, cells in roles.items():
+            if role == "target" and has_labels:
+                values[role] = _labels(reader, cells)
+            else:
+                gaps = role == "target" and may_lack_target
+                values[role] = reader.role("label" if role in many else role, cells, gaps=gaps)
     layout = Layout(
         choices.task or "classification" * has_labels,
         features,
@@ -164,11 +159,8 @@ def _outcome_roles(file: DataFile, choices: Choices) -> dict[str, str]:
     target, second = OUTCOME_ROLES[outcome[0]]
     if target == "time":
         target = next(filter(file.find, ("time", *outcomes.STOP_NAMES)), target)
-    listed = [
-        *roles.values(),
-        *(n for flag in choices.columns for one in flag for n in one.split(",")),
-    ]
-    taken = {position for name in listed for position in file.find(name)}
+    listed = [name for flag in choices.columns for typed in flag for name in typed.split(",")]
+    taken = {position for name in [*roles.values(), *listed] for position in file.find(name)}
     # Beside any other time than `stop`, a column named `start` may well be a feature.
     has_stop = roles.get("target", target).lower() in outcomes.STOP_NAMES
     names = outcomes.ENTRY_NAMES if has_stop else ("entry",)

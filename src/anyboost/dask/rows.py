@@ -11,6 +11,7 @@ from dask.dataframe.dispatch import concat
 from scipy import sparse
 
 from anyboost.data.sources.arrow import common_order
+from anyboost.data.sources.source import concatenate
 from anyboost.data.targets import column_names, declared_order
 from anyboost.tasks.inputs import Inputs
 from anyboost.utils.arrays import Array
@@ -43,17 +44,13 @@ def join(pieces: Sequence[Any]) -> Any:
     first = pieces[0]
     if len(pieces) == 1:
         return first
-    if isinstance(first, pa.Table):
-        return pa.concat_tables(pieces, promote_options="permissive")
     if isinstance(first, pd.DataFrame | pd.Series):
         # Unlike pandas', Dask's concat keeps categories whose levels differ.
         whole = concat([piece.reset_index(drop=True) for piece in pieces], ignore_order=True)
         if isinstance(first, pd.DataFrame):
             return _restore_order(whole, pieces)
         return _restore_order(whole.to_frame(), [piece.to_frame() for piece in pieces]).iloc[:, 0]
-    if sparse.issparse(first):
-        return sparse.vstack(pieces, "csr")
-    return (np.ma if any(map(np.ma.isMaskedArray, pieces)) else np).concatenate(pieces)
+    return concatenate(pieces)
 
 
 def _restore_order(whole: pd.DataFrame, pieces: Sequence[pd.DataFrame]) -> pd.DataFrame:

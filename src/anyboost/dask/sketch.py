@@ -12,6 +12,7 @@ from anyboost.parallel.sketch import Summary
 from anyboost.utils.arrays import Array, starts_of
 
 _LARGEST = 2**63 - 1
+_Merge = Callable[..., "_Tally"]  # the allreduce of Python objects
 
 
 class _Tally(NamedTuple):
@@ -24,13 +25,9 @@ class _Tally(NamedTuple):
 
 
 def summarise(
-    parallel: ParallelContext,
-    merge: Callable[..., _Tally],
-    values: Array,
-    starts: Array,
-    points: int,
+    parallel: ParallelContext, merge: _Merge, values: Array, starts: Array, points: int
 ) -> Summary:
-    """`merge` is the allreduce of Python objects."""
+    """Return the sketch of every column over all shards, from this shard's sorted values."""
     lengths = np.diff(starts)
     crowded = np.zeros(len(lengths), bool)
     for column in np.flatnonzero(lengths > points):

@@ -1,6 +1,7 @@
 """LightGBM's text format."""
 
 import json
+import operator
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -22,6 +23,7 @@ Fields = dict[str, str]
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
 _NOTHING, _ZERO, _NAN = range(3)
 _NEXT_TO_ZERO = 1e-30  # above the threshold that parts zero from positive numbers
+_LIBRARY = peer.Library("LightGBM")
 _VERSIONS = ("v2", "v3", "v4")
 _HEADER_KEYS = """tree version num_class num_tree_per_iteration label_index max_feature_idx
     objective average_output feature_names monotone_constraints feature_infos tree_sizes"""
@@ -65,11 +67,9 @@ def from_lightgbm(model: Any, *, X: Any = None, needs_offset: bool = False) -> A
     """
     booster = model.booster_ if hasattr(type(model), "booster_") else model
     is_object = hasattr(booster, "model_to_string")
-    content = (
-        booster.model_to_string().encode() if is_object else peer.file_content(booster, "LightGBM")
-    )
-    with peer.reading("LightGBM"):
-        imported = _read(content.decode("utf-8-sig").replace("\r\n", "\n"), X)
+    text = booster.model_to_string().encode() if is_object else _LIBRARY.file_content(booster)
+    with _LIBRARY.reading():
+        imported = _read(text.decode("utf-8-sig").replace("\r\n", "\n"), X)
         # With an objective of the user's own, LightGBM's classifier gives raw scores too.
         if booster is not model and imported.objective_name != "custom":
             imported.answer_as(hasattr(model, "predict_proba"))
@@ -103,35 +103,28 @@ def _read(text: str, X: Any) -> PeerModel:
     named = [column.name for column in columns] != [f"Column_{n}" for n in range(len(columns))]
     fill = None if all(column.is_plain for column in columns) else "zero"
     parsed = [_tree(tree, place % outputs, scale, codes) for place, tree in enumerate(trees)]
-    return PeerModel(
-        peer.make_schema(
-            columns, named, Conventions(named, fill, coded, peer.code_spelling() if coded else None)
-        ),
-        objective,
-        name,
-        np.zeros(outputs),
-        [parsed[first : first + outputs] for first in range(0, len(trees), outputs)],
-        {"growth": "leafwise"}
-        | {ours: read(settings[n]) for n, (ours, read) in _PARAMETERS.items() if n in settings},
-    )
+    conventions = Conventions(named, fill, coded, peer.code_spelling() if coded else None)
+    rounds = [parsed[first : first + outputs] for first in range(0, len(trees), outputs)]
+    known = _PARAMETERS.items()
+    parameters = {ours: read(settings[key]) for key, (ours, read) in known if key in settings}
+    schema, base = peer.make_schema(columns, named, conventions), np.zeros(outputs)
+    return PeerModel(schema, objective, name, base, rounds, {"growth": "leafwise"} | parameters)
 
 
 def _check_format(header: Fields, trees: list[Fields]) -> None:
     """Refuse a model that holds anything whose effect on predictions is unknown."""
     if header["version"] not in _VERSIONS:
-        peer.refuse_newer("LightGBM", f"is of version {header['version']}, after {_VERSIONS[-1]}")
+        _LIBRARY.refuse_newer(f"is of version {header['version']}, after {_VERSIONS[-1]}")
     if any(tree.get("is_linear") == "1" for tree in trees):
         raise UnsupportedModelError(
             "LightGBM's linear_tree is not supported: train with linear_leaves=True instead"
         )
-    peer.check_keys("LightGBM", header, _HEADER_KEYS)
-    peer.check_keys("LightGBM", (key for tree in trees for key in tree), _TREE_KEYS)
-    options = header.get("objective", "").split()[1:]
-    peer.check_keys(
-        "LightGBM", (text.partition(":")[0] for text in options), "num_class sigmoid sqrt"
-    )
+    _LIBRARY.check_keys(header, _HEADER_KEYS)
+    _LIBRARY.check_keys((key for tree in trees for key in tree), _TREE_KEYS)
+    options = (option.partition(":")[0] for option in header.get("objective", "").split()[1:])
+    _LIBRARY.check_keys(options, "num_class sigmoid sqrt")
     if any((_array(tree, "decision_type") >> 2 > _NAN).any() for tree in trees):
-        peer.refuse_newer("LightGBM", "has an unknown decision_type")
+        _LIBRARY.refuse_newer("has an unknown decision_type")
 
 
 def _objective(name: str, options: list[str], settings: Fields) -> PeerObjective:
@@ -212,11 +205,8 @@ def _columns(
                 f"LightGBM's zero_as_missing is not supported for column {name!r}, which is an "
                 "ordered categorical or was also trained without it"
             )
-    return (
-        columns,
-        {position: np.array(sorted(own)) for position, own in seen.items()},
-        tuple(places),
-    )
+    codes = {position: np.array(sorted(own)) for position, own in seen.items()}
+    return columns, codes, tuple(places)
 
 
 def _find_categoricals(
@@ -251,13 +241,8 @@ def _find_categoricals(
                 placings[0], mappings, declared, possible, strict=True
             )
         ]
-        whole = _placings(
-            [{p for p, code in enumerate(greatest) if code == len(own) - 1} for own in mappings]
-        )
-        fits_best = not whole or all(
-            greatest[place] == len(own) - 1
-            for place, own in zip(placings[0], mappings, strict=True)
-        )
+        exact = [{p for p, code in enumerate(greatest) if code == len(own) - 1} for own in mappings]
+        fits_best = not _placings(exact) or all(map(operator.contains, exact, placings[0]))
         if fits_best and len(placings) == len(_placings(unnoticed)) == 1:
             first, last = _placings(possible)[0], _placings(possible)[-1]
             spans = zip(possible, first, last, strict=True)

@@ -106,40 +106,40 @@ class PeerModel:
         return kind(n_estimators=rounds, **loss, **self.parameters).adopt_model(model)
 
 
-@contextlib.contextmanager
-def reading(library: str) -> Iterator[None]:
-    """Report whatever a malformed model trips over as damage."""
-    try:
-        yield
-    except UnsupportedModelError:
-        raise
-    except _DAMAGE as error:
-        raise ValueError(
-            f"this is not a whole {library} model ({type(error).__name__}: {error}): pass a file "
-            f"that {library}'s save_model wrote"
-        ) from error
+class Library(NamedTuple):
+    """The refusals that every reader needs, in the name of its library."""
 
+    name: str
 
-def file_content(path: Any, library: str) -> bytes:
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(
-            f"model must be a path, or {library}'s own Booster or estimator; got a "
-            f"{type(path).__name__}"
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """Report whatever a malformed model trips over as damage."""
+        try:
+            yield
+        except UnsupportedModelError:
+            raise
+        except _DAMAGE as error:
+            raise ValueError(
+                f"this is not a whole {self.name} model ({type(error).__name__}: {error}): pass a "
+                f"file that {self.name}'s save_model wrote"
+            ) from error
+
+    def file_content(self, path: Any) -> bytes:
+        if not isinstance(path, str | os.PathLike):
+            wanted = f"a path, or {self.name}'s own Booster or estimator"
+            raise TypeError(f"model must be {wanted}; got a {type(path).__name__}")
+        return Path(path).read_bytes()
+
+    def refuse_newer(self, change: str) -> NoReturn:
+        raise UnsupportedModelError(
+            f"this {self.name} model {change}, so its format may have changed since anyboost's "
+            f"reader was written: upgrade anyboost, or train the model with an earlier {self.name}"
         )
-    return Path(path).read_bytes()
 
-
-def refuse_newer(library: str, change: str) -> NoReturn:
-    raise UnsupportedModelError(
-        f"this {library} model {change}, so its format may have changed since anyboost's reader "
-        f"was written: upgrade anyboost, or train the model with an earlier {library}"
-    )
-
-
-def check_keys(library: str, keys: Iterable[str], known: str) -> None:
-    """Refuse a part of a model that has a key beyond the `known` ones, which spaces separate."""
-    if unknown := sorted(set(keys).difference(known.split())):
-        refuse_newer(library, f"holds the unknown {listing(unknown)}")
+    def check_keys(self, keys: Iterable[str], known: str) -> None:
+        """Refuse a part of a model that has a key beyond the `known` ones, between spaces."""
+        if unknown := sorted(set(keys).difference(known.split())):
+            self.refuse_newer(f"holds the unknown {listing(unknown)}")
 
 
 def number_column(name: str, missing: tuple[str, ...], is_boolean: bool) -> Column:

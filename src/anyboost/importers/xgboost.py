@@ -20,9 +20,10 @@ from anyboost.utils.checks import require
 from anyboost.utils.text import listing
 
 Json = dict[str, Any]
-
+Words = tuple[str, ...]  # the texts that stand for a missing value
 Version = tuple[int, ...]  # the major and minor numbers of the XGBoost that wrote a model
 
+_LIBRARY = peer.Library("XGBoost")
 # Raise this only after comparing the new release's source, and running `make test-newest`.
 _NEWEST = (3, 4)
 _UNSIGNED_BITS = {10: 8, 12: 16, 14: 32}  # by the number of a category's type
@@ -76,9 +77,9 @@ def from_xgboost(
     is_estimator = hasattr(model, "get_booster")
     booster = model.get_booster() if is_estimator else model
     is_object = hasattr(booster, "save_raw")
-    content = bytes(booster.save_raw("ubj")) if is_object else peer.file_content(booster, "XGBoost")
+    content = bytes(booster.save_raw("ubj")) if is_object else _LIBRARY.file_content(booster)
     missing = getattr(model, "missing", None) if missing is None else missing
-    with peer.reading("XGBoost"):
+    with _LIBRARY.reading():
         document = _parse(content)
         learner, version = document["learner"], tuple(document["version"][:2])
         _check_format(document, version)
@@ -90,9 +91,8 @@ def from_xgboost(
         if "best_iteration" in attributes and (is_estimator or "scikit_learn" in attributes):
             imported.rounds = imported.rounds[: int(attributes["best_iteration"]) + 1]
         if is_object:
-            imported.parameters |= _parameters(
-                json.loads(booster.save_config()), imported.schema.names
-            )
+            config = json.loads(booster.save_config())
+            imported.parameters |= _parameters(config, imported.schema.names)
         imported.base = np.zeros(len(imported.base)) if needs_offset else imported.base
         return imported.to_estimator(None, needs_offset)
 
@@ -110,7 +110,7 @@ def _parse(content: bytes) -> Json:
 def _check_format(document: Json, version: Version) -> None:
     """Refuse a model that holds anything whose effect on predictions is unknown."""
     if version > _NEWEST:
-        peer.refuse_newer("XGBoost", "is of version {}.{}, after {}.{}".format(*version, *_NEWEST))
+        _LIBRARY.refuse_newer("is of version {}.{}, after {}.{}".format(*version, *_NEWEST))
     learner = document["learner"]
     booster = learner["gradient_booster"]
     if booster["name"] not in ("gbtree", "dart"):
@@ -128,9 +128,9 @@ def _check_format(document: Json, version: Version) -> None:
         "categories": [categories, *categories.get("enc", ())],
     }
     for name, known in _KEYS.items():
-        peer.check_keys("XGBoost", itertools.chain(*parts[name]), known)
+        _LIBRARY.check_keys(itertools.chain(*parts[name]), known)
     if any(np.max(tree.get("split_type", 0)) > 1 for tree in trees):
-        peer.refuse_newer("XGBoost", "has an unknown split_type")
+        _LIBRARY.refuse_newer("has an unknown split_type")
 
 
 def _read(learner: Json, version: Version, X: Any, missing: float) -> PeerModel:
@@ -140,9 +140,8 @@ def _read(learner: Json, version: Version, X: Any, missing: float) -> PeerModel:
     require(0 < outputs <= limits.COLUMNS and int(sizes["num_feature"]) <= limits.COLUMNS, "sizes")
     # DART's weights have moved into the forest.
     weights = (forest | booster).get("weight_drop", np.ones(len(forest["trees"])))
-    trees = list(
-        itertools.starmap(_tree, zip(forest["trees"], forest["tree_info"], weights, strict=True))
-    )
+    weighted = zip(forest["trees"], forest["tree_info"], weights, strict=True)
+    trees = list(itertools.starmap(_tree, weighted))
     in_round = outputs * int(forest["gbtree_model_param"].get("num_parallel_tree", 1))
     starts = forest.get("iteration_indptr", range(0, len(trees) + 1, in_round))
     require(starts[0] == 0 and starts[-1] == len(trees), "iteration_indptr")
@@ -153,12 +152,10 @@ def _read(learner: Json, version: Version, X: Any, missing: float) -> PeerModel:
     columns, mapped = _columns(learner, forest, trees, version, X, words)
     for position in mapped:
         _make_code_missing(trees, position, len(columns[position].levels), missing)
-    conventions = Conventions(
-        False, "missing", mapped, peer.code_spelling(words) if mapped else None
-    )
+    spelling = peer.code_spelling(words) if mapped else None
     leaves = max((np.count_nonzero(tree.left < 0) for tree in trees), default=2)
     return PeerModel(
-        peer.make_schema(columns, bool(names), conventions),
+        peer.make_schema(columns, bool(names), Conventions(False, "missing", mapped, spelling)),
         objective,
         learner["objective"]["name"],
         _base_scores(base, objective.link, version),
@@ -184,7 +181,7 @@ def _base_scores(base: Array, link: str, version: Version) -> Array:
     return -portable.log(_floats(1 / base.astype(np.float32).clip(least, 1 - least) - 1))
 
 
-def _missing_words(missing: float) -> tuple[str, ...]:
+def _missing_words(missing: float) -> Words:
     """XGBoost compares in float32, so the number counts both as it is written and as rounded."""
     rounded = np.float32(missing)
     return tuple(dict.fromkeys(filter(None, map(level_text, (missing, rounded, float(rounded))))))
@@ -206,9 +203,8 @@ def _objective(objective: Json, outputs: int, version: Version) -> PeerObjective
     settings = {key: value for group in groups for key, value in group.items()}
     power, slope = settings.get("tweedie_variance_power", 1.5), settings.get("huber_slope", 1)
     levels = np.ravel(json.loads(settings.get("quantile_alpha", "0.5"))).tolist() or [0.5]
-    quantile = PeerObjective(
-        "sorted", {"loss": "quantile", "quantile": levels if len(levels) > 1 else levels[0]}
-    )
+    level = levels if len(levels) > 1 else levels[0]
+    quantile = PeerObjective("sorted", {"loss": "quantile", "quantile": level})
     unmatched = PeerObjective("identity", {})
     # Earlier versions let several quantiles cross, where our loss for them puts them in order.
     is_sorted = outputs == len(levels) and (outputs == 1 or version >= (3, 4))
@@ -290,12 +286,7 @@ def _tree(tree: Json, output: int, weight: float) -> PeerTree:
 
 
 def _columns(
-    learner: Json,
-    forest: Json,
-    trees: list[PeerTree],
-    version: Version,
-    X: Any,
-    missing: tuple[str, ...],
+    learner: Json, forest: Json, trees: list[PeerTree], version: Version, X: Any, missing: Words
 ) -> tuple[list[Column], tuple[int, ...]]:
     """The columns, and which of them have a frame's categories for their levels."""
     count = int(learner["learner_model_param"]["num_feature"])
@@ -309,16 +300,13 @@ def _columns(
     require(max(codes.values(), default=0) <= limits.LEVELS, "number of categories")
     stored = forest.get("cats", {}).get("enc")
     given = {} if X is None else peer.categories_in(X, names, OUR_CONVENTIONS)
-    columns = [
-        peer.number_column(n, missing, kind == "i") for n, kind in zip(names, kinds, strict=True)
-    ]
+    pairs = zip(names, kinds, strict=True)
+    columns = [peer.number_column(name, missing, kind == "i") for name, kind in pairs]
     coded = []
     for position, least in codes.items():
-        name = names[position]
-        levels = (
-            _categories(stored[position], name, version, given.get(position)) if stored else None
-        )
-        if not (levels := levels or given.get(position)):
+        name, in_frame = names[position], given.get(position)
+        in_model = _categories(stored[position], name, version, in_frame) if stored else None
+        if not (levels := in_model or in_frame):
             columns[position] = peer.code_column(name, range(least), missing)
             coded.append(name)
             continue
@@ -349,9 +337,8 @@ def _categories(stored: Json, name: str, version: Version, given: list[Any] | No
     # Saving such a model again does not mend it.
     if given and not text.isascii():
         texts = list(map(str, given))
-        if np.diff(ends).tolist() == [*map(len, texts)] and "".join(texts).encode().startswith(
-            text
-        ):
+        has_same_lengths = np.diff(ends).tolist() == [*map(len, texts)]
+        if has_same_lengths and "".join(texts).encode().startswith(text):
             return given
     if text.isascii() or version >= (3, 4):
         with contextlib.suppress(UnicodeDecodeError):

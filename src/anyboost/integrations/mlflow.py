@@ -69,10 +69,8 @@ def log_model(
     options["code_paths"] = [*(options.get("code_paths") or ()), str(Path(__file__).parents[1])]
     if not (options.get("conda_env") or options.get("pip_requirements")):
         extra = options.pop("extra_pip_requirements", None) or []
-        options["pip_requirements"] = [
-            *_requirements(),
-            *([f"-r {extra}"] if isinstance(extra, str) else extra),
-        ]
+        extra = [f"-r {extra}"] if isinstance(extra, str) else extra
+        options["pip_requirements"] = [*_requirements(), *extra]
     settled = fitted.parameters | fitted.report.chosen_params
     parameters = {key: str(value) for key, value in settled.items()}
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
@@ -120,9 +118,8 @@ def _offset_column(model: Model, offset: str | None) -> str | None:
 
 def _requirements() -> list[str]:
     """Return what serving imports, at the installed versions."""
-    declared = [
-        line for line in importlib.metadata.requires("anyboost") or () if "extra" not in line
-    ]
+    required = importlib.metadata.requires("anyboost") or ()
+    declared = [line for line in required if "extra" not in line]
     names = [re.split(r"[^\w.-]", line)[0] for line in declared if ";" not in line]
     # Otherwise MLflow would add its whole package, whose caps may exclude these versions.
     names += ["mlflow-skinny", "pandas"]
@@ -182,15 +179,9 @@ def _inputs(model: Model, offset: str | None, example: Any) -> Schema | None:
     specifications = {} if offset is None else {offset: ColSpec(AnyType(), offset)}
     for column, kind in zip(columns, types, strict=True):
         # LightGBM wrote underscores for spaces, and MLflow drops a column that it does not know.
-        names = dict.fromkeys(
-            name
-            for name in (
-                column.name,
-                column.name.replace("_", " "),
-                *getattr(example, "columns", ()),
-            )
-            if isinstance(name, str) and model.schema.conventions.spell(name) == column.name
-        )
+        candidates = column.name, column.name.replace("_", " "), *getattr(example, "columns", ())
+        texts = dict.fromkeys(name for name in candidates if isinstance(name, str))
+        names = [name for name in texts if model.schema.conventions.spell(name) == column.name]
         specifications |= {name: ColSpec(kind, name, required=len(names) == 1) for name in names}
     return Schema(list(specifications.values()))
 

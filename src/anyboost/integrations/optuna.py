@@ -86,8 +86,7 @@ class PruningCallback:
         if progress.round % self.every == 0 and isinstance(self.trial, optuna.Trial):
             score = next(iter([*progress.scores.values()][-1].values()))
             maximises = self.trial.study.direction == optuna.study.StudyDirection.MAXIMIZE
-            self.trial.report(
-                score if maximises == progress.higher_is_better else -score, self._round
-            )
+            sign = 1 if maximises == progress.higher_is_better else -1
+            self.trial.report(sign * score, self._round)
             if self.trial.should_prune():
                 raise optuna.TrialPruned(f"at round {progress.round}")

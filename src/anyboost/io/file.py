@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from anyboost.data.errors import DataError
+from anyboost.data.sources.source import concatenate
 from anyboost.data.sources.stored import StoredColumn
 from anyboost.io.options import ReadOptions
 from anyboost.utils.arrays import Array
@@ -114,12 +115,10 @@ class DataFile:
         tables, lines, matrices, _ = zip(*(batches or self.batches()), strict=True)
         matrix = None
         if self.sparse:
-            from scipy import sparse
-
             width = max(part.shape[1] for part in matrices)
             for part in matrices:
                 part.resize(part.shape[0], width)
-            matrix = sparse.vstack(matrices, "csr")
+            matrix = concatenate(matrices)
         all_lines = None if lines[0] is None else np.concatenate(lines)
         return Batch(pa.concat_tables(tables), all_lines, matrix, self.first_row)
 

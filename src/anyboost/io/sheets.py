@@ -6,6 +6,7 @@ import io
 import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
@@ -154,14 +155,8 @@ def open_excel(
             (mixed if has_marks else true_numbers).add(name)
     block = _block(pa.array(rows[start:], _ROW), top + 1 + np.arange(start, len(rows)))
     batches = partial(_body, [block], names, label, ",")
-    return DataFile(
-        label,
-        names,
-        batches,
-        true_numbers=true_numbers,
-        mixed_numbers=mixed,
-        lacks_header=lacks_header,
-    )
+    file = DataFile(label, names, batches, lacks_header=lacks_header)
+    return replace(file, true_numbers=true_numbers, mixed_numbers=mixed)
 
 
 def _text(value: object) -> str:

@@ -239,13 +239,12 @@ def open_file(data: str, options: ReadOptions, wanted: Collection[str] = ()) -> 
 def open_parquet(table: parquet.ParquetTable, label: str, options: ReadOptions) -> DataFile:
     names = table.schema.names
     is_as_written = not options.missing and len(set(names)) == len(names)
-    return DataFile(
-        label,
-        names,
-        lambda: map(Batch, table.tables(batch_rows(len(names)))),
-        first_row=table.first_row,
-        stored=table.columns() if is_as_written else None,
-    )
+    columns = table.columns() if is_as_written else None
+
+    def batches() -> Iterator[Batch]:
+        return map(Batch, table.tables(batch_rows(len(names))))
+
+    return DataFile(label, names, batches, first_row=table.first_row, stored=columns)
 
 
 def _copied(data: str) -> Opener:

@@ -143,10 +143,8 @@ class CustomMetric(ValidationMetric):
         """`predicted` is (rows, classes) from a classifier, and else as `predict` gives it."""
         y = self._targets(data) if form is None else form.labels[self._targets(data)]
         if form is not None and form.ranks is not None:  # scikit-learn expects sorted classes
-            form, predicted = (
-                form._replace(labels=form.labels[form.ranks]),
-                predicted[:, form.ranks],
-            )
+            predicted = predicted[:, form.ranks]
+            form = form._replace(labels=form.labels[form.ranks])
             if scores is not None and len(scores) == 1:
                 scores = -scores
         if self._is_scorer:

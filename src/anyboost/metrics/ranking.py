@@ -152,9 +152,8 @@ def ranking_metric(text: Any) -> ValidationMetric | None:
     name, top = found[1] or found[0], int(found[2]) if found[2] else None
 
     def compute(loss: Any, data: Dataset, scores: Array) -> float:
-        return _evaluate(
-            name, top, loss.gain, data.structure, scores[0], data.weight, data.parallel
-        )
+        preferences, gain = data.structure, loss.gain
+        return _evaluate(name, top, gain, preferences, scores[0], data.weight, data.parallel)
 
     return ValidationMetric(found[0], compute, higher_is_better=True)
 
@@ -190,11 +189,8 @@ def _score(
     scores = targets.as_numbers(targets.as_array(scores, "scores", len(scores)), "scores")
     preferences, weight = read_preferences(y, len(scores), qid, pairs, weight)
     if weight is not None:
-        preferences, scores, weight = (
-            preferences.take(weight > 0),
-            scores[weight > 0],
-            weight[weight > 0],
-        )
+        kept = weight > 0
+        preferences, scores, weight = preferences.take(kept), scores[kept], weight[kept]
     return _evaluate(name, k, gain, preferences, scores, weight, ParallelContext(1))
 
 

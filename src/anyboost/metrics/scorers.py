@@ -10,6 +10,8 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from anyboost.utils.arrays import Array
 
+Scorer = Callable[..., float]
+
 
 class _PrecomputedRegressor(RegressorMixin, BaseEstimator):
     """Its X is already its prediction."""
@@ -52,7 +54,7 @@ def name_of(scorer: object) -> str:
     return "neg_" * ("greater_is_better=False" in repr(scorer)) + (found[1] if found else "score")
 
 
-def find_scorer(name: object, averages: bool) -> Callable[..., float] | None:
+def find_scorer(name: object, averages: bool) -> Scorer | None:
     """The scorer of this name. With `averages`, "f1" and the like are a mean over the classes."""
     endings = ("_macro", "_ovr", "") if averages else ("",)
     known = [f"{name}{end}" for end in endings if f"{name}{end}" in get_scorer_names()]
@@ -60,11 +62,7 @@ def find_scorer(name: object, averages: bool) -> Callable[..., float] | None:
 
 
 def bind(
-    scorer: Callable[..., float],
-    y: Array,
-    predicted: Array,
-    scores: Array | None,
-    labels: Array | None,
+    scorer: Scorer, y: Array, predicted: Array, scores: Array | None, labels: Array | None
 ) -> Callable[..., float]:
     """The scorer on these predictions, as a function of keywords such as `sample_weight`."""
     proxy: BaseEstimator = _PrecomputedRegressor()

@@ -88,9 +88,8 @@ def integrated_brier(bounds: Array, curves: Array, times: Array, weight: Array |
     for place, share in enumerate(share_of_row(times, True)):
         time, curve = times[place], curves[:, place]
         of_survivors = weight * share * ((entry <= time) & (time < lower))
-        scores[place] = (
-            of_events * (upper <= time) * curve**2 + of_survivors * (1 - curve) ** 2
-        ).sum()
+        errors = of_events * (upper <= time) * curve**2 + of_survivors * (1 - curve) ** 2
+        scores[place] = errors.sum()
     return float(scores[0] if len(times) == 1 else np.trapezoid(scores, times) / np.ptp(times))
 
 
@@ -114,9 +113,8 @@ def concordance_score(y: Any, risks: Any, *, sample_weight: Any = None) -> float
     """
     rows = len(risks)
     risks = targets.as_numbers(targets.as_array(risks, "risks", rows), "risks")
-    return concordance(
-        outcomes.as_intervals(y, rows), risks, targets.as_weights(sample_weight, rows)
-    )
+    bounds, weight = outcomes.as_intervals(y, rows), targets.as_weights(sample_weight, rows)
+    return concordance(bounds, risks, weight)
 
 
 def integrated_brier_score(y: Any, curves: Any, times: Any, *, sample_weight: Any = None) -> float:

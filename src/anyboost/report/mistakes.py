@@ -125,11 +125,8 @@ def _shaded(count: int, total: int, is_right: bool) -> Markup:
 
 
 def _ranking(subject: Subject) -> Markup:
-    y, qid, scores = (
-        subject.rows.y,
-        subject.rows.extra["qid"],
-        subject.predict(subject.model.predict),
-    )
+    y, qid = subject.rows.y, subject.rows.extra["qid"]
+    scores = subject.predict(subject.model.predict)
     _, queries, sizes = np.unique(qid, return_inverse=True, return_counts=True)
     order = np.lexsort((np.random.default_rng(0).random(len(y)), -scores, queries))
     places = np.arange(len(y)) - (sizes.cumsum() - sizes)[queries[order]]

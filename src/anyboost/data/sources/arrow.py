@@ -181,9 +181,8 @@ def to_numbers(values: pa.Array, origin: int) -> Array:
         numbers = np.array([float((cell or 0) - origin) for cell in values.to_pylist()])
     elif origin and pa.types.is_integer(values.type):
         high, low = np.divmod(values.fill_null(0).to_numpy(), np.uint32(2**31))
-        numbers = (high.astype(float) - (origin >> 31)) * 2.0**31 + (
-            low.astype(float) - origin % 2**31
-        )
+        high, low = high.astype(float) - (origin >> 31), low.astype(float) - origin % 2**31
+        numbers = high * 2.0**31 + low
     else:
         if pa.types.is_decimal(values.type):
             values = values.cast(pa.string())  # Arrow's direct cast is not correctly rounded
@@ -216,7 +215,7 @@ def to_levels(values: Any) -> tuple[list[str | None], Array]:
     if not pa.types.is_dictionary(values.type):
         values = values.dictionary_encode()
     distinct = values.dictionary
-    if pa.types.is_string(distinct.type) or pa.types.is_large_string(distinct.type):
+    if is_string(distinct):
         texts = [text or None for text in distinct.to_numpy(zero_copy_only=False).tolist()]
     elif pa.types.is_floating(distinct.type):  # as NumPy's, float32 keeps its short spelling
         texts = list(map(level_text, distinct.to_numpy(zero_copy_only=False)))

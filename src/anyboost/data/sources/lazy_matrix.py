@@ -17,9 +17,8 @@ def is_numeric(values: Any) -> bool:
         return values.dtype.kind in "biuf"
     from pyarrow import types
 
-    return any(
-        test(values.type) for test in (types.is_floating, types.is_integer, types.is_boolean)
-    )
+    kind = values.type
+    return types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind)
 
 
 @dataclass(frozen=True, eq=False)

@@ -65,9 +65,8 @@ class ParquetPart(NamedTuple):
                     raise OSError("it has changed since it was first read")
                 for batch in reader.iter_batches(rows, self.row_groups, list(names)):
                     # Columns of one name take turns.
-                    places = {
-                        name: cycle(batch.schema.get_all_field_indices(name)) for name in names
-                    }
+                    positions = batch.schema.get_all_field_indices
+                    places = {name: cycle(positions(name)) for name in names}
                     yield [self._column(field, batch, places[field.name]) for field in fields]
         except FileNotFoundError:
             raise
@@ -196,9 +195,8 @@ def _list(system: fs.FileSystem, root: str, matches: Iterable[str] | None = None
     if system.get_file_info(root).is_file:
         below = {root: PurePosixPath()}
     else:
-        entries = system.get_file_info(
-            fs.FileSelector(root, recursive=True) if matches is None else list(matches)
-        )
+        wanted = fs.FileSelector(root, recursive=True) if matches is None else list(matches)
+        entries = system.get_file_info(wanted)
         below = _data_files(system, root, [entry.path for entry in entries if entry.is_file])
     constants, partitions = _partition_columns(below.values())
     parts, fields = [], defaultdict(list)

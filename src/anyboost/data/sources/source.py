@@ -39,15 +39,14 @@ class Source:
         if matrix is not None:  # a large frame does without, which saves copying it
             is_kept = self.names is None or is_small(self.rows, self.width)
             matrix = matrix[:, positions] if is_kept else None
+        stored = {new: self.stored[old] for new, old in enumerate(positions) if old in self.stored}
         return replace(
             self,
             width=len(positions),
             names=self.names and [self.names[old] for old in positions],
             matrix=matrix,
             column=lambda place: self.column(positions[place]),
-            stored={
-                new: self.stored[old] for new, old in enumerate(positions) if old in self.stored
-            },
+            stored=stored,
         )
 
     def made_dense(self, fill: float) -> Self:
@@ -128,6 +127,19 @@ def _is(X: Any, library: str, kind: str) -> bool:
 def is_sparse(X: Any) -> bool:
     """Like SciPy's `issparse`, without importing SciPy."""
     return _is(X, "scipy.sparse", "sparray") or _is(X, "scipy.sparse", "spmatrix")
+
+
+def concatenate(pieces: Sequence[Any]) -> Any:
+    """Join the rows of some Arrow tables, sparse matrices or arrays."""
+    if _is(pieces[0], "pyarrow", "Table"):
+        import pyarrow as pa
+
+        return pa.concat_tables(pieces, promote_options="permissive")
+    if is_sparse(pieces[0]):
+        from scipy import sparse
+
+        return sparse.vstack(pieces, "csr")
+    return (np.ma if any(map(np.ma.isMaskedArray, pieces)) else np).concatenate(pieces)
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
@@ -242,9 +254,8 @@ def _read_array(X: Any) -> Source:
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         array = np.array(X, dtype=object)  # or numbers beside text would turn into text
     _check_shape(array.shape)
-    return Source(
-        len(array), array.shape[1], None, _as_numbers(array), lambda place: array[:, place]
-    )
+    rows, width = array.shape
+    return Source(rows, width, None, _as_numbers(array), lambda place: array[:, place])
 
 
 def _read_sparse(X: Any) -> Source:
