@@ -160,7 +160,7 @@ def _read(layout: Layout, options: ReadOptions, piece: ParquetTable) -> tuple[Fi
 
 
 def _check(*arguments: Any) -> tuple[bool, _Doubts]:
-    """Whether `_read` finds weights, and its warnings."""
+    """Return whether `_read` finds weights, and its warnings."""
     rows, warnings = _read(*arguments)
     return rows.weight is not None, warnings
 
@@ -178,7 +178,7 @@ def _lazy_rows(
 
 
 def _labels_in_places(layouts: list[Layout]) -> list[str]:
-    """The columns that are labels in some pieces, and only look like something else in others."""
+    """Return the columns that are labels in some pieces, but look like another kind in others."""
     kinds = {(name, one.kind) for layout in layouts for name, one in layout.features.items()}
     counts = Counter(name for name, _ in kinds)
     names = sorted(name for name, kind in kinds if kind == "category" and counts[name] > 1)
@@ -212,7 +212,7 @@ def _merged(pieces: list[ParquetTable], summaries: list[_PieceSummary]) -> Train
 
 
 def _agreed(earlier: Any, later: Any, file: str, column: str) -> Any:
-    """The kind or spelling that two pieces share. None agrees with anything."""
+    """Return the kind or spelling that two pieces share. None agrees with anything."""
     if isinstance(earlier, Spelling):
         pairs = zip(vars(earlier).values(), vars(later).values(), strict=True)
         return Spelling(*(_agreed(*pair, file, column) for pair in pairs))

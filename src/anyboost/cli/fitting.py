@@ -49,7 +49,7 @@ _TASK_OF_LOSS: dict[str | None, str] = {
 def chosen_task(
     task: str | None, parameters: ParameterFlags, roles: dict[str, str], pairs: str | None
 ) -> tuple[str, str]:
-    """The task that the flags call for, if any, and the flag that says so."""
+    """Return the task that the flags call for, if any, and the flag that says so."""
     flags = [
         (task or "", f"--task {task}", task),
         *(("ranking", f"--{role}", roles.get(role)) for role in ("qid", "position")),
@@ -62,7 +62,7 @@ def chosen_task(
         ("classification", "--pos-label", parameters.pos_label),
         (_TASK_OF_LOSS.get(parameters.loss, ""), f"--loss {parameters.loss}", parameters.loss),
     ]
-    calls = [(implied, flag) for implied, flag, given in flags if given and implied]
+    calls = [(implied, flag) for implied, flag, value in flags if value and implied]
     for implied, flag in calls:
         if implied != calls[0][0]:
             raise ValueError(f"{flag} is for {implied}, so it cannot go with {calls[0][1]}")
@@ -76,7 +76,7 @@ class Machine:
     model_data = staticmethod(partial(read_model_data, join=rows_on_disk))
 
     def adopt(self, model: Any) -> Any:
-        """The estimator, able to fit what was read."""
+        """Return an estimator that can fit what this machine has read."""
         return model
 
 
@@ -92,7 +92,7 @@ def machine_for(scheduler: str | None, output: str) -> AbstractContextManager[An
 def resumed(
     path: str, data: str, options: ReadOptions, choices: Choices, machine: Machine
 ) -> tuple[Any, TrainingData]:
-    """A saved model that is ready for more rounds, and the file read as its data."""
+    """Return a saved model that is ready for more rounds, and the file read as its data."""
     model = anyboost.load(path)
     layout = layout_of(model.model_)
     if choices.task not in ("", layout.task):
@@ -111,8 +111,8 @@ def configure(model: Any, flags: ParameterFlags, layout: Layout, columns: Column
     def column(typed: str) -> str | int:
         if not layout.named and typed.isdigit():
             return int(typed) - (layout.first_index or 0)
-        if found := layout.find(typed):
-            return found
+        if feature := layout.find(typed):
+            return feature
         raise ValueError(
             f"an option names {quoted(typed)}, but the features are {listing(layout.features)}"
         )
@@ -141,7 +141,7 @@ def locating(training: TrainingData, data: str, valid: str | None) -> Iterator[N
 
 
 def in_order(labels: Array, names: Sequence[str]) -> pa.Array:
-    """The target as an ordered categorical, whose levels are the classes of these names."""
+    """Return the target as an ordered categorical, whose levels are the classes of these names."""
     classes, codes = np.unique(labels, return_inverse=True)
     if unnamed := [str(label) for label in classes if str(label) not in names]:
         raise ValueError(f"--class-order must list every class, but lacks {listing(unnamed)}")

@@ -35,7 +35,7 @@ _OUR_FLAGS = {
 
 
 def flag(metavar: str, help: str, *names: str, default: Any = None, panel: Any = None) -> Any:
-    """An option that takes a value. It is named after its parameter, unless `names` are given."""
+    """Declare an option that takes a value. Without `names`, it is named after its parameter."""
     return typer.Option(
         default, *names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False
     )
@@ -145,7 +145,7 @@ class ParameterFlags:
     random_state: str | None = _running("SEED", "Default: 0.")
 
     def keywords(self, column: Callable[[str], Any], classes: Sequence[Any]) -> dict[str, Any]:
-        """The estimator's keyword arguments. `column` gives a typed name's exact spelling."""
+        """Return the estimator's arguments. `column` gives a typed name's exact spelling."""
         keywords: dict[str, Any] = {name: True for name, on in vars(self).items() if on is True}
         for name, value in vars(self).items():
             if isinstance(value, str):
@@ -170,27 +170,27 @@ class ParameterFlags:
 
 
 def _literal(text: str) -> Any:
-    """A number, a truth value or None if the text spells one, and otherwise the text."""
+    """Return the number, truth value or None that the text spells, or else the text."""
     try:
         return ast.literal_eval(text.capitalize() if text in ("true", "false", "none") else text)
     except (ValueError, SyntaxError):
         return text
 
 
-def _assignments(given: Sequence[str], flag: str, form: str) -> dict[str, Any]:
-    parts = [one.rpartition("=") for one in given]
+def _assignments(texts: Sequence[str], flag: str, form: str) -> dict[str, Any]:
+    parts = [one.rpartition("=") for one in texts]
     for name, _, value in parts:
         if not name:
             raise ValueError(f"{flag} takes {form}, not {quoted(value)}")
     return {name.strip(): _literal(value.strip()) for name, _, value in parts}
 
 
-def _class_weight(given: Sequence[str], classes: Sequence[Any]) -> Any:
+def _class_weight(texts: Sequence[str], classes: Sequence[Any]) -> Any:
     if not len(classes):
         raise ValueError("--class-weight is for classification; --weight weighs rows")
-    if given == ["balanced"]:
+    if texts == ["balanced"]:
         return "balanced"
-    weights = _assignments(given, "--class-weight", "LABEL=WEIGHT or balanced")
+    weights = _assignments(texts, "--class-weight", "LABEL=WEIGHT or balanced")
     return {_label(name, classes, "--class-weight"): weight for name, weight in weights.items()}
 
 

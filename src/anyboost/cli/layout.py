@@ -50,13 +50,13 @@ class Layout:
     needs_weight: bool = False  # a later file need not have the weights of training
 
     def find(self, typed: str) -> str | None:
-        """The feature of exactly this name or, failing that, of nearly this name."""
+        """Return the feature of exactly this name or, failing that, of nearly this name."""
         near = (name for name in self.features if loosely(name) == loosely(typed))
         return typed if typed in self.features else next(near, None)
 
-    def listed(self, given: Sequence[str]) -> list[str]:
-        """The features among the names given to a flag, repeated or with commas between."""
-        names = (part for one in given for part in ([one] if self.find(one) else one.split(",")))
+    def listed(self, texts: Sequence[str]) -> list[str]:
+        """Return the features that a flag names, whether repeated or with commas between."""
+        names = (part for one in texts for part in ([one] if self.find(one) else one.split(",")))
         return list(filter(None, map(self.find, names)))
 
     @property
@@ -69,13 +69,13 @@ class Layout:
         return replace(self, roles=roles)
 
     def overridden(self, roles: dict[str, str]) -> Self:
-        """Put these roles over its own. A survival outcome takes the place of any other."""
+        """Return the layout with these roles instead. A survival outcome replaces any other."""
         base = self.without(*OUTCOME_ROLES) if roles.keys() & OUTCOME_ROLES else self
         is_new = roles.get("weight") not in (None, self.roles.get("weight"))
         return replace(self, roles=base.roles | roles, needs_weight=is_new)
 
     def notes(self) -> dict[str, Any]:
-        """What is saved with the model, beyond its schema."""
+        """Return what is saved with the model, beyond its schema."""
         return {
             "roles": self.roles,
             "role_readings": {role: one.to_json() for role, one in self.role_spellings.items()},
@@ -166,12 +166,12 @@ def layout_of(model: Model) -> Layout:
 
 
 def label_roles(names: Sequence[str]) -> dict[str, str]:
-    """The roles of the columns of many labels. The first is the target, and the others follow."""
+    """Return the roles of the columns of many labels. The first of them is the target."""
     return {f"label {n}" if n > 1 else "target": name for n, name in enumerate(names, 1)}
 
 
 def labels_among(roles: Mapping[str, Any]) -> list[str]:
-    """Those roles that `label_roles` made, in order."""
+    """Return the roles that `label_roles` made, in order."""
     others = [role for role in roles if role.startswith("label ")]
     return ["target", *others] if others else []
 
@@ -194,7 +194,7 @@ class FileRows:
 
     @classmethod
     def of_roles(cls, X: Any, values: dict[str, Any], **others: Any) -> Self:
-        """From the values of each role. Many labels become one target of several columns."""
+        """Make rows from each role's values. Many labels become a target of several columns."""
         if labels := labels_among(values):
             stacked = {"target": np.column_stack([values[role] for role in labels])}
             values = {role: cells for role, cells in values.items() if role not in labels} | stacked
@@ -205,7 +205,7 @@ class FileRows:
 
     @property
     def y(self) -> Any:
-        """The target; in survival, with the columns that complete it."""
+        """The target that `fit` takes. In survival it is a table of the outcome's columns."""
         entry = {} if self.entry is None else {"entry": self.entry}
         for role, names in OUTCOME_ROLES.items():
             if (values := getattr(self, role)) is not None:
@@ -213,7 +213,7 @@ class FileRows:
         return self.target
 
     def missing(self) -> dict[str, int] | None:
-        """How many values each feature lacks, if the features have names."""
+        """Return how many values each feature lacks, if the features have names."""
         if not isinstance(self.X, pa.Table | Source):
             return None
         source = read(self.X)
@@ -234,7 +234,7 @@ def join_rows(batches: Iterable[FileRows]) -> FileRows:
 
 
 def rows_on_disk(batches: Iterator[FileRows]) -> FileRows:
-    """As `join_rows`, but the features of several batches are a `Source` on disk."""
+    """Join batches of rows. If there are several, their features go in a `Source` on disk."""
     first = list(islice(batches, 2))
     if len(first) < 2 or not isinstance(first[0].X, pa.Table):
         return join_rows(chain(first, batches))

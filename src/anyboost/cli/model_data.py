@@ -78,8 +78,8 @@ class ModelData:
         file, names = self._file, self._layout.features
         if self._layout.named:
             # A column that is exactly one feature cannot also stand for another, by a loose match.
-            found = {name: [file.names[i] for i in file.find(name)] for name in names}
-            if absent := [n for n in names if all(x != n and x in names for x in found[n])]:
+            matches = {name: [file.names[i] for i in file.find(name)] for name in names}
+            if absent := [n for n in names if all(x != n and x in names for x in matches[n])]:
                 raise file.lacks(absent, "the model needs it")
             return {name: file.position(name) for name in names}
         spoken_for = {*self._roles.values(), *self._kept}
@@ -168,16 +168,17 @@ class ModelData:
 
 
 def role_positions(file: DataFile, roles: Mapping[str, str]) -> dict[str, int]:
-    """An svmlight file has its own names for the target and the queries, which are their roles."""
+    """Return each role's column. In svmlight, the target and the queries have fixed names."""
     if file.sparse and "qid" in roles and not file.find("qid"):
         raise ValueError(f"{file.label} has neither qid: fields nor a .query file beside it")
-    own = [role for role in ("target", "qid") if file.sparse and not file.find(roles.get(role, ""))]
+    builtin = ("target", "qid") if file.sparse else ()
+    fixed = [role for role in builtin if not file.find(roles.get(role, ""))]
     flags = {role: f"--{role}" for role in roles} | dict.fromkeys(labels_among(roles), "--labels")
-    return {r: file.position(r if r in own else name, flags[r]) for r, name in roles.items()}
+    return {r: file.position(r if r in fixed else name, flags[r]) for r, name in roles.items()}
 
 
 def read_pairs(path: str, options: ReadOptions, row_count: int) -> dict[str, np.ndarray]:
-    """The arguments of `fit`: the pairs, and their margins if the file has a column of them."""
+    """Read a file of winning and losing rows, and any margins, as arguments of `fit`."""
     options = ReadOptions(options.encoding, decimal=options.decimal, missing=options.missing)
     with open_file(path, options, _PAIR_NAMES) as file:
         if len(file.names) == 2 and all(name.isdigit() for name in file.names):  # no header

@@ -5,7 +5,7 @@ import gzip
 import io
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
@@ -59,14 +59,14 @@ def prediction_tables(
     coverage: float | None,
     reasons: int | None,
 ) -> Iterator[pa.Table]:
-    """For each batch of rows, the columns that `--keep` names and then the predictions."""
+    """Yield a table for each batch: the columns that `--keep` names, and then the predictions."""
     ranks = _ranks(model, reader) if rank else None
     done = 0
     for rows in _watching_drift(model, reader.batches()):
         columns = _predictions(model, rows)
         if times:
             curves = model.predict_survival(rows.X, times, offset=rows.offset)
-            columns |= {f"survival_{t:.15g}": own for t, own in zip(times, curves.T, strict=True)}
+            columns |= _named("survival_{:.15g}".format, times, curves)
         if coverage is not None:
             bounds = model.predict_interval(rows.X, coverage, offset=rows.offset)
             if bounds.ndim > 2:
@@ -75,8 +75,8 @@ def prediction_tables(
         if ranks is not None:
             columns["rank"] = ranks[done : done + len(rows)]
         if reasons:
-            found = model.reasons(rows.X, reasons, offset=rows.offset)
-            columns |= dict(zip(found.column_names, found.columns, strict=True))
+            worded = model.reasons(rows.X, reasons, offset=rows.offset)
+            columns |= dict(zip(worded.column_names, worded.columns, strict=True))
         done += len(rows)
         assert rows.kept is not None
         for name in set(rows.kept.column_names) & set(columns):
@@ -109,23 +109,26 @@ def _predictions(model: Model, rows: FileRows) -> dict[str, Any]:
     if model.link.is_multilabel:
         chances = model.predict_proba(rows.X, offset=rows.offset)
         names = label_names(model) or range(predicted.shape[1])
-        marks = {f"prediction_{name}": own for name, own in zip(names, predicted.T, strict=True)}
-        return marks | dict(zip(map(probability_name, names), chances.T, strict=True))
+        marks = _named("prediction_{}".format, names, predicted)
+        return marks | _named(probability_name, names, chances)
     if model.link.distribution is not None:
-        parameters = model.predict_distribution(rows.X, offset=rows.offset).kwds
-        return {"prediction": predicted} | {f"parameter_{n}": own for n, own in parameters.items()}
+        parameters = model.predict_distribution(rows.X, offset=rows.offset).kwds.items()
+        return {"prediction": predicted} | {f"parameter_{name}": x for name, x in parameters}
     if predicted.ndim == 2:
-        levels = np.array(model.quantiles)
-        if len(levels) != predicted.shape[1]:
-            return {f"prediction_{place}": one for place, one in enumerate(predicted.T, 1)}
-        quantiles = {f"quantile_{q:g}": one for q, one in zip(levels, predicted.T, strict=True)}
-        return {"prediction": predicted[:, np.abs(levels - 0.5).argmin()]} | quantiles
-    columns = {"prediction": predicted}
-    if model.classes is not None:
-        probabilities = model.predict_proba(rows.X, offset=rows.offset)
-        for label, column in zip(model.classes, probabilities.T, strict=True):
-            columns[probability_name(label)] = column
-    return columns
+        levels, outputs = np.array(model.quantiles), predicted.shape[1]
+        if len(levels) != outputs:
+            return _named("prediction_{}".format, range(1, outputs + 1), predicted)
+        middle = predicted[:, np.abs(levels - 0.5).argmin()]
+        return {"prediction": middle} | _named("quantile_{:g}".format, levels, predicted)
+    if model.classes is None:
+        return {"prediction": predicted}
+    chances = model.predict_proba(rows.X, offset=rows.offset)
+    return {"prediction": predicted} | _named(probability_name, model.classes, chances)
+
+
+def _named(name_of: Callable[[Any], str], keys: Iterable[Any], matrix: Any) -> dict[str, Any]:
+    """Return a matrix's columns, each under the name that its key gives."""
+    return dict(zip(map(name_of, keys), matrix.T, strict=True))
 
 
 def probability_name(label: Any) -> str:
@@ -133,7 +136,7 @@ def probability_name(label: Any) -> str:
 
 
 def _ranks(model: Model, reader: ModelData) -> Any:
-    """A query's rows may be anywhere in the file, so this takes a pass of its own."""
+    """Return each row's rank. A query's rows may be anywhere, so this takes a pass of its own."""
     numbers: dict[str, int] = {}
     scores, queries = [], []
     for rows in reader.batches():
@@ -147,7 +150,7 @@ def _ranks(model: Model, reader: ModelData) -> Any:
 
 
 def write_tables(tables: Iterator[pa.Table], output: str) -> int:
-    """Write CSV, or the TSV, gzip or Parquet that the name asks for. Returns the count of rows."""
+    """Write CSV, or the TSV, gzip or Parquet that the name asks for. Return the count of rows."""
     name = output.lower()
     if name.endswith((".xlsx", ".xls")):
         raise ValueError("workbooks cannot be written; name a .csv file, which spreadsheets open")

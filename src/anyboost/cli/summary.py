@@ -56,17 +56,17 @@ def say_what_was_derived(model: Model) -> None:
 def say_scores(scores: dict[str, Any] | None, valid: str | None) -> None:
     if scores is None:
         return say("No validation score: there are too few rows to hold some out")
-    metric, own, baseline = scores["metric"], scores["model"], scores["baseline"]
+    metric, score, baseline = scores["metric"], scores["model"], scores["baseline"]
     held = "the latest rows" if scores.get("rows") == "latest" else "held-out rows"
     where = f"on {valid or held}"
-    say(f"Validation {metric} {where}: {own:.5g} (constant baseline: {baseline:.5g})")
+    say(f"Validation {metric} {where}: {score:.5g} (constant baseline: {baseline:.5g})")
     for name, value in scores.get("further", {}).items():
         if name != metric:
             say(f"{_METRIC_NAMES.get(name, name.capitalize())} on the same rows: {value:.4f}")
 
 
 def say_what_matters(model: Model) -> None:
-    """Any threshold, the top columns, and last, where they will be seen, the fit's warnings."""
+    """Print any threshold, the top columns, and last, where they are seen, the fit's warnings."""
     if model.threshold is not None:
         label = quoted(str(model.require_classes("threshold")[model.positive]))
         cutoff = f" ({model.cutoff:g} with the class weights)" * (model.cutoff != model.threshold)
@@ -97,6 +97,6 @@ def say_cross_validation(
         names = ["prediction"]
     elif levels := result.models[0].model_.quantiles:
         names = [f"quantile_{level:g}" for level in levels]
-    columns = [pa.array(own, mask=result.folds < 0) for own in (result.folds, *values)]
+    columns = [pa.array(array, mask=result.folds < 0) for array in (result.folds, *values)]
     rows = write_tables(iter([pa.table(columns, ["fold", *names])]), output)
     say(f"Wrote out-of-fold predictions for {counted(rows, 'row')} to {output}")

@@ -77,8 +77,8 @@ def train(
     if class_order and parameters.loss != "ordinal":
         raise ValueError("--class-order is for --loss ordinal")
     roles = given_roles(labels, target=target, weight=weight, offset=offset, qid=qid, groups=groups)
-    roles |= given_roles(position=position)
-    roles |= given_roles(event=event, censored=censored, entry=entry, upper=upper)
+    outcome = {"event": event, "censored": censored, "entry": entry, "upper": upper}
+    roles |= given_roles(position=position, **outcome)
     chosen, reason = fitting.chosen_task(task and task.value, parameters, roles, pairs)
     if scheduler and chosen == "survival":
         raise ValueError("survival needs all the rows on one machine: drop --scheduler")

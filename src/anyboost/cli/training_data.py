@@ -76,7 +76,7 @@ def read_columns(
     choices: Choices,
     whole: Callable[[DataFile], Batch] = DataFile.whole,
 ) -> TrainingData:
-    """The rows. A target of numbers stays floats, and its task open, until `with_task`."""
+    """Read a file's rows. A target of numbers stays floats, with no task, until `with_task`."""
     has_entry_flag, choices = "entry" in choices.roles, _with_defaults(file, choices)
     positions = role_positions(file, choices.roles)
     for role, position in positions.items():

@@ -65,7 +65,7 @@ class ClusterContext(ParallelContext):
         return [items[rank] for rank in range(self.size)]
 
     def number_rows(self, kept: Array | None, rows: int, layout: Any) -> Array:
-        """`layout` holds each local row's place in the whole data, in ascending order."""
+        """Number the kept rows among all shards'. `layout` has their places, ascending."""
         kept = np.ones(rows, bool) if kept is None else kept
         dropped = np.flatnonzero(~kept)
         # No other shard has a row inside a run of consecutive places, so a count describes it.
@@ -84,7 +84,7 @@ class ClusterContext(ParallelContext):
         return sketch.summarise(self, self.merge, values, starts, points)
 
     def merge(self, item: Item, join: Callable[[Item, Item], Item]) -> Item:
-        """Allreduce of Python objects. `join` must be commutative and associative."""
+        """Reduce Python objects over all shards. `join` must be commutative and associative."""
         partner = self._partner
         if partner is not None and self._is_extra:
             self._sendrecv_object(partner, item)
@@ -106,7 +106,7 @@ class ClusterContext(ParallelContext):
         return [received[rank] for rank in range(self.size)]
 
     def _reduce(self, array: Array, join: np.ufunc) -> Array:
-        """Allreduce in place. The array must be contiguous."""
+        """Reduce a contiguous array over all shards, in place."""
         tag = _tag(join, array.dtype, array.shape)
         flat, partner = array.reshape(-1), self._partner
         if partner is not None and self._is_extra:

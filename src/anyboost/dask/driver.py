@@ -38,7 +38,7 @@ class ClusterJob:
     checkpoints_kept = 0  # a new one resets the count of retries
 
     def answer(self, question: Any) -> Any:
-        """The client's reply to a question from rank 0."""
+        """Return the client's reply to a question from rank 0."""
 
 
 class _WorkerLost(Exception):
@@ -80,7 +80,7 @@ def run(job: ClusterJob, sets: Sequence[Inputs]) -> Any:
 
 
 def _placement(client: Client, datasets: list[PartitionedData]) -> dict[str, list[list[Future]]]:
-    """Assign each part to a worker that already holds it; a list for each data set."""
+    """Assign each part to a worker that holds it. A worker gets a list for each data set."""
     holders = client.who_has([part for data in datasets for part in data.parts])
     placed: dict[str, list[list[Future]]] = {}
     load: Counter[str] = Counter()
@@ -156,7 +156,7 @@ class _Attempt:
         return {worker: pickle.loads(reply) for worker, reply in (replies or {}).items() if reply}
 
     def _await(self, call: Coroutine[Any, Any, Any]) -> Any:
-        """The call's result, checking the tasks meanwhile; None if they all end first."""
+        """Return the call's result, checking the tasks meanwhile, or None if they all end."""
         pending = asyncio.run_coroutine_threadsafe(call, self._loop)
         try:
             while self._results() is None:
@@ -167,7 +167,7 @@ class _Attempt:
             pending.cancel()
 
     def _results(self) -> list[ShardResult] | None:
-        """Every task's result, or None while some run. Raises as soon as one has failed."""
+        """Return every task's result, or None while some run. Raise as soon as one fails."""
         for worker, shard in self._shards.items():
             if shard.status == "error" and not isinstance(shard.exception(), KilledWorker):
                 shard.result()

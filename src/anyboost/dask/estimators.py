@@ -60,26 +60,27 @@ class _OnCluster(AnyBoost):
                 "checkpoint cannot work on a cluster: drop it. The client keeps checkpoints by "
                 "itself, and goes on from them if a worker is lost"
             )
-        for given in inputs, *validation:
-            _refuse_pairs(given.extra.get("pairs"))
-            if given.extra.pop("position", None) is not None:
+        for rows in inputs, *validation:
+            _refuse_pairs(rows.extra.get("pairs"))
+            if rows.extra.pop("position", None) is not None:
                 raise ValueError("position cannot work on a cluster: use one machine")
         with contextlib.closing(FitJob(self.make_config(), earlier, self.n_jobs)) as job:
             model, self._traffic = driver.run(job, [inputs, *validation])
         return model
 
-    def call_model(self, method: Callable[..., Any], *given: Any, **named: Any) -> Any:
+    def call_model(self, method: Callable[..., Any], *positional: Any, **named: Any) -> Any:
         """Predictions for a Dask array or frame are a lazy Dask array."""
-        X = given[0] if given else named.get("X")
+        X = positional[0] if positional else named.get("X")
         if not any(map(is_lazy, (X, named.get("background")))):
-            return super().call_model(method, *given, **named)
+            return super().call_model(method, *positional, **named)
         if method.__name__ not in _LAZY_METHODS:
             raise TypeError(
                 "this method would bring all the rows to the client: give it a sample in memory, "
                 "or apply the method of to_local() with map_partitions"
             )
         options = {name: value for name, value in named.items() if name not in ("X", "offset")}
-        return _predict_lazily(self.model_, method, X, named.get("offset"), *given[1:], **options)
+        offset = named.get("offset")
+        return _predict_lazily(self.model_, method, X, offset, *positional[1:], **options)
 
     def reduce_rows(self, function: Reduction, inputs: Inputs) -> Any:
         if not is_lazy(inputs.X):
@@ -91,7 +92,7 @@ class _OnCluster(AnyBoost):
         return driver.run(driver.ClusterJob(work, self.n_jobs), [inputs])
 
     def to_local(self) -> Any:
-        """The ordinary estimator with the same parameters and the same model. It needs no Dask."""
+        """Return the ordinary estimator with the same parameters and model. It needs no Dask."""
         local = self._local(**self.get_params(deep=False))
         return local.adopt_model(self.model_) if self.__sklearn_is_fitted__() else local
 
@@ -130,7 +131,7 @@ class AnyBoostRanker(_OnCluster, ranker.AnyBoostRanker):
 def _predict_lazily(
     model: Model, method: Callable[..., Array], X: Any, offset: Any, *others: Any, **options: Any
 ) -> da.Array:
-    """What the method would give, as a Dask array with a chunk for each partition of X."""
+    """Return the method's result as a Dask array, with a chunk for each partition of X."""
     X, offset = narrowed({"X": X, "offset": offset}).values()
     pieces = partitions_of(X, "X")
     sizes = X.chunks[0] if isinstance(X, da.Array) else [math.nan] * len(pieces)
@@ -144,8 +145,8 @@ def _predict_lazily(
     # Dask gives each task one thread.
     model = replace(model, n_jobs=model.n_jobs or 1)
     shared, chunks = dask.delayed(model, traverse=False), []
-    for piece, own, size in zip(pieces, offsets, sizes, strict=True):
-        task = dask.delayed(method)(shared, piece, *others, offset=own, **options)
+    for piece, piece_offset, size in zip(pieces, offsets, sizes, strict=True):
+        task = dask.delayed(method)(shared, piece, *others, offset=piece_offset, **options)
         chunks.append(da.from_delayed(task, (size, *example.shape[1:]), meta=example))
     return da.concatenate(chunks)
 

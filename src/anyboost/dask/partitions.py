@@ -47,7 +47,7 @@ def is_lazy(values: Any) -> bool:
 
 
 def partitions_of(values: Any, name: str) -> list[Any]:
-    """A task for each partition of a Dask collection, in the order of the rows."""
+    """Return a task for each partition of a Dask collection, in the order of the rows."""
     if isinstance(values, Pieces):
         return list(values.tasks)
     if not hasattr(values, "to_delayed") or not getattr(values, "ndim", 0):
@@ -60,20 +60,21 @@ def partitions_of(values: Any, name: str) -> list[Any]:
 
 def align_partitions(client: Client, inputs: Inputs) -> PartitionedData:
     """Repartition every argument like X. Rows are matched by position, as on one machine."""
-    given = {name: getattr(inputs, name) for name in _PER_ROW} | {"qid": inputs.extra.get("qid")}
-    given["X"] = _as_table(given["X"])
-    given = narrowed({name: values for name, values in given.items() if _is_per_row(values)})
-    if "X" not in given:
+    by_row = {name: getattr(inputs, name) for name in _PER_ROW} | {"qid": inputs.extra.get("qid")}
+    by_row["X"] = _as_table(by_row["X"])
+    by_row = narrowed({name: values for name, values in by_row.items() if _is_per_row(values)})
+    if "X" not in by_row:
         raise TypeError(f"X must be a table of rows and columns; got {type(inputs.X).__name__}")
-    if not is_lazy(given["X"]):  # a small validation set
-        given["X"] = Pieces([dask.delayed(given["X"], traverse=False)])
-    lazy = {name: partitions_of(values, name) for name, values in given.items() if is_lazy(values)}
-    futures = _regroup(client.compute([piece for own in lazy.values() for piece in own]), lazy)
-    counts = [client.submit(rows.count, future) for own in futures.values() for future in own]
-    wait_in_memory(client, counts)
-    starts = {name: starts_of(own) for name, own in _regroup(client.gather(counts), lazy).items()}
-    in_memory = {name: rows.sliceable(own) for name, own in given.items() if name not in lazy}
-    totals = {name: own[-1] for name, own in starts.items()}
+    if not is_lazy(by_row["X"]):  # a small validation set
+        by_row["X"] = Pieces([dask.delayed(by_row["X"], traverse=False)])
+    lazy = {name: partitions_of(values, name) for name, values in by_row.items() if is_lazy(values)}
+    computed = iter(client.compute([task for tasks in lazy.values() for task in tasks]))
+    futures = {name: [next(computed) for _ in tasks] for name, tasks in lazy.items()}
+    counts = {name: [client.submit(rows.count, piece) for piece in futures[name]] for name in lazy}
+    wait_in_memory(client, [count for name in lazy for count in counts[name]])
+    starts = {name: starts_of(client.gather(counts[name])) for name in lazy}
+    in_memory = {name: rows.sliceable(by_row[name]) for name in by_row if name not in lazy}
+    totals = {name: edges[-1] for name, edges in starts.items()}
     _check_totals(totals | {name: len(values) for name, values in in_memory.items()})
 
     parts, sizes = [], []
@@ -81,17 +82,18 @@ def align_partitions(client: Client, inputs: Inputs) -> PartitionedData:
         if start == stop:
             continue
         slices, sources = [], []
-        for name, own in starts.items():
-            for piece in np.flatnonzero(np.maximum(own[:-1], start) < np.minimum(own[1:], stop)):
-                first, end = own[piece : piece + 2].tolist()
+        for name, edges in starts.items():
+            overlaps = np.maximum(edges[:-1], start) < np.minimum(edges[1:], stop)
+            for piece in np.flatnonzero(overlaps):
+                first, end = edges[piece : piece + 2].tolist()
                 slices.append((name, end - first, slice(max(start - first, 0), stop - first)))
                 sources.append(futures[name][piece])
-        ready = {name: rows.take(own, slice(start, stop)) for name, own in in_memory.items()}
+        ready = {name: rows.take(values, slice(start, stop)) for name, values in in_memory.items()}
         make = functools.partial(_make_part, slices, ready, start, stop)
         parts.append(client.submit(make, *sources, pure=False))
         sizes.append(stop - start)
-    extra = {name: None if name in given else value for name, value in inputs.extra.items()}
-    rest = replace(inputs, **dict.fromkeys(given.keys() - {"qid"}), extra=extra)
+    extra = {name: None if name in by_row else value for name, value in inputs.extra.items()}
+    rest = replace(inputs, **dict.fromkeys(by_row.keys() - {"qid"}), extra=extra)
     return PartitionedData(parts, sizes, rest)
 
 
@@ -105,12 +107,6 @@ def _as_table(X: Any) -> Any:
 
 def _is_per_row(values: Any) -> bool:
     return not (values is None or np.isscalar(values) or isinstance(values, Mapping))
-
-
-def _regroup(items: list[Any], like: dict[str, list[Any]]) -> dict[str, list[Any]]:
-    """Split a flat list into lists as long as those of `like`."""
-    remaining = iter(items)
-    return {name: [next(remaining) for _ in own] for name, own in like.items()}
 
 
 def _check_totals(totals: dict[str, Any]) -> None:
@@ -127,15 +123,15 @@ def _check_totals(totals: dict[str, Any]) -> None:
 def _make_part(
     slices: list[tuple[str, int, slice]], ready: dict[str, Any], start: int, stop: int, *pieces: Any
 ) -> rows.Part:
-    found: dict[str, list[Any]] = {}
+    taken: dict[str, list[Any]] = {}
     for (name, size, span), piece in zip(slices, pieces, strict=True):
         if rows.count(piece) != size:
             raise RuntimeError(
                 f"a lost partition of {name} was computed again, and now has "
                 f"{rows.count(piece):,} rows instead of {size:,}: save the data to files first"
             )
-        found.setdefault(name, []).append(rows.take(piece, span))
-    arguments = ready | {name: rows.join(own) for name, own in found.items()}
+        taken.setdefault(name, []).append(rows.take(piece, span))
+    arguments = ready | {name: rows.join(group) for name, group in taken.items()}
     return rows.Part(arguments, np.arange(start, stop, dtype=np.uint32))
 
 
@@ -173,15 +169,15 @@ class _Together(Expr):
 
     @property
     def columns(self) -> list[Any]:
-        """Those that it needs of its operands, which is all of them."""
+        """The columns that this expression needs of its operands, which is all of them."""
         return [name for operand in self.operands for name in operand.columns]
 
 
 def narrowed(arguments: dict[str, Any]) -> dict[str, Any]:
-    """The arguments, with each frame's choice of columns pushed down to where it is read.
+    """Return the arguments, with each frame's choice of columns pushed down to its reader.
 
-    They are simplified together. Apart, X and y would each get a run of a shuffle, in an order of
-    its own; so they stay as they are if Dask would repeat any step.
+    The frames are simplified together. Apart, X and y would each get a run of a shuffle, in an
+    order of its own; so they stay as they are if Dask would repeat any step.
     """
     frames = {n: one for n, one in arguments.items() if isinstance(one, dd.DataFrame | dd.Series)}
     before = _Together(*(frame.expr for frame in frames.values()))

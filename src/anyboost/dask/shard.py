@@ -65,15 +65,15 @@ def run_shard(name: str, rank: int, size: int, parts: list[list[Part]]) -> Shard
     return ShardResult(None if rank else result, caught)
 
 
-def _threads(n_jobs: int | None, own: int) -> int:
-    return n_jobs if n_jobs and n_jobs > 0 else max(1, own + 1 + (n_jobs or -1))
+def _threads(n_jobs: int | None, available: int) -> int:
+    return n_jobs if n_jobs and n_jobs > 0 else max(1, available + 1 + (n_jobs or -1))
 
 
 def assemble(parallel: ClusterContext, parts: Sequence[Part], rest: Inputs) -> Inputs:
-    """This shard's inputs for one data set, of which it may hold no rows at all."""
-    own = Part.join(parts) if parts else None
-    blanks = parallel.allgather(own and own.take(np.arange(0)))
-    part = own or next(blank for blank in blanks if blank)
+    """Return this shard's inputs for one data set, of which it may hold no rows at all."""
+    held = Part.join(parts) if parts else None
+    blanks = parallel.allgather(held and held.take(np.arange(0)))
+    part = held or next(blank for blank in blanks if blank)
     if (inputs := part.within(rest)).extra.get("qid") is None:
         return inputs
     with rows_numbered_by(part.places):
@@ -81,7 +81,7 @@ def assemble(parallel: ClusterContext, parts: Sequence[Part], rest: Inputs) -> I
 
 
 def _shuffle_queries(parallel: ClusterContext, part: Part, inputs: Inputs) -> Part:
-    """This worker's rows after the shuffle; `inputs` are those of `part`.
+    """Return this worker's rows once each query lies on one worker. `inputs` are of `part`.
 
     A query that is already whole on one worker stays there.
     """
@@ -99,7 +99,7 @@ def _shuffle_queries(parallel: ClusterContext, part: Part, inputs: Inputs) -> Pa
 
 
 def _owners(parallel: ClusterContext, keys: Array) -> Array:
-    """For each key, the rank of the one shard, among those that hold it, that gets its rows.
+    """Return the rank that gets each key's rows, which is one of the shards that hold some.
 
     The keys are hash-partitioned, and each shard decides for its own share of them.
     """

@@ -35,16 +35,17 @@ def summarise(
         crowded[column] = np.count_nonzero(run[1:] != run[:-1]) >= points
     listed = values[~crowded.repeat(lengths)]
     columns = np.arange(len(lengths)).repeat(lengths * ~crowded)
-    own = _condensed(_Tally(columns, listed, np.ones(len(listed)), crowded), points)
-    tally = merge(own, functools.partial(_joined, points=points))
+    local = _condensed(_Tally(columns, listed, np.ones(len(listed)), crowded), points)
+    tally = merge(local, functools.partial(_joined, points=points))
     crowded = np.flatnonzero(tally.crowded)
     if len(crowded):
         sizes = parallel.allreduce_sum(lengths)
         ranks = (2 * np.arange(points) + 1) * sizes[crowded, None] // (2 * points)
         runs = [_keys(values[starts[column] : starts[column + 1]]) for column in crowded]
-        found = _flipped(_select(parallel, runs, sizes[crowded], ranks)).view(np.float64).ravel()
+        keys = _select(parallel, runs, sizes[crowded], ranks)
+        quantiles = _flipped(keys).view(np.float64).ravel()
         none = np.zeros(len(lengths), bool)
-        picked = _Tally(crowded.repeat(points), found, np.ones(len(found)), none)
+        picked = _Tally(crowded.repeat(points), quantiles, np.ones(len(quantiles)), none)
         tally = _joined(tally._replace(crowded=none), picked, points)
         shares = np.ones(len(lengths))
         shares[crowded] = sizes[crowded] / points
@@ -77,21 +78,21 @@ def _flipped(bits: Array) -> Array:
 
 
 def _keys(run: Array) -> Array:
-    """Integers that order as the values do, between two that stand for no value."""
+    """Return integers that order as the values do, between two that stand for no value."""
     keys = _flipped((run.astype(np.float64) + 0.0).view(np.int64))
     return np.concatenate([[-_LARGEST], keys, [_LARGEST]])
 
 
 def _select(parallel: ParallelContext, runs: list[Array], sizes: Array, ranks: Array) -> Array:
-    """Distributed selection: the keys at some ranks of each column, by bisection.
+    """Return the keys at some ranks of each column, by bisection over all shards.
 
     Lower ends are kept as their complements, so that one maximum merges both ends.
     """
     ends = np.full((2, *ranks.shape), -_LARGEST)
-    for column, (run, size, own) in enumerate(zip(runs, sizes, ranks, strict=True)):
+    for column, (run, size, wanted) in enumerate(zip(runs, sizes, ranks, strict=True)):
         # A quantile of the whole lies between the least and the greatest of the shards' own.
         if rows := len(run) - 2:
-            ends[:, column] = ~run[1 + own * rows // size], run[-(-(own + 1) * rows // size)]
+            ends[:, column] = ~run[1 + wanted * rows // size], run[-(-(wanted + 1) * rows // size)]
     low, high = parallel.allreduce_max(ends).reshape(2, -1)
     low = ~low
     while len(active := np.flatnonzero(low < high)):

@@ -45,7 +45,7 @@ _PARAMETERS: dict[str, tuple[str, Callable[[str], Any]]] = {
 
 
 def from_lightgbm(model: Any, *, X: Any = None, needs_offset: bool = False) -> Any:
-    """A LightGBM model as a fitted anyboost estimator, with the same predictions.
+    """Return a LightGBM model as a fitted anyboost estimator, with the same predictions.
 
     Parameters
     ----------
@@ -157,7 +157,7 @@ def _array(tree: Fields, name: str, dtype: type = np.int64) -> Array:
 
 
 def _categorical_splits(tree: Fields) -> Iterator[tuple[int, int, Array]]:
-    """Each one's number, its column, and the codes that it lists."""
+    """Yield each categorical split's number, its column, and the codes that it lists."""
     starts, words = _array(tree, "cat_boundaries"), _array(tree, "cat_threshold").astype("<u4")
     bits = np.unpackbits(words.view(np.uint8), bitorder="little")
     columns, places = tree["split_feature"].split(), tree["threshold"].split()
@@ -169,7 +169,7 @@ def _categorical_splits(tree: Fields) -> Iterator[tuple[int, int, Array]]:
 def _columns(
     header: Fields, trees: list[Fields], mappings: list[list[Any]], X: Any
 ) -> tuple[list[Column], dict[int, Array], tuple[int, ...]]:
-    """The columns, each categorical one's codes by position, and which came from pandas."""
+    """Return the columns, the categorical ones' codes by position, and those from pandas."""
     names, infos = header["feature_names"].split(" "), header["feature_infos"].split(" ")
     require(len(names) == len(infos), "feature_names")
     # A number's info is its range in brackets, a category's its codes, and a constant's "none".
@@ -196,16 +196,16 @@ def _columns(
             columns.append(peer.code_column(name, sorted(seen[position])))
         else:
             stand_in = ("0",) if missing[position, _ZERO] else ()
-            own = peer.number_column(name, stand_in, is_boolean[position])
+            numbers = peer.number_column(name, stand_in, is_boolean[position])
             # Where no split shows whether it is a boolean, a file may hold either.
             is_unknown = infos[position] in ("none", "[0:1]") and not missing[position].any()
-            columns.append(replace(own, empty=is_unknown and position not in rivals))
+            columns.append(replace(numbers, empty=is_unknown and position not in rivals))
         if missing[position, _ZERO] and (missing[position, _NAN] or columns[-1].kind == "ordinal"):
             raise UnsupportedModelError(
                 f"LightGBM's zero_as_missing is not supported for column {name!r}, which is an "
                 "ordered categorical or was also trained without it"
             )
-    codes = {position: np.array(sorted(own)) for position, own in seen.items()}
+    codes = {position: np.array(sorted(listed)) for position, listed in seen.items()}
     return columns, codes, tuple(places)
 
 
@@ -225,13 +225,13 @@ def _find_categoricals(
             )
         return places, set()
     greatest = [_greatest_code(info, seen.get(position)) for position, info in enumerate(infos)]
-    possible = [{p for p, code in enumerate(greatest) if code < len(own)} for own in mappings]
+    possible = [{p for p, code in enumerate(greatest) if code < len(labels)} for labels in mappings]
     # Unless it is told otherwise, LightGBM splits an unordered categorical by its categories, and
     # an ordered one as numbers.
-    declared = [own & seen.keys() for own in possible]
+    declared = [fits & seen.keys() for fits in possible]
     usual = [
-        own | {p for p, info in enumerate(infos) if info in ("none", f"[0:{len(levels) - 1}]")}
-        for own, levels in zip(declared, mappings, strict=True)
+        fits | {p for p, info in enumerate(infos) if info in ("none", f"[0:{len(levels) - 1}]")}
+        for fits, levels in zip(declared, mappings, strict=True)
     ]
     if placings := _placings(declared) or _placings(usual) or _placings(possible):
         # Only words would be noticed in a column of numbers, so no other may be left in doubt.
@@ -241,12 +241,13 @@ def _find_categoricals(
                 placings[0], mappings, declared, possible, strict=True
             )
         ]
-        exact = [{p for p, code in enumerate(greatest) if code == len(own) - 1} for own in mappings]
+        sizes = list(map(len, mappings))
+        exact = [{p for p, code in enumerate(greatest) if code == size - 1} for size in sizes]
         fits_best = not _placings(exact) or all(map(operator.contains, exact, placings[0]))
         if fits_best and len(placings) == len(_placings(unnoticed)) == 1:
             first, last = _placings(possible)[0], _placings(possible)[-1]
             spans = zip(possible, first, last, strict=True)
-            return placings[0], {p for own, low, high in spans for p in own if low <= p <= high}
+            return placings[0], {p for fits, low, high in spans for p in fits if low <= p <= high}
     raise UnsupportedModelError(
         "the model does not say which of its columns were pandas categoricals: pass a few rows "
         "of its training frame, as in from_lightgbm(model, X=X_train.head())"
@@ -290,7 +291,7 @@ def _are_words(levels: list[Any]) -> bool:
 
 
 def _tree(tree: Fields, output: int, scale: float, codes: dict[int, Array]) -> PeerTree:
-    """The splits come first among the nodes, and then the leaves."""
+    """Read one tree. Its splits come first among the nodes, and then its leaves."""
     values, kinds = _array(tree, "leaf_value", float) * scale, _array(tree, "decision_type")
     splits, columns = len(kinds), _array(tree, "split_feature")
     require(len(values) == splits + 1, "leaf_value")

@@ -77,7 +77,7 @@ class PeerModel:
             )
 
     def to_estimator(self, classes: Any, needs_offset: bool) -> Any:
-        """`classes` are the labels, if they are known."""
+        """Return the fitted estimator. `classes` are the labels, if they are known."""
         link = LINKS[self.objective.link]
         kind: Any = AnyBoostRanker if self.objective.is_ranking else AnyBoostRegressor
         if link.gives_classes:
@@ -143,7 +143,7 @@ class Library(NamedTuple):
 
 
 def number_column(name: str, missing: tuple[str, ...], is_boolean: bool) -> Column:
-    """`missing` holds the numbers that stand for a missing value."""
+    """Return a column of numbers, in which those of `missing` stand for a missing value."""
     if missing:
         return Column(name, spelling=Spelling(missing=missing))
     return Column(name, "boolean" if is_boolean else "number")
@@ -155,12 +155,12 @@ def code_column(name: str, codes: Iterable[int], missing: tuple[str, ...] = ()) 
 
 
 def code_spelling(missing: tuple[str, ...] = ()) -> Spelling:
-    """Both peers drop the fraction of a category's code."""
+    """Return the spelling of a category's code, whose fraction both peers drop."""
     return Spelling(missing=missing, rounding="whole")
 
 
 def level_column(name: str, levels: Sequence[Any], kind: str = "category") -> Column:
-    """`levels` are in the order of their codes."""
+    """Return a column with these levels, which are in the order of their codes."""
     spelling = None
     # A float32 has one text of its own, 0.1, and another once it is widened, 0.10000000149011612.
     if all(type(level) is float and level == float(np.float32(level)) for level in levels):
@@ -192,13 +192,13 @@ def categories_in(X: Any, names: list[str], conventions: Conventions) -> dict[in
 
 
 def make_schema(columns: list[Column], named: bool, conventions: Conventions) -> Schema:
-    own = columns if named else [replace(c, name=f"x{place}") for place, c in enumerate(columns)]
-    return Schema(tuple(own), named, conventions)
+    final = columns if named else [replace(c, name=f"x{place}") for place, c in enumerate(columns)]
+    return Schema(tuple(final), named, conventions)
 
 
 def _pack_trees(rounds: list[list[PeerTree]], levels: Array) -> dict[str, Array]:
-    """The arrays of docs/format.md."""
-    trees = [tree for own in rounds for tree in own]
+    """Return the trees as the arrays of docs/format.md."""
+    trees = [tree for in_round in rounds for tree in in_round]
     orders = [_order_nodes(tree) for tree in trees]
 
     def at(part: int, name: str, dtype: str) -> Array:
@@ -211,13 +211,13 @@ def _pack_trees(rounds: list[list[PeerTree]], levels: Array) -> dict[str, Array]
     starts = starts_of(sizes)
     bits = np.zeros(8 * starts[-1], bool)
     codes = [t.right_codes.get(n) for t, order in zip(trees, orders, strict=True) for n in order[0]]
-    require([own is not None for own in codes] == (sizes > 0).tolist(), "categorical splits")
+    require([right is not None for right in codes] == (sizes > 0).tolist(), "categorical splits")
     for split in np.flatnonzero(sizes).tolist():
-        own, count = bits[8 * starts[split] :], levels[columns[split]]
+        table, count = bits[8 * starts[split] :], levels[columns[split]]
         require(within(codes[split], 0, count - 1), "categories")  # type: ignore[arg-type]
-        own[codes[split]], own[count] = True, not missing_left[split]
+        table[codes[split]], table[count] = True, not missing_left[split]
     return {
-        "trees_in_round": np.array([len(own) for own in rounds], "<i8"),
+        "trees_in_round": np.array([len(in_round) for in_round in rounds], "<i8"),
         "splits_in_tree": np.array([len(order[0]) for order in orders], "<i8"),
         "outputs": np.array([tree.output for tree in trees], "<i8"),
         "leaf": np.array([leaf for order in orders for leaf in order[2]], "<i4"),
@@ -234,7 +234,7 @@ def _pack_trees(rounds: list[list[PeerTree]], levels: Array) -> dict[str, Array]
 
 
 def _order_nodes(tree: PeerTree) -> tuple[list[int], list[int], list[int]]:
-    """The nodes of the splits and of the leaves, in our order, and the leaf that each splits."""
+    """Return the splits' nodes and the leaves' in our order, and the leaf that each divides."""
     left, right = tree.left.tolist(), tree.right.tolist()
     splits, leaves, divided = list[int](), [0], list[int]()
     for leaf, node in enumerate(leaves):  # which grows

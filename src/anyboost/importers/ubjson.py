@@ -11,7 +11,7 @@ _CONSTANTS = {"Z": None, "T": True, "F": False}
 
 
 def loads(content: bytes) -> Any:
-    """The document, with arrays of one type of number as NumPy arrays."""
+    """Return the document, in which arrays of one type of number are NumPy arrays."""
     reader = _UbjsonReader(content)
     return reader.value(reader.marker())
 

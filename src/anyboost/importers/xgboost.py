@@ -52,7 +52,7 @@ _PARAMETERS = {
 def from_xgboost(
     model: Any, *, X: Any = None, missing: float | None = None, needs_offset: bool = False
 ) -> Any:
-    """An XGBoost model as a fitted anyboost estimator, with the same predictions.
+    """Return an XGBoost model as a fitted anyboost estimator, with the same predictions.
 
     Parameters
     ----------
@@ -182,7 +182,7 @@ def _base_scores(base: Array, link: str, version: Version) -> Array:
 
 
 def _missing_words(missing: float) -> Words:
-    """XGBoost compares in float32, so the number counts both as it is written and as rounded."""
+    """Return the number both as written and as rounded, since XGBoost compares in float32."""
     rounded = np.float32(missing)
     return tuple(dict.fromkeys(filter(None, map(level_text, (missing, rounded, float(rounded))))))
 
@@ -199,7 +199,8 @@ def _make_code_missing(trees: list[PeerTree], position: int, count: int, missing
 
 
 def _objective(objective: Json, outputs: int, version: Version) -> PeerObjective:
-    name, groups = objective["name"], (own for own in objective.values() if isinstance(own, dict))
+    name = objective["name"]
+    groups = (group for group in objective.values() if isinstance(group, dict))
     settings = {key: value for group in groups for key, value in group.items()}
     power, slope = settings.get("tweedie_variance_power", 1.5), settings.get("huber_slope", 1)
     levels = np.ravel(json.loads(settings.get("quantile_alpha", "0.5"))).tolist() or [0.5]
@@ -233,28 +234,28 @@ def _objective(objective: Json, outputs: int, version: Version) -> PeerObjective
 
 
 def _parameters(config: Json, names: list[str]) -> dict[str, Any]:
-    """From a Booster's configuration."""
+    """Return our parameters for further training, from a Booster's configuration."""
     booster = config["learner"]["gradient_booster"]
-    given = booster.get("gbtree", booster).get("tree_train_param", {})
-    found: dict[str, Any] = {
-        ours: float(str(np.float32(given[n]))) for n, ours in _PARAMETERS.items() if n in given
+    theirs = booster.get("gbtree", booster).get("tree_train_param", {})
+    parameters: dict[str, Any] = {
+        ours: float(str(np.float32(theirs[n]))) for n, ours in _PARAMETERS.items() if n in theirs
     }
-    if depth := int(given.get("max_depth", 0)):
-        found["max_depth"] = depth
-    if any(signs := json.loads(f"[{given.get('monotone_constraints', '').strip('(),')}]")):
-        found["monotone_constraints"] = dict(zip(names, signs, strict=False))
-    if groups := given.get("interaction_constraints"):
-        found["interaction_constraints"] = json.loads(groups)
-    return found
+    if depth := int(theirs.get("max_depth", 0)):
+        parameters["max_depth"] = depth
+    if any(signs := json.loads(f"[{theirs.get('monotone_constraints', '').strip('(),')}]")):
+        parameters["monotone_constraints"] = dict(zip(names, signs, strict=False))
+    if groups := theirs.get("interaction_constraints"):
+        parameters["interaction_constraints"] = json.loads(groups)
+    return parameters
 
 
 def _floats(values: Any) -> Array:
-    """The float32 numbers that were written, as float64."""
+    """Return the float32 numbers that were written, as float64."""
     return np.array(values, np.float32).astype(np.float64)
 
 
 def _thresholds(conditions: Array) -> Array:
-    """The greatest float64 numbers that, rounded to float32, are less than these."""
+    """Return the greatest float64 numbers that, rounded to float32, are less than these."""
     below = np.nextafter(conditions.astype(np.float32), np.float32(-np.inf))
     halfway = (conditions + below) / 2
     return np.where(_floats(halfway) < conditions, halfway, np.nextafter(halfway, -np.inf))
@@ -288,23 +289,24 @@ def _tree(tree: Json, output: int, weight: float) -> PeerTree:
 def _columns(
     learner: Json, forest: Json, trees: list[PeerTree], version: Version, X: Any, missing: Words
 ) -> tuple[list[Column], tuple[int, ...]]:
-    """The columns, and which of them have a frame's categories for their levels."""
+    """Return the columns, and the positions of those whose levels are a frame's categories."""
     count = int(learner["learner_model_param"]["num_feature"])
     names = learner.get("feature_names") or [f"x{position}" for position in range(count)]
     require(len(names) == count, "feature_names")
     kinds = learner.get("feature_types") or ["float"] * count
     codes = {position: 0 for position, kind in enumerate(kinds) if kind == "c"}
     for tree in trees:
-        for node, own in tree.right_codes.items():
-            codes[tree.column[node]] = max(codes.get(tree.column[node], 0), own.max(initial=0) + 1)
+        for node, listed in tree.right_codes.items():
+            column = tree.column[node]
+            codes[column] = max(codes.get(column, 0), listed.max(initial=0) + 1)
     require(max(codes.values(), default=0) <= limits.LEVELS, "number of categories")
     stored = forest.get("cats", {}).get("enc")
-    given = {} if X is None else peer.categories_in(X, names, OUR_CONVENTIONS)
+    of_frame = {} if X is None else peer.categories_in(X, names, OUR_CONVENTIONS)
     pairs = zip(names, kinds, strict=True)
     columns = [peer.number_column(name, missing, kind == "i") for name, kind in pairs]
     coded = []
     for position, least in codes.items():
-        name, in_frame = names[position], given.get(position)
+        name, in_frame = names[position], of_frame.get(position)
         in_model = _categories(stored[position], name, version, in_frame) if stored else None
         if not (levels := in_model or in_frame):
             columns[position] = peer.code_column(name, range(least), missing)
@@ -326,8 +328,8 @@ def _columns(
     return columns, tuple(int(position) for position in codes if names[position] not in coded)
 
 
-def _categories(stored: Json, name: str, version: Version, given: list[Any] | None) -> list[Any]:
-    """A column's categories, as XGBoost keeps them from version 3.1 on."""
+def _categories(stored: Json, name: str, version: Version, in_frame: list[Any] | None) -> list[Any]:
+    """Return a column's categories, which XGBoost keeps from version 3.1 on."""
     values = np.array(stored["values"], np.int64)
     if "offsets" not in stored:
         bits = _UNSIGNED_BITS.get(stored.get("type", 0))  # UBJSON holds these as signed numbers
@@ -335,11 +337,11 @@ def _categories(stored: Json, name: str, version: Version, given: list[Any] | No
     text, ends = values.astype(np.uint8).tobytes(), np.asarray(stored["offsets"]).tolist()
     # Before version 3.4, XGBoost counted the categories' characters but kept only that many bytes.
     # Saving such a model again does not mend it.
-    if given and not text.isascii():
-        texts = list(map(str, given))
+    if in_frame and not text.isascii():
+        texts = list(map(str, in_frame))
         has_same_lengths = np.diff(ends).tolist() == [*map(len, texts)]
         if has_same_lengths and "".join(texts).encode().startswith(text):
-            return given
+            return in_frame
     if text.isascii() or version >= (3, 4):
         with contextlib.suppress(UnicodeDecodeError):
             return [text[start:stop].decode() for start, stop in itertools.pairwise(ends)]

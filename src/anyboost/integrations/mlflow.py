@@ -90,7 +90,7 @@ def log_model(
 
 
 def load_model(model_uri: str) -> Any:
-    """The estimator that `log_model` logged.
+    """Return the estimator that `log_model` logged.
 
     Parameters
     ----------
@@ -134,15 +134,15 @@ def _log_to_run(model: Model, parameters: dict[str, str]) -> None:
     now = int(time.time() * 1000)
     curves = [
         Metric(re.sub(r"[^\w.-]", "_", f"{rows}_{metric}"), score, now, step)
-        for rows, own in model.report.evals_result.items()
-        for metric, curve in own.items()
+        for rows, by_metric in model.report.evals_result.items()
+        for metric, curve in by_metric.items()
         for step, score in enumerate(curve, 1)
     ]
     client.log_batch(run.info.run_id, metrics=curves)
 
 
 def _load_pyfunc(path: str, model_config: dict[str, str]) -> SimpleNamespace:
-    """MLflow calls this, by this name."""
+    """Return the model as MLflow serves it. MLflow calls this function by its name."""
     model = Model.load(path)
     answer = getattr(model, model_config["method"])
 

@@ -45,7 +45,7 @@ def open_bytes(opener: Opener) -> Iterator[Any]:
 
 
 def text_lines(opener: Opener, label: str, options: ReadOptions) -> Iterator[str]:
-    """The file's lines, with their ends. One that is too long is refused without reading it all."""
+    """Yield the file's lines with their ends. A line that is too long is refused early."""
     try:
         encoding = codecs.lookup(options.encoding or "utf-8").name
         encoding = "utf-8-sig" if encoding == "utf-8" else encoding
@@ -64,7 +64,7 @@ def text_lines(opener: Opener, label: str, options: ReadOptions) -> Iterator[str
 
 
 def loosely(name: str) -> str:
-    """A column's name without what changes when people retype it."""
+    """Return a column's name without what changes when people retype it."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
@@ -132,23 +132,23 @@ class DataFile:
         return exact, loose
 
     def find(self, name: str) -> list[int]:
-        """The columns of exactly this name or, failing that, of nearly this name."""
+        """Return the positions of the columns of this name or, failing that, of nearly it."""
         exact, loose = self._positions
         return exact.get(name) or loose.get(loosely(name), [])
 
     def position(self, name: str, purpose: str = "") -> int:
-        found = self.find(name)
-        if not found:
+        positions = self.find(name)
+        if not positions:
             raise self.lacks([name], purpose)
-        if len(found) > 1:
+        if (count := len(positions)) > 1:
             raise ValueError(
-                f"{self.label} has {len(found)} columns named {quoted(name)}; rename all but one"
+                f"{self.label} has {count} columns named {quoted(name)}; rename all but one"
             )
-        return found[0]
+        return positions[0]
 
-    def listed(self, given: Sequence[str], flag: str) -> list[int]:
-        """The columns given to a flag that takes several, repeated or with commas between."""
-        names = [part for one in given for part in ([one] if self.find(one) else one.split(","))]
+    def listed(self, texts: Sequence[str], flag: str) -> list[int]:
+        """Return the positions of a flag's columns, whether repeated or with commas between."""
+        names = [part for one in texts for part in ([one] if self.find(one) else one.split(","))]
         if absent := [name for name in names if not self.find(name)]:
             raise self.lacks(absent, flag)
         return list(dict.fromkeys(position for name in names for position in self.find(name)))

@@ -22,7 +22,7 @@ class ReadOptions:
             object.__setattr__(self, "separator", "\t")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ValueError(f"--separator must be one character or 'tab', not {self.separator!r}")
-        for given in self.date_format or ():
-            if not is_date_format(given):
-                problem = f"--date-format {given!r} is not a valid format"
+        for pattern in self.date_format or ():
+            if not is_date_format(pattern):
+                problem = f"--date-format {pattern!r} is not a valid format"
                 raise ValueError(f"{problem}; write it like %d/%m/%Y")

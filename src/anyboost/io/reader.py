@@ -88,7 +88,7 @@ class CellReader:
         return FileColumn(self.file, batch, position, missing)
 
     def spelling(self, name: str) -> Spelling:
-        """A column's spelling, as far as the rows so far have shown it."""
+        """Return a column's spelling, as far as the rows so far have shown it."""
         return self._settled.get(name) or Spelling(missing=self.missing)
 
     def guess_kind(self, cells: FileColumn) -> str:
@@ -145,7 +145,7 @@ class CellReader:
     def role(
         self, role: str, cells: FileColumn, trained: Spelling | None = None, gaps: bool = False
     ) -> Array:
-        """The values of a column with a role, other than a target of labels.
+        """Return the values of a column with a role, other than a target of labels.
 
         Unless `gaps`, every row needs a value.
         """
@@ -167,7 +167,7 @@ class CellReader:
         return values.to_numpy(zero_copy_only=False)
 
     def known_classes(self, cells: FileColumn, classes: Array, trained: Spelling | None) -> Array:
-        """Labels as a model's own classes."""
+        """Read a column of labels as a model's own classes."""
         if classes.dtype.kind in "iufb":
             values = self.values(cells, "boolean" if classes.dtype == bool else "number", trained)
             known = pa.array(classes)
@@ -185,12 +185,12 @@ class CellReader:
 
 
 def table_of(values: Mapping[str, Any], columns: Mapping[str, Column]) -> Any:
-    """An Arrow table, or a `Source` if some are on disk, with spellings for a fit to remember."""
+    """Return an Arrow table, or a `Source` if some columns are on disk, with their spellings."""
     spellings = {name: columns[name].spelling or Spelling() for name in values}
-    if any(isinstance(own, StoredColumn) for own in values.values()):
+    if any(isinstance(array, StoredColumn) for array in values.values()):
         return replace(read(values), spellings=spellings)
     fields = [
-        pa.field(name, own.type, metadata=spellings[name].to_metadata())
-        for name, own in values.items()
+        pa.field(name, array.type, metadata=spellings[name].to_metadata())
+        for name, array in values.items()
     ]
     return pa.table(list(values.values()), schema=pa.schema(fields))

@@ -81,7 +81,7 @@ def open_delimited(
 def _blocks(
     text: Iterator[str], done: int, separator: str, width: int, label: str
 ) -> Iterator[pa.Table]:
-    """The rows in blocks, as `block` makes them. `done` counts the lines before them."""
+    """Yield the rows in blocks, as `_block` makes them. `done` counts the lines before them."""
     while lines := list(islice(text, batch_rows(width))):
         needs_parser = ('"' in line or separator + " " in line for line in lines)
         if separator in (" ", _NO_SEPARATOR) or any(needs_parser):
@@ -96,7 +96,7 @@ def _blocks(
 def _parse(
     lines: list[str], rest: Iterator[str], done: int, separator: str, label: str
 ) -> tuple[pa.Array, range | list[int]]:
-    """The rows that start in these lines, where each starts among them, and where the last ends."""
+    """Return the rows that start in these lines, where each starts, and where the last ends."""
 
     def and_more() -> Iterator[str]:
         yield from lines
@@ -160,7 +160,7 @@ def open_excel(
 
 
 def _text(value: object) -> str:
-    """A cell as a CSV file would hold it, with all its digits. An error cell arrives as ""."""
+    """Return a cell as a CSV file would hold it, with all its digits. An error arrives as ""."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
@@ -183,7 +183,7 @@ def _filled(row: Sequence[str]) -> list[str]:
 def _find_header(
     rows: Iterable[tuple[int, list[str]]], wanted: Collection[str], label: str
 ) -> _Header:
-    """The header among a file's first rows, each of which comes with its line."""
+    """Find the header among a file's first rows, each of which comes with its line."""
     head = list(islice(((line, row) for line, row in rows if _filled(row)), _HEAD_ROWS))
     if not head:
         raise ValueError(f"{label} is empty")
@@ -203,7 +203,7 @@ def _find_header(
 
 
 def _skips_index(row: list[str], below: list[list[str]]) -> bool:
-    """Whether the row names every column but those of an index, as pandas and R write it."""
+    """Return whether the row names every column but an index's, as pandas and R write it."""
     blanks = len(row) - len(_filled(row))
     if not below or len(row) != len(below[0]) or any(row[:blanks]):
         return False
@@ -224,7 +224,7 @@ def _has_word_above_numbers(row: list[str], below: list[list[str]]) -> bool:
 
 
 def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
-    """Whether no cell is a word above numbers, and some cell is a number or comes again."""
+    """Return whether no cell is a word above numbers, and some cell is a number or recurs."""
     if _has_word_above_numbers(row, below):
         return False
     values = [cell for cell in row if _VALUE.fullmatch(cell)]
@@ -237,7 +237,7 @@ def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
 
 
 def _block(rows: pa.Array, lines: Array) -> pa.Table:
-    """Rows as lists of cells, with each one's line, length, and length less blanks at its end."""
+    """Return a table of each row's cells, line, length, and length less blanks at its end."""
     cells, offsets = rows.flatten(), rows.offsets.to_numpy()
     blank = pc.or_(pc.equal(cells, ""), pc.utf8_is_space(cells)).to_numpy(zero_copy_only=False)
     ends = np.append(0, np.flatnonzero(~blank) + 1)
@@ -249,7 +249,7 @@ def _block(rows: pa.Array, lines: Array) -> pa.Table:
 def _body(
     blocks: Iterable[pa.Table], names: list[str], label: str, separator: str
 ) -> Iterator[Batch]:
-    """The rows of data, from the blocks below the header."""
+    """Yield the rows of data, from the blocks below the header."""
     width, done, usual = len(names), 0, 0
     named = max(position for position, name in enumerate(names) if name) + 1
     for rows in _data_rows(blocks, width, label):
@@ -285,7 +285,7 @@ def _ragged(cells: list[str], width: int, usual: int, separator: str) -> DataErr
 
 
 def _data_rows(blocks: Iterable[pa.Table], width: int, label: str) -> Iterator[pa.Table]:
-    """The blocks without a first row of dashes, empty rows, and a last row of totals."""
+    """Yield the blocks without a first row of dashes, empty rows, and a last row of totals."""
     held, gaps, pending = None, 0, []
     for rows in blocks:
         # In a lone column an empty line is a missing value, unless only such lines follow it.

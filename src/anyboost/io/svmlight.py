@@ -35,7 +35,7 @@ def is_svmlight(opener: Opener, label: str, options: ReadOptions) -> bool:
 
 
 def first_index(matrix: Any) -> int:
-    """The number of a file's first feature: 1 by the standard, but some start at 0."""
+    """Return the number of a file's first feature: 1 by the standard, but some start at 0."""
     return int((matrix.indices != 0).all())
 
 
@@ -86,7 +86,7 @@ def _matrix(lines: list[_Line], label: str) -> Any:
 
 
 def _query_ends(opener: Opener, label: str, options: ReadOptions) -> np.ndarray | None:
-    """Where each query ends, from a file of query sizes beside the data."""
+    """Return where each query ends, if a file of query sizes lies beside the data."""
     beside = [Path(f"{name}.query") for name in (label, label.removesuffix(".gz"))]
     sizes_path = next((candidate for candidate in beside if candidate.is_file()), None)
     if sizes_path is None:

@@ -107,8 +107,8 @@ def read_table(
     return pa.table([*table.columns, *matrix.toarray("F").T], names)
 
 
-def _texts(given: str | Sequence[str]) -> list[str]:
-    return [] if given is None else list(map(str, [given] if np.isscalar(given) else given))
+def _texts(value: str | Sequence[str]) -> list[str]:
+    return [] if value is None else list(map(str, [value] if np.isscalar(value) else value))
 
 
 class TableReader(CellReader):
@@ -133,7 +133,7 @@ class TableReader(CellReader):
     def read(
         self, batch: Batch, others: Collection[int] = (), keep_empty: bool = False
     ) -> tuple[Any, dict[str, Column]]:
-        """The values and the description of every column but the `others`.
+        """Return the values and the description of every column but the `others`.
 
         A batch on disk is read a column at a time, and its numbers stay on disk.
         """
@@ -145,38 +145,38 @@ class TableReader(CellReader):
             if position in self._ignored:
                 self.left_out[name] = "ignored"
                 continue
-            own = self.column(batch, position)
+            column = self.column(batch, position)
             if not name:
-                if not own.is_empty:
-                    own.warn(DataError(f"column {position + 1} has no name and is left out"))
-            elif own.is_empty and not keep_empty:
+                if not column.is_empty:
+                    column.warn(DataError(f"column {position + 1} has no name and is left out"))
+            elif column.is_empty and not keep_empty:
                 self.left_out[name] = "empty"
-                own.warn(DataError("{column} has no values and is left out"))
+                column.warn(DataError("{column} has no values and is left out"))
             else:
                 file.position(name)  # refuses a repeated name
-                kinds[name] = self._feature_kind(own)
-                self.note_decimal_marks([own] * (kinds[name] == "number"))
-                cells[name] = None if is_on_disk else own
+                kinds[name] = self._feature_kind(column)
+                self.note_decimal_marks([column] * (kinds[name] == "number"))
+                cells[name] = None if is_on_disk else column
         if not cells:
             raise ValueError(f"{file.label} has no columns left to learn from")
         values, spool = {}, Spool()
         for name, kind in kinds.items():
             position = file.position(name)
-            own = cells.pop(name) or self.column(batch, position)  # its text is freed once read
-            values[name] = self._values(own, kind)
+            column = cells.pop(name) or self.column(batch, position)  # its text is freed once read
+            values[name] = self._values(column, kind)
             if is_on_disk and kind in ("number", "boolean"):
                 if file.stored is None:
                     values[name] = spool.put(name, values[name], stored.batch_rows(len(kinds)))
-                elif own.declared == kind:
+                elif column.declared == kind:
                     values[name] = batch.table.stored[position]
         columns = {
-            name: Column(name, kinds[name], _levels(own), spelling=self.spelling(name))
-            for name, own in values.items()
+            name: Column(name, kinds[name], _levels(array), spelling=self.spelling(name))
+            for name, array in values.items()
         }
         return table_of(values, columns), columns
 
     def _feature_kind(self, cells: FileColumn) -> str:
-        """As `guess_kind`, but numbers may have a unit. A target's "36 months" stays a label."""
+        """Guess the kind. A feature's numbers may have a unit; a target's would be labels."""
         is_open = not cells.declared and self.chosen.get(cells.name) != "category"
         has_unit = is_open and any(units.split(text)[1] for text in cells.text.examples[:20])
         if has_unit and (unit := units.common_unit(free_text.sample_of(cells.text.distinct))):

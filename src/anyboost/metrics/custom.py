@@ -92,8 +92,8 @@ class CustomMetric(ValidationMetric):
             # A function that compares labels finds all probabilities equally wrong.
             if len(np.unique(values[~np.isnan(values)])) > 1:
                 self._forms = [form]
-                if (found := _is_higher_better(values[0], values[1:])) is not None:
-                    self.higher_is_better = found
+                if (is_higher := _is_higher_better(values[0], values[1:])) is not None:
+                    self.higher_is_better = is_higher
                     return
                 break
         if decides:
@@ -105,7 +105,7 @@ class CustomMetric(ValidationMetric):
             )
 
     def _try(self, form: _Form | None, data: Dataset, predicted: Array) -> float:
-        """The value for made-up predictions, or NaN if the function cannot score them."""
+        """Return the value for made-up predictions, or NaN if the function cannot score them."""
         with warnings.catch_warnings(action="ignore"):
             try:
                 return self._call(form, data, predicted.copy(), None)
@@ -140,7 +140,7 @@ class CustomMetric(ValidationMetric):
     def _call(
         self, form: _Form | None, data: Dataset, predicted: Array, scores: Array | None
     ) -> float:
-        """`predicted` is (rows, classes) from a classifier, and else as `predict` gives it."""
+        """Score `predicted`: (rows, classes) from a classifier, else as `predict` gives it."""
         y = self._targets(data) if form is None else form.labels[self._targets(data)]
         if form is not None and form.ranks is not None:  # scikit-learn expects sorted classes
             predicted = predicted[:, form.ranks]
@@ -216,7 +216,7 @@ def _name_of(function: Callable[..., float]) -> str:
 
 
 def _trial_predictions(y: Array, outputs: int, classes: int | None) -> tuple[Array, list[Array]]:
-    """Nearly perfect predictions, and bad ones: shuffled, reversed, too high and too low.
+    """Return nearly perfect predictions, and bad ones: shuffled, reversed, too high, too low.
 
     They are shaped (rows, classes) for a classifier, and otherwise as `predict` gives them.
     """
@@ -239,7 +239,7 @@ def _trial_predictions(y: Array, outputs: int, classes: int | None) -> tuple[Arr
 
 
 def _is_higher_better(good: float, bad: Array) -> bool | None:
-    """From a metric's values for those predictions; None if they do not agree."""
+    """Tell a metric's direction from its values for those predictions; None if they disagree."""
     leads = np.nan_to_num(good - bad)
     finite = np.abs(good - bad)[np.isfinite(good - bad)]
     clear = leads[np.abs(leads) > _ROUNDING * finite.max(initial=0)]

@@ -115,7 +115,7 @@ def _evaluate(
     weight: Array | None,
     parallel: ParallelContext,
 ) -> float:
-    """The weighted mean of a metric over all shards. `scores` and `weight` are (rows,)."""
+    """Return a metric's weighted mean over all shards. `scores` and `weight` are (rows,)."""
     lists, scores = preferences.lists, np.ascontiguousarray(scores)
     if name == "pair_accuracy" and preferences.pairs is not None:
         winners, losers = scores[preferences.pairs.T]
@@ -145,17 +145,17 @@ def _evaluate(
 
 
 def ranking_metric(text: Any) -> ValidationMetric | None:
-    """The metric with a name such as "ndcg@10", or None if there is none."""
-    found = re.fullmatch(r"(ndcg|map|mrr)(?:@([1-9]\d{0,8}))?|pair_accuracy", str(text).lower())
-    if found is None:
+    """Return the metric with a name such as "ndcg@10", or None if there is none."""
+    match = re.fullmatch(r"(ndcg|map|mrr)(?:@([1-9]\d{0,8}))?|pair_accuracy", str(text).lower())
+    if match is None:
         return None
-    name, top = found[1] or found[0], int(found[2]) if found[2] else None
+    name, top = match[1] or match[0], int(match[2]) if match[2] else None
 
     def compute(loss: Any, data: Dataset, scores: Array) -> float:
         preferences, gain = data.structure, loss.gain
         return _evaluate(name, top, gain, preferences, scores[0], data.weight, data.parallel)
 
-    return ValidationMetric(found[0], compute, higher_is_better=True)
+    return ValidationMetric(match[0], compute, higher_is_better=True)
 
 
 def read_preferences(
@@ -204,7 +204,7 @@ def ndcg_score(
     gain: str = "exponential",
     sample_weight: Any = None,
 ) -> float:
-    """Normalised discounted cumulative gain (NDCG), averaged over queries.
+    """Return the normalised discounted cumulative gain (NDCG), averaged over queries.
 
     Parameters
     ----------
@@ -225,7 +225,7 @@ def ndcg_score(
 def map_score(
     y: Any, scores: Any, *, qid: Any, k: int | None = None, sample_weight: Any = None
 ) -> float:
-    """Mean average precision (MAP), where a grade above 0 is relevant.
+    """Return the mean average precision (MAP), where a grade above 0 is relevant.
 
     Parameters
     ----------
@@ -244,7 +244,7 @@ def map_score(
 def mrr_score(
     y: Any, scores: Any, *, qid: Any, k: int | None = None, sample_weight: Any = None
 ) -> float:
-    """Mean reciprocal rank (MRR) of each query's first row with a grade above 0.
+    """Return the mean reciprocal rank (MRR) of each query's first row with a grade above 0.
 
     Parameters
     ----------
@@ -263,7 +263,7 @@ def mrr_score(
 def pair_accuracy_score(
     y: Any, scores: Any, *, qid: Any = None, pairs: Any = None, sample_weight: Any = None
 ) -> float:
-    """Pairwise accuracy: the share of pairs of rows that the scores put in the right order.
+    """Return the share of pairs of rows that the scores put in the right order.
 
     Parameters
     ----------

@@ -35,15 +35,15 @@ _PEER_SPELLINGS = {
 def find_metrics(
     eval_metric: Any, task: str, classes: Array | None = None
 ) -> list[ValidationMetric]:
-    """A metric for each item, with unique names. The first decides when to stop."""
+    """Return a metric for each item, with unique names. The first decides when to stop."""
     items = eval_metric if isinstance(eval_metric, list | tuple) else [eval_metric]
-    found: dict[str, ValidationMetric] = {}
+    by_name: dict[str, ValidationMetric] = {}
     for place, item in enumerate(items):
         metric = _find(item, task, classes)
-        while metric.name in found:
+        while metric.name in by_name:
             metric.name += f"_{place}"
-        found[metric.name] = metric
-    return list(found.values())
+        by_name[metric.name] = metric
+    return list(by_name.values())
 
 
 def _find(metric: Any, task: str, classes: Array | None) -> ValidationMetric:
@@ -54,8 +54,8 @@ def _find(metric: Any, task: str, classes: Array | None) -> ValidationMetric:
     known = {one.name: one for one in _BY_TASK[task]}
     if isinstance(metric, str) and metric in known:
         return copy.copy(known[metric])
-    if task == "ranking" and (found := ranking.ranking_metric(metric)):
-        return found
+    if task == "ranking" and (of_ranking := ranking.ranking_metric(metric)):
+        return of_ranking
     is_binary = classes is not None and len(classes) <= 2
     if scorer := scorers.find_scorer(metric, task == "classification" and not is_binary):
         return CustomMetric(Metric(scorer, name=metric), task, classes)

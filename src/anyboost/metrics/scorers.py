@@ -49,13 +49,13 @@ def is_scorer(function: object) -> bool:
 
 
 def name_of(scorer: object) -> str:
-    """The name of the scorer's function, after "neg_" if the scorer negates it."""
-    found = re.match(r"make_scorer\((?:functools\.)?(?:partial\()?([\w<>]+)[,)]", repr(scorer))
-    return "neg_" * ("greater_is_better=False" in repr(scorer)) + (found[1] if found else "score")
+    """Return the name of the scorer's function, after "neg_" if the scorer negates it."""
+    match = re.match(r"make_scorer\((?:functools\.)?(?:partial\()?([\w<>]+)[,)]", repr(scorer))
+    return "neg_" * ("greater_is_better=False" in repr(scorer)) + (match[1] if match else "score")
 
 
 def find_scorer(name: object, averages: bool) -> Scorer | None:
-    """The scorer of this name. With `averages`, "f1" and the like are a mean over the classes."""
+    """Return the scorer of this name. With `averages`, "f1" and its kin average the classes."""
     endings = ("_macro", "_ovr", "") if averages else ("",)
     known = [f"{name}{end}" for end in endings if f"{name}{end}" in get_scorer_names()]
     return get_scorer(known[0]) if known else None
@@ -64,7 +64,7 @@ def find_scorer(name: object, averages: bool) -> Scorer | None:
 def bind(
     scorer: Scorer, y: Array, predicted: Array, scores: Array | None, labels: Array | None
 ) -> Callable[..., float]:
-    """The scorer on these predictions, as a function of keywords such as `sample_weight`."""
+    """Return the scorer on these predictions, as a function of keywords like `sample_weight`."""
     proxy: BaseEstimator = _PrecomputedRegressor()
     if labels is not None and scores is not None:
         proxy = _PrecomputedClassifier(labels, scores, y.ndim == 2)

@@ -61,7 +61,7 @@ def _log_loss(loss: Objective, data: Dataset, scores: Array) -> float:
 
 
 def _accuracy(loss: Objective, data: Dataset, scores: Array) -> float:
-    """With many labels, a row is right only if all of them are."""
+    """Return the share of right rows. With many labels, a row must have all of them right."""
     chosen = LINKS[loss.link].likeliest(scores.T, max(2, len(scores)))
     return data.mean(np.asarray(np.atleast_2d(data.y == chosen.T).all(axis=0)))
 

@@ -37,7 +37,7 @@ def concordance(bounds: Array, risks: Array, weight: Array | None) -> float:
 
 
 def _ascending_pairs(ranks: Array, first: Array, second: Array) -> float:
-    """The sum of first[i] * second[j] over i < j with ranks[i] < ranks[j], by a wavelet matrix."""
+    """Sum first[i] * second[j] over i < j with ranks[i] < ranks[j], by a wavelet matrix."""
     total, places = 0.0, np.arange(len(ranks))
     for bit in reversed(range(int(ranks.max()).bit_length())):
         # Ranks that agree above this bit are adjacent, and still in their first order.
@@ -94,7 +94,7 @@ def integrated_brier(bounds: Array, curves: Array, times: Array, weight: Array |
 
 
 def concordance_score(y: Any, risks: Any, *, sample_weight: Any = None) -> float:
-    """Harrell's concordance index: how often, of two rows, the riskier had its event first.
+    """Return Harrell's concordance: how often, of two rows, the riskier had its event first.
 
     Parameters
     ----------
@@ -118,7 +118,7 @@ def concordance_score(y: Any, risks: Any, *, sample_weight: Any = None) -> float
 
 
 def integrated_brier_score(y: Any, curves: Any, times: Any, *, sample_weight: Any = None) -> float:
-    """The mean squared error of survival curves over a span of time (Graf et al. 1999).
+    """Return the mean squared error of survival curves over a span of time (Graf et al. 1999).
 
     Rows that are censored, or have not yet entered, are made up for by weights from the
     Kaplan-Meier estimate among these rows.

@@ -33,7 +33,7 @@ _COLOURS = LinearSegmentedColormap.from_list("values", [style.BLUE, "#a98bc4", s
 def importances(
     model: Fitted, *, kind: str = "gain", top: int = 15, ax: Axes | None = None
 ) -> Axes:
-    """Bar chart of feature importances.
+    """Draw a bar chart of feature importances.
 
     Parameters
     ----------
@@ -87,7 +87,7 @@ def partial_dependence(
     offset: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Partial dependence plot: the mean prediction as one column varies.
+    """Draw the partial dependence: the mean prediction as one column varies.
 
     Parameters
     ----------
@@ -102,8 +102,8 @@ def partial_dependence(
     model = as_model(model)
     table, offset = _sampled(model, X, offset, _MOST_ROWS)
     position = model.schema.position(column, "partial_dependence")
-    own = labelled(model.schema, table, position)
-    is_levels = own.has_levels or own.kind == "boolean"
+    feature = labelled(model.schema, table, position)
+    is_levels = feature.has_levels or feature.kind == "boolean"
     points = _MOST_LEVELS if is_levels else _POINTS
     grid, average = model.dependence(table, position, points, offset)
     average = average.reshape(len(grid), -1)
@@ -120,20 +120,20 @@ def partial_dependence(
 
     ax = style.axes(ax, style.height_for(len(grid)) if is_levels else 4.0)
     if is_levels:
-        lines = _draw_levels(ax, own, grid, average[:, shown])
+        lines = _draw_levels(ax, feature, grid, average[:, shown])
         ax.set_xlabel(title)
-        if len(grid) == _MOST_LEVELS < len(own.levels):
-            which = "commonest" if own.kind == "category" else "levels"
-            ax.set_ylabel(f"{len(grid)} {which} of {len(set(own.levels)):,}")
+        if len(grid) == _MOST_LEVELS < len(feature.levels):
+            which = "commonest" if feature.kind == "category" else "levels"
+            ax.set_ylabel(f"{len(grid)} {which} of {len(set(feature.levels)):,}")
     else:
-        lines = _draw_curves(ax, own, grid, average[:, shown], table.column(position))
+        lines = _draw_curves(ax, feature, grid, average[:, shown], table.column(position))
         ax.set_ylabel(title)
-    _title_and_legend(ax, own.name, lines, [names[place] for place in shown])
+    _title_and_legend(ax, feature.name, lines, [names[place] for place in shown])
     return ax
 
 
 def _title_and_legend(ax: Axes, title: str, lines: list[Any], names: list[str]) -> None:
-    """A title and a legend above the axes. Long ones end at the right, clear of labels."""
+    """Put a title and a legend above the axes. Long ones end at the right, clear of labels."""
     rows = 0
     if len(lines) > 1:
         across = max(1, 52 // (6 + min(26, max(map(len, names)))))
@@ -201,7 +201,7 @@ def shap_summary(
     offset: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Beeswarm plot of SHAP values: a dot for each row and column, coloured by the row's value.
+    """Draw a beeswarm of SHAP values: a dot for each row and column, coloured by its value.
 
     Parameters
     ----------
@@ -218,7 +218,7 @@ def shap_summary(
 
 
 def sample_shap_values(model: Model, X: Any, offset: Any) -> tuple[Table, Array]:
-    """Some rows, and their values without the base, shaped (rows, columns, scores)."""
+    """Return some rows, and their SHAP values without the base: (rows, columns, scores)."""
     per_row = len(model.ensemble.base) * len(model.feature_names)
     most = min(_MOST_SHAP_ROWS, 1 + _MOST_SHAP_VALUES // per_row)
     table, offset = _sampled(model, X, offset, most)
@@ -226,13 +226,13 @@ def sample_shap_values(model: Model, X: Any, offset: Any) -> tuple[Table, Array]
 
 
 def _shap_values(model: Model, rows: Table, offset: Any, others: Table) -> Array:
-    """`others` stand in for the training rows, if the model has no record of them."""
+    """Return the rows' values. `others` stand in for training rows if the model records none."""
     background = others if needs_background(model.ensemble) else None
     return np.atleast_3d(model.shap_values(rows, offset=offset, background=background))
 
 
 def _choose(model: Model, values: Array, output: Any) -> tuple[Array, str]:
-    """One score's values from the last axis, and what that score is."""
+    """Return one score's values from the last axis, and the words for that score."""
     count, link = values.shape[-1], model.ensemble.link
     unit = LINKS[link].score_unit or ("prediction" if model.task == "regression" else "score")
     names = output_names(model, count)
@@ -262,7 +262,7 @@ def draw_shap_summary(
             order = rankdata(table.column(column), nan_policy="omit")
             ranks[line] = (order - 0.5) / max(1, np.isfinite(order).sum())
     bins = np.floor(values / (np.ptp(values) / 80 or 1))
-    heights = np.array([height + _swarm(own) for height, own in enumerate(bins)])
+    heights = np.array([height + _swarm(line_bins) for height, line_bins in enumerate(bins)])
     rows = np.random.default_rng(1).permutation(len(table))  # or the last would hide the rest
     dots = ax.scatter(
         values[:, rows], heights[:, rows], 7, ranks[:, rows], vmin=0, vmax=1, linewidths=0,
@@ -281,7 +281,7 @@ def draw_shap_summary(
 
 
 def _swarm(bins: Array) -> Array:
-    """Heights that spread the dots of a bin further, the more of them it has."""
+    """Return heights that spread the dots of a bin further, the more of them it has."""
     _, places, counts = np.unique(bins, return_inverse=True, return_counts=True)
     spread = np.sqrt((counts[places] - 1) / counts.max())
     return 0.38 * spread * np.random.default_rng(0).uniform(-1, 1, len(bins))
@@ -298,7 +298,7 @@ def shap_breakdown(
     offset: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Waterfall plot of one row's SHAP values, from the base value to its raw score.
+    """Draw a waterfall of one row's SHAP values, from the base value to its raw score.
 
     Parameters
     ----------

@@ -15,7 +15,7 @@ from anyboost.utils.text import counted, printable
 
 @style.documented
 def tree(model: Fitted, tree: int = 0, *, depth: int = 4, ax: Axes | None = None) -> Axes:
-    """Diagram of one tree, with its conditions and leaf values.
+    """Draw a diagram of one tree, with its conditions and leaf values.
 
     Parameters
     ----------

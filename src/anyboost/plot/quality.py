@@ -21,7 +21,7 @@ _POINTS, _MOST_AVERAGED = 300, 2000
 
 @style.documented
 def learning_curve(model: Fitted, *, metric: str | None = None, ax: Axes | None = None) -> Axes:
-    """Learning curve: a metric after each round, on each validation set of the fit.
+    """Draw the learning curve: a metric after each round, on each validation set of the fit.
 
     Parameters
     ----------
@@ -29,7 +29,8 @@ def learning_curve(model: Fitted, *, metric: str | None = None, ax: Axes | None 
         A name in `evals_result_`. By default, the first.
     """
     model = as_model(model)
-    history = {name: own for name, own in model.report.evals_result.items() if any(own.values())}
+    recorded = model.report.evals_result
+    history = {name: curves for name, curves in recorded.items() if any(curves.values())}
     if not history:
         raise ValueError(
             "the fit had no validation rows, so it has no learning curve: give fit an eval_set, or "
@@ -40,8 +41,8 @@ def learning_curve(model: Fitted, *, metric: str | None = None, ax: Axes | None 
         raise ValueError(f"the fit recorded {listing(known)}: add {metric!r} to eval_metric")
     metric, ax = metric or known[0], style.axes(ax)
     lines, names = [], list(history)
-    for place, own in enumerate(history.values()):
-        curve, colour = own[metric], style.SERIES[place % len(style.SERIES)]
+    for place, curves in enumerate(history.values()):
+        curve, colour = curves[metric], style.SERIES[place % len(style.SERIES)]
         marker = "o" if len(curve) < 9 else ""
         lines += ax.plot(range(1, len(curve) + 1), curve, color=colour, marker=marker)
     resumed = model.parameters.get("warm_start")
@@ -58,7 +59,7 @@ def learning_curve(model: Fitted, *, metric: str | None = None, ax: Axes | None 
 def margins(
     model: Fitted, X: Any, y: Any, *, rounds: Sequence[int] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Cumulative distribution of a classifier's margins.
+    """Draw the cumulative distribution of a classifier's margins.
 
     A margin is the true class's lead over the best other: in the vote, or else in probability.
 
@@ -101,7 +102,7 @@ def calibration(
     offset: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Calibration curve (reliability diagram), with 95% Wilson intervals.
+    """Draw the calibration curve (reliability diagram), with 95% Wilson intervals.
 
     Parameters
     ----------
@@ -136,8 +137,8 @@ def calibration(
     (ideal,) = ax.plot([0, 1], [0, 1], color=style.GREY, linestyle="--", linewidth=1)
     lows, highs = centres - half_widths, centres + half_widths
     ax.vlines(means, lows, highs, style.BLUE, linewidth=1, alpha=0.6)
-    (own,) = ax.plot(means, shares, "o-", color=style.BLUE, markersize=4)
-    style.legend(ax, [own, ideal], ["the model", "perfect calibration"])
+    (observed,) = ax.plot(means, shares, "o-", color=style.BLUE, markersize=4)
+    style.legend(ax, [observed, ideal], ["the model", "perfect calibration"])
     ax.set(xlabel=f"predicted probability of {name}", ylabel="how often it occurs")
     return ax
 
@@ -146,7 +147,7 @@ def calibration(
 def calibration_histogram(
     model: Fitted, X: Any, y: Any, *, bins: int = 10, offset: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """Histogram of where each target falls in its predicted distribution (the PIT histogram).
+    """Draw where each target falls in its predicted distribution (the PIT histogram).
 
     It is flat if the distributions are right, high at both ends if they are too narrow, and high in
     the middle if they are too wide. A count is spread evenly over the probabilities that it covers.
@@ -194,7 +195,7 @@ def survival_curves(
     offset: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Predicted survival over time: of each of a few rows, or on average in groups by risk.
+    """Draw predicted survival over time: of each of a few rows, or the mean of groups by risk.
 
     Parameters
     ----------

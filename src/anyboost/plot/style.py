@@ -51,7 +51,7 @@ def height_for(bars: int) -> float:
 
 
 def label(text: object, width: int = 30, lines: int = 1) -> str:
-    """Plain text that fits. Long names often differ only at the end, so the middle is dropped."""
+    """Return plain text that fits. Long names often differ at the end, so their middle goes."""
     whole = printable(str(text))
     width = max(4, width * len(whole) // max(1, cell_len(whole)))
     wrapped = textwrap.wrap(whole, width)
@@ -64,11 +64,11 @@ def label(text: object, width: int = 30, lines: int = 1) -> str:
 
 
 def labels(texts: Sequence[str], width: int = 30, lines: int = 1) -> list[str]:
-    """Labels that stay apart: those that would be alike start near where their texts differ."""
+    """Return labels that stay apart. Those that would be alike start near where they differ."""
     short = [label(text, width, lines) for text in texts]
     apart = list(short)
-    for place, own in enumerate(short):
-        alike = [text for text, other in zip(texts, short, strict=True) if other == own]
+    for place, shortened in enumerate(short):
+        alike = [text for text, other in zip(texts, short, strict=True) if other == shortened]
         if len(alike) > 1:
             same = [len(set(chars)) == 1 for chars in zip(*alike, strict=False)]
             start = max(0, [*same, False].index(False) - width // 4)

@@ -74,15 +74,15 @@ def _shortened(text: str) -> str:
 
 def words_sections(subject: Subject) -> list[Markup]:
     model, derivation = subject.model, subject.model.ensemble.derivation
-    found = [f for f in derivation.features if isinstance(f, TextFeatures)]
-    if not found:
+    learned = [f for f in derivation.features if isinstance(f, TextFeatures)]
+    if not learned:
         return []
-    features, rows, lines = found[0], model.encode(subject.sample(_ROWS).X), []
+    features, rows, lines = learned[0], model.encode(subject.sample(_ROWS).X), []
     for source, text_model in zip(features.sources.tolist(), features.models, strict=True):
         words, effects = _effects(text_model, rows.texts[source])
-        for output, own in zip(features.outputs[:_MOST_OUTPUTS].tolist(), effects, strict=False):
-            name = model.feature_names[source]
-            lines.append([name, _output_name(subject, output), _top(words, own), _top(words, -own)])
+        for output, effect in zip(features.outputs[:_MOST_OUTPUTS].tolist(), effects, strict=False):
+            names = model.feature_names[source], _output_name(subject, output)
+            lines.append([*names, _top(words, effect), _top(words, -effect)])
     text = (
         "Each of these columns gives the trees its length, and a score from its words and runs of "
         f"characters. These words moved that score most in {counted(len(rows), 'row')}, by their "
@@ -93,7 +93,7 @@ def words_sections(subject: Subject) -> list[Markup]:
 
 
 def _effects(model: TextModel, cells: TextCells) -> tuple[list[str], Array]:
-    """The commonest words, and their weights (scores, words) times the root of their counts."""
+    """Return the commonest words, and their weights (scores, words) times their counts' roots."""
     is_plain, texts = cells.corpus.is_plainly_folded, cells.to_list()
     counts = Counter(word for text in texts for word in dict.fromkeys(words_of(text, is_plain)))
     words = [word for word, _ in counts.most_common(_CANDIDATES) if len(word) <= _LONGEST]

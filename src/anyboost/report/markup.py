@@ -41,7 +41,7 @@ def grid(*children: Markup, kind: str = "halves") -> Markup:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], kind: str = "figures") -> Markup:
-    """A row's first cell is its heading. Cells that are markup already must be `td` elements."""
+    """Return a table whose rows start with their headings. Markup cells must be `td` elements."""
     head = tag("thead", tag("tr", *(tag("th", name, scope="col") for name in header)))
     body = []
     for first, *rest in rows:
@@ -53,7 +53,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], kind: str = "
 def chart(
     draw: Callable[..., Any], description: str, height: float = 3.4, width: float = 5.6
 ) -> Markup:
-    """An image of what `draw` puts on some axes. Its text is set by the browser, in any script."""
+    """Return an image of what `draw` puts on axes. The browser sets its text, in any script."""
     from matplotlib import figure, style
 
     picture = io.BytesIO()

@@ -133,7 +133,7 @@ def _influence(subject: Subject) -> list[Markup]:
 
 
 def _drift_of(subject: Subject) -> list[Drift] | None:
-    """The columns that differ from training; None if the model cannot tell."""
+    """Return the columns that differ from training, or None if the model cannot tell."""
     model = subject.model
     if model.profile is None:
         return None
@@ -145,21 +145,22 @@ def _drift_of(subject: Subject) -> list[Drift] | None:
 def _warnings_section(
     subject: Subject, scores: dict[str, Score], drift: list[Drift] | None
 ) -> list[Markup]:
-    found = [f"{text[0].upper()}{text[1:]}." for text in subject.model.report.warnings if text]
+    messages = [f"{text[0].upper()}{text[1:]}." for text in subject.model.report.warnings if text]
     best = max((scores[name].model for name in ("auc", "r2") if name in scores), default=0)
-    if best >= _NEARLY_PERFECT and not found:
-        found.append(
+    if best >= _NEARLY_PERFECT and not messages:
+        messages.append(
             "The score is nearly perfect. Unless the task is that easy, the model was trained on "
             "these rows, or some columns give the target away."
         )
     if subject.model.parameters.get("class_weight") is not None:
-        found.append(
+        messages.append(
             "The model was trained with class weights, which tilt its probabilities. The log loss "
             "and the calibration below count every row alike, so go by its AUC and its errors."
         )
     if names := [one.column for one in drift or () if one.matters]:
-        found.append(f"These rows are unlike those of training in {listing(names, 5)}: see below.")
-    lines = [tag("p", text, class_="warning") for text in found]
+        changed = listing(names, 5)
+        messages.append(f"These rows are unlike those of training in {changed}: see below.")
+    lines = [tag("p", text, class_="warning") for text in messages]
     return [section("Warnings", *lines)] if lines else []
 
 

@@ -53,7 +53,7 @@ def _wraps_nested(dtype: pa.DataType) -> bool:
 
 
 def _combine_chunks(values: pa.ChunkedArray) -> pa.Array:
-    """One array. Arrow would list an ordinal column's levels as it meets them, chunk by chunk."""
+    """Join the chunks. Arrow alone would list an ordinal column's levels as it meets them."""
     if not values.num_chunks or not getattr(values.type, "ordered", False):
         return values.combine_chunks()
     orders = [level_order(chunk) for chunk in values.chunks]
@@ -106,7 +106,7 @@ def is_empty(values: Any) -> bool:
 
 
 def kind_of(values: Any) -> str | None:
-    """None where every value is missing and the type says nothing."""
+    """Return a column's kind, or None where every value is missing and the type says nothing."""
     dtype, types = values.type, pa.types
     if types.is_null(dtype):
         return None
@@ -120,14 +120,14 @@ def kind_of(values: Any) -> str | None:
 
 
 def level_order(values: pa.Array) -> tuple[str, ...]:
-    """An ordinal column's levels, lowest first, whether rows hold them or not; else none."""
+    """Return an ordinal column's levels, used or not, lowest first. Other columns have none."""
     if not getattr(values.type, "ordered", False):
         return ()
     return tuple(dict.fromkeys(filter(None, to_levels(values)[0])))
 
 
 def common_order(orders: Sequence[tuple[str, ...]]) -> tuple[str, ...] | None:
-    """The longest of several lists of levels, if each of the others is a subsequence of it."""
+    """Return the longest of several lists of levels, if the others are subsequences of it."""
     longest = max(orders, key=len)
     for order in set(orders):
         rest = iter(longest)
@@ -141,7 +141,7 @@ def is_zoned(values: Any) -> bool:
 
 
 def _ticks(values: Any) -> tuple[Array, int]:
-    """Times as integers (zero where missing), and how many make a second."""
+    """Return times as integers (zero where missing), and how many of those make a second."""
     if pa.types.is_date(values.type):
         values = values.cast(pa.timestamp("ms"))
     integers = values.view(pa.int32() if values.type.bit_width == 32 else pa.int64())
@@ -149,10 +149,10 @@ def _ticks(values: Any) -> tuple[Array, int]:
 
 
 def extent(values: Any) -> tuple[int | None, bool]:
-    """An origin, and whether float64 would lose digits without one.
+    """Return an origin for a column, and whether float64 would lose digits without one.
 
-    It is the whole value nearest to zero, but for zero itself, so that neither a huge nor a zero
-    stand-in for "unknown" drags it away from the real values.
+    The origin is the whole value nearest to zero, but for zero itself, so that neither a huge nor a
+    zero stand-in for "unknown" drags it away from the real values.
     """
     values = values.drop_null()
     if kind_of(values) == "datetime":
@@ -172,7 +172,7 @@ def extent(values: Any) -> tuple[int | None, bool]:
 
 
 def to_numbers(values: pa.Array, origin: int) -> Array:
-    """Floats, with times in seconds, less the origin."""
+    """Return a column as floats less the origin, with times in seconds."""
     if kind_of(values) in ("datetime", "duration"):
         ticks, per_second = _ticks(values)
         seconds, rest = np.divmod(ticks, per_second)
@@ -194,7 +194,7 @@ def to_numbers(values: pa.Array, origin: int) -> Array:
 
 
 def spelt_dates(texts: list[str]) -> Any:
-    """The dates, if every text is one as ISO 8601 spells it; otherwise None."""
+    """Return the dates if every text is one as ISO 8601 spells it, and otherwise None."""
     for zone in None, "UTC":
         with contextlib.suppress(pa.ArrowException):
             return pa.array(texts).cast(pa.timestamp("us", zone))
@@ -206,12 +206,12 @@ def is_string(values: Any) -> bool:
 
 
 def places_among(values: pa.Array, known: pa.Array) -> Array:
-    """Each value's place among the `known` ones, or else their number."""
+    """Return each value's place among the `known` ones. Any other value gets their count."""
     return pc.index_in(values, known).fill_null(len(known)).to_numpy()
 
 
 def to_levels(values: Any) -> tuple[list[str | None], Array]:
-    """Each distinct value's text (None if missing), and each row's place in that list."""
+    """Return each distinct value's text (None if missing), and each row's place in that list."""
     if not pa.types.is_dictionary(values.type):
         values = values.dictionary_encode()
     distinct = values.dictionary
@@ -242,7 +242,7 @@ def _from_objects(cells: Any, name: str, as_levels: bool) -> pa.Array:
         if len(rows) == 1:
             return _numbers(cells) if kind == "number" else _times(cells, name, kind)
         if len({cells[row] for row in rows[kind]}) > _CODES:
-            row = min(own[0] for other, own in rows.items() if other != kind)
+            row = min(places[0] for other, places in rows.items() if other != kind)
             template = (
                 f"{{column}} holds {kind.removesuffix('time')}s, but {{row}} holds {{value}}: "
                 "convert that or make it missing, or list the column in categorical_features"

@@ -12,7 +12,7 @@ from anyboost.utils.lazy import lazy
 
 
 def is_numeric(values: Any) -> bool:
-    """Whether a column's type is one that a `LazyMatrix` can turn into floats."""
+    """Return whether a column's type is one that a `LazyMatrix` can turn into floats."""
     if hasattr(values, "dtype"):
         return values.dtype.kind in "biuf"
     from pyarrow import types
@@ -40,16 +40,16 @@ class LazyMatrix:
         return rows, len(self.columns)
 
     def with_columns(self, positions: Iterable[int], added: Iterable[Array] = ()) -> Self:
-        """Some of its columns, and then further ones, which are float64."""
-        own, added = [self.columns[position] for position in positions], list(added)
-        return replace(self, columns=(*own, *added), dtype=np.float64 if added else self.dtype)
+        """Return a matrix of some of these columns, and then of further ones in float64."""
+        chosen, added = [self.columns[position] for position in positions], list(added)
+        return replace(self, columns=(*chosen, *added), dtype=np.float64 if added else self.dtype)
 
     def take(self, mask: Array) -> Self:
         if self.kept is None:
             return replace(self, kept=mask.copy())
         kept = self.kept.copy()
         kept[self.kept] = mask
-        columns = [own[mask] if self._is_added(own) else own for own in self.columns]
+        columns = [column[mask] if self._is_added(column) else column for column in self.columns]
         return replace(self, columns=tuple(columns), kept=kept)
 
     def whole(self) -> Array:
@@ -59,7 +59,7 @@ class LazyMatrix:
         return out.T
 
     def batches(self) -> Iterator[tuple[slice, Array]]:
-        """Consecutive rows, and their matrix, which the next batch overwrites."""
+        """Yield consecutive rows and their matrix, which the next batch overwrites."""
         buffer: Array = np.empty(0, self.dtype)
         width = len(self.columns)
         for rows, pieces, places in self._pieces():
@@ -72,22 +72,22 @@ class LazyMatrix:
         return isinstance(column, np.ndarray) and len(column) < self.source_rows
 
     def _pieces(self) -> Iterator[tuple[slice, list[Any], Array | None]]:
-        """Each batch's rows, its piece of each column, and its places among the source's rows."""
+        """Yield each batch's rows, its piece of each column, and its places in the source."""
         first, is_added = 0, list(map(self._is_added, self.columns))
         for source, read in self._source_batches():
             places = None if self.kept is None else np.flatnonzero(self.kept[source])
             count = source.stop - source.start if places is None else len(places)
             rows, first = slice(first, first + count), first + count
             pieces = [
-                next(read) if isinstance(own, StoredColumn) else own[rows if added else source]
-                for own, added in zip(self.columns, is_added, strict=True)
+                next(read) if isinstance(cells, StoredColumn) else cells[rows if added else source]
+                for cells, added in zip(self.columns, is_added, strict=True)
             ]
             if count:
                 yield rows, pieces, places
 
     def _source_batches(self) -> Iterator[tuple[slice, Iterator[Any]]]:
-        """Runs of the source's rows, each with its pieces of the columns that are on disk."""
-        stored = [own for own in self.columns if isinstance(own, StoredColumn)]
+        """Yield runs of the source's rows, each with its pieces of the columns on disk."""
+        stored = [column for column in self.columns if isinstance(column, StoredColumn)]
         start, step = 0, batch_rows(len(self.columns))
         if not stored:
             for start in range(0, self.source_rows, step):
@@ -100,7 +100,7 @@ class LazyMatrix:
 
 
 def _fill(out: Array, pieces: list[Any], places: Array | None) -> None:
-    """`out` is (columns, rows). A piece that has more rows gives those at `places`."""
+    """Copy the pieces into `out`, (columns, rows). A longer piece gives its rows at `places`."""
     for line, piece in zip(out, pieces, strict=True):
         if not isinstance(piece, np.ndarray):
             piece = piece.cast("float64", safe=False) if piece.null_count else piece

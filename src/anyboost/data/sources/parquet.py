@@ -40,7 +40,7 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # a code such as 02134 stay
 
 
 def _reader(file: Any) -> pq.ParquetFile:
-    """A reader that holds a batch at a time, however large the row groups are."""
+    """Return a reader that holds a batch at a time, however large the row groups are."""
     return pq.ParquetFile(
         file, pre_buffer=False, buffer_size=1 << 16, coerce_int96_timestamp_unit=_INT96_UNIT
     )
@@ -57,7 +57,7 @@ class ParquetPart(NamedTuple):
     constants: Mapping[str, Any] = {}  # the columns that its folders' names give
 
     def batches(self, fields: Sequence[pa.Field], rows: int) -> Iterator[list[pa.Array]]:
-        """So many rows at a time, of these columns in these types."""
+        """Yield these columns in these types, so many rows at a time."""
         try:
             with self.open() as file:
                 reader, names = _reader(file), dict.fromkeys(field.name for field in fields)
@@ -74,7 +74,7 @@ class ParquetPart(NamedTuple):
             raise ValueError(f"{self.path} cannot be read: {error}") from error
 
     def _column(self, field: pa.Field, batch: pa.RecordBatch, places: Iterator[int]) -> pa.Array:
-        """A column that the file lacks comes from its folder's name, or else is missing."""
+        """Return a column. One that the file lacks comes from its folder, or is missing."""
         name, kind, place, rows = field.name, field.type, next(places, None), len(batch)
         values = pa.repeat(self.constants.get(name), rows) if place is None else batch[place]
         if values.type == kind:
@@ -191,7 +191,7 @@ def list_local(path: str | os.PathLike[str]) -> ParquetTable:
 
 
 def _list(system: fs.FileSystem, root: str, matches: Iterable[str] | None = None) -> ParquetTable:
-    """A file, or the files of a folder, or else those `matches` of a pattern that lie below it."""
+    """Return the table of a file, of a folder, or of the `matches` of a pattern below it."""
     if system.get_file_info(root).is_file:
         below = {root: PurePosixPath()}
     else:
@@ -218,7 +218,7 @@ def _list(system: fs.FileSystem, root: str, matches: Iterable[str] | None = None
 
 
 def _data_files(system: fs.FileSystem, root: str, paths: list[str]) -> dict[str, PurePosixPath]:
-    """Those that hold rows, in order, each with its path from the root."""
+    """Return the files that hold rows, in order, each with its path from the root."""
     kept, others = {}, []
     for path in sorted(paths, key=_natural_order):
         inner = PurePosixPath(path).relative_to(root)
@@ -236,7 +236,7 @@ def _data_files(system: fs.FileSystem, root: str, paths: list[str]) -> dict[str,
 
 
 def _natural_order(path: str) -> tuple[list[str | int], str]:
-    """A key by which `part.2` comes before `part.10`, as in Dask."""
+    """Return a key by which `part.2` comes before `part.10`, as in Dask."""
     pieces = enumerate(re.split("([0-9]+)", path))
     return [int(piece) if place % 2 else piece for place, piece in pieces], path
 
@@ -249,7 +249,7 @@ def _starts_as_parquet(system: fs.FileSystem, path: str) -> bool:
 def _partition_columns(
     paths: Iterable[PurePosixPath],
 ) -> tuple[list[dict[str, str | int]], list[pa.Field]]:
-    """Each file's values from folders such as `year=2024`, and the columns that they make."""
+    """Return each file's values from folders such as `year=2024`, and the columns they make."""
     texts = []
     for path in paths:
         pairs = (map(unquote, name.split("=", 1)) for name in path.parts[:-1] if "=" in name)
@@ -265,7 +265,7 @@ def _partition_columns(
 
 
 def _merged(held: Sequence[tuple[ParquetPart, pa.Field]]) -> pa.Field:
-    """One column, from the files that have it, in a type that holds the values of them all."""
+    """Return one column's field, in a type that holds its values in every file that has it."""
     if len({field.type for _, field in held}) > 1:
         # A writer that has no values to go by, as pandas has not, makes a type up.
         held = [(part, field) for part, field in held if _has_values(part, field.name)] or held[:1]
@@ -290,7 +290,7 @@ def _has_values(part: ParquetPart, name: str) -> bool:
 
 
 def _wider_types(*kinds: pa.DataType) -> Iterator[pa.DataType]:
-    """The types that hold the values of all of these, from the closest."""
+    """Yield the types that hold the values of all of these, the closest first."""
     for forms in kinds, map(_plain, kinds):
         schemas = [pa.schema({"values": form}) for form in forms]
         with contextlib.suppress(pa.ArrowException):
@@ -298,7 +298,7 @@ def _wider_types(*kinds: pa.DataType) -> Iterator[pa.DataType]:
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:
-    """The same values, in a form that Arrow can widen."""
+    """Return a type for the same values, in a form that Arrow can widen."""
     if pa.types.is_dictionary(kind):
         return _plain(kind.value_type)
     if pa.types.is_string_view(kind):

@@ -34,7 +34,7 @@ class Source:
         return {}
 
     def select(self, positions: Sequence[int]) -> Self:
-        """Some of the columns."""
+        """Return a source of some of the columns."""
         matrix = self.matrix
         if matrix is not None:  # a large frame does without, which saves copying it
             is_kept = self.names is None or is_small(self.rows, self.width)
@@ -50,7 +50,7 @@ class Source:
         )
 
     def made_dense(self, fill: float) -> Self:
-        """A sparse matrix, with this in place of its absent entries."""
+        """Return a sparse matrix as a dense one, with `fill` in place of its absent entries."""
         if self.rows * self.width > limits.DENSE_CELLS:
             raise ValueError(
                 "this imported model reads a sparse X as a dense one, which would be too large: "
@@ -62,7 +62,7 @@ class Source:
         return replace(self, **_matrix_fields(dense))
 
     def values(self, position: int) -> Array:
-        """A column as a NumPy array."""
+        """Return a column as a NumPy array."""
         values = self.column(position)
         return values.toarray().ravel() if hasattr(values, "toarray") else np.asarray(values)
 
@@ -80,7 +80,7 @@ class Source:
             return to_arrow(values, str(name)).take(np.flatnonzero(kept))
 
         matrix = None if self.matrix is None else self.matrix[kept]
-        stored = {position: own.take(kept) for position, own in self.stored.items()}
+        stored = {position: on_disk.take(kept) for position, on_disk in self.stored.items()}
         rows = int(np.count_nonzero(kept))
         return replace(self, rows=rows, matrix=matrix, column=column, stored=stored)
 
@@ -125,7 +125,7 @@ def _is(X: Any, library: str, kind: str) -> bool:
 
 
 def is_sparse(X: Any) -> bool:
-    """Like SciPy's `issparse`, without importing SciPy."""
+    """Return whether X is a sparse matrix of SciPy's, without importing SciPy."""
     return _is(X, "scipy.sparse", "sparray") or _is(X, "scipy.sparse", "spmatrix")
 
 
@@ -166,12 +166,12 @@ def _matrix_fields(matrix: Any) -> dict[str, Any]:
 
 
 def float_type(dtype: np.dtype) -> type:
-    """The type of float in which a matrix of these numbers is read."""
+    """Return the type of float in which a matrix of these numbers is read."""
     return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
 
 
 def _as_numbers(array: Array) -> Array | None:
-    """The array, if floats can hold it exactly."""
+    """Return the array if floats can hold it exactly, and otherwise None."""
     kind, size = array.dtype.kind, array.dtype.itemsize
     if kind == "c":
         raise ValueError("Complex data not supported: split X into real and imaginary columns")
@@ -190,12 +190,12 @@ def _unmasked(values: Any) -> Any:
     return np.ma.filled(values if values.dtype.kind == "f" else values.astype(object), np.nan)
 
 
-def _read_columns(given: Mapping[Any, Any]) -> Source:
-    for name, values in given.items():
+def _read_columns(by_name: Mapping[Any, Any]) -> Source:
+    for name, values in by_name.items():
         if np.isscalar(values) or not hasattr(values, "__len__") or isinstance(values, Mapping):
             raise ValueError(f"X[{name!r}] must be a list of values; for one row, use predict_row")
-    lengths = {name: len(values) for name, values in given.items()}
-    rows, columns = max(lengths.values(), default=0), list(map(_unmasked, given.values()))
+    lengths = {name: len(values) for name, values in by_name.items()}
+    rows, columns = max(lengths.values(), default=0), list(map(_unmasked, by_name.values()))
     if short := [name for name, length in lengths.items() if length < rows]:
         raise ValueError(f"X has {rows:,} rows, but fewer in the column {listing(short)}")
     _check_shape((rows, len(columns)))
@@ -212,12 +212,12 @@ def _read_columns(given: Mapping[Any, Any]) -> Source:
         is_arrow = _is(values, "pyarrow", "Array") or _is(values, "pyarrow", "ChunkedArray")
         return values if is_array or is_arrow else np.fromiter(values, object, rows)
 
-    stored = {place: own for place, own in enumerate(columns) if isinstance(own, StoredColumn)}
-    return Source(rows, len(columns), list(given), None, column, stored=stored)
+    stored = {at: cells for at, cells in enumerate(columns) if isinstance(cells, StoredColumn)}
+    return Source(rows, len(columns), list(by_name), None, column, stored=stored)
 
 
 def _read_dataset(X: Any) -> Source:
-    """An Arrow dataset, or a path to Parquet."""
+    """Read an Arrow dataset, or a path to Parquet."""
     from anyboost.data.sources import parquet
 
     if isinstance(X, str | os.PathLike):
@@ -230,7 +230,7 @@ def _read_dataset(X: Any) -> Source:
 
 
 def _read_lazy_polars(frame: Any) -> Source:
-    """The query is run once: another run might give the rows in another order."""
+    """Run the query once into a spool, as another run might give the rows in another order."""
     from anyboost.data.sources import arrow, spool
 
     def piece(series: Any) -> Any:
@@ -290,7 +290,7 @@ def _read_pandas(frame: Any) -> Source:
 
 
 def _is_one_array(frame: Any) -> bool:
-    """Whether pandas holds all the columns in one array, which `to_numpy` then does not copy."""
+    """Return whether pandas holds all the columns in one array, so `to_numpy` copies nothing."""
     return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1, 0].to_numpy())
 
 

@@ -67,7 +67,7 @@ class Spool:
 
 
 def spooled(keys: Sequence[Any], batches: Iterable[Sequence[Any]]) -> dict[Any, StoredColumn]:
-    """Columns that can be read many times, from batches that can be read once."""
+    """Return columns that can be read many times, from batches that can be read once."""
     spool = Spool()
     for pieces in batches:
         for key, piece in zip(keys, pieces, strict=True):

@@ -15,7 +15,7 @@ def batch_rows(width: int) -> int:
 
 
 def is_small(rows: int, width: int) -> bool:
-    """Whether a table is as well copied whole as read in batches."""
+    """Return whether a table is as well copied whole as read in batches."""
     return rows <= 2 * batch_rows(width)
 
 
@@ -26,10 +26,10 @@ class Store(Protocol):
     def rows(self) -> int: ...
 
     def type_of(self, key: Any) -> Any:
-        """A column's Arrow type."""
+        """Return a column's Arrow type."""
 
     def batches(self, keys: Sequence[Any]) -> Iterator[list[Any]]:
-        """For each batch of rows, in order, an Arrow array for each of these columns."""
+        """Yield each batch of rows in order, as an Arrow array for each of these columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +49,14 @@ class StoredColumn:
         return replace(self, masks=(*self.masks, kept))
 
     def load(self) -> Any:
-        """All its values, as a `pyarrow.ChunkedArray`."""
+        """Return all the column's values, as a `pyarrow.ChunkedArray`."""
         import pyarrow as pa
 
         return pa.chunked_array([pieces[0] for pieces in read_together([self])], self.type)
 
 
 def read_together(columns: Sequence[StoredColumn]) -> Iterator[list[Any]]:
-    """`Store.batches` of some columns of one table, which have the same store and masks."""
+    """Return the batches of some columns of one table, which have the same store and masks."""
     batches = columns[0].store.batches([column.key for column in columns])
     for mask in columns[0].masks:
         batches = _filtered(batches, mask)
@@ -65,5 +65,5 @@ def read_together(columns: Sequence[StoredColumn]) -> Iterator[list[Any]]:
 
 def _filtered(batches: Iterator[list[Any]], mask: Array) -> Iterator[list[Any]]:
     for pieces in batches:
-        own, mask = mask[: len(pieces[0])], mask[len(pieces[0]) :]
-        yield [piece.filter(own) for piece in pieces]
+        kept, mask = mask[: len(pieces[0])], mask[len(pieces[0]) :]
+        yield [piece.filter(kept) for piece in pieces]

@@ -28,7 +28,7 @@ def kind_of(value: Any) -> str:
 
 
 def to_number(value: Any, origin: int) -> float:
-    """A float, with times in seconds, less the origin."""
+    """Return a value as a float less the origin, with times in seconds."""
     if kind_of(value) == "number":
         if isinstance(value, int | np.integer | decimal.Decimal):
             return float((int(value) if isinstance(value, np.integer) else value) - origin)
@@ -40,7 +40,7 @@ def to_number(value: Any, origin: int) -> float:
 
 
 def to_times(values: list[Any], kind: str) -> np.ndarray:
-    """Dates or durations of any library as one NumPy array, with zoned ones in UTC."""
+    """Return dates or durations of any library as one NumPy array, with zoned ones in UTC."""
     dtype = "datetime64" if kind == "datetime" else "timedelta64"
     return in_arrow_units(np.array([*map(_plain_time, values)], dtype))
 
@@ -59,14 +59,14 @@ def _plain_time(value: Any) -> Any:
 
 
 def in_arrow_units(times: np.ndarray) -> np.ndarray:
-    """Arrow has nothing coarser than seconds or finer than nanoseconds."""
+    """Convert times for Arrow, which has no unit above seconds or below nanoseconds."""
     unit = np.datetime_data(times.dtype)[0]
     unit = unit if unit in TICKS_PER_SECOND else "ns" if unit in ("ps", "fs", "as") else "s"
     return times.astype(f"{times.dtype.kind}8[{unit}]", copy=False)
 
 
 def level_text(value: Any) -> str | None:
-    """The same text for the same value in any type: 7, 7.0 and "7" are one level."""
+    """Return the same text for the same value in any type: 7, 7.0 and "7" are one level."""
     if type(value) is str:
         return value or None
     if is_missing(value):
