@@ -8,6 +8,9 @@ import polars as pl
 import pytest
 
 from anyboost import AnyBoostRegressor, read_table
+from anyboost.data.schema.inference import infer_schema
+from anyboost.data.sources.source import read
+from anyboost.parallel.context import ParallelContext
 
 
 def fitted(levels, **params):
@@ -77,3 +80,16 @@ def test_unseen_levels_are_learned_from_those_that_occurred_once():
     y = np.r_[np.tile([0, 1, 2], 100), np.full(60, 9)]
     model = AnyBoostRegressor(n_estimators=80).fit({"shop": shops}, y)
     assert model.predict_row(["new"]) == pytest.approx(9, abs=0.2)
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+@pytest.mark.parametrize("levels", [1, 126, 127, 300])
+def test_the_training_frame_is_encoded_as_a_new_copy_of_it_is(dtype, levels):
+    cells = [f"shop {number}" for number in range(levels)] * 5 + ["", None, "once"]
+    frame = pd.DataFrame({"shop": pd.Series(cells, dtype=dtype)})
+    source = read(frame)
+    schema = infer_schema(source, None, ParallelContext(1))
+    known = sorted(cells[:levels])
+    expected = [*map(known.index, cells[:-3]), np.nan, np.nan, levels]
+    for rows in source, read(frame):
+        np.testing.assert_array_equal(schema.encode(rows).matrix[:, 0], expected)

@@ -12,7 +12,7 @@ from anyboost.jit import cache, fingerprint, loader, numba_backend
 SOURCE = """
 from typing import NamedTuple
 import numpy as np
-from anyboost.jit.extending import INT64, Emitter, Int64, intrinsic
+from anyboost.jit.extending import INT64, Byte, Emitter, Int64, intrinsic
 from anyboost.jit.kernel import inline, kernel
 
 STEP, TABLE, PAIR = 10, np.array([0, 200]), (0, 3000)
@@ -21,18 +21,18 @@ def constant():
     return INT64(40000)
 
 @intrinsic
-def emitted(emit: Emitter) -> Int64:
-    return constant()
+def emitted(emit: Emitter, number: Int64) -> Int64:
+    return emit.builder.add(constant(), emit.builder.zext(number, INT64))
 
 @inline
 def helper(extra=500000):
-    return STEP + TABLE[1] + PAIR[1] + emitted() + extra
+    return STEP + TABLE[1] + PAIR[1] + emitted(256) + extra
 
 @kernel
 def fill(task, out):
     out[0] = helper() + 1  # a comment
 """
-TOTAL = 543211
+TOTAL = 543467
 
 
 @pytest.fixture
@@ -69,9 +69,10 @@ def cached_files():
         ("200", "300", 100),
         ("3000", "4000", 1000),
         ("40000", "50000", 10000),
+        ("number: Int64", "number: Byte", -256),
         ("500000", "600000", 100000),
     ],
-    ids=["kernel", "number", "array", "tuple", "intrinsic", "default"],
+    ids=["kernel", "number", "array", "tuple", "intrinsic", "annotation", "default"],
 )
 def test_an_edit_while_python_runs_takes_effect_at_the_next_import(source, old, new, change):
     before = imported(source)

@@ -199,7 +199,7 @@ def _encoded(column: Column, position: int, source: Source) -> Array:
     if not column.has_levels or (hashed := source.dictionaries.get(position)) is None:
         return column.encode(source.column(position))
     codes = np.append(column.encode(hashed.dictionary), np.nan)
-    return codes.take(hashed.indices.fill_null(len(codes) - 1).to_numpy())
+    return codes.take(hashed.indices.cast("int32").fill_null(len(codes) - 1).to_numpy())
 
 
 def _held(column: Column, position: int, source: Source) -> Any:

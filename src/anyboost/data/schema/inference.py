@@ -130,11 +130,13 @@ def _survey_column(
     from anyboost.data.sources import arrow
 
     values = arrow.to_arrow(source.column(position), name, as_levels=declared)
-    if not (arrow.is_string(values) and is_small(source.rows, source.width)):
+    has_strings = arrow.is_string(getattr(values, "dictionary", values))
+    if not (has_strings and is_small(source.rows, source.width)):
         return _survey(values, name, declared, ordinal)
-    source.dictionaries[position] = encoded = values.dictionary_encode()
-    survey = _survey(encoded, name, declared, ordinal)
-    return survey._replace(is_text=not declared, empty=not (declared or survey.counts))
+    is_text = arrow.is_string(values) and not declared
+    source.dictionaries[position] = values.dictionary_encode()
+    survey = _survey(source.dictionaries[position], name, declared, ordinal)
+    return survey._replace(is_text=is_text, empty=is_text and not survey.counts)
 
 
 def _survey(values: Any, name: str, declared: bool, ordinal: bool) -> _Survey:
