@@ -12,8 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from anyboost.data.table import Table
-from anyboost.learners.linear_leaves.slopes import LeafSlopes
-from anyboost.learners.linear_leaves.term import LinearTreeTerm
+from anyboost.learners.linear_leaves.term import LeafSlopes, LinearTreeTerm
 from anyboost.parallel.context import ParallelContext
 from anyboost.tree.forest import Forest
 from anyboost.utils.arrays import Array, starts_of

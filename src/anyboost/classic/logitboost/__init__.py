@@ -87,12 +87,11 @@ class _ClippedResponse(Objective):
     def derivatives(
         self, data: Dataset, scores: Array, gradient: Array, hessian: Array | None
     ) -> None:
-        if hessian is None:  # derived columns are learned from the plain gradient
-            return self._loss.derivatives(data, scores, gradient, None)
         self._loss.derivatives(data, scores, gradient, hessian)
-        bound = _LARGEST_RESPONSE * hessian
-        np.minimum(gradient, bound, out=gradient)
-        np.maximum(gradient, np.negative(bound, out=bound), out=gradient)
+        if hessian is not None:  # derived columns are learned from the plain gradient
+            bound = _LARGEST_RESPONSE * hessian
+            np.minimum(gradient, bound, out=gradient)
+            np.maximum(gradient, np.negative(bound, out=bound), out=gradient)
 
 
 class _UntilConverged(Step):

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from anyboost.classic.logitboost.pairs import against_base, row_weights
+from anyboost.classic.logitboost.pairs import against_base
 from anyboost.data.table import Dataset
 from anyboost.jit.kernel import Task, kernel, span
 from anyboost.learners.base import Targets, Term
@@ -43,7 +43,7 @@ class AbcFitter(TreeFitter):
         earlier: Sequence[Term],
     ) -> None:
         self._gradient, self._rate = targets.gradient, rate
-        self._labels, self._weights = data.y.astype(np.intp), row_weights(data)
+        self._labels, self._weights = data.y.astype(np.intp), data.weigh(np.ones(len(data)))
         self._rounds = len(earlier)
         last = earlier[-1] if earlier else None
         self._base = int(last.forest.outputs[-1]) if isinstance(last, TreeTerm) else 0

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyboost.classic.logitboost.pairs import pair_derivatives, row_weights
+from anyboost.classic.logitboost.pairs import pair_derivatives
 from anyboost.data.table import Dataset
 from anyboost.jit.intrinsics import advance, larger, pointer, smaller
 from anyboost.jit.kernel import Job, Task, inline, kernel, span
@@ -333,7 +333,7 @@ class AosoFitter(TreeFitter):
         if data.parallel.sharded:
             raise ValueError("variant='aoso' needs all the rows on one machine: use variant='abc'")
         self._gradient = gradient = targets.gradient
-        threads, weights = data.parallel.threads, row_weights(data)
+        threads, weights = data.parallel.threads, data.weigh(np.ones(len(data)))
         self._rows = rows = class_gradients(data.y, weights, len(gradient), threads)
         self._true_entries = rows.labels * np.intp(len(data)) + np.arange(len(data))
         self._transpose = transpose(gradient, rows)

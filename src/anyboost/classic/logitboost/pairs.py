@@ -9,9 +9,6 @@ Everything comes from the softmax loss's gradient, w(p - r), which holds 1 - p o
 without cancellation.
 """
 
-import numpy as np
-
-from anyboost.data.table import Dataset
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.utils.arrays import Array
 
@@ -46,7 +43,3 @@ def against_base(
             gradients[row], hessians[row] = pair_derivatives(
                 up[row], down[row], labels[row] == rising, labels[row] == base, weights[row]
             )
-
-
-def row_weights(data: Dataset) -> Array:
-    return np.ones(len(data)) if data.weight is None else data.weight

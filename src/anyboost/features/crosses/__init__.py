@@ -11,7 +11,7 @@ from anyboost.features.base import ColumnInGraph, Features, GraphBuilder
 from anyboost.features.numeric_sample import finite
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
-from anyboost.utils.checks import require, within
+from anyboost.utils.checks import require, require_array, within
 
 SUM, PRODUCT, RATIO = range(3)
 WIDTH = 3  # the most columns in a cross
@@ -59,13 +59,13 @@ class Crosses(Features):
     def unpack(cls, arrays: dict[str, Array], levels: Array) -> Self:
         saved = cls(**arrays)
         operations, sources, weights = saved.operations, saved.sources, saved.weights
-        require(operations.dtype == sources.dtype == np.int64 and weights.dtype == float, "crosses")
-        require(operations.ndim == 1 and len(operations) and within(operations, 0, 3), "crosses")
-        require(sources.shape == weights.shape == (len(operations), WIDTH), "crosses")
+        require_array(operations, np.int64, (None,), "crosses")
+        for array, dtype in (sources, np.int64), (weights, float), (saved.sizes, float):
+            require_array(array, dtype, (len(operations), WIDTH), "crosses")
+        require(len(operations) and within(operations, 0, 3), "crosses")
         require(within(sources, -1, len(levels)) and (sources[:, :2] >= 0).all(), "crosses")
-        require(not levels[sources[sources >= 0]].any() and np.isfinite(weights).all(), "crosses")
+        require(not levels[sources[sources >= 0]].any(), "crosses")
         require((sources[operations != SUM, 2] < 0).all(), "crosses")
-        require(saved.sizes.dtype == float and saved.sizes.shape == sources.shape, "crosses")
         require(within(saved.sizes, 0, _LARGEST_SIZE) and saved.sizes.any(axis=1).all(), "crosses")
         return saved
 

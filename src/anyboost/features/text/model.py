@@ -15,7 +15,7 @@ from anyboost.jit.kernel import Task, kernel, span
 from anyboost.parallel import portable
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
-from anyboost.utils.checks import require, within
+from anyboost.utils.checks import require, require_array, within
 from anyboost.utils.lazy import lazy
 
 UNKNOWN = 2  # the first terms stand for any unknown word, and any unknown run of characters
@@ -66,14 +66,12 @@ class TextModel:
 
     def checked(self) -> Self:
         buckets, scales, weights = self.buckets, self.scales, self.weights
-        require(buckets.dtype == np.int32 and buckets.ndim == 1, "n-grams")
+        require_array(buckets, np.int32, (None,), "n-grams")
         require(within(buckets, 0, BUCKETS) and (np.diff(buckets) > 0).all(), "n-grams")
-        require(scales.dtype == weights.dtype == np.int16, "text weights")
-        require(scales.shape == (len(buckets) + UNKNOWN,), "text weights")
+        require_array(scales, np.int16, (len(buckets) + UNKNOWN,), "text weights")
+        require_array(weights, np.int16, (len(scales), None), "text weights")
         for numbers in self.units, self.errors:
-            require(numbers.dtype == float and numbers.ndim == 1, "text weights")
-            require(np.isfinite(numbers).all(), "text weights")
-            require(weights.shape == (len(scales), len(numbers)), "text weights")
+            require_array(numbers, float, weights.shape[1:], "text weights")
         return self
 
 

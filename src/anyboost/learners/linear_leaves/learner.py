@@ -18,17 +18,17 @@ from anyboost.jit.intrinsics import add_vector, pointer
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.learners.banded import BandedSystems
 from anyboost.learners.base import BaseLearner, Fitter, Targets, Updater
-from anyboost.learners.linear_leaves.slopes import (
+from anyboost.learners.linear_leaves.term import (
     REGRESSORS,
     LeafSlopes,
     LinearForest,
+    LinearTreeTerm,
     Regressors,
     add_linear_leaves,
     count_regressors,
     deviation,
     numbered,
 )
-from anyboost.learners.linear_leaves.term import LinearTreeTerm
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter, TreeLearner
 from anyboost.parallel.sums import grids
