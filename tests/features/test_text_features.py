@@ -141,7 +141,7 @@ def test_shards_and_threads_give_the_same_model():
     arguments = {"X": X.iloc[rows], "y": np.digitize(Y, [-1, 1])[rows], "sample_weight": weights}
     estimator = AnyBoostClassifier(n_estimators=5, n_jobs=1)
     wanted = contents(clone(estimator).fit(**arguments))
-    assert "text_0_weights" in wanted
+    assert "features0/0_weights" in wanted
     for shard in fit_on_shards(estimator, lambda count: np.arange(count) % 7 % 2, **arguments):
         assert contents(shard) == wanted
 
@@ -210,10 +210,10 @@ def test_a_search_over_dates_fits_each_set_of_rows_once(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "change"),
     [
-        ("text_0_buckets", lambda array: array + 2**20),
-        ("text_0_weights", lambda array: array[:-1]),
-        ("text_0_scales", lambda array: array[:-1]),
-        ("text_sources", lambda array: array - 1),
+        ("features0/0_buckets", lambda array: array + 2**20),
+        ("features0/0_weights", lambda array: array[:-1]),
+        ("features0/0_scales", lambda array: array[:-1]),
+        ("features0/sources", lambda array: array - 1),
     ],
 )
 def test_a_damaged_model_is_refused(model, name, change):
