@@ -113,9 +113,7 @@ def test_thresholds_that_cannot_work(loans):
         AnyBoostClassifier(threshold=0.3).fit(X, X.job)
     with pytest.raises(ValueError, match=r"threshold must be .*'f1'"):
         AnyBoostClassifier(threshold="precision").fit(X, y)
-    model = AnyBoostClassifier(n_estimators=2, threshold="f1", warm_start=True).fit(X, y)
-    with pytest.raises(ValueError, match="never saw"):
-        model.set_params(n_estimators=3).fit(X, y)
+    model = AnyBoostClassifier(n_estimators=2, threshold="f1").fit(X, y)
     model.model_.threshold = 30
     with pytest.raises(ValueError, match="between 0 and 1"):
         model.predict(X)

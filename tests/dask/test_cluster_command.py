@@ -61,8 +61,10 @@ def test_the_same_model_and_summary(train, arguments):
     expected = anyboost.load("model.abm")
     far = train("data/*.parquet", *arguments.split())
     found = anyboost.load("model.abm")
-    assert contents(found) == contents(expected) and found.model_.notes == expected.model_.notes
     # The AUC needs all the rows in one place, so a cluster's summary does without it.
+    if "auc" in (expected.validation_scores_ or {}).get("further", {}):
+        del expected.validation_scores_["further"]
+    assert contents(found) == contents(expected) and found.model_.notes == expected.model_.notes
     lines = near.out.replace(", in 47 queries", "").splitlines()
     assert far.out.splitlines() == [line for line in lines if not line.startswith("AUC on")]
     assert "'nothing' has no values" in far.err and "'late'" not in far.err

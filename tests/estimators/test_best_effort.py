@@ -185,18 +185,6 @@ def test_a_killed_fit_resumes_from_its_checkpoint(tmp_path, monkeypatch):
     assert np.array_equal(resumed.predict(X), whole.predict(X))
 
 
-@pytest.mark.parametrize("params", [{"learner": "spline"}, {"warm_start": True}], ids=str)
-def test_what_cannot_be_blended_is_refused(params):
-    with pytest.raises(ValueError, match="effort='best'"):
-        AnyBoostRegressor(**FAST, **params).fit(X, Y)
-
-
-def test_no_fit_goes_on_from_a_blend():
-    model = pickle.loads(pickle.dumps(blend())).set_params(effort="standard", warm_start=True)
-    with pytest.raises(ValueError, match="cannot go on from a blend"):
-        model.fit(*frame(600))
-
-
 def test_dates_keep_their_local_rounds_and_their_late_folds():
     rng, days = np.random.default_rng(0), np.arange(900) // 3
     X = pd.DataFrame({"day": pd.Timestamp("2024") + pd.to_timedelta(days, "D")})

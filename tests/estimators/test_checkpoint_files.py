@@ -8,7 +8,7 @@ import pytest
 from support.datasets import numbers
 from support.textbook import regressor
 
-from anyboost.training import checkpoint, diagnostics
+from anyboost.training import checkpoint, train
 
 X, Y = numbers(100, 3)
 
@@ -49,7 +49,7 @@ def test_a_refused_fit_deletes_only_a_checkpoint_that_it_began(path, monkeypatch
         regressor(checkpoint=path, monotone_constraints={"typo": 1}).fit(X, Y)
     assert not path.exists()
     # A refusal from within anyboost, after the last round.
-    monkeypatch.setattr(diagnostics, "check_convergence", lambda _: regressor().fit(X, Y[:5]))
+    monkeypatch.setattr(train, "check_convergence", lambda *_: regressor().fit(X, Y[:5]))
     with pytest.raises(ValueError, match="rows"):
         regressor(checkpoint=path).fit(X, Y)
     assert not path.exists()

@@ -30,18 +30,6 @@ def test_other_learners_go_on_bit_for_bit(learner):
     assert np.array_equal(model.decision_function(X), whole.decision_function(X))
 
 
-@pytest.mark.parametrize(
-    ("kind", "change"),
-    [(AnyBoostClassifier, {"growth": "leafwise"}), (LogitBoostClassifier, {"variant": "aoso"})],
-)
-def test_a_warm_start_with_other_leaves_is_refused_and_the_model_kept(kind, change):
-    model = kind(n_estimators=3).fit(X, labels(Y, 3))
-    before = model.predict_proba(X)
-    with pytest.raises(ValueError, match="vector_leaves or variant"):
-        model.set_params(n_estimators=6, warm_start=True, **change).fit(X, labels(Y, 3))
-    assert np.array_equal(model.predict_proba(X), before)
-
-
 def test_metrics_with_one_name_keep_their_own_curves():
     metrics = [lambda y, p: np.abs(y - p).mean(), lambda y, p: np.abs(y - p).max()]
     both, first = (
@@ -92,3 +80,11 @@ def test_scores_that_cannot_fit_in_memory_are_refused(kind, monkeypatch):
     assert kind(n_estimators=1).fit(X, labels(Y, 3)).n_estimators_ == 1
     with pytest.raises(ValueError, match=r"30 classes in 300 rows.*merge rare classes"):
         kind(n_estimators=1).fit(X, labels(Y, 30))
+
+
+def test_a_warm_start_with_another_variant_is_refused_and_the_model_kept():
+    model = LogitBoostClassifier(n_estimators=3).fit(X, labels(Y, 3))
+    before = model.predict_proba(X)
+    with pytest.raises(ValueError, match="variant"):
+        model.set_params(n_estimators=6, warm_start=True, variant="aoso").fit(X, labels(Y, 3))
+    assert np.array_equal(model.predict_proba(X), before)

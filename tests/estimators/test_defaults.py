@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 from anyboost import AnyBoostClassifier, AnyBoostRegressor
-from anyboost.training import defaults
+from anyboost.auto import defaults
 
 
 def shops(rows, levels, seed, effect=1.0):
@@ -139,7 +139,7 @@ def test_a_longer_fit_extends_a_shorter_one():
     assert np.array_equal(stages[9], AnyBoostRegressor(n_estimators=10).fit(X, y).predict(X))
 
 
-def test_the_pilot_searchs_curve_is_counted_in_the_models_rounds():
+def test_the_pilot_searchs_curve_is_in_its_own_rounds():
     X, y = shops(600, 5, 1)
     seen = []
     model = AnyBoostRegressor(callbacks=[lambda progress: seen.append(progress.stage)]).fit(X, y)
@@ -147,7 +147,7 @@ def test_the_pilot_searchs_curve_is_counted_in_the_models_rounds():
     assert model.chosen_params_["learning_rate"] < 0.3
     assert seen.count("fit") == model.n_estimators_
     assert curve[model.best_iteration_ - 1] == min(curve) == model.validation_scores_["model"]
-    assert model.n_estimators_ == pytest.approx(model.best_iteration_ / 0.8, abs=2)
+    assert model.best_iteration_ < len(curve) < model.n_estimators_
 
 
 def test_quick_effort_is_one_fit_that_keeps_named_parameters():

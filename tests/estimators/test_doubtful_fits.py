@@ -20,11 +20,10 @@ from anyboost import (
     AnyBoostRegressor,
     LogitBoostClassifier,
 )
+from anyboost.checks.copies import with_copies
 from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.inputs import Inputs
-from anyboost.training.copies import with_copies
-from anyboost.training.holdout import split_rows
-from anyboost.training.tasks import Classification
+from anyboost.training.splitters import Splitter
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 QUICK = {"learning_rate": 0.2}
@@ -36,9 +35,9 @@ def noisy_classes(rows, columns=5):
     return X, (X[:, 0] - X[:, 1] + 1.5 * rng.logistic(size=rows) > 1).astype(int)
 
 
-def read(X, y, **params):
-    task = Classification(AnyBoostClassifier(**params).make_config())
-    return task, with_copies(task.read(Inputs(X, y), ParallelContext(1)))
+def read(X, y):
+    task, data = AnyBoostClassifier().make_config().task.learn(Inputs(X, y), ParallelContext(1))
+    return task, with_copies(data)
 
 
 @pytest.mark.parametrize("time_ordered", [False, True])
@@ -46,9 +45,9 @@ def read(X, y, **params):
 def test_copies_are_held_out_together(form, time_ordered, rng):
     X, y = noisy_classes(300)
     source = np.r_[np.arange(300), rng.choice(np.flatnonzero(y), 400)]
-    task, data = read(form(X.clip(0)[source] + X[source, :1]), y[source], time_ordered=time_ordered)
+    task, data = read(form(X.clip(0)[source] + X[source, :1]), y[source])
     np.testing.assert_array_equal(data.copies.counts, np.bincount(source)[source])
-    held = split_rows(task, task.config, data, 0.2, 0)[1]
+    held = Splitter(task, 0, time_ordered).hold_out(data, 0.2).held
     assert 0.15 < held.mean() < 0.25 and not set(source[held]) & set(source[~held])
 
 
@@ -124,7 +123,7 @@ def test_a_rare_class_is_on_both_sides_of_every_holdout():
     X = noisy_classes(1000)[0]
     task, data = read(X, np.arange(1000) < 2)
     for fold in range(3):
-        assert data.y[split_rows(task, task.config, data, 0.2, 0, fold)[1]].sum() == 1
+        assert data.y[Splitter(task, seed=0).hold_out(data, 0.2, fold).held].sum() == 1
 
 
 @pytest.mark.parametrize(("rare", "side"), [(slice(5), "held-out"), (slice(-5, None), "remaining")])

@@ -5,7 +5,7 @@ import pytest
 from support.datasets import numbers
 
 from anyboost import AnyBoostRegressor
-from anyboost.training import schedule
+from anyboost.training import session
 
 X, Y = numbers(600, 4)
 
@@ -14,7 +14,7 @@ X, Y = numbers(600, 4)
 def rounds(monkeypatch):
     """Each round's `Progress`, for a fit that has `rounds.append` as a callback."""
     seen = []
-    monkeypatch.setattr(schedule, "monotonic", lambda: float(len(seen)))
+    monkeypatch.setattr(session, "monotonic", lambda: float(len(seen)))
     return seen
 
 

@@ -192,11 +192,12 @@ def test_what_cannot_work_is_named(params, table, message):
         AnyBoostRegressor(**params).fit(table, y)
 
 
-def test_a_warm_start_continues_with_the_same_learner_only():
+def test_a_warm_start_continues_with_the_same_learner_or_another():
     model = AnyBoostRegressor(learner="spline", n_estimators=3, warm_start=True).fit(X, y)
     whole = AnyBoostRegressor(learner="spline", n_estimators=6).fit(X, y)
     np.testing.assert_allclose(
         model.set_params(n_estimators=6).fit(X, y).predict(X), whole.predict(X)
     )
-    with pytest.raises(ValueError, match="same kind of learner"):
-        model.set_params(learner="linear", n_estimators=9).fit(X, y)
+    model.set_params(learner="linear", n_estimators=9).fit(X, y)
+    np.testing.assert_allclose(list(model.staged_predict(X))[5], whole.predict(X))
+    assert model.score(X, y) > whole.score(X, y)

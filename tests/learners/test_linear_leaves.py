@@ -26,15 +26,19 @@ def plane(rows, seed=0):
 def by_the_format(model, X):
     """Raw scores, as docs/format.md defines them."""
     ensemble = model.model_.ensemble
-    matrix = ensemble.derive(model.model_.encode(X), ParallelContext(1)).matrix
+    table = model.model_.encode(X)
     scores, found = np.tile(ensemble.base, (len(X), 1)), iter(model.apply(X).T)
-    for tree in (part for term in ensemble.terms for part in term.parts(1)):
-        leaves, (columns, bounds, centres, slopes) = next(found), tree.linear
-        deviations = matrix[:, columns[0]].clip(*bounds[0].T) - centres[leaves]
-        lines = (np.nan_to_num(deviations)[..., None] * slopes[leaves]).sum(axis=1)
-        scores[:, tree.forest.outputs[0] :][:, : lines.shape[1]] += (
-            tree.forest.values[leaves] + lines
-        )
+    for stage in ensemble.stages:
+        own = stage.derivation.apply(table, ParallelContext(1)) if stage.derivation else table
+        terms = [
+            one if stage.outside is None else one.zero_where(stage.outside) for one in stage.terms
+        ]
+        for tree in (part for term in terms for part in term.parts(1)):
+            leaves, (columns, bounds, centres, slopes) = next(found), tree.linear
+            deviations = own.matrix[:, columns[0]].clip(*bounds[0].T) - centres[leaves]
+            lines = (np.nan_to_num(deviations)[..., None] * slopes[leaves]).sum(axis=1)
+            added = tree.forest.values[leaves] + lines
+            scores[:, tree.forest.outputs[0] :][:, : lines.shape[1]] += added
     return scores
 
 
@@ -216,10 +220,6 @@ def test_what_cannot_work_is_refused():
     X, y = numbers()
     with pytest.raises(ValueError, match="linear_leaves"):
         regressor(**LINEAR, learner="spline").fit(X, y)
-    for first in False, True:
-        model = regressor(linear_leaves=first).fit(X, y)
-        with pytest.raises(ValueError, match="linear_leaves"):
-            model.set_params(linear_leaves=not first, warm_start=True, n_estimators=12).fit(X, y)
 
 
 @pytest.mark.parametrize(

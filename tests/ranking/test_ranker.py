@@ -13,8 +13,7 @@ import anyboost
 from anyboost import AnyBoostRanker, metrics
 from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.inputs import Inputs
-from anyboost.training.holdout import split_rows
-from anyboost.training.ranking import Ranking
+from anyboost.training.splitters import Splitter
 
 X, y, qid = searches()
 X_new, y_new, qid_new = searches(seed=1)
@@ -159,10 +158,9 @@ def test_weights_by_row_by_query_and_by_dict_agree():
 
 @pytest.mark.parametrize("extra", [{"qid": qid}, {"pairs": PAIRS}])
 def test_holding_out_keeps_queries_whole(extra):
-    task = Ranking(ranker(loss="qbrank").make_config())
-    held = split_rows(
-        task, task.config, task.read(Inputs(X, y, extra=extra), ParallelContext(1)), 0.3, 0
-    )[1]
+    task = ranker(loss="qbrank").make_config().task
+    task, data = task.learn(Inputs(X, y, extra=extra), ParallelContext(1))
+    held = Splitter(task, seed=0).hold_out(data, 0.3).held
     assert 0.2 < held.mean() < 0.4
     assert (held[PAIRS[:, 0]] == held[PAIRS[:, 1]]).all()
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from anyboost.auto.fit import fit
 from anyboost.dask.allreduce import ClusterContext
 from anyboost.dask.rows import Part, count
 from anyboost.dask.shard import assemble
 from anyboost.model import container
 from anyboost.tasks.inputs import Inputs
-from anyboost.training.fit import fit
 
 
 class _Gone(Exception):

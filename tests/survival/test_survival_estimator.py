@@ -42,9 +42,9 @@ def test_the_defaults_come_near_the_true_risks_and_curves(params, given, loss):
 def test_the_scale_comes_from_rows_that_the_trees_have_not_seen():
     overfit = {"loss": "aft", "learning_rate": 0.5, "max_depth": 8}
     model = short(**overfit, early_stopping_rounds=15).fit(X, y, X_val=X_new, y_val=y_new)
-    scale = model.evals_result_["validation"]["scale"][model.best_iteration_ - 1]
+    scale = model.model_.baseline.scale
     unwatched = short(**overfit, n_estimators=model.n_estimators_).fit(X, y)
-    assert model.model_.baseline.scale == scale > 1.1 * unwatched.model_.baseline.scale
+    assert scale > 1.1 * unwatched.model_.baseline.scale
 
 
 @both_losses

@@ -1,6 +1,5 @@
 """From `train`'s flags to a fitted estimator, and its score on held-out rows."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -8,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from sklearn.base import clone
 
 import anyboost
 from anyboost.cli.flags import ParameterFlags
@@ -27,8 +25,6 @@ from anyboost.data.errors import DataError
 from anyboost.io.options import ReadOptions
 from anyboost.io.table import ColumnChoices
 from anyboost.losses import registry
-from anyboost.metrics.registry import find_metrics
-from anyboost.training.diagnostics import check_beats_constant
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing, quoted
 
@@ -147,20 +143,3 @@ def in_order(labels: Array, names: Sequence[str]) -> pa.Array:
         raise ValueError(f"--class-order must list every class, but lacks {listing(unnamed)}")
     order = np.argsort([names.index(str(label)) for label in classes])
     return pa.DictionaryArray.from_arrays(order.argsort()[codes], classes[order], ordered=True)
-
-
-def holdout_scores(model: Any, arguments: dict[str, Any]) -> dict[str, Any] | None:
-    """Fit the same rounds again with some rows held out. None if there are too few rows."""
-    is_auto = model.n_estimators == "auto"
-    if (is_auto and model.effort != "quick") or model.early_stopping_rounds:
-        return None  # the fit itself has tried to hold rows out
-    rounds = model.n_estimators_ if is_auto else model.n_estimators
-    # A patience that cannot run out makes the estimator hold rows out, yet never stop early.
-    trial = clone(model).set_params(early_stopping_rounds=rounds, checkpoint=None)
-    trial.summary = "all"
-    with warnings.catch_warnings(action="ignore"):  # they would be of its best round, or repeats
-        scores = trial.fit(**arguments).validation_scores_
-    if scores is not None:
-        scores = scores | {"model": trial.evals_result_["validation"][scores["metric"]][-1]}
-        check_beats_constant(scores, find_metrics(scores["metric"], model.task)[0])
-    return scores

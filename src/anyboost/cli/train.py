@@ -114,7 +114,7 @@ def train(
         with fitting.locating(training, data, valid):
             if cv:
                 summary.say_cross_validation(model, arguments, layout.roles, cv, cv_output)
-            model.summary = "kept"
+            model.summary = "if held" if no_validation or cv else "always"
             model.fit(**arguments, **validation)
         summary.say_what_was_derived(model.model_)
         model.model_.notes |= layout.notes()
@@ -125,5 +125,5 @@ def train(
         if scores is None and warm_start:
             say("No validation score: the earlier model may have seen these rows; give --valid")
         elif scores is not None or not (no_validation or cv):
-            summary.say_scores(scores or fitting.holdout_scores(model, arguments), valid)
+            summary.say_scores(scores, valid)
         summary.say_what_matters(model.model_)

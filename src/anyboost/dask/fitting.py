@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from anyboost.auto.config import Config
+from anyboost.auto.fit import fit
 from anyboost.callbacks import Progress
 from anyboost.dask.allreduce import ClusterContext
 from anyboost.dask.driver import ClusterJob
@@ -16,8 +18,6 @@ from anyboost.model.model import Model
 from anyboost.model.packing import pack_ensemble
 from anyboost.tasks.inputs import Inputs
 from anyboost.training.checkpoint import Checkpoint
-from anyboost.training.config import Config
-from anyboost.training.fit import fit, seed_of
 from anyboost.training.progress import ProgressBar
 
 
@@ -28,7 +28,7 @@ class FitJob(ClusterJob):
         self._callbacks = list(config.callbacks or ())
         self._bar = ProgressBar() if config.verbose > 0 else None
         # Every attempt needs the same seed, also where it is drawn at random.
-        config = replace(config, callbacks=None, verbose=0, random_state=seed_of(config))
+        config = replace(config, callbacks=None, verbose=0, random_state=config.draw_seed())
         self._fit = _ShardFit(config, earlier, bool(self._callbacks or self._bar))
         super().__init__(self._fit, n_jobs)
         self._started = time.monotonic()

@@ -1,7 +1,9 @@
 """Encoded features, and the rows that a fit works on."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from time import monotonic
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -56,8 +58,8 @@ class Table:
             return np.asarray(self.cells.with_columns([position]).whole()[:, 0], np.float64)
         return self.matrix[:, position].astype(np.float64)
 
-    def derived_column(self, position: int) -> Array:
-        """Return a category's codes, or a column that `with_columns` added, to change in place."""
+    def codes(self, position: int) -> Array:
+        """Return a category's codes, to change in place."""
         return self.cells.columns[position] if self.is_lazy else self.matrix[:, position]
 
     def batches(self, *, split: bool = False) -> Iterator[tuple[slice, Self]]:
@@ -102,7 +104,7 @@ def compact(cells: LazyMatrix) -> Array | LazyMatrix:
 
 
 class Copies(NamedTuple):
-    """Which rows repeat each other; see `training.copies`."""
+    """Which rows repeat each other; see `checks.copies`."""
 
     keys: Array  # as `Dataset.keys` or `group_keys`, but equal for copies of a row or a group
     counts: Array  # how many times each row occurs in the whole data
@@ -126,6 +128,10 @@ class Dataset:
     group_keys: Array | None = None  # equal for rows that sampling and splitting keep together
     structure: Any = None  # what else the loss needs, such as queries; has `take(kept)`
     copies: Copies | None = None
+    class_factors: Array | None = None  # each class's factor in `weight`, under class weights
+    deadline: float = math.inf  # by `time.monotonic`, after which long steps should end early
+    bins: Any = None  # of the table's first columns, if a fit has found them for all its runs
+    binned: dict[int, Any] = field(default_factory=dict, init=False)  # see `binning.edges.bin_rows`
 
     def __len__(self) -> int:
         return len(self.table)
@@ -149,6 +155,10 @@ class Dataset:
         if self.copies is not None:
             return self.copies.keys
         return self.keys if self.group_keys is None else self.group_keys
+
+    def is_late(self) -> bool:
+        """Return whether the deadline has passed on any shard."""
+        return self.deadline < math.inf and bool(self.parallel.count(monotonic() > self.deadline))
 
     def numbers(self) -> Array:
         """Return each row's place in the whole data."""

@@ -12,6 +12,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_html_repr
 
 import anyboost
+from anyboost.auto.config import Config
+from anyboost.auto.fit import fit
 from anyboost.data import limits
 from anyboost.estimators.parameters import (
     AUTO,
@@ -33,8 +35,6 @@ from anyboost.model.model import Model, TaskName
 from anyboost.parallel.context import ParallelContext, thread_count
 from anyboost.tasks.inputs import Inputs, validation_inputs
 from anyboost.training.checkpoint import discarded_if_refused
-from anyboost.training.config import Config
-from anyboost.training.fit import fit
 from anyboost.utils.arrays import Array
 
 Arguments = ParamSpec("Arguments")
@@ -269,9 +269,7 @@ class Estimator(BaseEstimator):
 
     def make_config(self) -> Config:
         own, given = self._own_class(), self._own_parameters()
-        return Config.from_parameters(
-            given, estimator=own.__name__, task=own.task, method=own.method, summary=self.summary
-        )
+        return Config.from_parameters(given, own.__name__, own.task, own.method, self.summary)
 
     def fit_model(
         self, inputs: Inputs, validation: Sequence[Inputs], earlier: Model | None

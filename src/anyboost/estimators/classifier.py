@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from anyboost import scoring
+from anyboost.auto.threshold import METRICS
 from anyboost.data.schema import Absent
 from anyboost.estimators.base import Estimator, delegate
 from anyboost.estimators.general import AnyBoost
@@ -22,9 +23,8 @@ from anyboost.estimators.parameters import (
 )
 from anyboost.model.content import check_threshold
 from anyboost.model.model import Model
+from anyboost.tasks.classification import check_positive_is_evident
 from anyboost.tasks.inputs import Inputs
-from anyboost.training.diagnostics import check_positive_is_evident
-from anyboost.training.threshold import METRICS
 from anyboost.utils.arrays import Array
 
 

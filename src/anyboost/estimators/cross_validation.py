@@ -10,19 +10,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from anyboost.auto.folds import Folds
 from anyboost.data import frames, queries, targets
-from anyboost.data.table import Dataset
 from anyboost.estimators.base import Estimator
 from anyboost.explain.wording import number_text
-from anyboost.losses.base import Objective
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext, thread_count
 from anyboost.scoring import Score, ScoredRows
 from anyboost.tasks.inputs import Inputs
-from anyboost.training import defaults
-from anyboost.training.fit import TASKS
-from anyboost.training.folds import Fold, Folds
-from anyboost.training.methods import build_method
+from anyboost.training.methods import objective_of
+from anyboost.training.splitters import Split
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import aligned, listing
 
@@ -115,7 +112,7 @@ def cross_validate(
     weight, metrics = _row_weights(inputs), model.eval_metric if metrics is None else metrics
     with ParallelContext(thread_count(model.n_jobs)) as parallel:
         folds, how = _cut(Folds(model.make_config(), inputs, weight, metrics, parallel), cv, inputs)
-        folds = [Fold(training, held & (weight > 0)) for training, held in folds]
+        folds = [Split(fold.training, fold.held & (weight > 0)) for fold in folds]
         models = [_fitted(model, inputs, weight * fold.training) for fold in folds]
         scores = [
             _score(fitted, inputs, weight, fold, metrics, parallel)
@@ -163,16 +160,16 @@ def _row_weights(inputs: Inputs) -> Array:
     return np.ones(X.rows) if weight is None else weight
 
 
-def _cut(cutter: Folds, cv: Any, inputs: Inputs) -> tuple[list[Fold], str]:
+def _cut(cutter: Folds, cv: Any, inputs: Inputs) -> tuple[list[Split], str]:
     if isinstance(cv, Integral) and int(cv) >= 2:
         return cutter.cut(int(cv))
     rows, folds = inputs.X.rows, []
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise ValueError(f"cv must be a number of folds from 2 up, or a splitter; got {cv!r}")
     for sides in cv.split(np.arange(rows), inputs.y, inputs.groups) if hasattr(cv, "split") else cv:
-        folds.append(fold := Fold(np.zeros(rows, bool), np.zeros(rows, bool)))
+        folds.append(fold := Split(np.zeros(rows, bool), np.zeros(rows, bool)))
         fold.training[sides[0]] = fold.held[sides[1]] = True
-        if (fold.training & fold.held).any() or not all(map(np.any, fold)):
+        if (fold.training & fold.held).any() or not all(map(np.any, fold.sides)):
             raise ValueError("each fold of cv must train on some rows, and hold out others")
     if not folds:
         raise ValueError("cv gave no folds: give a number, or a splitter that is not used up")
@@ -198,7 +195,7 @@ def _score(
     fitted: Estimator,
     inputs: Inputs,
     weight: Array,
-    fold: Fold,
+    fold: Split,
     metrics: Any,
     parallel: ParallelContext,
 ) -> dict[str, Score]:
@@ -213,27 +210,16 @@ def _score(
                 stacklevel=2,
             )
     sides = [replace(inputs, sample_weight=weight * rows) for rows in (fold.training, is_scored)]
-    loss, training, held = _as_in_training(fitted, sides, parallel)
+    config = fitted.make_config()
+    task = config.task.without_class_weights().for_model(model)
+    training, held = (task.read(side, parallel) for side in sides)
+    loss = objective_of(replace(config, task=task))
     outputs = loss.prepare(training)
     constant = held.offsets(outputs) + loss.start(training, training.offsets(outputs))[:, None]
     loss.refresh(training, np.ascontiguousarray(model.ensemble.scores(training)))
     rows = ScoredRows(model, held, np.ascontiguousarray(model.ensemble.scores(held)), loss)
     others = [metric for metric in rows.usual_metrics() if metric != loss.metric]
     return rows.beside_constant(metrics or [loss.metric, *others], constant)
-
-
-def _as_in_training(
-    fitted: Estimator, sides: list[Inputs], parallel: ParallelContext
-) -> tuple[Objective, Dataset, Dataset]:
-    """Return the fit's loss, and a fold's training and held-out rows as that loss reads them."""
-    # Class weights steer a fit, but scores are those of the rows as they come.
-    config = replace(fitted.make_config(), class_weight=None)
-    task, held_task = (TASKS[config.task](config, fitted.model_) for _ in sides)
-    training, held = task.read(sides[0], parallel), held_task.read(sides[1], parallel)
-    settled = defaults.resolve(task, training, searching=False)[0]
-    loss = build_method(settled, task, training, None).loss
-    loss.scale_factor = 1.0  # the model has its own, which the held-out rows must not tune
-    return loss, training, held
 
 
 def _predictions(model: Model, inputs: Inputs, held: Array, classes: Array | None) -> Array:
@@ -249,7 +235,7 @@ def _predictions(model: Model, inputs: Inputs, held: Array, classes: Array | Non
 
 
 def _tables(
-    scores: list[dict[str, Score]], folds: list[Fold]
+    scores: list[dict[str, Score]], folds: list[Split]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the summary and the folds' scores. A metric that a fold cannot give is NaN there."""
     names = list(dict.fromkeys(name for of_fold in scores for name in of_fold))

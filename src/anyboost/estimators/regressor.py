@@ -20,9 +20,12 @@ from anyboost.estimators.parameters import (
     estimator_class,
     parameter,
 )
+from anyboost.model.intervals import LEAST_ROWS, Calibration, find_limits, measure_misses
 from anyboost.model.model import Model
+from anyboost.parallel.context import ParallelContext
+from anyboost.tasks.base import Task
 from anyboost.tasks.inputs import Inputs
-from anyboost.training.calibration import calibrate
+from anyboost.utils.arrays import Array
 
 
 def _is_numeric(value: Any) -> bool:
@@ -85,9 +88,22 @@ class AnyBoostRegressor(RegressorMixin, AnyBoost):
 
     def calibrate(self, X: Any, y: Any, *, offset: Any = None) -> Self:
         """Measure the errors on rows that the model did not train on, for `predict_interval`."""
-        measure = partial(calibrate, replace(self.make_config(), callbacks=None))
+        measure = partial(_calibrate, self.make_config().task)
         calibration, limits = self.reduce_rows(measure, Inputs(X, y, offset=offset))
         return self.adopt_model(replace(self.model_, calibration=calibration, target_limits=limits))
 
     predict_interval = delegate(Model.predict_interval)
     predict_distribution = delegate(Model.predict_distribution)
+
+
+def _calibrate(
+    task: Task, model: Model, parallel: ParallelContext, inputs: Inputs
+) -> tuple[Calibration, Array]:
+    """Return the model's errors on new rows, and limits that those rows keep to."""
+    if model.needs_offset and inputs.offset is None:
+        raise ValueError("the model was fitted with offset=, so calibrate needs one too")
+    data = task.for_model(model).read(inputs, parallel)
+    calibration = measure_misses(model.link, data, model.ensemble.scores(data), model.quantiles)
+    if calibration is None:
+        raise ValueError(f"calibrate needs at least {LEAST_ROWS} rows; got {data.total_rows}")
+    return calibration, find_limits(data, model.link, model.target_limits)

@@ -74,10 +74,6 @@ class Features:
         """Return `Learned.columns` for these rows, if it was learned from their targets."""
         return None
 
-    def local_columns(self) -> list[int]:
-        """Those of its columns that only local rounds may read; see `boosting.local`."""
-        return []
-
     def describe(self, part: int, schema: Schema) -> Column:
         """Return a name and a kind for one of its columns, to show in a tree."""
         raise NotImplementedError

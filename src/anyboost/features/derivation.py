@@ -11,6 +11,7 @@ import numpy as np
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset, Table
 from anyboost.features.base import FeatureLearner, Features
+from anyboost.features.dates.calendar import Calendar
 from anyboost.features.registry import KINDS
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array, starts_of
@@ -81,10 +82,6 @@ class Derivation:
     @lazy
     def _starts(self) -> Array:
         return len(self.kept) + starts_of([len(one.origins) for one in self.features])
-
-    def local_columns(self) -> list[int]:
-        pairs = zip(self._starts.tolist(), self.features, strict=False)
-        return [start + part for start, one in pairs for part in one.local_columns()]
 
     def locate(self, position: int) -> tuple[Features, int]:
         """Return the features that have a column which is not a kept one, and its place in them."""
@@ -168,3 +165,13 @@ def derive_again(derivation: Derivation, data: Dataset, gradient: Array, seed: i
     """Return the derived training rows of a warm start, which may be old rows or new ones."""
     ready = [one.out_of_fold(data, gradient, seed) for one in derivation.features]
     return replace(data, table=derivation.apply(data.table, data.parallel, ready))
+
+
+def without_local_parts(derivation: Derivation | None) -> Derivation | None:
+    """Before format version 4, local rounds shared their stage and its columns with the others."""
+    for place, features in enumerate(derivation.features if derivation else ()):
+        if derivation and isinstance(features, Calendar) and features.parts[-1].name == "outside":
+            rest = [Calendar(features.parts[:-2])] if features.parts[:-2] else []
+            before, later = derivation.features[:place], derivation.features[place + 1 :]
+            return replace(derivation, features=(*before, *rest, *later))
+    return derivation

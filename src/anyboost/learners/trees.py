@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anyboost.data.binning import bin_table
-from anyboost.data.binning.edges import find_bins
+from anyboost.data.binning.edges import bin_rows
 from anyboost.data.table import Dataset
 from anyboost.jit.kernel import Job
 from anyboost.learners.base import BaseLearner, Fitter, Targets, Updater
@@ -55,7 +55,7 @@ class TreeFitter(Fitter[TreeTerm]):
     ) -> None:
         self.data, self.targets, own = data, targets, split_on or targets
         self.settings = settings.for_derived(data.table.origins)
-        self.binned = bin_table(data.table, find_bins(data, settings.max_bins), data.parallel)
+        self.binned = bin_rows(data, settings.max_bins)
         self.grower = Grower(
             data, self.binned, self.settings, own.gradient, own.hessian, own.selected, channels,
             requantize,

@@ -28,6 +28,8 @@ class Leaves(NamedTuple):
     of_row: Array  # (rows,): each row's leaf
     size: int  # more than any leaf's number
     selected: Array | None = None  # (rows,): the round's sample; None is every row
+    reg_lambda: float = 0.0  # for leaves that take a Newton step of their own
+    hides_rows: bool = False  # whether to round a value that would give one row's target away
 
     @classmethod
     def root(cls, data: Dataset) -> Self:
@@ -53,9 +55,6 @@ class Objective:
     default_step: str | None = None  # for trees, if the method's paper has one
     is_listwise = False  # it weighs whole queries by NDCG, and needs a grade for every row
     largest_step = np.inf  # no leaf moves a score further than this
-    reg_lambda = 0.0  # set by the fit, for leaves that take a Newton step of their own
-    hides_rows = False  # a start or a leaf that would give one row's target away is rounded
-    scale_factor: float | None = 1.0  # set by the fit, for a distribution; None is to be found
 
     # A loss works these two out, and does not declare them.
     outputs: int | None = None  # if the loss chooses, and not the shape of y
@@ -106,6 +105,10 @@ class Objective:
     def mean(self, data: Dataset, scores: Array) -> float:
         """Return the weighted mean of the loss."""
         return float(np.mean(data.mean(self.values(data, scores))))
+
+    def output_means(self, data: Dataset, scores: Array) -> Array:
+        """Return each output's part of the mean, for a loss that has a term for each."""
+        return data.mean(self.values(data, scores))
 
     def start(self, data: Dataset, scores: Array) -> Array:
         """Return the constants that minimise the loss when added to the offsets, or to zeros."""
@@ -158,7 +161,7 @@ class NewtonLeaves(Objective):
         if output == 0:
             self.derivatives(data, scores, self._gradient, self._hessian)
         sums = leaves.sum(data, self._both[:, output])
-        return -self.newton_factor * sums[0] / np.maximum(sums[1] + self.reg_lambda, 1e-150)
+        return -self.newton_factor * sums[0] / np.maximum(sums[1] + leaves.reg_lambda, 1e-150)
 
 
 def only(selected: Array | None, values: Array) -> Array:

@@ -135,6 +135,9 @@ class CustomLoss(NewtonLeaves):
         is_weighted = self._code.couples_rows and data.weight is not None
         return losses / data.weight if is_weighted else losses
 
+    def output_means(self, data: Dataset, scores: Array) -> Array:
+        return data.mean(self._code.terms(*self._view(data, scores)).T)
+
     def start(self, data: Dataset, scores: Array) -> Array:
         if self._code.has_start and data.offset is None:
             return self._initial.copy()

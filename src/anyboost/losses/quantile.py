@@ -132,7 +132,7 @@ class PiecewiseLinear(Objective):
 
     def leaf_values(self, data: Dataset, scores: Array, output: int, leaves: Leaves) -> Array:
         exact = self.search(data, scores, output, leaves)  # which is one row's residual
-        return to_leading_bits(exact, _LEAF_BITS) if self.hides_rows else exact
+        return to_leading_bits(exact, _LEAF_BITS) if leaves.hides_rows else exact
 
     def _smoothed(self, data: Dataset, scores: Array, output: int) -> tuple[Array, Array]:
         """Return each row's unweighted gradient, and whether the row is within the band."""

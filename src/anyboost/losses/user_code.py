@@ -81,12 +81,16 @@ class UserCode:
 
     def value(self, rows: LossRows, score: Array) -> Array:
         """Return each row's loss; if rows are coupled, its part of the weighted total."""
+        losses = self.terms(rows, score)
+        return losses.sum(axis=1) if losses.ndim == 2 else losses
+
+    def terms(self, rows: LossRows, score: Array) -> Array:
+        """Return the loss as the code gives it: for each row, or for each row and output."""
         losses = self._call(self._value, rows, score)
         if self.couples_rows and isinstance(losses, float):
             losses = np.full(len(score), losses / len(score))
-        if score.ndim == 2 and np.shape(losses) == score.shape:
-            return _checked(losses, "value", score.shape, rows.y, score).sum(axis=1)
-        return _checked(losses, "value", score.shape[:1], rows.y, score)
+        shape = score.shape if np.shape(losses) == score.shape else score.shape[:1]
+        return _checked(losses, "value", shape, rows.y, score)
 
     def derivatives(self, rows: LossRows, score: Array, second: bool) -> tuple[Array, Array | None]:
         """Return the gradient and, if `second` and there is one, the Hessian or information."""

@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike
 from anyboost.data import targets
 from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
-from anyboost.losses.distributions import SCALE, Distribution
+from anyboost.losses.distributions import Distribution
 from anyboost.losses.links import LINKS
 from anyboost.metrics.base import ValidationMetric
-from anyboost.parallel import portable
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing
 
@@ -117,36 +116,20 @@ _STANDARD_CRPS: dict[str, Callable[..., Array]] = {
 }
 
 
-def scale_shift(loss: Objective, data: Dataset, scores: Array) -> float:
-    """What to add to the log scales in `scores`, (outputs, rows), to suit these rows best."""
-    family = _family(loss)
-    return family.best_scale_shift(family.prepare_targets(data.y_by_target[0]), scores.T, data.mean)
-
-
 def _family(loss: Objective) -> Distribution:
     family = LINKS[loss.link].distribution
     assert family is not None  # see `needs_distribution`
     return family
 
 
-def _as_finished(loss: Objective, data: Dataset, scores: Array) -> Array:
-    """The scores, (rows, outputs), of the model that a fit would make if it ended here."""
-    if loss.scale_factor == 1:
-        return scores.T
-    moved = scores.copy()
-    factor = loss.scale_factor
-    moved[SCALE] += scale_shift(loss, data, scores) if factor is None else portable.log(factor)
-    return moved.T
-
-
 def _validation_nll(loss: Objective, data: Dataset, scores: Array) -> float:
     family = _family(loss)
     y = family.prepare_targets(data.y_by_target[0])
-    return data.mean(family.value(y, _as_finished(loss, data, scores)))
+    return data.mean(family.value(y, scores.T))
 
 
 def _validation_crps(loss: Objective, data: Dataset, scores: Array) -> float:
-    frozen = _family(loss).frozen(_as_finished(loss, data, scores))
+    frozen = _family(loss).frozen(scores.T)
     return data.mean(_crps(data.y_by_target[0], frozen))
 
 

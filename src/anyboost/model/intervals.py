@@ -7,6 +7,7 @@ that lies below each target (Chernozhukov et al. 2021). Either way, the interval
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -88,7 +89,7 @@ class Calibration(NamedTuple):
         return bounds
 
 
-def compared(link: Link, y: Array, scores: Array) -> tuple[Array, Array]:
+def _compared(link: Link, y: Array, scores: Array) -> tuple[Array, Array]:
     """Return the targets, (targets, rows), and predictions, (rows, outputs), to calibrate on."""
     if link.distribution is None:
         return link.of_targets(y), _predictions(link, scores)
@@ -96,6 +97,14 @@ def compared(link: Link, y: Array, scores: Array) -> tuple[Array, Array]:
     # A count covers a range of probabilities, and is inside an interval that reaches any of them.
     below = frozen.cdf(np.nextafter(y, -np.inf)) + _TAIL
     return np.clip(0.5, below, frozen.cdf(y)), _predictions(link, scores)
+
+
+def measure_misses(
+    link: Link, data: Dataset, scores: Array, quantiles: Sequence[float]
+) -> Calibration | None:
+    """Return the calibration that raw scores, (outputs, rows), give on rows that are new."""
+    y, predictions = _compared(link, data.y, scores.T)
+    return Calibration.measure(replace(data, y=y), predictions, quantiles)
 
 
 def find_intervals(

@@ -31,44 +31,44 @@ class Inputs:
     layout: Array | None = None  # on a cluster, each row's place in the whole data
 
     def read(self) -> "Inputs":
-        """With X as a `Source`, less the columns that other arguments name, which get their values.
+        """Return the inputs with X as a `Source`, less any columns that other arguments name.
 
         A list of names stands for several columns, unless it has one entry for each row.
         """
         source = read(self.X)
         names = [str(name) for name in source.names or ()]
-        found, taken = dict[str, Any](), set[int]()
+        named, taken = dict[str, Any](), set[int]()
         for argument in _BY_ROW:
-            given = getattr(self, argument)
-            is_list = isinstance(given, list | tuple) and 0 < len(given) != source.rows
-            is_list = is_list and isinstance(given[0], str) and given[0] in names
-            if not (is_list or isinstance(given, str)):
+            value = getattr(self, argument)
+            is_list = isinstance(value, list | tuple) and 0 < len(value) != source.rows
+            is_list = is_list and isinstance(value[0], str) and value[0] in names
+            if not (is_list or isinstance(value, str)):
                 continue
             if not names:
-                raise ValueError(f"{argument} is {given!r}, but X has no names: give the values")
-            listed = given if is_list else [given]
+                raise ValueError(f"{argument} is {value!r}, but X has no names: give the values")
+            listed = value if is_list else [value]
             check_unique([name for name in names if name in listed])
             positions = [find_column(names, name, argument) for name in listed]
             columns = {names[position]: source.values(position) for position in positions}
-            found[argument] = pa.table(columns) if is_list else columns[given]
+            named[argument] = pa.table(columns) if is_list else columns[value]
             if (
                 argument == "y"
                 and not is_list
                 and targets.declared_order(source.column(*positions))
             ):
-                found[argument] = source.column(*positions)
+                named[argument] = source.column(*positions)
             taken.update(positions)
         if taken and queries.names_column(qid := self.extra.get("qid")):
             position = find_column(names, qid, "qid")
             taken.discard(position)  # ranking takes it out itself
-            found["extra"] = self.extra | {"qid": names[position]}  # as positions now change
+            named["extra"] = self.extra | {"qid": names[position]}  # as positions now change
         if len(taken) == source.width:
             raise ValueError(f"X holds nothing but {listing(names)}: add some features")
         others = [position for position in range(source.width) if position not in taken]
-        return replace(self, X=source.select(others) if taken else source, **found)
+        return replace(self, X=source.select(others) if taken else source, **named)
 
     def warn_if_shuffled(self) -> None:
-        """pandas would match rows by their index, and its users may expect that here."""
+        """Warn where pandas would have matched the rows by their index, as its users may expect."""
         by_row = {name: getattr(self, name) for name in _BY_ROW}
         by_row |= {name: self.extra.get(name) for name in ("qid", "position")}
         for name, values in by_row.items():
@@ -98,6 +98,7 @@ class Checked:
     class_order: Sequence[Any] = ()  # that y declares
     target_names: tuple[str, ...] = ()  # of y's columns, if it has several
     offset_names: tuple[str, ...] = ()
+    class_factors: Array | None = None  # by which class weights have multiplied `weight`
 
     @property
     def rows(self) -> Array | None:
@@ -128,8 +129,8 @@ def check_inputs(
     inputs = inputs.read()
     source, rows = inputs.X, inputs.X.rows
     has_labels = many_labels and _has_columns(inputs.y)
-    given = inputs.y.toarray() if has_labels and is_sparse(inputs.y) else inputs.y
-    y = targets.as_array(given, "y", rows, table=several_targets or has_labels)
+    dense = inputs.y.toarray() if has_labels and is_sparse(inputs.y) else inputs.y
+    y = targets.as_array(dense, "y", rows, table=several_targets or has_labels)
     names = targets.column_names(inputs.y)
     y = targets.match_columns(y, names, target_names or (), "y")
     weight = targets.as_weights(inputs.sample_weight, rows)
@@ -142,7 +143,7 @@ def check_inputs(
 
 
 def _has_index(values: Any) -> bool:
-    """Whether it is a pandas frame or series. Dask's have `iloc` too."""
+    """Return whether `values` is a pandas frame or series. Dask's have `iloc` too."""
     return frames.library_of(values) == "pandas" and hasattr(values, "iloc")
 
 
@@ -155,29 +156,29 @@ def _has_columns(y: Any) -> bool:
 
 
 def validation_inputs(X_val: Any, y_val: Any, eval_set: Any) -> list[Inputs]:
-    """Each entry of `eval_set` is (X, y), (X, y, weights), or a dict of `fit`'s arguments."""
+    """Return the validation sets. Each of `eval_set` is (X, y), (X, y, weights) or a dict."""
     if (X_val is None) != (y_val is None):
         raise ValueError("X_val and y_val go together: give both or neither")
     entries = [] if eval_set is None else eval_set
     if isinstance(entries, dict) or not all(isinstance(e, tuple | list | dict) for e in entries):
         entries = [entries]
-    found = []
+    sets = []
     for entry in [*entries, *([] if X_val is None else [(X_val, y_val)])]:
         if isinstance(entry, dict) and "X" in entry:
             rest = dict(entry)
-            given = [rest.pop(name, None) for name in ("X", "y", "sample_weight", "offset")]
-            found.append(Inputs(*given, extra=rest))  # type: ignore[misc]
+            arguments = [rest.pop(name, None) for name in ("X", "y", "sample_weight", "offset")]
+            sets.append(Inputs(*arguments, extra=rest))  # type: ignore[misc]
         elif isinstance(entry, tuple | list) and len(entry) in (2, 3):
-            found.append(Inputs(*entry))
+            sets.append(Inputs(*entry))
         else:
             raise ValueError("eval_set must be a list of (X, y) pairs, or of dicts with X and y")
-    return found
+    return sets
 
 
 def validation_with_queries(
     X_val: Any, y_val: Any, qid_val: Any, eval_set: Any, eval_qid: Any
 ) -> list[Inputs]:
-    """As `validation_inputs`, each with its qid unless it has its own."""
+    """Return the validation sets of a ranker, each with its qid."""
     listed, single = validation_inputs(None, None, eval_set), validation_inputs(X_val, y_val, None)
     if qid_val is not None and not single:
         raise ValueError("qid_val goes with X_val and y_val: give them too")
@@ -185,10 +186,10 @@ def validation_with_queries(
     if not isinstance(eval_qid, list | tuple) or len(eval_qid) != len(listed):
         raise ValueError("eval_qid must be a list with one qid for each entry of eval_set")
     return [
-        given
-        if given.extra.get("qid") is not None
-        else replace(given, extra=given.extra | {"qid": qid})
-        for given, qid in zip(listed + single, [*eval_qid, qid_val], strict=False)
+        inputs
+        if inputs.extra.get("qid") is not None
+        else replace(inputs, extra=inputs.extra | {"qid": qid})
+        for inputs, qid in zip(listed + single, [*eval_qid, qid_val], strict=False)
     ]
 
 

@@ -1,1 +1,1 @@
-"""From the arguments of `fit` to a model: configuration, hold-outs, early stopping and refit."""
+"""The plain trainer: it does what its settings say, and decides nothing but the best round."""

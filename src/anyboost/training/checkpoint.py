@@ -8,8 +8,8 @@ import os
 import time
 import traceback
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,18 +19,21 @@ from anyboost.model import container, values
 from anyboost.model.container import FilePath
 from anyboost.model.packing import pack_ensemble, unpack_ensemble
 from anyboost.model.report import History
-from anyboost.training.config import Config
+from anyboost.training.stopping import Curve
 from anyboost.utils.arrays import Array
 
 _LEAST_SECONDS = 1.0
 _WORK_PER_WRITE = 20  # writing takes at most a twentieth of the time
-_NO_EFFECT = ("verbose", "callbacks", "checkpoint")
+_NO_EFFECT = ("verbose", "callbacks", "checkpoint", "n_jobs")
 
 
 @dataclass
 class Record:
+    """The rounds that a run has added so far, and how they scored."""
+
     ensemble: Ensemble
-    history: History = field(default_factory=dict)
+    history: History
+    curves: list[Curve]  # which decide when it stops
     finished: bool = False
 
 
@@ -65,9 +68,13 @@ class Checkpoint:
 
 
 class FileCheckpoint(Checkpoint):
-    def __init__(self, path: FilePath, config: Config, sets: list[Dataset]) -> None:
+    """Keeps the records in a file, with the fit's seed, which may have been drawn at random."""
+
+    def __init__(
+        self, path: FilePath, parameters: Mapping[str, Any], seed: int, sets: list[Dataset]
+    ) -> None:
         super().__init__()
-        self._path, self._fingerprint = Path(path), _fingerprint(config, sets)
+        self._path, self._seed, self._fingerprint = Path(path), seed, _fingerprint(parameters, sets)
         self._levels, self._has_warned = sets[0].table.levels, False
         if _is_written(self._path):
             self._read()
@@ -84,9 +91,10 @@ class FileCheckpoint(Checkpoint):
         for run, record in enumerate(self.records):
             ensemble, own = pack_ensemble(record.ensemble)
             arrays |= {f"{run}/{name}": array for name, array in own.items()}
-            runs.append([ensemble, values.encode(record.history), record.finished])
+            runs.append([ensemble, values.encode([record.history, record.curves]), record.finished])
         with self._surviving("written"):
-            container.write(self._path, {"checkpoint": self._fingerprint, "runs": runs}, arrays)
+            document = {"checkpoint": self._fingerprint, "seed": self._seed, "runs": runs}
+            container.write(self._path, document, arrays)
 
     def clear(self) -> None:
         with self._surviving("deleted"):
@@ -107,16 +115,25 @@ class FileCheckpoint(Checkpoint):
         with container.reading(self._path) as (document, arrays):
             matches = document.get("checkpoint") == self._fingerprint
             runs = document["runs"] if matches else []
-            for run, (ensemble, history, finished) in enumerate(runs):
+            for run, (ensemble, scores, finished) in enumerate(runs):
                 prefix = f"{run}/"
                 own = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
                 found = unpack_ensemble(ensemble, own, self._levels)
-                self.records.append(Record(found, values.decode(history), finished))
+                history, curves = values.decode(scores)
+                self.records.append(Record(found, history, curves, finished))
         if not matches:
             raise ValueError(
                 f"checkpoint={str(self._path)!r} is not from a fit with this data and these "
                 "parameters: delete it, or give another path"
             )
+
+
+def stored_seed(path: FilePath | None) -> int | None:
+    """Return the seed of the fit that left this checkpoint, if one did."""
+    if path is None or not _is_written(Path(path)):
+        return None
+    with container.reading(path) as (document, _):
+        return document.get("seed")
 
 
 @contextlib.contextmanager
@@ -142,8 +159,8 @@ def _is_written(path: Path) -> bool:
     return path.exists() and path.stat().st_size > 0
 
 
-def _fingerprint(config: Config, sets: list[Dataset]) -> str:
-    relevant = {name: value for name, value in vars(config).items() if name not in _NO_EFFECT}
+def _fingerprint(parameters: Mapping[str, Any], sets: list[Dataset]) -> str:
+    relevant = {name: value for name, value in parameters.items() if name not in _NO_EFFECT}
     digest = hashlib.sha256(repr(values.encode(relevant, lenient=True)).encode())
     for data in sets:
         for array in _arrays_of(data):

@@ -1,11 +1,25 @@
 """The progress bar, on standard error."""
 
+import contextlib
 import time
+from collections.abc import Callable, Iterator, Sequence
 
 from anyboost.callbacks import Progress
 
 _SECONDS_BETWEEN_UPDATES = 0.1
 _LABELS = {"search": "choosing the rounds", "fit": "training"}
+
+
+Callback = Callable[[Progress], object]
+
+
+@contextlib.contextmanager
+def with_progress_bar(callbacks: Sequence[Callback], verbose: bool) -> Iterator[Sequence[Callback]]:
+    if not verbose:
+        yield callbacks
+        return
+    with contextlib.closing(ProgressBar()) as bar:
+        yield [bar, *callbacks]
 
 
 class ProgressBar:

@@ -26,6 +26,11 @@ class TreeSettings:
     interactions: Array | None = None  # (groups, columns) of booleans
     votes: bool = False  # split by weighted 0-1 error; see `gain.set_vote_gains`
 
+    @property
+    def hides_rows(self) -> bool:
+        """Without noise, as in the plain booster, a fit is the textbook's to the last digit."""
+        return self.split_noise > 0
+
     def for_derived(self, origins: Array | None) -> Self:
         """Return the settings with each derived column constrained as its sources are."""
         if origins is None:

@@ -1,11 +1,12 @@
 """Quantile bin edges for each column. Dense and sparse forms of a matrix get the same ones."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from anyboost.data.binning import Bins
+from anyboost.data.binning import Binned, Bins, bin_table
 from anyboost.data.binning.radix_sort import sort_runs
 from anyboost.data.binning.rare_values import add_rare_values
 from anyboost.data.table import Dataset, Table
@@ -180,3 +181,22 @@ def find_bins(data: Dataset, max_bins: int) -> Bins:
         edges.append(part.edges[: part.starts[-1]])
         sizes.append(np.diff(part.starts))
     return Bins(np.concatenate(edges), starts_of(np.concatenate(sizes)), data.table.levels)
+
+
+def bins_of_columns(bins: Bins, columns: Array) -> Bins:
+    sizes = np.diff(bins.starts)
+    is_kept = np.repeat(np.isin(np.arange(len(sizes)), columns), sizes)
+    return Bins(bins.edges[is_kept], starts_of(sizes[columns]), bins.levels[columns])
+
+
+def bin_rows(data: Dataset, max_bins: int) -> Binned:
+    """Return the binned table, which the dataset keeps for any further run on it."""
+    if max_bins not in data.binned:
+        table, bins = data.table, data.bins or find_bins(data, max_bins)
+        if further := range(len(bins.levels), len(table.levels)):
+            rest = Table(table.with_columns(further, ()), table.levels[further])
+            more = find_bins(replace(data, table=rest), max_bins)
+            starts = np.append(bins.starts, more.starts[1:] + bins.starts[-1])
+            bins = Bins(np.append(bins.edges, more.edges), starts, table.levels)
+        data.binned[max_bins] = bin_table(table, bins, data.parallel)
+    return data.binned[max_bins]

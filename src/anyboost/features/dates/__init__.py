@@ -67,9 +67,9 @@ def _round_down(times: Array, most: Array | float) -> Array:
 
 
 def learn_calendar(
-    data: Dataset, gradient: Array, seed: int, schema: Schema, plan: DatePlan, is_local: bool
+    data: Dataset, gradient: Array, seed: int, schema: Schema, plan: DatePlan
 ) -> Learned | None:
-    """With `is_local`, the first column that lacks "value" also gets what local rounds read."""
+    """Derive the planned parts. They replace each date column whose parts lack "value"."""
     positions = {name: schema.names.index(name) for name in plan}
     flags = {name: placeholder_part(data, position) for name, position in positions.items()}
     parts = [
@@ -87,11 +87,14 @@ def learn_calendar(
                 real = DatePart("real", position, -1, *_blanked(np.empty(0), np.zeros(2), flag))
                 parts.insert(0, real)  # linear leaves take a date's first column for the date
                 replaced += (position,)
-    if is_local and hidden:
-        parts += [DatePart("exact", hidden[0]), _outside(data, hidden[0])]
     if hidden and not parts:  # a constant, so that the table keeps a column
         parts = [DatePart("trend", hidden[0])]
     return Learned(Calendar(tuple(parts)), None, replaced) if parts else None
+
+
+def local_calendar(data: Dataset, position: int) -> Calendar:
+    """Return what local rounds read: the exact time, and then a flag for the rows outside."""
+    return Calendar((DatePart("exact", position), _outside(data, position)))
 
 
 def date_part(data: Dataset, schema: Schema, placeholders: DatePart, name: str) -> DatePart:

@@ -125,9 +125,6 @@ class Calendar(Features):
     def origins(self) -> Array:
         return np.array([[part.column, part.other] for part in self.parts])
 
-    def local_columns(self) -> list[int]:
-        return [at for at, part in enumerate(self.parts) if part.name in ("exact", "outside")]
-
     def fill(self, table: Table, out: Array, parallel: ParallelContext) -> None:
         for part, column in zip(self.parts, out, strict=True):
             column[:] = part.of_rows(table)

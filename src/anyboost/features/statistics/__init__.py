@@ -64,12 +64,14 @@ class TargetStatistics(Features):
     def out_of_fold(self, data: Dataset, gradient: Array, seed: int) -> Array | None:
         amounts, stored = _exact_amounts(data, gradient), self.filled(data.table, data.parallel)
         statistics, counts = stored[:: self.width], stored[self.width - 1 :: self.width]
-        if not _were_seen(data, amounts, statistics, counts):
-            return None
         chosen = [tuple(self.lookups.columns(at)) for at in range(len(self.lookups.sources))]
         columns = _ordered_statistics(data, amounts, chosen, seed)[1]
         columns[np.repeat(np.diff(self.lookups.starts) == 0, self.width)] = 0
-        return columns
+        differ = (
+            columns[self.width - 1 :: self.width].astype(np.float32) != counts.astype(np.float32)
+        ) & (counts > 0)
+        are_same = data.parallel.count(np.count_nonzero(differ.any(axis=0))) < data.total_rows / 10
+        return columns if are_same or _were_seen(data, amounts, statistics, counts) else None
 
     def without(self, unread: Array, levels: Array) -> Self:
         sources = self.lookups.sources
@@ -172,7 +174,10 @@ def _were_seen(data: Dataset, amounts: Array, statistics: Array, counts: Array) 
     means = statistics * (1 + PRIOR_ROWS * inverses)
     overshoot = data.parallel.sum(inverses * means * (means * weights - residuals)).sum()
     variances = data.parallel.sum(residuals * (residuals / weights - means)) / data.total_weight
-    return bool(overshoot <= (variances * data.parallel.sum(inverses**2 * weights)).sum() / 2)
+    expected = (variances * data.parallel.sum(inverses**2 * weights)).sum()
+    doubt = np.sqrt(variances.max() * data.parallel.sum(weights * (inverses * means).sum(0) ** 2))
+    # Where cells are too large to tell, a row's own target hardly shows in its statistic.
+    return bool(overshoot <= expected / 2 and expected > 5 * doubt)
 
 
 def _ordered_statistics(

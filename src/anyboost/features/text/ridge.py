@@ -59,6 +59,8 @@ class TextRidge:
         best = Solution(np.zeros(len(goal)), np.zeros(len(data)))
         least_error, last_error = data.mean(residuals**2) * (1 - _LEAST_GAIN), np.inf
         for penalty in _PENALTIES:
+            if data.is_late():  # the best solution so far will do
+                break
             self._descend(solution, fitted, lack, penalty)
             out_of_fold = fitted[places, self._folds]
             error = data.mean((residuals - out_of_fold) ** 2)

@@ -73,6 +73,7 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
 
     def __init__(self, trees: TreeFitter, is_exponent: bool, dates: Sequence[int]) -> None:
         self._trees, self._data, self.leaf_of_row = trees, trees.data, trees.leaf_of_row
+        self.settings = trees.settings
         self._extent = cache(partial(_extent, trees.data, trees.binned.bins, is_exponent))
         self._lines = _line_columns(trees.data.table, dates)
         outputs, rows = trees.targets.gradient.shape

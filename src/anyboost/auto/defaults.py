@@ -1,0 +1,294 @@
+"""What "auto" means. The constants come from the development sets of `benchmarks/accuracy.py`."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from anyboost.auto.config import Config, Plan
+from anyboost.classic.doom2 import STEEPNESSES
+from anyboost.data import limits
+from anyboost.data.table import Dataset
+from anyboost.features.statistics import MANY_LEVELS
+from anyboost.learners.registry import find_learner
+from anyboost.losses.base import Objective
+from anyboost.losses.classification import Logistic
+from anyboost.losses.deviance import Deviance
+from anyboost.losses.links import LINKS
+from anyboost.training.stopping import Stopping
+
+BLEND_RUNS = 20  # about as many as effort="best" adds, for the progress bar
+_MOST_ROUNDS = 2500
+# A pilot search takes large steps, to find how far a fit should go: its rounds times its rate.
+_PILOT_RATE, _PILOT_ROUNDS, _PILOT_PATIENCE, _LONG_PILOT = 0.3, 400, 15, 60
+_TRIAL_PROGRESS = 10.0  # rounds times the learning rate, after which candidates are compared
+_QUICK_ROUNDS = 100
+_WIDEST_SYMMETRIC = 1000  # columns; such tables need trees that can ask different questions
+_DEEPEST_SYMMETRIC = 10
+_MANY_ROWS, _VERY_MANY_ROWS = 20_000, 100_000
+_FEW_QUERIES = 50  # a sample of fewer could be empty
+# Rounds times the learning rate before a ranker's search may stop, and that it then waits for a
+# better score. NDCG on a few held-out queries peaks by chance, and more rounds seldom hurt it.
+_LEAST_PROGRESS, _RANKING_PATIENCE = 8.0, 10.0
+_PLAIN = (
+    "reg_lambda", "subsample", "colsample", "split_noise", "target_statistics", "column_pairs",
+    "vector_leaves", "match_total", "max_leaves", "max_depth", "learning_rate",
+)  # fmt: skip
+
+
+class _Paper(NamedTuple):
+    """A classic method as its paper has it, and how far a search for its rounds goes."""
+
+    max_leaves: int | None
+    learning_rate: float
+    most_rounds: int = 3000
+    patience: int = 100
+
+
+_PAPERS = {
+    "adaboost": _Paper(2, 1.0),
+    "arc_x4": _Paper(None, 1.0, most_rounds=500, patience=50),
+    "doom2": _Paper(2, 0.05, patience=300),  # the first classifier outvotes the next twenty
+    "logitboost": _Paper(20, 0.1, most_rounds=10_000),
+}
+
+
+def without_search(config: Config, has_validation: bool) -> Config:
+    """Under effort="quick" the rounds are set, unless the one fit can be stopped or must be."""
+    is_set = config.effort == "quick" and not has_validation and config.earlier is None
+    return config.fill(n_estimators=_QUICK_ROUNDS) if is_set else config
+
+
+def resolve(config: Config, data: Dataset, has_validation: bool) -> list[Config]:
+    """Return candidates with every "auto" settled but those that held-out rows decide."""
+    if config.task.method in _PAPERS:
+        return _classic(config, config.task.class_count)
+    loss, searching = config.task.objective(), config.is_auto("n_estimators") and not has_validation
+    loss.prepare(data)  # only now does a user's function show whether it has a Hessian
+    first = _gradient_boosting(config, data, loss, searching)
+    is_free = all(map(config.is_auto, ("growth", "max_leaves", "max_depth")))
+    # NDCG on held-out queries is too noisy to judge a race.
+    can_race = searching and config.task.name != "ranking" and config.has_extras
+    if not (can_race and is_free and first.growth == "symmetric"):
+        return [first]
+    shapes = _shapes(data.total_rows, first.vector_leaves and not LINKS[loss.link].distribution)
+    return [_gradient_boosting(config.fill(**shape), data, loss, searching) for shape in shapes]
+
+
+def for_refit(config: Config, kept: int | tuple[int, ...] | None) -> Config:
+    """Return the configuration of a fit on all the rows, after a search that kept so many rounds.
+
+    More rows bear more rounds. After a pilot, the rate is lowered, the less so the further the
+    model has to go: its rounds grow as the square root of that distance.
+    """
+    plan, rate, local = config.plan, config.learning_rate, config.local_after
+    if kept is None:
+        rate = plan.least_refit_rate or rate
+        return replace(config, learning_rate=rate, stopping=Stopping(plan.blind_rounds))
+    settled = np.minimum(local or 0, kept)
+    rounds = settled + (kept - settled) / plan.searched_share
+    if plan.least_refit_rate:
+        rate = round(max(plan.least_refit_rate, 0.016 * math.sqrt(rounds.max() * rate)), 3)
+    scale = _rounds_scale(config.learning_rate, rate)
+    each = np.rint(rounds * scale).astype(int).tolist()
+    return replace(
+        config,
+        learning_rate=rate,
+        local_after=local and round(local * scale),
+        stopping=Stopping(each if isinstance(kept, int) else tuple(each)),
+    )
+
+
+def _rounds_scale(search_rate: float, refit_rate: float) -> float:
+    """Return the refit's rounds for each of the search's. Small steps go a little further."""
+    return 1.0 if search_rate == refit_rate else (search_rate / refit_rate) ** 1.125
+
+
+def _shapes(rows: int, has_vector_leaves: bool) -> list[dict[str, float]]:
+    """Return the trees to try, from small to large."""
+    if has_vector_leaves:
+        depths = 5, min(9, max(6, (rows // 48).bit_length() - 1))
+        return [{"max_depth": depth} for depth in depths]
+    if rows < _MANY_ROWS:
+        return [{"max_depth": 5}, {"max_depth": 7, "subsample": 1.0}]
+    return [{"max_depth": 6}, {"max_depth": 8}, {"max_leaves": 127}]
+
+
+def patience_for(learning_rate: float) -> int:
+    return min(300, max(30, math.ceil(4 / learning_rate)))
+
+
+def _classic(config: Config, classes: int) -> list[Config]:
+    paper = _PAPERS[config.task.method]
+    config = config.fill(
+        max_leaves=paper.max_leaves if config.max_depth is None else limits.LEAVES,
+        learning_rate=paper.learning_rate,
+        min_samples_leaf=1,
+    )
+    config = _plain(config, "validation_fraction")
+    if config.is_auto("n_estimators"):
+        stopping = Stopping(paper.most_rounds, config.early_stopping_rounds or paper.patience)
+        config = _with_search(config, stopping, Plan(blind_rounds=paper.patience))
+    else:
+        config = replace(config, stopping=_given_rounds(config))
+    if classes == 1:  # there is nothing to learn
+        return [replace(config.fill(n_estimators=1), stopping=Stopping(0))]
+    if config.is_auto("steepness"):
+        return [config.fill(steepness=steepness) for steepness in STEEPNESSES]
+    return [config]
+
+
+def _gradient_boosting(given: Config, data: Dataset, loss: Objective, searching: bool) -> Config:
+    """The first choice that names a parameter settles it."""
+    config, rows, has_extras = given, data.total_rows, given.has_extras
+    if not (has_extras and LINKS[loss.link].distribution and config.is_auto("scale_factor")):
+        config = config.fill(scale_factor=1.0, scale_power=1.0, local_scale_factor=1.0)
+    config = config.fill(step=_step(given, rows, loss), growth=_growth(given, data))
+    if not config.has_trees:
+        config = config.fill(learning_rate=find_learner(config.learner).default_rate)
+    if has_extras and config.task.name == "ranking":
+        config = config.fill(**_ranking_extras(config, data, loss))
+    # A warm start may need only a few small steps, which a pilot would overshoot.
+    is_pilot = has_extras and searching and config.task.name != "ranking" and config.earlier is None
+    is_pilot = is_pilot and config.is_auto("learning_rate") and not config.early_stopping_rounds
+    if is_pilot:
+        config = config.fill(learning_rate=_PILOT_RATE)
+    if has_extras:
+        config = config.fill(**_extras(config, data, loss))
+    if given.max_leaves is None and given.max_depth is None:
+        shape = {"max_leaves": 31} if config.growth == "leafwise" else {"max_depth": 6}
+        config = config.fill(**shape)
+    config = _plain(config).fill(
+        min_samples_leaf=min(20, max(2, rows // 10)),
+        validation_fraction=min(0.2, max(0.1, 8000 / rows), 100_000 / rows),
+    )
+    rate, fraction = config.learning_rate, config.validation_fraction
+    share = 1 - min(fraction, 0.2)
+    if not config.is_auto("n_estimators"):
+        return replace(config, stopping=_given_rounds(config), plan=Plan(searched_share=share))
+    is_free = has_extras and not (config.eval_metric or config.early_stopping_rounds)
+    stopping = Stopping(
+        _MOST_ROUNDS,
+        config.early_stopping_rounds or patience_for(rate),
+        by_output=is_free
+        and not config.vector_leaves
+        and _has_independent_outputs(config, data, loss),
+    )
+    plan = Plan(
+        # On few rows, one hold-out is too noisy.
+        holdouts=1 if config.time_ordered else max(1, min(3, 30_000 // rows, int(1 / fraction))),
+        trial_rounds=min(_MOST_ROUNDS, math.ceil(_TRIAL_PROGRESS / rate)),
+        searched_share=share,
+    )
+    if has_extras and searching and loss.is_listwise and not config.early_stopping_rounds:
+        least, patience = (math.ceil(one / rate) for one in (_LEAST_PROGRESS, _RANKING_PATIENCE))
+        stopping = replace(stopping, least_rounds=least, patience=patience)
+    if is_pilot:
+        stopping = replace(stopping, rounds=_PILOT_ROUNDS, patience=_PILOT_PATIENCE)
+        refit_rate = min(0.15, max(0.05, 0.05 * (rows / _MANY_ROWS) ** 0.25))
+        plan = replace(plan, long_search=_LONG_PILOT, least_refit_rate=refit_rate)
+    return _with_search(config, stopping, plan)
+
+
+def _given_rounds(config: Config) -> Stopping:
+    total = config.n_estimators
+    rounds = total - config.earlier_rounds if isinstance(total, int) else tuple(map(int, total))
+    return Stopping(rounds, config.early_stopping_rounds)
+
+
+def _with_search(config: Config, stopping: Stopping, plan: Plan) -> Config:
+    """A warm start already has a model, so it adds no round unless held-out rows gain by it."""
+    if config.earlier is not None:
+        stopping, plan = replace(stopping, least_rounds=0), replace(plan, blind_rounds=0)
+    return replace(config, stopping=stopping, plan=plan)
+
+
+def _has_independent_outputs(config: Config, data: Dataset, loss: Objective) -> bool:
+    """Return whether each column of `y` has one output, which no other's loss depends on."""
+    is_own = isinstance(config.task.loss, str) and config.task.name != "survival"
+    return is_own and data.y.ndim == 2 and loss.prepare(data) == len(data.y) > 1
+
+
+def _plain(config: Config, *others: str) -> Config:
+    return config.fill(**{name: getattr(config, name) for name in _PLAIN + others})
+
+
+def _step(config: Config, rows: int, loss: Objective) -> str:
+    if not config.has_trees:
+        return "line_search"
+    is_small = config.has_extras and rows < _MANY_ROWS and isinstance(loss, Logistic)
+    return loss.default_step or ("leaf_search" if is_small or not loss.has_hessian else "newton")
+
+
+def _growth(config: Config, data: Dataset) -> str:
+    is_unbounded = config.max_depth is None and not config.is_auto("max_depth")
+    if not config.has_trees or config.max_leaves is not None or is_unbounded:
+        return "leafwise"
+    # Ranking files are sparse by their format, however full they are.
+    is_wide = data.table.is_sparse and config.task.name != "ranking"
+    is_wide = is_wide or len(data.table.levels) > _WIDEST_SYMMETRIC
+    if config.max_depth is not None:
+        return "depthwise" if is_wide or config.max_depth > _DEEPEST_SYMMETRIC else "symmetric"
+    return "leafwise" if is_wide else "symmetric"
+
+
+def _ranking_extras(config: Config, data: Dataset, loss: Objective) -> dict[str, Any]:
+    """LambdaMART's are from `benchmarks/ranking.py --development`. QBRank overfits sooner."""
+    queries = data.parallel.count(len(data.structure.sizes))
+    choices = {
+        "reg_lambda": 0.3,
+        "subsample": 1.0 if loss.is_listwise or queries < _FEW_QUERIES else 0.8,
+        "colsample": min(1.0, max(0.6 if loss.is_listwise else 0.3, 8 / len(data.table.levels))),
+    }
+    if not loss.is_listwise:
+        choices["split_noise"] = 0.0
+    elif config.is_auto("n_estimators") and data.total_rows < _MANY_ROWS:
+        choices["learning_rate"] = 0.07
+    return choices | ({"min_samples_leaf": 2} if config.growth == "symmetric" else {})
+
+
+def _extras(config: Config, data: Dataset, loss: Objective) -> dict[str, Any]:
+    rows, many_classes = data.total_rows, LINKS[loss.link].is_multinomial
+    is_distribution = LINKS[loss.link].distribution is not None
+    rate = 0.15 if many_classes else 0.1
+    # A given number of rounds does not change the rate, so a longer fit extends a shorter one.
+    if config.is_auto("n_estimators"):
+        rate = min(rate, max(0.03, 0.04 * (rows / 3000) ** 0.3) * (3 if many_classes else 1))
+    elif config.effort == "quick":
+        rate = min(0.3, max(0.06, 0.12 * (rows / 3000) ** 0.3) * (1.5 if many_classes else 1))
+    # Trees see a column of many levels only as its statistic, so cannot find its interactions.
+    coded = int(np.count_nonzero(data.table.levels > MANY_LEVELS + 1))
+    choices = {
+        "learning_rate": round(rate, 3),
+        "subsample": 0.8 if 100 <= rows < _MANY_ROWS and not many_classes else 1.0,
+        "split_noise": 0.9 if rows < _MANY_ROWS or many_classes else 0.6,
+        "target_statistics": True,
+        "column_pairs": 0 if config.has_stumps else min(28, max(3, coded * (coded - 1) // 2)),
+        "match_total": isinstance(loss, Deviance),
+        "vector_leaves": many_classes or (is_distribution and config.monotone_constraints is None),
+    }
+    if config.is_auto("reg_lambda"):
+        choices["reg_lambda"] = 0.4 if many_classes else _hessian_unit(config, data, loss)
+    if config.growth == "symmetric":
+        choices["max_depth"] = 7 if config.effort == "quick" and rows >= 3000 else 6
+        if loss.has_hessian:
+            choices["min_samples_leaf"] = 2
+    elif config.growth == "leafwise" and config.max_depth is None:
+        choices["max_leaves"] = 127 if rows >= _VERY_MANY_ROWS else 31
+    if config.growth == "leafwise" and loss.has_hessian and _MANY_ROWS <= rows < _VERY_MANY_ROWS:
+        choices["min_samples_leaf"] = 5
+    return choices
+
+
+def _hessian_unit(config: Config, data: Dataset, loss: Objective) -> float:
+    """Where the Hessian has the target's unit, so must the penalty."""
+    varies = config.step == "newton" and loss.has_hessian and loss.curvature != "unit"
+    if not (varies and LINKS[loss.link].follows_target_unit):
+        return 1.0
+    scores = data.offsets(loss.prepare(data))
+    scores += loss.start(data, scores)[:, None]
+    gradient, hessian = np.empty((2, *scores.shape))
+    loss.refresh(data, scores)
+    loss.derivatives(data, scores, gradient, hessian)
+    return float(data.parallel.sum(hessian).min() / data.total_weight)

@@ -1,0 +1,96 @@
+"""From the best outcome of a fit to its model: the calibrators, the report and the warnings."""
+
+import contextlib
+from dataclasses import replace
+
+import numpy as np
+
+from anyboost.auto.blend import WEIGHTS
+from anyboost.auto.calibrators import CALIBRATORS, Draft
+from anyboost.auto.config import Config
+from anyboost.auto.fitting import Fitting, Outcome
+from anyboost.checks.fits import check_beats_constant, check_some_vote
+from anyboost.checks.leaks import find_leaks
+from anyboost.checks.seen_rows import has_seen
+from anyboost.metrics.base import ValidationMetric
+from anyboost.metrics.registry import find_metrics
+from anyboost.model.model import Model
+from anyboost.model.profile import Profile
+from anyboost.model.report import FitReport, ValidationScores
+from anyboost.tasks.base import Task
+from anyboost.training.out_of_fold import HeldOut
+from anyboost.utils.arrays import Array
+from anyboost.utils.noting import warn
+
+
+def finish(fitting: Fitting, metric: ValidationMetric) -> Model:
+    outcome, data = fitting.best, fitting.data
+    assert outcome is not None  # every run that can be stopped offers its model first
+    config, task, ensemble = outcome.config, outcome.config.task, outcome.ensemble
+    if outcome.run.notes and task.class_count > 1:
+        check_some_vote(len(ensemble))
+    model = task.model(ensemble.with_typical_rows(data) if outcome.weights else ensemble, data)
+    draft = Draft(model, config, data, _unseen(outcome.held, config, metric), outcome.within)
+    for calibrator in CALIBRATORS:
+        draft = calibrator.apply(draft)
+
+    model = replace(draft.model, report=_report(draft, outcome, metric))
+    model.profile = Profile.measure(data, task.schema, model.ensemble)
+    if outcome.weights and draft.held is not None and draft.held.is_held is not None:
+        responses = model.link.inverse(draft.held.scores.T)
+        model.oof_predictions = _for_every_row(task, responses, draft.held.is_held)
+    check_beats_constant(model.report.validation_scores, metric)
+    for message in find_leaks(model, task.outcomes_only(data), config.time_ordered):
+        warn(message)
+    return model
+
+
+def _unseen(held: HeldOut | None, config: Config, metric: ValidationMetric) -> HeldOut | None:
+    """Return the predictions, unless a warm start's earlier model was trained on their rows."""
+    if held is None:
+        return None
+    held.prepare(metric)
+    if held.is_held is None or config.earlier is None or config.task.known_model is None:
+        return held
+    scores = np.ascontiguousarray(config.earlier.scores(held.rows))
+    score, baseline = metric.compute(held.loss, held.rows, scores), held.baseline(metric)
+    return None if has_seen(config.task.known_model, metric, score, baseline) else held
+
+
+def _for_every_row(task: Task, responses: Array, is_held: Array) -> Array:
+    """Return the held-out responses in the places of the user's rows, with NaN in the others."""
+    assert task.is_trained_on is not None
+    found = np.full((len(task.is_trained_on), responses.shape[1]), np.nan)
+    found[np.flatnonzero(task.is_trained_on)[is_held]] = responses
+    return task.as_predicted(found[:, 0] if found.shape[1] == 1 else found)
+
+
+def _report(draft: Draft, outcome: Outcome, metric: ValidationMetric) -> FitReport:
+    config, rounds, search = draft.config, len(draft.model.ensemble), outcome.search
+    earlier = config.task.known_model
+    past = earlier.report.details if earlier else {}
+    details = draft.model.report.details | {
+        name: np.append(past.get(name, []), noted)[:rounds]
+        for name, noted in outcome.run.notes.items()
+    }
+    if config.task.method == "doom2":
+        details["steepness_"] = float(config.steepness)
+    if config.effort == "best":
+        details[WEIGHTS] = outcome.weights or {"standard": 1.0}
+    history = search.history if search else {}
+    best_round = config.earlier_rounds + search.best_round if search and history else rounds
+    scores = _scores(draft.held, config, metric) if draft.held else None
+    return FitReport(best_round, history, scores, config.chosen(rounds), details=details)
+
+
+def _scores(held: HeldOut, config: Config, metric: ValidationMetric) -> ValidationScores:
+    baseline = held.baseline(metric)
+    scores = ValidationScores(metric=metric.name, model=held.score(metric), baseline=baseline)
+    task, names = config.task, config.task.further_metrics()[:1] if config.summary else ()
+    for further in find_metrics(names, task.name, task.classes):
+        if further.from_sums or not held.data.parallel.sharded:
+            with contextlib.suppress(ValueError):  # rows of one class have no AUC
+                scores["further"] = {further.name: held.score(further)}
+    if held.is_latest:
+        scores["rows"] = "latest"
+    return scores

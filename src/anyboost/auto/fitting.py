@@ -1,0 +1,53 @@
+"""What the steps of one fit share: its rows, its session, and the best model so far."""
+
+from dataclasses import dataclass, field, replace
+
+from anyboost.auto.config import Config
+from anyboost.boosting.ensemble import Ensemble
+from anyboost.data.table import Dataset
+from anyboost.training.out_of_fold import HeldOut
+from anyboost.training.session import Session
+from anyboost.training.train import Run
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A whole model, with what is known of how it does on other rows."""
+
+    config: Config
+    ensemble: Ensemble
+    run: Run[Config]  # that made it, or its standard member
+    search: HeldOut | None = None  # whose curves are reported
+    held: HeldOut | None = None  # predictions by this model, or by models like it
+    within: HeldOut | None = None  # the same within the range of a time axis, for local rounds
+    weights: dict[str, float] = field(default_factory=dict)  # of the members of a blend
+
+
+@dataclass
+class Fitting:
+    """Runs offer their models to it, so a fit that is stopped at any round has its `best`."""
+
+    config: Config  # with its task settled, and its other parameters as they were given
+    data: Dataset
+    validation: list[Dataset]  # the user's
+    session: Session
+    best: Outcome | None = None
+
+    def offer_search(self, run: Run[Config]) -> None:
+        """Take the model of a search, if no other has done better on the same held-out rows."""
+        held, best = HeldOut(self.data, [run]), self.best
+        if best is None or (best.held is not None and held.badness <= best.held.badness):
+            config = replace(
+                run.settings, stopping=replace(run.settings.stopping, rounds=held.kept)
+            )
+            self.best = Outcome(config, run.ensemble, run, held, held)
+
+    def offer_fit(self, outcome: Outcome) -> None:
+        """Take the final model, unless it was cut short before it went as far as the search's."""
+        best = self.best
+        if best is None or not outcome.run.is_cut_short or _distance(outcome) >= _distance(best):
+            self.best = outcome
+
+
+def _distance(outcome: Outcome) -> float:
+    return len(outcome.run.added) * outcome.config.learning_rate

@@ -1,0 +1,169 @@
+"""Predictions of rows by models that did not train on them, from which all else is judged."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from anyboost.data.table import Dataset
+from anyboost.losses.base import Objective
+from anyboost.metrics.base import ValidationMetric
+from anyboost.model.report import History
+from anyboost.training.fold import Fold
+from anyboost.training.session import Session
+from anyboost.training.stopping import Curve, Stopping, first_rounds, mean_curve
+from anyboost.training.train import Run, SettingsT, after, prepare_metric, train
+from anyboost.utils.arrays import Array
+from anyboost.utils.lazy import lazy
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Like runs on one or more folds. Their curves are averaged, so they share a best round."""
+
+    data: Dataset  # of which the folds were cut
+    runs: Sequence[Run[Any]]
+    changed_scores: Array | None = None  # if a blend or a calibrator has changed them
+
+    @property
+    def loss(self) -> Objective:
+        return self.runs[0].loss
+
+    @lazy
+    def history(self) -> History:
+        return {
+            rows: {
+                metric: mean_curve([run.record.history[rows][metric] for run in self.runs])
+                for metric in curves
+            }
+            for rows, curves in self.runs[0].record.history.items()
+        }
+
+    @lazy
+    def kept(self) -> int | tuple[int, ...]:
+        """The number of each run's rounds that count, for all the outputs or for each."""
+        first = self.runs[0]
+        kept = first.settings.stopping.kept(self._curves)
+        if not isinstance(kept, int):
+            return kept
+        if len(self.runs) == 1:  # whose method may have dropped some rounds
+            return max(0, len(first.ensemble) - first.settings.earlier_rounds)
+        return min(kept, max(len(run.record.ensemble) for run in self.runs))
+
+    @property
+    def rounds(self) -> int:
+        """The number of rounds that count, for the output that has the most."""
+        return self.kept if isinstance(self.kept, int) else max(self.kept)
+
+    @property
+    def best_round(self) -> int:
+        """The round with the best score, also where later ones are kept."""
+        stopping = self.runs[0].settings.stopping
+        return min(self.rounds, max(map(stopping.best, self._curves), default=self.rounds))
+
+    @property
+    def is_latest(self) -> bool:
+        """Whether the rows are later than those that their models trained on."""
+        return any(run.split and run.split.is_in_time for run in self.runs)
+
+    @lazy
+    def badness(self) -> float:
+        """Lower is better. Outputs that stop by themselves each count relative to their start."""
+        if not self._curves:
+            return math.inf
+        if isinstance(self.kept, int) or len(self._curves) == 1:
+            return self._curves[0][min(self.rounds, len(self._curves[0]) - 1)]
+        pairs = zip(self._curves, self.kept, strict=True)
+        return math.fsum(own[min(at, len(own) - 1)] / (abs(own[0]) or 1) for own, at in pairs)
+
+    @lazy
+    def is_held(self) -> Array | None:
+        """A mask of the rows that were held out, or None if the user gave validation rows."""
+        masks = [run.split.held for run in self.runs if run.split]
+        return np.logical_or.reduce(masks) if masks else None
+
+    @lazy
+    def rows(self) -> Dataset:
+        if self.is_held is None or len(self.runs) == 1:
+            return self._own_rows[0]
+        return self.data.take(self.is_held)
+
+    @lazy
+    def _own_rows(self) -> list[Any]:
+        return [
+            self.data.take(run.split.held) if run.rows is None and run.split else run.rows
+            for run in self.runs
+        ]
+
+    @lazy
+    def scores(self) -> Array:
+        """The raw scores of the `rows`, shaped (outputs, rows)."""
+        if self.changed_scores is not None:
+            return self.changed_scores
+        if len(self.runs) == 1 and isinstance(self.kept, int):
+            return np.ascontiguousarray(self.runs[0].ensemble.scores(self.rows))
+        scores = np.empty((len(self.runs[0].constant), len(self.rows)))
+        for run, rows in zip(self.runs, self._own_rows, strict=True):
+            model = after(run.settings.earlier, first_rounds(run.record.ensemble, self.kept))
+            own = run.split.held[self.is_held] if run.split else slice(None)
+            scores[:, own] = model.scores(rows)
+        return scores
+
+    def without_rounds(self) -> Self:
+        """Return the same search, with none of its rounds kept."""
+        runs = []
+        for run in self.runs:
+            settings = replace(run.settings, stopping=Stopping(0))
+            ensemble = run.ensemble.first(settings.earlier_rounds)
+            runs.append(replace(run, settings=settings, ensemble=ensemble))
+        return replace(self, runs=runs)
+
+    def with_scores(self, scores: Array) -> Self:
+        changed = replace(self, changed_scores=scores)
+        vars(changed)["rows"] = self.rows
+        return changed
+
+    def prepare(self, metric: ValidationMetric) -> None:
+        """Ready the metric that decides for these rows, if no run has scored them."""
+        if len(self.runs) > 1 or not self._curves:
+            prepare_metric(metric, self.loss, self.rows, len(self.runs[0].constant), decides=True)
+
+    def score(self, metric: ValidationMetric) -> float:
+        """Return what the curve measured at the kept round, if that is still what is predicted."""
+        curve = next(reversed(self.history.values()), {}).get(metric.name)
+        is_measured = self.changed_scores is None and isinstance(self.kept, int)
+        if curve and self.rounds and is_measured and not metric.needs_distribution:
+            return curve[self.rounds - 1]
+        return float(metric.compute(self.loss, self.rows, self.scores))
+
+    def baseline(self, metric: ValidationMetric) -> float:
+        """Return the score of the constant that is best for the training rows."""
+        scores = []
+        for run, rows in zip(self.runs, self._own_rows, strict=True):
+            constant = rows.offsets(len(run.constant)) + run.constant[:, None]
+            scores.append(metric.compute(run.loss, rows, constant))
+        return math.fsum(scores) / len(scores)
+
+    @lazy
+    def _curves(self) -> list[Curve]:
+        return [*map(mean_curve, zip(*(run.record.curves for run in self.runs), strict=True))]
+
+
+def out_of_fold(
+    settings: SettingsT,
+    data: Dataset,
+    folds: Iterable[Fold],
+    session: Session,
+    done: Sequence[Run[SettingsT]] = (),
+    offer: Callable[[Run[SettingsT]], None] | None = None,
+) -> HeldOut | None:
+    """Train on each fold of the `data`, besides those that are `done`. Without any, return None."""
+    runs = [*done, *(train(settings, fold, session, "search", offer=offer) for fold in folds)]
+    return HeldOut(data, runs) if runs else None
+
+
+def is_clearly_positive(rows: Dataset, gains: Array, standard_errors: float) -> bool:
+    mean = rows.mean(gains)
+    return bool(mean > standard_errors * np.sqrt(rows.mean((gains - mean) ** 2) / rows.total_rows))
