@@ -51,7 +51,7 @@ test-newest: | $(BIN)/uv
 	$(NEWEST)/bin/anyboost warmup
 	$(NEWEST)/bin/python $(PYTEST)
 
-# A share of the tests on an emulated platform. docs/platforms.md says what each one needs.
+# A share of the tests on an emulated platform. docs/architecture.md says what each one needs.
 test-windows test-arm test-old-cpu:
 	scripts/platforms.sh $(@:test-%=%)
 

@@ -21,45 +21,29 @@ validation:
 # A page of docs/ that is not named here is listed under "More". The API reference is generated.
 nav:
   - README.md
-  - Getting started:
-      - docs/guide.md
+  - Start:
+      - docs/tutorial.md
       - examples/README.md
-      - docs/migrating.md
       - CHANGELOG.md
-      - docs/parameters.md
-      - docs/effort.md
-      - docs/command.md
-  - Your data:
-      - docs/inputs.md
-      - docs/time.md
-      - docs/text.md
-      - docs/files.md
-      - docs/large.md
-      - docs/warnings.md
-  - Other tasks and methods:
-      - docs/ranking.md
-      - docs/distributions.md
-      - docs/labels.md
-      - docs/survival.md
-      - docs/linear_leaves.md
-      - docs/custom.md
-      - docs/methods.md
-      - docs/cluster.md
-  - After the fit:
-      - docs/checking.md
-      - docs/checking.md
-      - docs/explaining.md
-      - docs/model.md
-      - docs/exporting.md
-      - docs/integrations.md
-      - docs/integrations.md
-  - Measurements:
-      - docs/performance.md
-      - docs/accuracy.md
-      - docs/platforms.md
-  - Working on anyboost:
+  - How to:
+      - docs/how-to/tables.md
+      - docs/how-to/dates-and-text.md
+      - docs/how-to/command.md
+      - docs/how-to/large-data.md
+      - docs/how-to/regression.md
+      - docs/how-to/classification.md
+      - docs/how-to/ranking.md
+      - docs/how-to/survival.md
+      - docs/how-to/training.md
+      - docs/how-to/custom.md
+      - docs/how-to/checking.md
+      - docs/how-to/explaining.md
+      - docs/how-to/serving.md
+      - docs/how-to/migrating.md
+  - Background:
+      - docs/auto.md
+      - docs/benchmarks.md
+  - Contributing:
       - docs/architecture.md
-      - docs/walkthrough.md
-      - docs/glossary.md
       - docs/extending.md
       - docs/format.md

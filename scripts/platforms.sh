@@ -1,5 +1,5 @@
 #!/bin/sh
-# Tests a wheel on an emulated platform, from x86-64 Linux. See docs/platforms.md.
+# Tests a wheel on an emulated platform, from x86-64 Linux. See docs/architecture.md.
 #
 #   scripts/platforms.sh windows|arm|old-cpu [arguments for pytest]
 #

@@ -103,4 +103,4 @@ def _prose(text: str) -> str:
     parts[::2] = [
         re.sub(r"([*\[])", r"\\\1", html.escape(part, quote=False)) for part in parts[::2]
     ]
-    return re.sub(r"\bdocs/\w+\.md\b", r"[\g<0>](../\g<0>)", "".join(parts))
+    return re.sub(r"\bdocs/[\w/-]+\.md\b", r"[\g<0>](../\g<0>)", "".join(parts))

@@ -1,4 +1,4 @@
-"""A loss or a learner that is only listed in its registry works, as docs/custom.md says."""
+"""A loss or a learner that is only listed in its registry works, as docs/extending.md says."""
 
 import numpy as np
 import pytest

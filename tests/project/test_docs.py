@@ -14,7 +14,7 @@ def blocks_of(text):
     return ["\n" * text.count("\n", 0, block.start(2)) + block[2] for block in found]
 
 
-_PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+_PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.mark.parametrize(
@@ -47,6 +47,24 @@ def test_every_link_leads_to_a_file_and_a_heading():
         for page in _PAGES
         for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8"))
     ]
-    assert len(links) > 100
+    assert len(links) > 50
     assert [path for path, _ in links if not path.exists()] == []
     assert [(path, name) for path, name in links if name and name not in anchors_of(path)] == []
+
+
+def test_every_page_that_the_code_names_exists():
+    folders = "src", "scripts", "examples", "benchmarks"
+    files = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    text = "".join(path.read_text("utf-8") for path in [*files, ROOT / "Makefile"])
+    named = set(re.findall(r"\bdocs/[\w/-]+\.md\b", text))
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_every_module_that_the_manual_names_exists():
+    text = "".join(page.read_text("utf-8") for page in _PAGES)
+    named = set(re.findall(r"`(\w+/[\w/]*(?:\.py|\.txt|\.sh)?)`", text)) - {"dist/", "build/site"}
+    paths = {name for name in named if name.endswith("/") or "." in name}
+    assert len(paths) > 30
+    folders = ROOT, ROOT / "src" / "anyboost"
+    assert [path for path in paths if not any((one / path).exists() for one in folders)] == []

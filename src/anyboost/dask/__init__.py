@@ -1,4 +1,4 @@
-"""The same models, fitted on a Dask cluster. docs/cluster.md is the manual."""
+"""The same models, fitted on a Dask cluster. See docs/how-to/large-data.md."""
 
 import importlib.util
 

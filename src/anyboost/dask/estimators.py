@@ -27,7 +27,7 @@ _LAZY_METHODS = ("predict", "predict_proba", "decision_function", "predict_inter
 _DOCSTRING = """`anyboost.{0}` for Dask arrays and frames, on the current `Client`.
 
 Predictions are lazy Dask arrays, and `to_local()` gives the ordinary estimator.
-docs/cluster.md lists what a cluster refuses.
+docs/how-to/large-data.md lists what a cluster refuses.
 
 Examples
 --------

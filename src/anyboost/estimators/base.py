@@ -184,7 +184,8 @@ class Estimator(BaseEstimator):
         Parameters
         ----------
         X : frame, array or sparse matrix of shape (rows, columns)
-            Or a Parquet path, an Arrow dataset or a Polars lazy frame: see docs/large.md.
+            Or a Parquet path, an Arrow dataset or a Polars lazy frame: see
+            docs/how-to/large-data.md.
         y : array of shape (rows,), or (rows, targets) for a regressor
             This, like `sample_weight`, `offset` and `groups`, may be the name of a column of X.
         sample_weight : array of shape (rows,), optional

@@ -13,7 +13,7 @@ from anyboost.features.dates.calendar import CYCLES, Calendar, DatePart
 from anyboost.features.dates.placeholders import placeholder_days, real_times
 from anyboost.utils.arrays import Array
 
-#: By a date column's name, what to derive from it, as docs/time.md lists: `CYCLES`, `TRENDS`,
+#: By a date column's name, what to derive from it, as docs/auto.md lists: `CYCLES`, `TRENDS`,
 #: "since " and another column's name, and "value" if every round is to read the date itself.
 DatePlan = Mapping[str, Sequence[str]]
 TRENDS = {"trend": 12, "fine_trend": 48}  # steps, with equal numbers of rows
