@@ -39,7 +39,7 @@ class Part:
 
     @lazy
     def predictor(self) -> Any:
-        return self.term.predictor([self.term])
+        return self.term.predictor()
 
     def add_to(self, table: Table, scores: Array, parallel: ParallelContext) -> None:
         """Add the part's predictions to contiguous scores, shaped (rows, outputs)."""

@@ -8,7 +8,6 @@ import numpy as np
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.data.table import Dataset
 from anyboost.learners.base import BaseLearner, Fitter, Targets, Term, add_terms
-from anyboost.learners.linear_leaves.learner import LinearLeafFitter
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter
 from anyboost.losses.base import Leaves, Objective, only
@@ -131,7 +130,7 @@ class LeafSearch(Step):
 
     def take(self, term: Term, state: RoundState) -> Term | None:
         data, loss, fitter, scores = state.data, state.loss, state.fitter, state.scores
-        assert isinstance(term, TreeTerm) and isinstance(fitter, TreeFitter | LinearLeafFitter)
+        assert isinstance(term, TreeTerm) and isinstance(fitter, TreeFitter)
         values, trees = np.empty((len(scores), term.most_leaves)), fitter.settings
         for output in range(len(scores)):
             of_row = fitter.leaf_of_row[output % len(fitter.leaf_of_row)]
@@ -151,7 +150,7 @@ class LeafSearch(Step):
         for term in terms:
             if isinstance(term, TreeTerm):
                 loss.refresh(data, scores)
-                leaf_of_row = term.predictor([term]).apply(data.table, data.parallel).T
+                leaf_of_row = term.predictor().apply(data.table, data.parallel).T
                 for output in range(len(scores)):
                     of_row = leaf_of_row[output % len(leaf_of_row)].astype(np.uint16)
                     loss.balance_ties(data, scores, output, Leaves(of_row, term.most_leaves))

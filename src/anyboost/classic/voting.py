@@ -17,8 +17,7 @@ from anyboost.data.table import Dataset
 from anyboost.jit.exponential import log
 from anyboost.jit.kernel import Task, kernel
 from anyboost.learners.base import Fitter, Targets, Term, Updater
-from anyboost.learners.protocol import Learner
-from anyboost.learners.sklearn_adapter import AdapterFitter, VoteTerm, estimator_type
+from anyboost.learners.sklearn_adapter import AdapterFitter, Learner, VoteTerm, estimator_type
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter
 from anyboost.losses.base import Objective

@@ -91,7 +91,7 @@ def _count_rows(
     """Return how many of these rows each leaf has, and their mean deviations from its centres."""
     counts, sums = [], []
     for tree in term.parts(1):
-        leaves = tree.predictor([tree]).apply(table, parallel)[:, 0]
+        leaves = tree.predictor().apply(table, parallel)[:, 0]
         columns, bounds, centres, _ = tree.linear
         counts.append(np.bincount(leaves, minlength=len(centres)))
         sums.append(np.zeros(centres.shape))

@@ -2,7 +2,7 @@
 
 from anyboost.learners import registry, tree_term  # noqa: F401  (they fill `TERM_KINDS`)
 from anyboost.learners.linear_leaves import term  # noqa: F401  (likewise)
-from anyboost.learners.protocol import Learner
+from anyboost.learners.sklearn_adapter import Learner
 from anyboost.learners.spline import Spline
 
 __all__ = ["Learner", "Spline"]

@@ -54,15 +54,14 @@ class Term:
         """Return one term that adds what they all do."""
         raise NotImplementedError
 
-    @classmethod
-    def predictor(cls, terms: Sequence[Self]) -> Any:
-        """Return a `Predictor` of their sum. By default, the joined term predicts for itself."""
-        return cls.join(terms)
+    def predictor(self) -> Any:
+        """Return a joined term's `Predictor`. By default, it predicts for itself."""
+        return self
 
     @classmethod
     def predictors_in_order(cls, terms: Sequence[Self]) -> list[Predictor]:
         """Return predictors that, one after another, give the same bits as round by round."""
-        return [cls.predictor(terms)]
+        return [cls.join(terms).predictor()]
 
     @classmethod
     def importances(cls, terms: Sequence[Self], columns: int, kind: str) -> Array:

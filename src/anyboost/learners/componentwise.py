@@ -4,7 +4,7 @@ The fits are piecewise polynomials, for which exact weighted moments within each
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,9 +55,9 @@ def _add_moments(
                 value *= positions[entry]
 
 
-def column_ranges(data: Dataset, read: ColumnReader) -> tuple[Array, Array, Array]:
+def column_ranges(data: Dataset) -> tuple[Array, Array, Array]:
     """Return each column's least and greatest finite value, and whether it holds infinity."""
-    ranges = np.empty((3, len(data.table.levels)))
+    read, ranges = ColumnReader(data.table), np.empty((3, len(data.table.levels)))
     for column in range(ranges.shape[1]):
         values = read(column)[0]
         finite = np.append(values[np.isfinite(values)], [0.0] * (len(values) < len(data)))
@@ -107,13 +107,6 @@ class Moments:
         return sums
 
 
-class Smoother(Protocol):
-    """A linear smoother that fits every numeric column at once, under fixed weights."""
-
-    def fit(self, target_moments: Array, output: int) -> tuple[Array, Callable[[int], Array]]:
-        """Fit moments, (bins, powers). Return the gains, and a way to a column's polynomials."""
-
-
 def penalty_for(freedom_at: Callable[[Array], Array], wanted: float, size: int) -> Array:
     """Find the penalties, from 1e-6 to 1e10, that leave the wanted degrees of freedom."""
     low, high = np.full(size, 1e-6), np.full(size, 1e10)
@@ -133,13 +126,11 @@ class ComponentFitter(Fitter[EffectTerm]):
     term_class: type[EffectTerm]
     freedom = FREEDOM
 
-    def __init__(
-        self, data: Dataset, targets: Targets, read: ColumnReader, edges: list[Array]
-    ) -> None:
-        self.data, self.targets, self.read = data, targets, read
+    def __init__(self, data: Dataset, targets: Targets, edges: list[Array]) -> None:
+        self.data, self.targets, self.read = data, targets, ColumnReader(data.table)
         is_numeric = data.table.levels == 0
         self.edges = [cuts if is_numeric[at] else cuts[:0] for at, cuts in enumerate(edges)]
-        self.moments = Moments(data, read, self.edges)
+        self.moments = Moments(data, self.read, self.edges)
         self.numeric, starts = np.flatnonzero(is_numeric), self.moments.starts
         self._column_of_bin = np.repeat(np.arange(len(edges)), np.diff(starts))
         self._is_level = ~is_numeric[self._column_of_bin]
@@ -148,8 +139,15 @@ class ComponentFitter(Fitter[EffectTerm]):
         self._weights: Array | None = None
         self._row_moments = self.moments(np.ones(len(data)), self.term_class.powers)
 
-    def smoother(self, weights: Array) -> Smoother:
-        """Return the smoother for the weights' moments, which are (bins, 2 * powers - 1)."""
+    def prepare(self, weights: Array) -> None:
+        """Get ready to fit numbers under weights whose moments are (bins, 2 * powers - 1)."""
+        raise NotImplementedError
+
+    def fit_numbers(self, moments: Array, output: int) -> tuple[Array, Callable[[int], Array]]:
+        """Fit every numeric column to the targets' moments, which are (bins, powers).
+
+        Return the gains, and a function from a place among those columns to its polynomials.
+        """
         raise NotImplementedError
 
     def fit(self, seed: int) -> EffectTerm | None:
@@ -162,14 +160,14 @@ class ComponentFitter(Fitter[EffectTerm]):
         return self.term_class(effects) if helps or targets.selected is not None else None
 
     def _weigh(self, weights: Array) -> None:
-        """Set the smoother and the penalties for these weights, unless they have not changed."""
+        """Prepare the fits and the penalties for these weights, unless they have not changed."""
         unchanged = self._weights is not None and np.array_equal(weights, self._weights)
         if not self.data.parallel.count(not unchanged):
             return
         self._weights = weights.copy()
         self._unit = float(self.data.parallel.sum(weights)) / self.data.total_rows or 1.0
         self._sums = self.moments(weights, 2 * self.term_class.powers - 1) / self._unit
-        self._smoother = self.smoother(self._sums)
+        self.prepare(self._sums)
         bins, columns = self._sums[:, 0].clip(0), len(self.edges)
         level_weights, owners = bins[self._is_level], self._column_of_bin[self._is_level]
 
@@ -190,7 +188,7 @@ class ComponentFitter(Fitter[EffectTerm]):
         constants = target_moments[:, 0] * self._shrinkage
         gains = constants * (2 * target_moments[:, 0] - constants * self._sums[:, 0])
         gains = np.add.reduceat(gains, starts[:-1])
-        numeric_gains, polynomials_of = self._smoother.fit(target_moments, output)
+        numeric_gains, polynomials_of = self.fit_numbers(target_moments, output)
         gains[self.numeric] += numeric_gains
         column = int(gains.argmax())
         polynomials = constants[starts[column] : starts[column + 1], None]

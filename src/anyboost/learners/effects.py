@@ -12,9 +12,7 @@ from anyboost.data.table import Table
 from anyboost.learners.base import Predictor, Term
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array, starts_of
-from anyboost.utils.checks import require, require_array, within
-
-_COUNTS = ("effects_in_round", "outputs", "columns", "edge_counts")
+from anyboost.utils.checks import checked, require, within
 
 
 @dataclass(frozen=True)
@@ -73,9 +71,8 @@ class EffectTerm(Term):
     def scale(self, factor: float | Array) -> None:
         factors = np.minimum(factor, self.largest_factor)
         self.largest_factor /= float(np.abs(factors).max()) or 1
-        by_effect = np.take(
-            factors, [effect.output for effect in self.effects], mode="clip"
-        ).tolist()
+        outputs = [effect.output for effect in self.effects]
+        by_effect = np.take(factors, outputs, mode="clip").tolist()
         self.effects = [
             replace(e, polynomials=e.polynomials * by, mean=e.mean * by)
             for e, by in zip(self.effects, by_effect, strict=True)
@@ -164,25 +161,22 @@ class EffectTerm(Term):
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], levels: Array, outputs: int) -> list[Self]:
-        rounds, targets, columns, counts = (arrays[name] for name in _COUNTS)
-        gains, edges, polynomials = arrays["gains"], arrays["edges"], arrays["polynomials"]
-        total = len(targets)
-        for name in _COUNTS:
-            require_array(arrays[name], np.int64, (None if name == _COUNTS[0] else total,), name)
-        for name in arrays.keys() & {"gains", "means"}:  # the first release had no means
-            require_array(arrays[name], float, (total,), name)
-        require(within(rounds, 1, total + 1) and rounds.sum() == total, "effects_in_round")
-        require(within(targets, 0, outputs), "outputs")
-        require(within(columns, 0, len(levels)), "columns")
-        require((gains >= 0).all(), "gains")
-        is_numeric = levels[columns] == 0
-        require(within(counts[is_numeric], 2, len(edges) + 1 if cls.clips else 3), "edge_counts")
+        targets = checked(arrays, "outputs", np.int64, (None,), 0, outputs)
+        rounds = checked(arrays, "effects_in_round", np.int64, (None,), 1, len(targets) + 1)
+        columns = checked(arrays, "columns", np.int64, targets.shape, 0, len(levels))
+        counts = checked(arrays, "edge_counts", np.int64, targets.shape)
+        gains = checked(arrays, "gains", float, targets.shape, 0)
+        means = [math.nan] * len(targets)  # the first release had none
+        if "means" in arrays:
+            means = checked(arrays, "means", float, targets.shape).tolist()
+        is_numeric, most_edges = levels[columns] == 0, arrays["edges"].size if cls.clips else 2
+        require(rounds.sum() == len(targets), "effects_in_round")
+        require(within(counts[is_numeric], 2, most_edges + 1), "edge_counts")
         require(not counts[~is_numeric].any(), "edge_counts")
         bins = np.where(is_numeric, counts, levels[columns] + 1)
         sizes = bins * np.where(is_numeric, cls.powers, 1)
-        require_array(edges, float, (counts.sum(),), "edges")
-        require_array(polynomials, float, (sizes.sum(),), "polynomials")
-        means = arrays.get("means", np.full(total, np.nan)).tolist()
+        edges = checked(arrays, "edges", float, (counts.sum(),))
+        polynomials = checked(arrays, "polynomials", float, (sizes.sum(),))
         edge_lists = np.split(edges, counts.cumsum()[:-1])
         pieces = np.split(polynomials, sizes.cumsum()[:-1])
         tables = [piece.reshape(rows, -1) for piece, rows in zip(pieces, bins, strict=True)]

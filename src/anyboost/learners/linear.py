@@ -8,28 +8,10 @@ import numpy as np
 from anyboost.data.table import Dataset
 from anyboost.learners.base import BaseLearner, Targets
 from anyboost.learners.componentwise import ComponentFitter, column_ranges
-from anyboost.learners.effects import ColumnReader, Effect, LineTerm
+from anyboost.learners.effects import Effect, LineTerm
 from anyboost.utils.arrays import Array
 from anyboost.utils.rounding import widened
 from anyboost.utils.text import listing
-
-
-class _LineSmoother:
-    """Simple linear regression on each numeric column, whose one bin is given in `bins`."""
-
-    def __init__(self, weights: Array, bins: Array) -> None:
-        self._bins = bins
-        total, first, second = weights[bins].T
-        self._inverse_total = _inverse(total, 1e-9)
-        self.centres = first * self._inverse_total
-        self._inverse_spread = _inverse(second - first * self.centres, 1e-12 * second + 1e-200)
-
-    def fit(self, target_moments: Array, output: int) -> tuple[Array, Callable[[int], Array]]:
-        total, first = target_moments[self._bins].T
-        means, covariances = total * self._inverse_total, first - total * self.centres
-        slopes = covariances * self._inverse_spread
-        lines = np.column_stack([means - slopes * self.centres, slopes])
-        return means * total + slopes * covariances, lambda place: lines[[place]]
 
 
 def _inverse(values: Array, least: Array | float) -> Array:
@@ -37,20 +19,32 @@ def _inverse(values: Array, least: Array | float) -> Array:
 
 
 class LinearFitter(ComponentFitter):
+    """Simple linear regression on each numeric column, all of whose numbers are in one bin."""
+
     term_class = LineTerm
 
     def __init__(self, data: Dataset, targets: Targets, names: Sequence[str]) -> None:
-        read = ColumnReader(data.table)
-        lows, highs, infinite = column_ranges(data, read)
+        lows, highs, infinite = column_ranges(data)
         if infinite.any():
             raise ValueError(
                 f"a linear model cannot take the infinity in {_named(names, infinite)}: make it "
                 "finite or missing, or use learner='spline'"
             )
-        super().__init__(data, targets, read, list(np.column_stack(widened(lows, highs))))
+        super().__init__(data, targets, list(np.column_stack(widened(lows, highs))))
+        self._bins = self.moments.starts[self.numeric]
 
-    def smoother(self, weights: Array) -> _LineSmoother:
-        return _LineSmoother(weights, self.moments.starts[self.numeric])
+    def prepare(self, weights: Array) -> None:
+        total, first, second = weights[self._bins].T
+        self._inverse_total = _inverse(total, 1e-9)
+        self._centres = first * self._inverse_total
+        self._inverse_spread = _inverse(second - first * self._centres, 1e-12 * second + 1e-200)
+
+    def fit_numbers(self, moments: Array, output: int) -> tuple[Array, Callable[[int], Array]]:
+        total, first = moments[self._bins].T
+        means, covariances = total * self._inverse_total, first - total * self._centres
+        slopes = covariances * self._inverse_spread
+        lines = np.column_stack([means - slopes * self._centres, slopes])
+        return means * total + slopes * covariances, lambda place: lines[[place]]
 
 
 class ColumnsFitter(LinearFitter):
@@ -63,7 +57,8 @@ class ColumnsFitter(LinearFitter):
                 f"{_named(names, data.table.levels > 0)}: drop them, or use learner='linear'"
             )
         super().__init__(data, targets, names)
-        self._centres = self.smoother(self.moments(data.weigh(np.ones(len(data))), 3)).centres
+        self.prepare(self.moments(data.weigh(np.ones(len(data))), 3))
+        self._means = self._centres  # under the sample weights, whatever later rounds' are
 
     def candidates(self) -> Iterator[LineTerm]:
         for output in range(len(self.targets.gradient)):
@@ -72,14 +67,14 @@ class ColumnsFitter(LinearFitter):
             yield LineTerm([self._constant(output)])
 
     def _column(self, output: int, column: int, slope: float = 1.0, gain: float = 1.0) -> Effect:
-        polynomials = slope * np.array([[-self._centres[column], 1], [0, 0]])
+        polynomials = slope * np.array([[-self._means[column], 1], [0, 0]])
         return self.effect(output, column, polynomials, gain)
 
     def _constant(self, output: int, value: float = 1.0) -> Effect:
         return self.effect(output, 0, np.array([[value, 0], [value, 0]]))
 
     def _best(self, output: int, weighted_targets: Array) -> Effect:
-        target_moments, centres = self.moments(weighted_targets, 2) / self._unit, self._centres
+        target_moments, centres = self.moments(weighted_targets, 2) / self._unit, self._means
         total, first, second = self._sums[::2].T
         products = target_moments[::2, 1] - centres * target_moments[::2, 0]
         squares = second - 2 * centres * first + centres**2 * total

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from anyboost.learners.base import BaseLearner
 from anyboost.learners.linear import ColumnsLearner, LinearLearner
-from anyboost.learners.protocol import Learner
-from anyboost.learners.sklearn_adapter import RegressorAdapter
+from anyboost.learners.sklearn_adapter import Learner, RegressorAdapter
 from anyboost.learners.spline import Spline, SplineLearner
 
 #: Each is made from the columns' names, which its errors quote.

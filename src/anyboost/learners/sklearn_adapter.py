@@ -6,20 +6,53 @@ scikit-learn is imported only once such an estimator is met, as models are serve
 import copy
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from anyboost.data.table import Dataset, Table
 from anyboost.learners.base import BaseLearner, Fitter, Targets, Term, Updater
 from anyboost.learners.design import Design, Matrix
-from anyboost.learners.protocol import Learner
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import derive
 from anyboost.utils.arrays import Array
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
+
+
+@runtime_checkable
+class Learner(Protocol):
+    """The interface of a custom base learner, which every scikit-learn regressor has.
+
+    Pass an instance as `learner=`; it need not inherit from this class. Each round fits a fresh
+    copy. If `fit` has no `sample_weight` parameter, weights reach it as a resampling of the rows.
+
+    Examples
+    --------
+    >>> class Mean:
+    ...     def fit(self, X, y, sample_weight=None):
+    ...         self.value = np.average(y, weights=sample_weight)
+    ...     def predict(self, X):
+    ...         return np.full(len(X), self.value)
+    >>> model = AnyBoostRegressor(learner=Mean())
+    """
+
+    def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> object:
+        """Approximate `y` by weighted least squares.
+
+        Parameters
+        ----------
+        X : ndarray of shape (rows, columns)
+            Numbers only: categories are one-hot, and missing values are filled and flagged.
+        y : ndarray of shape (rows,)
+            The round's pseudo-residuals.
+        sample_weight : ndarray of shape (rows,), optional
+            Passed if there are sample weights, or under Newton steps.
+        """
+
+    def predict(self, X: Array) -> Array:
+        """Return one number for each row of `X`."""
 
 
 @dataclass
@@ -94,10 +127,6 @@ class AdapterSum(Term):
 
     def moved(self, places: Array, levels: Array) -> "AdapterSum":
         return AdapterSum([copy.copy(term) for term in self.terms], places)
-
-    @classmethod
-    def predictor(cls, terms: Sequence[Self]) -> Self:
-        return terms[0]
 
     def add_to(self, table: Table, scores: Array, parallel: ParallelContext) -> None:
         if self.places is not None:

@@ -12,7 +12,7 @@ from anyboost.data.table import Dataset
 from anyboost.learners.banded import BandedSystems, quadratic_forms
 from anyboost.learners.base import BaseLearner, Targets, Term
 from anyboost.learners.componentwise import FREEDOM, ComponentFitter, column_ranges, penalty_for
-from anyboost.learners.effects import ColumnReader, Effect, EffectTerm, SplineTerm
+from anyboost.learners.effects import Effect, EffectTerm, SplineTerm
 from anyboost.utils.arrays import Array
 
 _MOST_PIECES = 100
@@ -72,17 +72,20 @@ class SplineLearner(BaseLearner):
 
 
 class SplineFitter(ComponentFitter):
-    """Holds each numeric column's B-spline basis and penalty, padded to the most pieces of any."""
+    """Penalised least squares, by banded normal equations.
+
+    Each numeric column's B-spline basis and penalty are padded to the most pieces of any.
+    """
 
     term_class = SplineTerm
 
     def __init__(self, data: Dataset, targets: Targets, learner: SplineLearner) -> None:
         settings, signs, origins = learner.settings, learner.signs, data.table.origins
-        read, bins = ColumnReader(data.table), find_bins(data, int(settings.pieces))
-        lows, highs, _ = column_ranges(data, read)
+        bins = find_bins(data, int(settings.pieces))
+        lows, highs, _ = column_ranges(data)
         cuts = zip(lows, np.split(bins.edges, bins.starts[1:-1]), highs, strict=True)
         edges = [np.r_[low, at[(low < at) & (at < high)], high] for low, at, high in cuts]
-        super().__init__(data, targets, read, edges)
+        super().__init__(data, targets, edges)
         self.freedom = float(settings.degrees_of_freedom)
         self.pieces = np.diff(self.moments.starts)[self.numeric] - 1
         places = np.arange(self.pieces.max(initial=1))
@@ -105,8 +108,44 @@ class SplineFitter(ComponentFitter):
             self.monotone.follow(term)
         return term
 
-    def smoother(self, weights: Array) -> "_SplineSmoother":
-        return _SplineSmoother(self, weights)
+    def prepare(self, weights: Array) -> None:
+        bases, rows = self.bases, self.data.total_rows
+        moments = weights[self.bins][..., _FOUR[:, None] + _FOUR]
+        self._products = products = np.zeros_like(self.roughness)
+        for row in range(4):
+            block = _times(bases[:, :, row:], _times(moments, bases[:, :, row]))
+            products[:, row : row + bases.shape[1], : 4 - row] += block
+
+        # The ridge covers what neither matrix sees, such as the slope of a constant column.
+        diagonal, least = np.eye(1, 4), 1e-13 * rows
+        unpenalised = products + least * diagonal
+        roughness = rows * (self.roughness + 1e-10 * diagonal)
+
+        def matrices(penalties: Array) -> Array:
+            return unpenalised + penalties[:, None, None] * roughness
+
+        def freedom_at(penalties: Array) -> Array:
+            return BandedSystems(matrices(penalties), least).traces(products)
+
+        self._matrices = matrices(penalty_for(freedom_at, self.freedom, len(products)))
+        self._systems, self._least = BandedSystems(self._matrices, least), least
+
+    def fit_numbers(self, moments: Array, output: int) -> tuple[Array, Callable[[int], Array]]:
+        parts = _times(self.bases, moments[self.bins])
+        totals = np.zeros(self._products.shape[:2])
+        for shift in range(4):
+            totals[:, shift : shift + parts.shape[1]] += parts[:, :, shift]
+        solution = self._systems.solve(totals)
+        if self.monotone is not None:
+            self.monotone.constrain(solution, self._matrices, totals, self._least, output)
+
+        def polynomials(place: int) -> Array:
+            pieces = self.pieces[place]
+            coefficients = solution[place, np.arange(pieces)[:, None] + _FOUR]
+            return _times(self.bases[place, :pieces].swapaxes(1, 2), coefficients)
+
+        gains = 2 * (solution * totals).sum(axis=1) - quadratic_forms(self._products, solution)
+        return gains, polynomials
 
 
 def _basis_polynomials(edges: Array) -> Array:
@@ -131,50 +170,6 @@ def _basis_polynomials(edges: Array) -> Array:
 def _times(matrices: Array, vectors: Array) -> Array:
     """Multiply 4 by 4 matrices and vectors. BLAS and `einsum` round differently on each CPU."""
     return sum((matrices[..., k] * vectors[..., None, k] for k in range(4)), np.zeros(1))
-
-
-class _SplineSmoother:
-    """Penalised least squares, by banded normal equations."""
-
-    def __init__(self, fitter: SplineFitter, weights: Array) -> None:
-        self._fitter, bases, rows = fitter, fitter.bases, fitter.data.total_rows
-        moments = weights[fitter.bins][..., _FOUR[:, None] + _FOUR]
-        self._products = products = np.zeros_like(fitter.roughness)
-        for row in range(4):
-            block = _times(bases[:, :, row:], _times(moments, bases[:, :, row]))
-            products[:, row : row + bases.shape[1], : 4 - row] += block
-
-        # The ridge covers what neither matrix sees, such as the slope of a constant column.
-        diagonal, least = np.eye(1, 4), 1e-13 * rows
-        unpenalised = products + least * diagonal
-        roughness = rows * (fitter.roughness + 1e-10 * diagonal)
-
-        def matrices(penalties: Array) -> Array:
-            return unpenalised + penalties[:, None, None] * roughness
-
-        def freedom_at(penalties: Array) -> Array:
-            return BandedSystems(matrices(penalties), least).traces(products)
-
-        self._matrices = matrices(penalty_for(freedom_at, fitter.freedom, len(products)))
-        self._systems, self._least = BandedSystems(self._matrices, least), least
-
-    def fit(self, target_moments: Array, output: int) -> tuple[Array, Callable[[int], Array]]:
-        fitter = self._fitter
-        parts = _times(fitter.bases, target_moments[fitter.bins])
-        totals = np.zeros(self._products.shape[:2])
-        for shift in range(4):
-            totals[:, shift : shift + parts.shape[1]] += parts[:, :, shift]
-        solution = self._systems.solve(totals)
-        if fitter.monotone is not None:
-            fitter.monotone.constrain(solution, self._matrices, totals, self._least, output)
-
-        def polynomials(place: int) -> Array:
-            pieces = fitter.pieces[place]
-            coefficients = solution[place, np.arange(pieces)[:, None] + _FOUR]
-            return _times(fitter.bases[place, :pieces].swapaxes(1, 2), coefficients)
-
-        gains = 2 * (solution * totals).sum(axis=1) - quadratic_forms(self._products, solution)
-        return gains, polynomials
 
 
 def _rises(effect: Effect) -> Array:

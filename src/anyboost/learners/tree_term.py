@@ -1,10 +1,9 @@
 """A round's trees as a term of the model."""
 
 import itertools
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from anyboost.tree.forest import Forest
 from anyboost.tree.grow.state import SPLIT
 from anyboost.tree.predict import ForestPredictor
 from anyboost.utils.arrays import Array, starts_of
-from anyboost.utils.checks import require, require_array, within
+from anyboost.utils.checks import checked, require, within
 
 _SAVED_FIELDS = ("leaf", "column", "threshold", "missing_left", "table", "level", "gain")
 _SAVED_ARRAYS = ("outputs", "tables", "values", "leaf_rows")
@@ -38,8 +37,7 @@ class TreeTerm(Term):
 
     @property
     def most_leaves(self) -> int:
-        starts = self.forest.starts.tolist()
-        return max(map(operator.sub, starts[1:], starts)) + 1
+        return int(np.diff(self.forest.starts).max()) + 1
 
     def scale(self, factor: float | Array) -> None:
         self.forest.values *= self._by_leaf(factor)
@@ -74,9 +72,12 @@ class TreeTerm(Term):
     def join(cls, terms: Sequence[Self]) -> Self:
         return cls(Forest.join([term.forest for term in terms]))
 
-    @classmethod
-    def predictor(cls, terms: Sequence[Self]) -> ForestPredictor:
-        return ForestPredictor(cls.join(terms).forest)
+    def part(self, first: int, stop: int) -> Self:
+        """Return the trees from `first` to `stop`."""
+        return type(self)(self.forest.part(first, stop))
+
+    def predictor(self) -> Any:
+        return ForestPredictor(self.forest)
 
     @classmethod
     def importances(cls, terms: Sequence[Self], columns: int, kind: str) -> Array:
@@ -126,35 +127,37 @@ class TreeTerm(Term):
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], levels: Array, outputs: int) -> list[Self]:
-        for name in "trees_in_round", "splits_in_tree", "outputs", "leaf_rows":
-            require_array(arrays[name], np.int64, (None,), name)
-        require_array(arrays["tables"], np.uint8, (None,), "tables")
-        require_array(arrays["values"], float, (len(arrays["leaf_rows"]), None), "values")
-        rounds, counts = arrays["trees_in_round"], arrays["splits_in_tree"]
-        require(within(counts, 0, limits.LEAVES), "splits_in_tree")
-        require(within(rounds, 1, len(counts) + 1) and rounds.sum() == len(counts), "rounds")
-        require(len(arrays["leaf"]) == counts.sum(), "leaf")
-        splits = np.zeros(counts.sum(), SPLIT)
-        for field in _SAVED_FIELDS:
-            array = arrays[field]
-            require(array.dtype == SPLIT[field] and array.shape == splits.shape, field)
-            splits[field] = array
-        rest = {name: arrays[name] for name in _SAVED_ARRAYS}
-        forest = Forest(splits, starts_of(counts), levels=levels, **rest)
-        _check(forest, outputs)
-        ends = starts_of(rounds).tolist()
-        return [cls(forest.part(*pair)) for pair in itertools.pairwise(ends)]
+        joined = cls.unpack_joined(arrays, levels, outputs)
+        rounds = checked(arrays, "trees_in_round", np.int64, (None,), 1, len(joined.forest) + 1)
+        require(rounds.sum() == len(joined.forest), "trees_in_round")
+        return [joined.part(*ends) for ends in itertools.pairwise(starts_of(rounds).tolist())]
+
+    @classmethod
+    def unpack_joined(cls, arrays: dict[str, Array], levels: Array, outputs: int) -> Self:
+        return cls(unpack_forest(arrays, levels, outputs))
 
 
-def _check(forest: Forest, outputs: int) -> None:
+def unpack_forest(arrays: dict[str, Array], levels: Array, outputs: int) -> Forest:
+    counts = checked(arrays, "splits_in_tree", np.int64, (None,), 0, limits.LEAVES)
+    leaves = counts.sum() + len(counts)
+    values = checked(arrays, "values", float, (leaves, None))
+    require(values.shape[1], "values")
+    rows = checked(arrays, "leaf_rows", np.int64, (leaves,), 0, limits.ROWS + 1)
+    firsts = checked(arrays, "outputs", np.int64, counts.shape, 0, outputs - values.shape[1] + 1)
+    tables = checked(arrays, "tables", np.uint8, (None,))
+    splits = np.zeros(counts.sum(), SPLIT)
+    for field in _SAVED_FIELDS:
+        require(arrays[field].dtype == SPLIT[field] and arrays[field].shape == splits.shape, field)
+        splits[field] = arrays[field]
+    forest = Forest(splits, starts_of(counts), tables, values, rows, firsts, levels)
+    _check_splits(forest)
+    return forest
+
+
+def _check_splits(forest: Forest) -> None:
     """Raise unless every index that the kernels follow is within its array."""
-    splits, counts = forest.splits, np.diff(forest.starts)
-    leaves, width = forest.values.shape
-    require(leaves == len(splits) + len(counts) and width >= 1, "values")
-    require(within(forest.leaf_rows, 0, limits.ROWS + 1), "leaf_rows")
-    require(len(forest) == len(counts), "outputs")
-    require(within(forest.outputs, 0, outputs - width + 1), "outputs")
-    firsts = np.repeat(forest.starts[:-1], counts)
+    splits = forest.splits
+    firsts = np.repeat(forest.starts[:-1], np.diff(forest.starts))
     require(within(splits["leaf"], 0, np.arange(len(splits)) - firsts + 1), "leaf")
     require(within(splits["column"], 0, len(forest.levels)), "column")
     require(within(splits["missing_left"], 0, 2), "missing_left")

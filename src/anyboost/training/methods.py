@@ -20,7 +20,6 @@ from anyboost.features.statistics import learn_target_statistics
 from anyboost.features.text import learn_text
 from anyboost.learners.base import Term
 from anyboost.learners.linear_leaves.learner import LinearLeafLearner
-from anyboost.learners.projected_trees import ProjectedTreeLearner
 from anyboost.learners.registry import find_learner
 from anyboost.learners.trees import TreeLearner
 from anyboost.losses.base import Objective
@@ -92,13 +91,13 @@ def _gradient_boosting(settings: Settings, data: Dataset, terms: Sequence[Term])
     if step.uses_hessian or (settings.linear_leaves and loss.curvature == "weights"):
         trees = replace(trees, leaf_bound=loss.largest_step / (rate * loss.newton_factor or 1))
     has_vectors = settings.vector_leaves and outputs > 1
-    grower = ProjectedTreeLearner(trees) if has_vectors else TreeLearner(trees)
     if not settings.linear_leaves:
-        return Method(loss, grower, step, sampler, from_zero)
+        return Method(loss, TreeLearner(trees, has_vectors), step, sampler, from_zero)
     is_exponent = link.is_positive or "log" in link.parts or task.name == "survival"
     plan = settings.date_plan or {}
     dates = [task.schema.names.index(name) for name, parts in plan.items() if "value" in parts]
-    return Method(loss, LinearLeafLearner(grower, is_exponent, dates), step, sampler, from_zero)
+    learner = LinearLeafLearner(trees, has_vectors, is_exponent, dates)
+    return Method(loss, learner, step, sampler, from_zero)
 
 
 def _tree_settings(settings: Settings) -> TreeSettings:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.features.base import FeatureLearner
 from anyboost.features.dates import DatePlan
-from anyboost.learners.protocol import Learner
+from anyboost.learners.sklearn_adapter import Learner
 from anyboost.tasks.base import Task
 from anyboost.training.stopping import Stopping
 

@@ -17,5 +17,19 @@ def require_array(array: Array, dtype: DTypeLike, shape: tuple[int | None, ...],
     require(all(a in (None, b) for a, b in zip(shape, array.shape, strict=True)), what)
 
 
-def within(values: Array, low: int, stop: int | Array) -> bool:
+def checked(
+    arrays: dict[str, Array],
+    name: str,
+    dtype: DTypeLike,
+    shape: tuple[int | None, ...],
+    low: float = -np.inf,
+    stop: float | Array = np.inf,
+) -> Array:
+    """Return a named array, if it passes `require_array` and is from `low` to below `stop`."""
+    require_array(arrays[name], dtype, shape, name)
+    require(within(arrays[name], low, stop), name)
+    return arrays[name]
+
+
+def within(values: Array, low: float, stop: float | Array) -> bool:
     return bool(((values >= low) & (values < stop)).all())

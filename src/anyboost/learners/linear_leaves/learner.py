@@ -17,11 +17,10 @@ from anyboost.data.table import Dataset, Table
 from anyboost.jit.intrinsics import add_vector, pointer
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.learners.banded import BandedSystems
-from anyboost.learners.base import BaseLearner, Fitter, Targets, Updater
+from anyboost.learners.base import Targets, Updater
 from anyboost.learners.linear_leaves.term import (
     REGRESSORS,
     LeafSlopes,
-    LinearForest,
     LinearTreeTerm,
     Regressors,
     add_linear_leaves,
@@ -53,40 +52,34 @@ class Extent(NamedTuple):
 
 
 @dataclass
-class LinearLeafLearner(BaseLearner):
-    """The trees of another learner, with linear models in their leaves."""
+class LinearLeafLearner(TreeLearner):
+    """Trees with linear models in their leaves."""
 
-    trees: TreeLearner
     is_exponent: bool = False  # some score is the logarithm of what is predicted
     dates: Sequence[int] = ()  # the user's date columns that the trees read as they are
-    grows_trees = True
-
-    def __post_init__(self) -> None:
-        self.is_random = self.trees.is_random
 
     def start(self, data: Dataset, targets: Targets) -> "LinearLeafFitter":
-        return LinearLeafFitter(self.trees.start(data, targets), self.is_exponent, self.dates)
+        return LinearLeafFitter(data, targets, self)
 
 
-class LinearLeafFitter(Fitter[LinearTreeTerm]):
-    """Gives slopes to the leaves of the trees that another fitter grows."""
+class LinearLeafFitter(TreeFitter):
+    """Gives slopes to the leaves of the trees that it has grown."""
 
-    def __init__(self, trees: TreeFitter, is_exponent: bool, dates: Sequence[int]) -> None:
-        self._trees, self._data, self.leaf_of_row = trees, trees.data, trees.leaf_of_row
-        self.settings = trees.settings
-        self._extent = cache(partial(_extent, trees.data, trees.binned.bins, is_exponent))
-        self._lines = _line_columns(trees.data.table, dates)
-        outputs, rows = trees.targets.gradient.shape
+    def __init__(self, data: Dataset, targets: Targets, learner: LinearLeafLearner) -> None:
+        super().__init__(data, targets, learner.settings, has_vectors=learner.has_vectors)
+        self._extent = cache(partial(_extent, data, self.binned.bins, learner.is_exponent))
+        self._lines = _line_columns(data.table, learner.dates)
+        outputs, rows = targets.gradient.shape
         self._peaks, self._derivatives = np.ones((outputs, 2)), np.ones((outputs, 2, rows))
 
     def fit(self, seed: int) -> LinearTreeTerm:
-        forest = self._trees.fit(seed).forest
+        forest = super().fit(seed).forest
         each = np.split(forest.splits, forest.starts[1:-1])
-        columns = np.array([self._choose_columns(splits) for splits in each])
+        self._columns = columns = np.array([self._choose_columns(splits) for splits in each])
         extents = np.array(
             [[self._extent(at) if at >= 0 else Extent() for at in row] for row in columns]
         )
-        self._regressors = Regressors.of(self._data.table, columns)
+        self._regressors = Regressors.of(self.data.table, columns)
         self._scale_derivatives()
         fits = [self._fit_tree(forest, n, columns[n], extents[n]) for n in range(len(forest))]
         centres, slopes, self._shifts = map(np.concatenate, zip(*fits, strict=True))
@@ -95,9 +88,10 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
 
     def set_values(self, term: TreeTerm, values: Array) -> None:
         """Take constants that a search found, and scale each leaf's slopes as its constant was."""
-        assert isinstance(term, LinearTreeTerm)
+        super().set_values(term, values)
+        if not isinstance(term, LinearTreeTerm):  # the trees have no slopes yet
+            return
         forest, fitted = term.forest, self._constants
-        self._trees.set_values(term, values)
         rows, firsts = forest.leaf_rows[:, None], forest.leaf_starts[:-1]
         along = np.add.reduceat(rows * fitted * forest.values, firsts)
         length = np.add.reduceat(rows * fitted * fitted, firsts)
@@ -107,37 +101,37 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
         term.linear.slopes[:] *= factors[:, None]
         forest.values = forest.values + factors * self._shifts
 
-    def add_latest(self, term: LinearTreeTerm, scores: Array) -> None:
+    def add_latest(self, term: TreeTerm, scores: Array) -> None:
         self._add(term, self._regressors, self.leaf_of_row, scores)
 
-    def updater(self, data: Dataset) -> Updater[LinearTreeTerm]:
-        add_constants = self._trees.updater(data)
+    def updater(self, data: Dataset) -> Updater[TreeTerm]:
+        add_constants = super().updater(data)
 
-        def add(term: LinearTreeTerm, scores: Array) -> None:
+        def add(term: TreeTerm, scores: Array) -> None:
             leaves = np.zeros((len(term.forest), len(data)))
             add_constants(TreeTerm(numbered(term.forest)), leaves)
-            regressors = Regressors.of(data.table, term.linear.columns)
+            regressors = Regressors.of(data.table, self._columns)
             self._add(term, regressors, leaves.astype(np.uint16), scores)
 
         return add
 
-    def _add(self, term: LinearTreeTerm, read: Regressors, leaves: Array, scores: Array) -> None:
-        job = add_linear_leaves(LinearForest.of(term.forest, term.linear), read, leaves, scores)
-        self._data.parallel.run(job, self._data.parallel.tasks_for(4 * scores.size))
+    def _add(self, term: TreeTerm, read: Regressors, leaves: Array, scores: Array) -> None:
+        assert isinstance(term, LinearTreeTerm)
+        job = add_linear_leaves(term.forest.arrays, term.linear, read, leaves, scores)
+        self.data.parallel.run(job, self.data.parallel.tasks_for(4 * scores.size))
 
     def _scale_derivatives(self) -> None:
         """Keep the peaks of each output's gradients and Hessians, and those over their peaks."""
-        targets = self._trees.targets
-        for kind, values in enumerate((targets.gradient, targets.hessian)):
+        for kind, values in enumerate((self.targets.gradient, self.targets.hessian)):
             if values is not None:
-                self._peaks[:, kind] = np.maximum(self._data.parallel.peaks(values), 1e-300)
+                self._peaks[:, kind] = np.maximum(self.data.parallel.peaks(values), 1e-300)
                 np.multiply(values, 1 / self._peaks[:, [kind]], out=self._derivatives[:, kind])
 
     def _fit_tree(
         self, forest: Forest, tree: int, columns: Array, extents: Array
     ) -> tuple[Array, Array, Array]:
         """Return a tree's centres and slopes, and what those add to its leaves' constants."""
-        data, selected, width = self._data, self._trees.targets.selected, forest.values.shape[1]
+        data, selected, width = self.data, self.targets.selected, forest.values.shape[1]
         first, stop = forest.starts[tree : tree + 2]
         outputs = slice(tree * width, (tree + 1) * width)
         rows = TreeRows(
@@ -148,8 +142,8 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
             np.zeros(0, bool) if selected is None else selected,
             (data.total_rows + 1).bit_length(),
         )
-        centres, has_centre = leaf_centres(data, rows, stop - first + 1)
-        matrices, sums = normal_equations(data, rows, centres, self._derivatives[outputs])
+        centres, has_centre = _leaf_centres(data, rows, stop - first + 1)
+        matrices, sums = _normal_equations(data, rows, centres, self._derivatives[outputs])
         slopes, shifts = self._solve(
             matrices * self._peaks[outputs, 1, None, None],
             sums * self._peaks[outputs, :1],
@@ -171,7 +165,7 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
         They are those on its path, which keeps interaction constraints. Below a split on a monotone
         column there are none, as the lines on its two sides could cross.
         """
-        signs, tested = self._trees.settings.monotone, splits["column"]
+        signs, tested = self.settings.monotone, splits["column"]
         is_monotone = np.zeros(len(splits), bool) if signs is None else signs[tested] != 0
         is_regressor = self._lines[tested, None] == columns
         flags = np.packbits(np.column_stack([is_regressor, is_monotone]), axis=1)
@@ -190,7 +184,7 @@ class LinearLeafFitter(Fitter[LinearTreeTerm]):
         A narrow leaf says little about its slopes. So they are shrunk towards those that fit best
         within all the leaves together, which are what lets the outermost leaves extrapolate.
         """
-        settings, allowed = self._trees.settings, allowed[:, None]
+        settings, allowed = self.settings, allowed[:, None]
         # Eliminating the constant leaves the covariances about the Hessian-weighted means.
         firsts = matrices[..., 0, 1:] * allowed
         means = _ratio(firsts, matrices[..., 0, :1] + settings.reg_lambda)
@@ -322,7 +316,7 @@ def _sum_products(
                 sums[line + _SIZE] += _rounded(gradient * z[i], grid)
 
 
-def leaf_centres(data: Dataset, rows: TreeRows, leaves: int) -> tuple[Array, Array]:
+def _leaf_centres(data: Dataset, rows: TreeRows, leaves: int) -> tuple[Array, Array]:
     """Return each regressor's mean, (leaves, `REGRESSORS`), and whether the leaf has one.
 
     A mean of one value would put that row in the model, so the lower bound then stands in.
@@ -336,7 +330,7 @@ def leaf_centres(data: Dataset, rows: TreeRows, leaves: int) -> tuple[Array, Arr
     return rows.bounds[:, 0] + positions / rows.scales, has_mean
 
 
-def normal_equations(
+def _normal_equations(
     data: Dataset, rows: TreeRows, centres: Array, derivatives: Array
 ) -> tuple[Array, Array]:
     """Return the matrices, (leaves, outputs, `_SIZE`, `_SIZE`), and sums of gradient times z."""

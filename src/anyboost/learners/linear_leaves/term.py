@@ -1,7 +1,6 @@
 """A round's trees with linear leaves, as a term of the model, and their evaluation."""
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -10,12 +9,12 @@ import numpy as np
 from anyboost.data.table import Table
 from anyboost.jit.intrinsics import larger, pointer, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span
-from anyboost.learners.tree_term import TreeTerm
+from anyboost.learners.tree_term import TreeTerm, unpack_forest
 from anyboost.parallel.context import ParallelContext
-from anyboost.tree.forest import Forest
+from anyboost.tree.forest import Forest, ForestArrays
 from anyboost.tree.predict import ForestPredictor
-from anyboost.utils.arrays import Array, starts_of
-from anyboost.utils.checks import require, require_array, within
+from anyboost.utils.arrays import Array
+from anyboost.utils.checks import checked, require
 from anyboost.utils.lazy import lazy
 
 REGRESSORS = 6  # the most columns that the leaves of one tree are linear in
@@ -32,15 +31,6 @@ class LeafSlopes(NamedTuple):
     bounds: Array  # (trees, `REGRESSORS`, 2)
     centres: Array  # (leaves, `REGRESSORS`): the means of the leaf's training rows
     slopes: Array  # (leaves, `REGRESSORS`, width); zero where the columns are padded
-
-    @classmethod
-    def join(cls, parts: Sequence["LeafSlopes"]) -> "LeafSlopes":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def take(self, trees: Array | slice, leaves: Array | slice) -> "LeafSlopes":
-        return LeafSlopes(
-            self.columns[trees], self.bounds[trees], self.centres[leaves], self.slopes[leaves]
-        )
 
 
 class Regressors(NamedTuple):
@@ -59,19 +49,6 @@ class Regressors(NamedTuple):
             for line, column in zip(values, used.tolist(), strict=True):
                 line[:] = table.column(column)
         return cls(values, np.where(columns < 0, -1, used.searchsorted(columns)))
-
-
-class LinearForest(NamedTuple):
-    """A forest's leaves with their slopes, as a kernel takes them."""
-
-    leaf_starts: Array
-    outputs: Array
-    values: Array
-    linear: LeafSlopes
-
-    @classmethod
-    def of(cls, forest: Forest, linear: LeafSlopes) -> "LinearForest":
-        return cls(forest.leaf_starts, forest.outputs, forest.values, linear)
 
 
 def numbered(forest: Forest) -> Forest:
@@ -96,13 +73,18 @@ def deviation(value: float, low: float, high: float, centre: float) -> float:
 
 @kernel
 def add_linear_leaves(
-    task: Task, forest: LinearForest, read: Regressors, leaf_of_row: Array, scores: Array
+    task: Task,
+    forest: ForestArrays,
+    linear: LeafSlopes,
+    read: Regressors,
+    leaf_of_row: Array,
+    scores: Array,
 ) -> None:
     """Add the trees in order to `scores`, (outputs, rows). `leaf_of_row` is (trees, rows)."""
     start, stop = span(task, scores.shape[1])
-    width, linear, rows = forest.values.shape[1], forest.linear, stop - start
+    width, rows = forest.values.shape[1], stop - start
     for tree in range(len(forest.outputs)):
-        first, leaves = forest.leaf_starts[tree], pointer(leaf_of_row[tree], start)
+        first, leaves = forest.starts[tree] + tree, pointer(leaf_of_row[tree], start)
         for part in range(width):
             values = pointer(forest.values[first], part)
             out = scores[forest.outputs[tree] + part, start:stop]
@@ -138,89 +120,78 @@ class LinearTreeTerm(TreeTerm):
         linear = self.linear._replace(columns=columns, slopes=self.linear.slopes.copy())
         return type(self)(super().moved(places, levels).forest, linear)
 
-    def parts(self, trees: int) -> Iterator[Self]:
-        """Yield the term's trees, so many at a time."""
-        starts = self.forest.leaf_starts
-        for first in range(0, len(self.forest), trees):
-            stop = min(first + trees, len(self.forest))
-            linear = self.linear.take(slice(first, stop), slice(starts[first], starts[stop]))
-            yield type(self)(self.forest.part(first, stop), linear)
+    def part(self, first: int, stop: int) -> Self:
+        starts, (columns, bounds, centres, slopes) = self.forest.starts, self.linear
+        trees, leaves = slice(first, stop), slice(starts[first] + first, starts[stop] + stop)
+        linear = LeafSlopes(columns[trees], bounds[trees], centres[leaves], slopes[leaves])
+        return type(self)(self.forest.part(first, stop), linear)
+
+    def parts(self, trees: int) -> list[Self]:
+        """Return the term's trees, so many at a time."""
+        count = len(self.forest)
+        return [self.part(first, min(first + trees, count)) for first in range(0, count, trees)]
 
     @classmethod
     def join(cls, terms: Sequence[Any]) -> Self:
-        forest = Forest.join([term.forest for term in terms])
-        return cls(forest, LeafSlopes.join([term.linear for term in terms]))
+        linear = map(np.concatenate, zip(*(term.linear for term in terms), strict=True))
+        return cls(Forest.join([term.forest for term in terms]), LeafSlopes(*linear))
 
-    @classmethod
-    def predictor(cls, terms: Sequence[Self]) -> "LinearTreePredictor":  # type: ignore[override]
-        return LinearTreePredictor(cls.join(terms))
+    def predictor(self) -> "LinearTreePredictor":
+        return LinearTreePredictor(self)
 
     @classmethod
     def pack(cls, terms: Sequence[Self]) -> dict[str, Array]:
-        linear = LeafSlopes.join([term.linear for term in terms])._asdict()
+        linear = cls.join(terms).linear._asdict()
         return super().pack(terms) | {f"linear_{name}": array for name, array in linear.items()}
 
     @classmethod
-    def unpack(cls, arrays: dict[str, Array], levels: Array, outputs: int) -> list[Self]:
-        forests = [term.forest for term in TreeTerm.unpack(arrays, levels, outputs)]
-        linear = LeafSlopes(*[arrays[f"linear_{name}"] for name in LeafSlopes._fields])
-        _check(linear, len(arrays["outputs"]), *arrays["values"].shape, levels=levels)
-        trees = itertools.pairwise(starts_of([len(forest) for forest in forests]))
-        leaves = itertools.pairwise(starts_of([len(forest.values) for forest in forests]))
-        return [
-            cls(forest, linear.take(slice(*tree_ends), slice(*leaf_ends)))
-            for forest, tree_ends, leaf_ends in zip(forests, trees, leaves, strict=True)
-        ]
-
-
-def _check(linear: LeafSlopes, trees: int, leaves: int, width: int, *, levels: Array) -> None:
-    shapes = (trees, REGRESSORS, 2), (leaves, REGRESSORS), (leaves, REGRESSORS, width)
-    for name, array, shape in zip(LeafSlopes._fields[1:], linear[1:], shapes, strict=True):
-        require_array(array, float, shape, f"linear_{name}")
-    require_array(linear.columns, np.int64, (trees, REGRESSORS), "linear_columns")
-    require(within(linear.columns, -1, len(levels)), "linear_columns")
-    is_used = linear.columns >= 0
-    require((is_used[:, 1:] <= is_used[:, :-1]).all(), "linear_columns")
-    require(not levels[linear.columns[is_used]].any(), "linear_columns")
-    require((linear.bounds[..., 0] <= linear.bounds[..., 1]).all(), "linear_bounds")
+    def unpack_joined(cls, arrays: dict[str, Array], levels: Array, outputs: int) -> Self:
+        forest = unpack_forest(arrays, levels, outputs)
+        trees, (leaves, width) = len(forest), forest.values.shape
+        columns = checked(arrays, "linear_columns", np.int64, (trees, REGRESSORS), -1, len(levels))
+        bounds = checked(arrays, "linear_bounds", float, (trees, REGRESSORS, 2))
+        centres = checked(arrays, "linear_centres", float, (leaves, REGRESSORS))
+        slopes = checked(arrays, "linear_slopes", float, (leaves, REGRESSORS, width))
+        is_used = columns >= 0
+        require((is_used[:, 1:] <= is_used[:, :-1]).all(), "linear_columns")
+        require(not levels[columns[is_used]].any(), "linear_columns")
+        require((bounds[..., 0] <= bounds[..., 1]).all(), "linear_bounds")
+        return cls(forest, LeafSlopes(columns, bounds, centres, slopes))
 
 
 class LinearTreePredictor:
     """Finds the rows' leaves with the ordinary predictor, and then evaluates their models."""
 
     def __init__(self, term: LinearTreeTerm) -> None:
-        self.term, self._numbers = term, ForestPredictor(numbered(term.forest))
+        self.term, self.numbers = term, ForestPredictor(numbered(term.forest))
 
     @lazy
-    def _parts(self) -> list[tuple[ForestPredictor, LinearForest]]:
-        return [
-            (ForestPredictor(numbered(part.forest)), LinearForest.of(part.forest, part.linear))
-            for part in self.term.parts(_TREES_AT_ONCE)
-        ]
+    def _parts(self) -> list["LinearTreePredictor"]:
+        return [part.predictor() for part in self.term.parts(_TREES_AT_ONCE)]
 
     def add_to(self, table: Table, scores: Array, parallel: ParallelContext) -> None:
         step = _ROWS_AT_ONCE * parallel.threads
         for start in range(0, len(table), step):
             rows = Table(table.matrix[start : start + step], table.levels)
             out = scores[start : start + step].T.copy()
-            for numbers, forest in self._parts:
-                leaves = np.zeros((len(rows), len(forest.outputs)))
-                numbers.add_to(rows, leaves, parallel)
-                regressors = Regressors.of(rows, forest.linear.columns)
-                job = add_linear_leaves(
-                    forest, regressors, leaves.T.astype(np.uint16, order="C"), out
-                )
+            for part in self._parts:
+                forest, linear = part.term.forest, part.term.linear
+                numbers = np.zeros((len(rows), len(forest)))
+                part.numbers.add_to(rows, numbers, parallel)
+                leaves = numbers.T.astype(np.uint16, order="C")
+                regressors = Regressors.of(rows, linear.columns)
+                job = add_linear_leaves(forest.arrays, linear, regressors, leaves, out)
                 parallel.run(job, parallel.tasks_for(leaves.size))
             scores[start : start + step] = out.T
 
     def apply(self, table: Table, parallel: ParallelContext) -> Array:
-        return self._numbers.apply(table, parallel)
+        return self.numbers.apply(table, parallel)
 
     def bind_row(self, row: Array, scores: Array) -> Callable[[], None]:
         forest, linear = self.term.forest, self.term.linear
         numbers, leaves = np.zeros((1, len(forest))), np.zeros((len(forest), 1), np.uint16)
-        find, regressors = self._numbers.bind_row(row, numbers), Regressors(row.T, linear.columns)
-        add = add_linear_leaves(LinearForest.of(forest, linear), regressors, leaves, scores.T)
+        find, regressors = self.numbers.bind_row(row, numbers), Regressors(row.T, linear.columns)
+        add = add_linear_leaves(forest.arrays, linear, regressors, leaves, scores.T)
 
         def predict() -> None:
             numbers.fill(0)
