@@ -297,6 +297,13 @@ def test_dates_and_amounts_that_stay_categories_are_pointed_out(cells, doubt):
         fit(pd.DataFrame({"a": cells}), text_features=True)
 
 
+@pytest.mark.parametrize("dtype", ["category", object])
+def test_a_second_spelling_in_training_is_pointed_out_after_many_single_values(dtype):
+    cells = ["7"] * 20 + [f"0-{number}" for number in range(300)] + ["7.0"]
+    with pytest.warns(UserWarning, match="'7.0', which counts as unseen.* '7'"):
+        fit(pd.DataFrame({"a": pd.Series(cells, dtype=dtype)}), categorical_features=["a"])
+
+
 def test_a_code_that_has_been_a_float_is_pointed_out():
     with pytest.warns(UserWarning, match="'2134.0', which counts as unseen.* '02134'"):
         fit(["02134", "10001"] * 50).predict({"a": ["2134.0"]})

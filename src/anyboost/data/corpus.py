@@ -27,10 +27,6 @@ class TextCells:
     corpus: Corpus
     places: Array  # int64: each row's place in the corpus
 
-    @classmethod
-    def single(cls, corpus: Corpus) -> "TextCells":
-        return cls(corpus, np.zeros(1, np.int64))
-
     def take(self, rows: Array | slice) -> "TextCells":
         return TextCells(self.corpus, np.ascontiguousarray(self.places[rows]))
 

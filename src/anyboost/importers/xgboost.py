@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from anyboost.data import limits
-from anyboost.data.schema import OUR_CONVENTIONS, Column, Conventions
+from anyboost.data.schema import Column, Conventions
 from anyboost.data.sources.values import level_text
 from anyboost.importers import peer, ubjson
 from anyboost.importers.peer import PeerModel, PeerObjective, PeerTree, UnsupportedModelError
@@ -301,7 +301,7 @@ def _columns(
             codes[column] = max(codes.get(column, 0), listed.max(initial=0) + 1)
     require(max(codes.values(), default=0) <= limits.LEVELS, "number of categories")
     stored = forest.get("cats", {}).get("enc")
-    of_frame = {} if X is None else peer.categories_in(X, names, OUR_CONVENTIONS)
+    of_frame = {} if X is None else peer.categories_in(X, names, Conventions())
     pairs = zip(names, kinds, strict=True)
     columns = [peer.number_column(name, missing, kind == "i") for name, kind in pairs]
     coded = []

@@ -11,7 +11,7 @@ import numpy as np
 from anyboost.data import frames, targets
 from anyboost.data.outcomes import as_times
 from anyboost.data.queries import QueryColumn
-from anyboost.data.schema import Absent, Schema, completed, completed_row, find_column
+from anyboost.data.schema import Absent, Schema, completed, find_column
 from anyboost.data.sources.source import read
 from anyboost.data.table import Table
 from anyboost.explain import dependence, reasons, shapley
@@ -454,7 +454,7 @@ class Model(Outputs):
         return self.encode(X, to_show=to_show), offset
 
     def _row_scores(self, row: Any, offset: Any, absent: Absent) -> Array:
-        row, schema = completed_row(row, self.schema, absent), self.schema
+        row, schema = self.schema.values_of(row, absent), self.schema
         scores = self.ensemble.predict_row(schema.encode_row(row), schema.texts_of_row(row))
         if offset is not None:
             offset = dict(offset) if hasattr(offset, "keys") else [offset]

@@ -6,7 +6,8 @@ import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble, Round, Stage
 from anyboost.data import limits
-from anyboost.data.schema import KINDS, Column, Conventions, Schema
+from anyboost.data.schema import Conventions, Schema
+from anyboost.data.schema.column import KINDS, Column
 from anyboost.data.spelling import Spelling
 from anyboost.features import registry
 from anyboost.features.base import Features

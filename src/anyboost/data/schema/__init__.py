@@ -2,22 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from anyboost.data.corpus import TextCells
-from anyboost.data.schema.column import KINDS, Column
+from anyboost.data.errors import check_unique
+from anyboost.data.schema.column import Column
 from anyboost.data.sources.lazy_matrix import LazyMatrix, is_numeric
-from anyboost.data.sources.source import Source, check_unique, float_type, is_sparse, read
+from anyboost.data.sources.source import Source, float_type, is_sparse, read
 from anyboost.data.sources.stored import is_small
-from anyboost.data.sources.values import level_text
 from anyboost.data.spelling import Spelling
+from anyboost.data.table import Table, compact
 from anyboost.utils.arrays import Array
 from anyboost.utils.checks import require
-from anyboost.utils.lazy import lazy
+from anyboost.utils.lazy import LazyModule, lazy
 from anyboost.utils.text import listing
 
+arrow = LazyModule("anyboost.data.sources.arrow")  # which a matrix of numbers does not need
 Absent = Literal["error", "missing"]
 
 
@@ -32,6 +34,9 @@ class Conventions:
 
     def spell(self, name: Any) -> str:
         return str(name).replace(" ", "_") if self.underscored else str(name)
+
+    def spell_keys(self, row: Any) -> dict[str, Any]:
+        return {self.spell(name): row[name] for name in row.keys()}  # noqa: SIM118
 
     def adapt(
         self, source: Source, columns: tuple[Column, ...]
@@ -63,20 +68,11 @@ class Conventions:
         return cls(bool(fields.get("underscored")), fill, coded, spelling)
 
 
-OUR_CONVENTIONS = Conventions()
-
-
-if TYPE_CHECKING:
-    from anyboost.data.table import Table
-
-__all__ = ["KINDS", "Column", "Schema", "find_column"]
-
-
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
     named: bool  # whether the training table had names; if not, they are x0, x1 and so on
-    conventions: Conventions = OUR_CONVENTIONS
+    conventions: Conventions = Conventions()
 
     @lazy
     def names(self) -> list[str]:
@@ -96,61 +92,44 @@ class Schema:
         """Whether a float matrix needs no encoding."""
         return all(column.is_plain for column in self.columns)
 
-    def encode(self, source: Source, owner: str = "the model") -> "Table":
+    def encode(self, source: Source, owner: str = "the model") -> Table:
         """Encode the rows. A large table's columns of plain numbers are left where they lie."""
-        from anyboost.data.table import Table  # which loads SciPy, and one row does not need it
-
         positions = self.match(source, owner)
         source, columns = self.conventions.adapt(source, self.columns)
         if source.matrix is not None and self.is_plain:
             return Table(_floats_of(source.matrix, positions), self.levels)
         if is_sparse(source.matrix):
             raise ValueError("a sparse X can hold only plain numbers: pass a frame instead")
-        pairs = zip(columns, positions, strict=True)
-        cells: Any
-        if is_small(source.rows, len(self.columns)):
-            cells = np.empty((source.rows, len(self.columns)), order="F")
-            for line, (column, position) in zip(cells.T, pairs, strict=True):
-                line[:] = _encoded(column, position, source)
-        else:
-            cells = LazyMatrix(tuple(_held(*pair, source) for pair in pairs), source.rows)
-        texts = {
-            place: _text_cells(self.columns[place], source, positions[place])
-            for place in self.text_positions
-        }
-        return Table(cells, self.levels, texts=texts)
+        held, texts = [], {}
+        for place, (column, position) in enumerate(zip(columns, positions, strict=True)):
+            held.append(_held(column, position, source))
+            if column.is_free_text:
+                texts[place] = column.text_cells(_values(column, position, source))
+        return Table(compact(LazyMatrix(tuple(held), source.rows)), self.levels, texts=texts)
 
-    def encode_row(self, row: Mapping[Any, Any] | Sequence[Any]) -> list[float]:
-        """Encode a dict by column name, or a list of values in the order of training."""
+    def values_of(self, row: Any, absent: Absent = "error") -> Sequence[Any]:
+        """Return the values of a dict by column name, or of a list, in the order of training."""
+        may_lack = _is_missing(absent)
         if isinstance(row, list | tuple) and len(row) == len(self.columns):
-            return list(map(Column.encode_value, self.columns, row))
-        return self._encode_mapping(row)
-
-    def texts_of_row(self, row: Any) -> dict[int, TextCells]:
-        """Return the `Table.texts` of a row that `encode_row` has accepted."""
-        if not self.text_positions:
-            return {}
-        if not isinstance(row, list | tuple):
-            by_name = {str(name): row[name] for name in row.keys()}  # noqa: SIM118
-            row = [by_name.get(name) for name in self.names]
-        return {
-            place: TextCells.single(self.columns[place].corpus_of([level_text(row[place])]))
-            for place in self.text_positions
-        }
-
-    def _encode_mapping(self, row: Any) -> list[float]:
+            return row
         try:
-            return [column.encode_value(row[column.name]) for column in self.columns]
-        except KeyError:
-            renamed = {self.conventions.spell(name): value for name, value in row.items()}
-            self._check_present(renamed, "the row")
-            return self._encode_mapping(renamed)
-        except (IndexError, TypeError) as error:
-            if hasattr(row, "keys"):
-                raise
-            raise TypeError(
-                f"the row must be a dict with keys {listing(self.names)}, or a list of their values"
-            ) from error
+            if not (may_lack and hasattr(row, "keys")):
+                return [row[name] for name in self.names]
+        except (LookupError, TypeError) as error:
+            if not hasattr(row, "keys"):
+                form = f"a dict with keys {listing(self.names)}, or a list of their values"
+                raise TypeError(f"the row must be {form}") from error
+        by_name = self.conventions.spell_keys(row)
+        if not may_lack:
+            self._check_present(by_name, "the row")
+        return list(map(by_name.get, self.names))
+
+    def encode_row(self, row: Any) -> list[float]:
+        return list(map(Column.encode_value, self.columns, self.values_of(row)))
+
+    def texts_of_row(self, values: Sequence[Any]) -> dict[int, TextCells]:
+        """Return the `Table.texts` of a row's `values_of`."""
+        return {at: self.columns[at].text_cell(values[at]) for at in self.text_positions}
 
     def position(self, column: Any, parameter: str) -> int:
         column = self.conventions.spell(column) if isinstance(column, str) else column
@@ -194,12 +173,10 @@ def _floats_of(matrix: Any, positions: Any) -> Any:
     return LazyMatrix(tuple(matrix[:, position] for position in positions), len(matrix), dtype)
 
 
-def _encoded(column: Column, position: int, source: Source) -> Array:
-    """Encode a column. If its strings are hashed already, look up only the distinct ones."""
-    if not column.has_levels or (hashed := source.dictionaries.get(position)) is None:
-        return column.encode(source.column(position))
-    codes = np.append(column.encode(hashed.dictionary), np.nan)
-    return codes.take(hashed.indices.cast("int32").fill_null(len(codes) - 1).to_numpy())
+def _values(column: Column, position: int, source: Source) -> Any:
+    """Return a column's values. Levels that `infer_schema` has hashed are not hashed again."""
+    hashed = source.dictionaries.get(position)
+    return hashed if hashed is not None and column.has_levels else source.column(position)
 
 
 def _held(column: Column, position: int, source: Source) -> Any:
@@ -207,25 +184,14 @@ def _held(column: Column, position: int, source: Source) -> Any:
     stored = source.stored.get(position)
     if stored is not None and column.is_plain and is_numeric(stored):
         return stored
-    values = source.column(position)
-    if not (column.is_plain and is_numeric(values)):
-        encoded = column.encode(values)
-        if column.has_levels:  # these types hold every code exactly, and NaN
-            return encoded.astype(np.float16 if len(column.levels) <= 2048 else np.float32)
-        return encoded
-    if hasattr(values, "iloc"):  # one of pandas' own types
-        from anyboost.data.sources import arrow
-
-        return arrow.to_arrow(values, column.name)
-    return values
-
-
-def _text_cells(column: Column, source: Source, position: int) -> TextCells:
-    from anyboost.data.sources import arrow
-
-    values = source.dictionaries.get(position) or source.column(position)
-    texts, places = arrow.to_levels(arrow.to_arrow(values, column.name, as_levels=True))
-    return TextCells(column.corpus_of(texts), places.astype(np.int64))
+    values = _values(column, position, source)
+    if column.is_plain and is_numeric(values):  # pandas' own types need converting
+        return arrow.to_arrow(values, column.name) if hasattr(values, "iloc") else values
+    encoded = column.encode(values)
+    if column.has_levels and not is_small(source.rows, source.width):
+        # These types hold every code exactly, and NaN.
+        return encoded.astype(np.float16 if len(column.levels) <= 2048 else np.float32)
+    return encoded
 
 
 def find_column(names: list[str], column: Any, parameter: str) -> int:
@@ -245,20 +211,12 @@ def find_column(names: list[str], column: Any, parameter: str) -> int:
     raise ValueError(f"{parameter} names the column {column!r}, but X has {listing(names)}")
 
 
-def completed_row(row: Any, schema: Schema, absent: Absent) -> Any:
-    """Return the row, with None for each column that it lacks if `absent` is "missing"."""
-    if not _is_missing(absent) or not hasattr(row, "keys"):
-        return row
-    spell = schema.conventions.spell
-    return dict.fromkeys(schema.names) | {spell(name): row[name] for name in row.keys()}  # noqa: SIM118
-
-
 def completed(X: Any, schema: Schema, absent: Absent) -> Any:
-    """Do as `completed_row` does, for a list of rows or a table."""
+    """Return the rows, with gaps for each column that they lack if `absent` is "missing"."""
     if not _is_missing(absent):
         return X
     if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
-        return [completed_row(row, schema, absent) for row in X]
+        return [dict.fromkeys(schema.names) | schema.conventions.spell_keys(row) for row in X]
     source = read(X)
     if source.names is None or not schema.named:
         return source

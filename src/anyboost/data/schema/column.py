@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from anyboost.data.corpus import Corpus
+from anyboost.data.corpus import Corpus, TextCells
 from anyboost.data.errors import CellError, DataError, DataTypeError
 from anyboost.data.schema import offsets
 from anyboost.data.schema.levels import aliases_of, hash_in, hash_texts
@@ -18,8 +18,12 @@ from anyboost.data.sources import values as scalars
 from anyboost.data.spelling import PARSERS, Spelling, words
 from anyboost.data.spelling.base import taken_as_missing
 from anyboost.utils.arrays import Array
-from anyboost.utils.lazy import lazy
+from anyboost.utils.lazy import LazyModule, lazy
 from anyboost.utils.text import counted, listing
+
+# These load Arrow, which neither one row nor a matrix of numbers needs.
+arrow = LazyModule("anyboost.data.sources.arrow")
+arrow_text = LazyModule("anyboost.data.schema.text")
 
 KINDS = (*PARSERS, "category", "ordinal")
 _CHECKED_ROWS = 100  # of those in a batch that are unseen, for a level in another spelling
@@ -166,7 +170,14 @@ class Column:
             texts = texts.union(variants, words.MISSING, self.spelling.missing)
         return sorted(texts)
 
-    def corpus_of(self, cells: Sequence[str | None]) -> Corpus:
+    def text_cells(self, values: Any) -> TextCells:
+        texts, places = arrow.to_levels(arrow.to_arrow(values, self.name, as_levels=True))
+        return TextCells(self._corpus_of(texts), places.astype(np.int64))
+
+    def text_cell(self, value: Any) -> TextCells:
+        return TextCells(self._corpus_of([scalars.level_text(value)]), np.zeros(1, np.int64))
+
+    def _corpus_of(self, cells: Sequence[str | None]) -> Corpus:
         """Return the texts whose words count. That of a missing cell is empty."""
         texts = [text if text and self.level_of(text) is not None else "" for text in cells]
         return Corpus(texts, self.is_plainly_folded)
@@ -202,8 +213,6 @@ class Column:
         return number
 
     def encode(self, values: Any) -> Array:
-        if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and self.is_plain:
-            return values if values.dtype.kind == "f" else values.astype(np.float64)
         if self.has_levels:
             return self._encode_levels(values)
         try:
@@ -227,15 +236,12 @@ class Column:
         return numbers
 
     def _encode_arrow(self, values: Any) -> Array:
-        from anyboost.data.schema import text
-        from anyboost.data.sources import arrow
-
         values = arrow.to_arrow(values, self.name)
         if hasattr(values, "dictionary"):
             values = values.dictionary_decode()
         cells, spelling = None, self.spelling or Spelling()
         if arrow.kind_of(values) == "category":
-            cells = text.TextColumn(values, self.name, self._missing_words)
+            cells = arrow_text.TextColumn(values, self.name, self._missing_words)
             values = cells.parse(self.kind, spelling)
         if arrow.is_empty(values):
             return np.full(len(values), np.nan)
@@ -259,8 +265,6 @@ class Column:
         return offsets.offsets_in_zone(zone, moments)
 
     def _encode_levels(self, values: Any) -> Array:
-        from anyboost.data.sources import arrow
-
         values = arrow.to_arrow(values, self.name, as_levels=True)
         # Arrow hashes every level anew, which repays only so many rows.
         if arrow.is_string(values) and not self.spelling and len(self.levels) < 10 * len(values):

@@ -1,6 +1,5 @@
 """Deciding, from the training table, how each column is read."""
 
-import itertools
 import warnings
 import zlib
 from collections import Counter
@@ -10,11 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anyboost.data import limits
+from anyboost.data.errors import check_unique
 from anyboost.data.schema import Column, Schema, find_column, free_text, levels, spelt_columns
-from anyboost.data.sources.source import Source, check_unique, is_sparse
+from anyboost.data.sources.source import Source, is_sparse
 from anyboost.data.sources.stored import is_small
 from anyboost.parallel.context import ParallelContext
+from anyboost.utils.lazy import LazyModule
 
+arrow = LazyModule("anyboost.data.sources.arrow")  # which a matrix of numbers does not need
 _MANY_LEVELS = 254  # beyond about so many, shards do not share values of a single row
 _LEAST_IDS = 50
 _ORIGIN_STEPS = {"number": 2**32, "datetime": 2**20}  # an origin is round, and so no row's value
@@ -64,9 +66,7 @@ def infer_schema(
         else _survey_column(source, position, name, position in declared, ordinal)
         for position, name in enumerate(names)
     ]
-    if parallel.sharded:
-        surveys = _thinned_across_shards(surveys, parallel)
-    shards = zip(*parallel.allgather(surveys), strict=True)
+    shards = _of_all_shards(surveys, parallel)
     columns = [
         Column(name)
         if all(part is plain for part in parts)
@@ -89,28 +89,22 @@ def infer_schema(
 
 def find_levels(values: Any, name: str, parallel: ParallelContext) -> tuple[str, ...]:
     """Return the levels that a column would have if it were named in `categorical_features`."""
-    return _merge(name, _of_all_shards(_survey(values, name, True, False), parallel)).levels
+    survey = _survey_levels(arrow.to_arrow(values, name, as_levels=True), True, False)
+    return _merge(name, *_of_all_shards([survey], parallel)).levels
 
 
 def relearn_levels(schema: Schema, source: Source, parallel: ParallelContext) -> Schema:
     """Return the schema with levels from these rows in its unused columns, for a warm start."""
-    from anyboost.data.sources import arrow
-
     columns = list(schema.columns)
     for place, position in enumerate(schema.match(source)):
         if (column := columns[place]).is_unused:
             values = arrow.to_arrow(source.column(position), column.name, as_levels=True)
             is_declared = arrow.kind_of(values) != "category"
-            survey = _survey(values, column.name, is_declared, column.kind == "ordinal")
-            parts = _of_all_shards(survey._replace(is_text=False), parallel)
+            survey = _survey_levels(values, is_declared, column.kind == "ordinal")
+            [parts] = _of_all_shards([survey._replace(empty=not survey.counts)], parallel)
             if (new := _merge(column.name, parts, column.is_free_text)).has_levels:
                 columns[place] = replace(column, kind=new.kind, levels=new.levels, is_unused=False)
     return replace(schema, columns=tuple(columns))
-
-
-def _of_all_shards(survey: _Survey, parallel: ParallelContext) -> tuple[_Survey, ...]:
-    thinned = _thinned_across_shards([survey], parallel)[0] if parallel.sharded else survey
-    return tuple(parallel.allgather(thinned))
 
 
 def _declared(columns: Any, names: list[str], parameter: str) -> set[int]:
@@ -125,58 +119,42 @@ def _declared(columns: Any, names: list[str], parameter: str) -> set[int]:
 
 
 def _survey_column(
-    source: Source, position: int, name: str, declared: bool, ordinal: bool
+    source: Source, position: int, name: str, is_declared: bool, ordinal: bool
 ) -> _Survey:
-    from anyboost.data.sources import arrow
-
-    values = arrow.to_arrow(source.column(position), name, as_levels=declared)
-    has_strings = arrow.is_string(getattr(values, "dictionary", values))
-    if not (has_strings and is_small(source.rows, source.width)):
-        return _survey(values, name, declared, ordinal)
-    is_text = arrow.is_string(values) and not declared
-    source.dictionaries[position] = values.dictionary_encode()
-    survey = _survey(source.dictionaries[position], name, declared, ordinal)
+    values = arrow.to_arrow(source.column(position), name, as_levels=is_declared)
+    if not is_declared and (kind := arrow.kind_of(values)) != "category":
+        zone, empty = getattr(values.type, "tz", None) or "", arrow.is_empty(values)
+        return _Survey(kind, None, *arrow.extent(values), zone, empty=empty)
+    is_text = not (is_declared or hasattr(values, "dictionary"))
+    hashed = values.dictionary_encode()
+    if is_small(source.rows, source.width):
+        source.dictionaries[position] = hashed
+    survey = _survey_levels(hashed, is_declared, ordinal)
     return survey._replace(is_text=is_text, empty=is_text and not survey.counts)
 
 
-def _survey(values: Any, name: str, declared: bool, ordinal: bool) -> _Survey:
-    from anyboost.data.sources import arrow
-
-    values = arrow.to_arrow(values, name, as_levels=declared)
-    kind = "category" if declared else arrow.kind_of(values)
-    if kind != "category":
-        zone, empty = getattr(values.type, "tz", None) or "", arrow.is_empty(values)
-        return _Survey(kind, None, *arrow.extent(values), zone, empty=empty)
+def _survey_levels(values: Any, is_declared: bool, ordinal: bool) -> _Survey:
     texts, places = arrow.to_levels(values)
-    counts = _count_levels(texts, np.bincount(places).tolist())
-    is_text = not declared and not hasattr(values, "dictionary")
-    order = arrow.level_order(values) if ordinal and not declared else ()
-    sample = () if declared else free_text.sample_of(counts) + spelt_columns.scaled_examples(counts)
-    empty = is_text and not counts
-    return _Survey(
-        kind, counts, is_text=is_text, empty=empty, order=order, sample=sample, rows=counts.total()
-    )
+    counts: Counter[str] = Counter()
+    for text, size in zip(texts, np.bincount(places).tolist(), strict=False):
+        if size and text is not None:  # several values may have the same text
+            counts[text] = counts.get(text, 0) + size
+    if is_declared:
+        return _Survey("category", counts, rows=counts.total())
+    order = arrow.level_order(values) if ordinal else ()
+    sample = free_text.sample_of(counts) + spelt_columns.scaled_examples(counts)
+    return _Survey("category", counts, order=order, sample=sample, rows=counts.total())
 
 
-def _count_levels(texts: list[Any], sizes: list[int]) -> Counter[str]:
-    counts = Counter(dict(itertools.compress(zip(texts, sizes, strict=False), sizes)))
-    if len(counts) < len(sizes) - sizes.count(0):  # some values have the same text
-        counts.clear()
-        for text, size in itertools.compress(zip(texts, sizes, strict=False), sizes):
-            counts[text] += size
-    del counts[None]
-    return counts
-
-
-def _thinned_across_shards(surveys: list[_Survey], parallel: ParallelContext) -> list[_Survey]:
-    """Return surveys that merge to the same columns, without every shard learning every id.
+def _of_all_shards(surveys: list[_Survey], parallel: ParallelContext) -> list[tuple[_Survey, ...]]:
+    """Return every shard's survey of each column, without every shard learning every id.
 
     In a column with many levels, each shard totals a share of them, and drops those that cannot
     be kept.
     """
     sizes = parallel.allreduce_sum(np.array([len(survey.counts or ()) for survey in surveys]))
     surveys = list(surveys)
-    for position in np.flatnonzero(sizes > _MANY_LEVELS * parallel.size):
+    for position in np.flatnonzero(parallel.sharded & (sizes > _MANY_LEVELS * parallel.size)):
         local = surveys[position]
         shares: list[Counter[str]] = [Counter() for _ in range(parallel.size)]
         for level, count in (local.counts or {}).items():
@@ -191,12 +169,10 @@ def _thinned_across_shards(surveys: list[_Survey], parallel: ParallelContext) ->
             surveys[position] = local._replace(
                 kind="category", counts=counts, is_text=is_text, empty=False
             )
-    return surveys
+    return list(zip(*parallel.allgather(surveys), strict=True))
 
 
 def _thinned(counts: Counter[str]) -> Counter[str]:
-    from anyboost.data.sources import arrow
-
     ranked = sorted(sorted(counts), key=counts.__getitem__, reverse=True)
     repeated = sum(count > 1 for count in counts.values())
     kept = ranked[: min(repeated + _MANY_LEVELS + 1, limits.LEVELS)]
@@ -209,10 +185,9 @@ def _merge(
     name: str, parts: tuple[_Survey, ...], is_listed: bool = False, finds_text: bool = False
 ) -> Column:
     # A partition with no values may have any type.
-    filled = tuple(part for part in parts if not part.empty)
-    if not filled:
+    parts = tuple(part for part in parts if not part.empty)
+    if not parts:
         return Column(name, empty=True)
-    parts = filled
     kinds = {part.kind for part in parts}
     if len(kinds) > 1:
         raise ValueError(f"column {name!r} has different types in different partitions of X")
@@ -252,8 +227,6 @@ def _merge(
 
 def _merged_order(name: str, parts: tuple[_Survey, ...]) -> tuple[str, ...]:
     """Return the levels of an ordinal column; none if the column is to be read without an order."""
-    from anyboost.data.sources import arrow
-
     if not any(part.order for part in parts):
         return ()
     order = arrow.common_order([part.order for part in parts])
