@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anyboost.data import outcomes, queries, targets
-from anyboost.data.table import Dataset, Table
+from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
 from anyboost.losses.distributions import SCALE
 from anyboost.losses.links import LINKS
 from anyboost.metrics import ranking, survival
-from anyboost.metrics.base import ValidationMetric, predictions
+from anyboost.metrics.base import ValidationMetric, predictions, weighted_rows
 from anyboost.metrics.registry import find_metrics
 from anyboost.metrics.standard import pinball
 from anyboost.model.model import Model
@@ -219,15 +219,11 @@ def with_labels(model: Model, parallel: ParallelContext, inputs: Inputs) -> Scor
         y = check_inputs(inputs, *several, model.target_names).y
         targets.reject(targets.missing_entries(y), y, "y", "drop those rows or fill them in")
         y = _numbers(model, y, scores) if model.classes is None else _class_ranks(model, y)
-    weight = targets.as_weights(weight, rows)
-    no_features = Table(np.empty((rows, 0)), np.empty(0, int))
-    data = Dataset(parallel, no_features, y.T, weight, None, np.zeros(rows), structure=structure)
+    data, scores = weighted_rows(parallel, scores, y, targets.as_weights(weight, rows), structure)
     if not data.total_weight:
         raise ValueError("there are no rows with a weight above zero to score")
-    if weight is not None:
-        data, scores = data.take(weight > 0), scores[weight > 0]
     loss = _LinkOnly(model.ensemble.link, model.parameters.get("gain", "exponential"))
-    return ScoredRows(model, data, np.ascontiguousarray(scores.T), loss)
+    return ScoredRows(model, data, scores, loss)
 
 
 def _numbers(model: Model, y: Array, scores: Array) -> Array:

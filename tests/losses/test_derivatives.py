@@ -11,7 +11,7 @@ from support.datasets import dataset, labels, target_for
 
 from anyboost.losses.base import Leaves
 from anyboost.losses.classification import Exponential, Logistic, Softmax
-from anyboost.losses.deviance import Gamma, Poisson, Tweedie
+from anyboost.losses.deviance import Deviance, Tweedie
 from anyboost.losses.quantile import AbsoluteError, Quantile
 from anyboost.losses.regression import Huber, SquaredError
 
@@ -30,8 +30,8 @@ DEFINITIONS = {
     "absolute_error": (AbsoluteError(), lambda y, F: metrics.mean_absolute_error(y, F[0])),
     "huber": (Huber(0.7), huber),
     "quantile": (Quantile(0.8), lambda y, F: metrics.mean_pinball_loss(y, F[0], alpha=0.8)),
-    "poisson": (Poisson(), half_deviance(1)),
-    "gamma": (Gamma(), half_deviance(2)),
+    "poisson": (Deviance("poisson", 1), half_deviance(1)),
+    "gamma": (Deviance("gamma", 2), half_deviance(2)),
     "tweedie": (Tweedie(1.3), half_deviance(1.3)),
     "log_loss": (Logistic(), lambda y, F: np.log1p(np.exp((1 - 2 * y) * F[0])).mean()),
     "exponential": (Exponential(), lambda y, F: np.exp((1 - 2 * y) * F[0]).mean()),

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import anyboost
 from anyboost import AnyBoostRanker
-from anyboost.losses.position_based import PositionBased
+from anyboost.losses.ranking import PositionBased
 from anyboost.metrics import ndcg_score
 
 BIAS = 1 / np.arange(1, 9)

@@ -5,8 +5,7 @@ import pytest
 from scipy.special import expit
 from support.ranking import all_pairs, dataset, ndcg, orders, searches
 
-from anyboost.losses.lambdamart import LambdaMART
-from anyboost.losses.qbrank import QBRank
+from anyboost.losses.ranking import LambdaMART, QBRank
 from anyboost.parallel.context import ParallelContext
 
 

@@ -10,8 +10,7 @@ from support.survival import ERRORS, SCALE, SLOPES, aft, patients
 import anyboost
 from anyboost import AnyBoostSurvival, metrics
 from anyboost.data.outcomes import as_intervals
-from anyboost.losses.aft import AcceleratedFailureTime
-from anyboost.losses.cox import Cox, cumulative_hazard
+from anyboost.losses.survival import AcceleratedFailureTime, Cox, cumulative_hazard
 
 
 def short(**params):

@@ -9,9 +9,7 @@ from support.survival import ERRORS, aft, efron, patients, visited
 
 from anyboost import AnyBoostSurvival, metrics
 from anyboost.data.outcomes import as_intervals
-from anyboost.losses.aft import AcceleratedFailureTime
-from anyboost.losses.cox import Cox
-from anyboost.losses.lifetimes import LIFETIMES
+from anyboost.losses.survival import LIFETIMES, AcceleratedFailureTime, Cox
 
 X, EXACT, TIMES = patients(60)
 TIED, VISITED = EXACT | {"time": np.ceil(EXACT["time"] / 2)}, visited(TIMES)

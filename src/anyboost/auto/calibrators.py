@@ -14,7 +14,7 @@ from anyboost.auto.config import Config
 from anyboost.boosting.stand_ins import with_stand_ins
 from anyboost.data.table import Dataset
 from anyboost.losses.distributions import SCALE
-from anyboost.losses.lifetimes import LIFETIMES
+from anyboost.losses.survival import LIFETIMES
 from anyboost.model.intervals import measure_misses
 from anyboost.model.model import Model, reweigh
 from anyboost.parallel import portable

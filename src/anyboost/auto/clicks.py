@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from anyboost.data.table import Dataset
-from anyboost.losses.position_based import PositionBased, expected_clicks
+from anyboost.losses.ranking import PositionBased, expected_clicks
 from anyboost.metrics.standard import LOSS
 from anyboost.tasks.base import Task
 from anyboost.tasks.ranking import Ranking, number_positions

@@ -6,7 +6,7 @@ from anyboost import scoring
 from anyboost.estimators.base import delegate
 from anyboost.estimators.general import AnyBoost
 from anyboost.estimators.parameters import checked_later, estimator_class, one_of, parameter
-from anyboost.losses.lifetimes import LIFETIMES
+from anyboost.losses.survival import LIFETIMES
 from anyboost.model.model import Model
 from anyboost.tasks.inputs import Inputs
 

@@ -55,6 +55,8 @@ class Objective:
     default_step: str | None = None  # for trees, if the method's paper has one
     is_listwise = False  # it weighs whole queries by NDCG, and needs a grade for every row
     largest_step = np.inf  # no leaf moves a score further than this
+    newton_factor = 1.0  # multiplies each Newton step, such as (K - 1) / K for K classes
+    quantiles: tuple[float, ...] = ()  # the levels that it estimates, if it is a quantile loss
 
     # A loss works these two out, and does not declare them.
     outputs: int | None = None  # if the loss chooses, and not the shape of y
@@ -63,16 +65,6 @@ class Objective:
     @property
     def has_hessian(self) -> bool:
         return self.curvature != "none"
-
-    @property
-    def newton_factor(self) -> float:
-        """Return what each Newton step is multiplied by, such as (K - 1) / K for K classes."""
-        return 1.0
-
-    @property
-    def quantiles(self) -> tuple[float, ...]:
-        """The levels that it estimates, if it is a quantile loss."""
-        return ()
 
     def check(self, y: Array, rows: Array | None) -> None:
         """Raise if the targets are outside the loss's domain; see `targets.reject` for `rows`."""
@@ -99,7 +91,9 @@ class Objective:
         probe, gradient = copy.copy(self), np.zeros(scores.shape)
         probe.prepare(data)
         probe.refresh(data, scores)
-        probe.derivatives(data, scores, gradient, None)
+        # With the information, no output's unit is left in the gradient.
+        information = None if probe.score_units is None else np.empty(scores.shape)
+        probe.derivatives(data, scores, gradient, information)
         return gradient
 
     def mean(self, data: Dataset, scores: Array) -> float:

@@ -1,7 +1,5 @@
 """Classification losses: logistic, exponential and softmax. Classes are numbered from zero."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from anyboost.data.table import Dataset
@@ -144,7 +142,6 @@ def class_shares(data: Dataset, classes: int) -> Array:
     return np.where(weights > 0, weights / weights.sum(), _ABSENT)
 
 
-@dataclass
 class Logistic(NewtonLeaves):
     """The log loss of two classes (Bernoulli deviance). The score is the whole log-odds."""
 
@@ -166,7 +163,6 @@ class Logistic(NewtonLeaves):
         return np.diff(portable.log(class_shares(data, 2)))
 
 
-@dataclass
 class Exponential(NewtonLeaves):
     """AdaBoost's loss, exp(-yF), for two classes. The score is half the log-odds."""
 
@@ -189,18 +185,15 @@ class Exponential(NewtonLeaves):
         return np.diff(portable.log(np.where(sums > 0, sums, _ABSENT))) / 2
 
 
-@dataclass
 class Softmax(NewtonLeaves):
     """The multinomial log loss (cross-entropy), with a score for each class."""
 
-    classes: int
     name = metric = "log_loss"
     link = "softmax"
     largest_step = _LARGEST_STEP
 
-    @property
-    def newton_factor(self) -> float:
-        return (self.classes - 1) / self.classes
+    def __init__(self, classes: int) -> None:
+        self.classes, self.newton_factor = classes, (classes - 1) / classes
 
     def prepare(self, data: Dataset) -> int:
         self._scratch = aligned((data.parallel.threads, 3, _BLOCK), np.float64)

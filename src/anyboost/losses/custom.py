@@ -1,7 +1,6 @@
 """Adapts a function or a `Loss` to the loop's `Objective`."""
 
 import contextlib
-import copy
 from collections import deque
 
 import numpy as np
@@ -39,17 +38,15 @@ class CustomLoss(NewtonLeaves):
         self.link = self._regression_link() if classes is None else self._class_link(classes)
         self._link, self._prepared = LINKS[self.link], np.empty(0)
         self.outputs = len(self._link.parts) or None
-        if classes:
-            self.outputs = classes if self._link.is_multinomial else classes - 1
+        if classes and self._link.is_multinomial:
+            self.outputs, self.newton_factor = classes, 1 - 1 / classes
+        elif classes:
+            self.outputs = classes - 1
         if not set(code.constant_outputs) <= set(range(1, self.outputs or 1)):
             raise ValueError(f"the {self.name} loss lacks its constant_outputs, or lists the first")
         self.curvature = "safe" if code.largest_step else "unsafe"
         if code.has_information:
             self.curvature = "weights"
-
-    @property
-    def newton_factor(self) -> float:
-        return 1 - 1 / (self.outputs or 1) if self._link.is_multinomial else 1.0
 
     def check(self, y: Array, rows: Array | None) -> None:
         columns, needed = y.shape[1] if y.ndim == 2 else 1, self._code.y_columns
@@ -117,14 +114,6 @@ class CustomLoss(NewtonLeaves):
             self.score_units = _standardise(data, gradient, hessian, self._is_linear)
         for values in both if data.weight is not None else ():
             values *= data.weight
-
-    def gradient_at(self, data: Dataset, scores: Array) -> Array:
-        probe, (gradient, information) = copy.copy(self), np.empty((2, *scores.shape))
-        probe.prepare(data)
-        # With the information, no output's unit is left in the gradient.
-        wanted = information if self._code.has_information else None
-        probe.derivatives(data, scores, gradient, wanted)
-        return gradient
 
     def values(self, data: Dataset, scores: Array) -> Array:
         try:

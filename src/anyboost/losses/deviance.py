@@ -41,11 +41,13 @@ def _derivatives(
 
 
 class Deviance(Objective):
-    """Half the deviance of a family whose variance is the mean to the `power`."""
+    """Half the deviance of a family whose variance is the mean to the `power`: 1 is Poisson."""
 
-    power: float
     link = "log"
     largest_step = 2.0
+
+    def __init__(self, name: str, power: float) -> None:
+        self.name, self.power = name, power
 
     def check(self, y: Array, rows: Array | None) -> None:
         if self.power == 2:
@@ -73,22 +75,6 @@ class Deviance(Objective):
         observed, expected = leaves.sum(data, data.weigh(parts))
         ratio = np.divide(observed, expected, out=np.ones(leaves.size), where=expected > 0)
         return portable.log(np.where(ratio > 0, ratio, _EMPTY))
-
-
-@dataclass
-class Poisson(Deviance):
-    """The Poisson deviance, for counts."""
-
-    name = "poisson"
-    power = 1.0
-
-
-@dataclass
-class Gamma(Deviance):
-    """The gamma deviance, for positive amounts."""
-
-    name = "gamma"
-    power = 2.0
 
 
 @dataclass

@@ -35,12 +35,6 @@ class Distribution(Loss):
     is_symmetric = True  # so its mean is its first output
     _rescaling_steps, _least_ratio, _damping = 3, 0.25, _LEAST_DAMPING
 
-    def invalid_targets(self, y: Array) -> Mapping[str, Array]:
-        return {}
-
-    def prepare_targets(self, y: Array) -> Array:
-        return y
-
     def mean(self, score: Array) -> Array:
         """Return each row's mean, (rows,)."""
         return score[:, 0]

@@ -22,10 +22,11 @@ class CrossEntropy(Loss):
     def initial_scores(self, y: Array, weight: Array) -> Any:
         half_a_row = 0.5 / (len(y) + 1)  # for a label that no row has, or that all have
         shares = np.average(y, axis=0, weights=weight)
-        return _logit(np.where(shares % 1, shares, np.abs(shares - half_a_row)))
+        shares = np.where(shares % 1, shares, np.abs(shares - half_a_row))
+        return log(shares) - log1p(-shares)
 
     def value(self, y: Array, score: Array) -> Array:
-        return _softplus(score) - y * score
+        return softplus(score) - y * score
 
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array]:
         chance, variance = _logistic(score)
@@ -61,7 +62,7 @@ class Ordinal(Loss):
 
     def value(self, y: Array, score: Array) -> Array:
         over_lower, over_upper, width = self._bounds(y, score)
-        return _softplus(-over_lower) + _softplus(over_upper) - log(-expm1(-width))
+        return softplus(-over_lower) + softplus(over_upper) - log(-expm1(-width))
 
     def derivatives(self, y: Array, score: Array) -> tuple[Array, Array]:
         """Use Gauss-Newton's Hessian for a width, because it is never negative."""
@@ -83,11 +84,7 @@ class Ordinal(Loss):
         return score[:, 0] - lower, score[:, 0] - upper, upper - lower
 
 
-def _logit(chance: Array) -> Array:
-    return log(chance) - log1p(-chance)
-
-
-def _softplus(score: Array) -> Array:
+def softplus(score: Array) -> Array:
     return log1p(exp(-np.abs(score))) + np.maximum(score, 0)
 
 

@@ -96,11 +96,11 @@ class Loss:
 
     def invalid_targets(self, y: Array) -> Mapping[str, Array]:
         """Map each reason to a mask of the rows that the loss refuses. The error names one."""
-        raise NotImplementedError
+        return {}
 
     def prepare_targets(self, y: Array) -> Any:
         """Return what the other methods get in place of `y`. It is made once for a set."""
-        raise NotImplementedError
+        return y
 
 
 def is_custom(loss: object) -> bool:

@@ -13,7 +13,6 @@ Leaf values are quantiles either way.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -145,17 +144,14 @@ class PiecewiseLinear(Objective):
         return slopes.clip(self._slopes[output, _BELOW], self._slopes[output, _ABOVE])
 
 
-@dataclass
 class Quantile(PiecewiseLinear):
     """The pinball loss, at one level or at several in ascending order."""
 
-    level: float | Sequence[float] = 0.5
     name = "quantile"
     link = "sorted"
 
-    @property
-    def quantiles(self) -> tuple[float, ...]:
-        return tuple(np.ravel(self.level).astype(float).tolist())
+    def __init__(self, level: float | Sequence[float] = 0.5) -> None:
+        self.level, self.quantiles = level, tuple(np.ravel(level).astype(float).tolist())
 
     def prepare(self, data: Dataset) -> int:
         levels = np.atleast_1d(np.asarray(self.level, float))
@@ -175,7 +171,6 @@ class Quantile(PiecewiseLinear):
         return residual * (self._levels[:, None] - (residual < 0))
 
 
-@dataclass
 class AbsoluteError(PiecewiseLinear):
     """Least absolute deviation: |r|."""
 

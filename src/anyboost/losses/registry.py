@@ -3,26 +3,27 @@
 import copy
 from collections.abc import Callable, Collection, Sequence
 
-from anyboost.losses.aft import AcceleratedFailureTime
 from anyboost.losses.base import Objective
 from anyboost.losses.classification import Exponential, Logistic, Softmax
-from anyboost.losses.cox import Cox
 from anyboost.losses.custom import CustomLoss
-from anyboost.losses.deviance import Gamma, Poisson, Tweedie
+from anyboost.losses.deviance import Deviance, Tweedie
 from anyboost.losses.distributions import DISTRIBUTIONS
 from anyboost.losses.labels import CrossEntropy, MultiLabel, Ordinal
 from anyboost.losses.protocol import Loss, is_custom
 from anyboost.losses.quantile import AbsoluteError, Quantile
 from anyboost.losses.regression import Huber, SquaredError
+from anyboost.losses.survival import AcceleratedFailureTime, Cox
 
 
 def _through_protocol(name: str, kind: type[Loss]) -> Callable[[], Objective]:
     return lambda: CustomLoss(kind(), name=name)
 
 
-_OBJECTIVES = SquaredError, AbsoluteError, Huber, Quantile, Poisson, Gamma, Tweedie
 REGRESSION: dict[str, Callable[[], Objective]] = {
-    **{kind.name: kind for kind in _OBJECTIVES},
+    **{kind.name: kind for kind in (SquaredError, AbsoluteError, Huber, Quantile)},
+    "poisson": lambda: Deviance("poisson", power=1.0),
+    "gamma": lambda: Deviance("gamma", power=2.0),
+    "tweedie": Tweedie,
     **{name: _through_protocol(name, kind) for name, kind in DISTRIBUTIONS.items()},
     "cross_entropy": _through_protocol("cross_entropy", CrossEntropy),
 }

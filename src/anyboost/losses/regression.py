@@ -30,7 +30,6 @@ def _leaf_means(data: Dataset, values: Array, leaves: Leaves) -> Array:
     return total / np.maximum(weight, 1e-300)
 
 
-@dataclass
 class SquaredError(Objective):
     """Least squares: r² / 2."""
 

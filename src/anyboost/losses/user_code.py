@@ -238,16 +238,12 @@ def _random_scores(code: UserCode, y: Array, random: np.random.Generator) -> Arr
 def _slopes(
     function: Callable[[Array], Array], *, score: Array, is_coupled: bool, of_total: bool
 ) -> list[Array]:
-    """Take finite differences. Coupled scores move singly, for the total or their own entry."""
+    """Take finite differences. Coupled scores count as those of one row, so each moves alone."""
     if not is_coupled:
         return differences(function, score)
-    slopes = np.empty((2, *score.shape))
-    for place in np.ndindex(score.shape):
 
-        def at(entry: Array, place: tuple[int, ...] = place) -> Array:
-            moved = score.copy()
-            moved[place] = entry[0]
-            return np.array([function(moved).sum() if of_total else function(moved)[place]])
+    def of_one_row(row: Array) -> Array:
+        answer = function(row.reshape(score.shape))
+        return np.array([answer.sum() if of_total else answer.ravel()])
 
-        slopes[:, *place] = np.ravel(differences(at, np.array([score[place]])))
-    return list(slopes)
+    return [side.reshape(score.shape) for side in differences(of_one_row, score.reshape(1, -1))]

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from anyboost.data.table import Dataset
+import numpy as np
+
+from anyboost.data.table import Dataset, Table
 from anyboost.losses.base import Objective
 from anyboost.losses.links import LINKS
+from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 
 
@@ -30,3 +33,14 @@ class ValidationMetric:
 def predictions(loss: Objective, scores: Array) -> Array:
     """Apply the inverse link to raw scores, (outputs, rows). Rows stay on the last axis."""
     return LINKS[loss.link].inverse(scores.T).T
+
+
+def weighted_rows(
+    parallel: ParallelContext, scores: Array, y: Array, weight: Array | None, structure: object
+) -> tuple[Dataset, Array]:
+    """Return the rows of positive weight and their scores, as a metric takes them."""
+    no_features, keys = Table(np.empty((len(y), 0)), np.empty(0, int)), np.zeros(len(y))
+    data = Dataset(parallel, no_features, y.T, weight, None, keys, structure=structure)
+    if weight is not None:
+        data, scores = data.take(weight > 0), scores[weight > 0]
+    return data, np.ascontiguousarray(scores.T)

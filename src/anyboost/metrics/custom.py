@@ -62,12 +62,12 @@ class CustomMetric(ValidationMetric):
 
     def __init__(self, metric: Metric, task: str, classes: Array | None) -> None:
         function = metric.function
-        self._is_scorer = scorers.is_scorer(function)
-        name = metric.name or (scorers.name_of(function) if self._is_scorer else _name_of(function))
-        self._stated = metric.higher_is_better is not None or self._is_scorer
-        higher = self._is_scorer or _name_of(function).endswith("_score")
-        if metric.higher_is_better is not None:
-            higher = metric.higher_is_better
+        self._is_scorer, name = scorers.is_scorer(function), getattr(function, "__name__", "custom")
+        higher = metric.higher_is_better
+        self._stated = higher is not None or self._is_scorer
+        if higher is None:
+            higher = self._is_scorer or name.endswith("_score")
+        name = metric.name or (scorers.name_of(function) if self._is_scorer else name)
         super().__init__(name, self._compute, higher, from_sums=False)
         self._task, self._function = task, function
         self._refused: set[str] = set()  # keywords that the function does not take
@@ -149,7 +149,7 @@ class CustomMetric(ValidationMetric):
                 scores = -scores
         if self._is_scorer:
             labels = None if form is None else form.labels
-            call = scorers.bind(self._function, y, predicted, scores, labels)
+            call = functools.partial(scorers.apply, self._function, y, predicted, scores, labels)
         else:
             if form is not None and form.predicts_labels:
                 predicted = scorers.likeliest(form.labels, predicted, y.ndim == 2)
@@ -209,10 +209,6 @@ def _default(function: Callable[..., float], parameter: str) -> object:
         return inspect.signature(function).parameters[parameter].default
     except (KeyError, ValueError):  # no such parameter, or compiled code without a signature
         return None
-
-
-def _name_of(function: Callable[..., float]) -> str:
-    return getattr(function, "__name__", "custom")
 
 
 def _trial_predictions(y: Array, outputs: int, classes: int | None) -> tuple[Array, list[Array]]:

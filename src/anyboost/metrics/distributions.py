@@ -13,8 +13,10 @@ from anyboost.losses.distributions import Distribution
 from anyboost.losses.links import LINKS
 from anyboost.metrics.base import ValidationMetric
 from anyboost.utils.arrays import Array
+from anyboost.utils.lazy import LazyModule
 from anyboost.utils.text import listing
 
+special, stats = LazyModule("scipy.special"), LazyModule("scipy.stats")
 _LOG_STEP = 0.25
 _LOG_GRID = np.arange(-18, 18, _LOG_STEP)
 
@@ -73,32 +75,24 @@ def _crps(y: Array, distribution: Any) -> Array:
 
 
 def _normal(z: Array) -> Array:
-    from scipy.stats import norm
-
-    return z * (2 * norm.cdf(z) - 1) + 2 * norm.pdf(z) - 1 / np.sqrt(np.pi)
+    return z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - 1 / np.sqrt(np.pi)
 
 
 def _lognormal(z: Array, s: Array) -> Array:
-    from scipy.stats import norm
-
     w = np.log(np.maximum(z, 1e-300)) / s
-    lower = norm.cdf(w - s) - norm.sf(s / np.sqrt(2))
-    return z * (2 * norm.cdf(w) - 1) - 2 * np.exp(s * s / 2) * lower
+    lower = stats.norm.cdf(w - s) - stats.norm.sf(s / np.sqrt(2))
+    return z * (2 * stats.norm.cdf(w) - 1) - 2 * np.exp(s * s / 2) * lower
 
 
 def _student(z: Array, df: Array) -> Array:
-    from scipy.special import betaln
-    from scipy.stats import t
-
-    between = np.sqrt(df) * np.exp(betaln(0.5, df - 0.5) - 2 * betaln(0.5, df / 2))
-    return z * (2 * t.cdf(z, df) - 1) + 2 * (t.pdf(z, df) * (df + z * z) - between) / (df - 1)
+    between = np.sqrt(df) * np.exp(special.betaln(0.5, df - 0.5) - 2 * special.betaln(0.5, df / 2))
+    below, density = stats.t.cdf(z, df), stats.t.pdf(z, df)
+    return z * (2 * below - 1) + 2 * (density * (df + z * z) - between) / (df - 1)
 
 
 def _negative_binomial(z: Array, n: Array, p: Array) -> Array:
-    from scipy.stats import nbinom
-
-    mean = n * (1 - p) / p
-    distance = z * (2 * nbinom.cdf(z, n, p) - 1) - mean * (2 * nbinom.cdf(z - 1, n + 1, p) - 1)
+    mean, cdf = n * (1 - p) / p, stats.nbinom.cdf
+    distance = z * (2 * cdf(z, n, p) - 1) - mean * (2 * cdf(z - 1, n + 1, p) - 1)
     # The closed form of the second term needs a hypergeometric function that fails for large n.
     # This integrates the characteristic function instead, by the trapezoid rule on a log scale.
     between, steepness = 0.0, 4 * (1 - p) / (p * p)
@@ -124,13 +118,11 @@ def _family(loss: Objective) -> Distribution:
 
 def _validation_nll(loss: Objective, data: Dataset, scores: Array) -> float:
     family = _family(loss)
-    y = family.prepare_targets(data.y_by_target[0])
-    return data.mean(family.value(y, scores.T))
+    return data.mean(family.value(family.prepare_targets(data.y_by_target[0]), scores.T))
 
 
 def _validation_crps(loss: Objective, data: Dataset, scores: Array) -> float:
-    frozen = _family(loss).frozen(scores.T)
-    return data.mean(_crps(data.y_by_target[0], frozen))
+    return data.mean(_crps(data.y_by_target[0], _family(loss).frozen(scores.T)))
 
 
 METRICS = (

@@ -10,15 +10,8 @@ from anyboost.data.queries import Lists, Preferences
 from anyboost.data.table import Dataset
 from anyboost.jit.intrinsics import larger, smaller
 from anyboost.jit.kernel import Task, kernel, span
-from anyboost.losses.ordering import (
-    SortSpace,
-    best_dcg,
-    discounts,
-    end_of_tie,
-    sort_query,
-    sort_space,
-)
-from anyboost.metrics.base import ValidationMetric
+from anyboost.losses import ordering
+from anyboost.metrics.base import ValidationMetric, weighted_rows
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 from anyboost.utils.docstrings import completed_from
@@ -46,7 +39,7 @@ def _score_lists(
     discount: Array,
     top: int,
     scores: Array,
-    space: SortSpace,
+    space: ordering.SortSpace,
     out: Array,
 ) -> None:
     """NDCG, average precision and reciprocal rank of each query, down to position `top`.
@@ -59,14 +52,14 @@ def _score_lists(
     """
     start, stop = span(task, out.shape[1])
     for query in range(start, stop):
-        best = best_dcg(lists, query, gains, discount)
+        best = ordering.best_dcg(lists, query, gains, discount)
         if best == 0:
             continue
-        ordered, places = sort_query(lists, query, scores, space, task.worker)
+        ordered, places = ordering.sort_query(lists, query, scores, space, task.worker)
         dcg = precision = reciprocal = 0.0
         first = found = 0
         while first < smaller(top, len(ordered)):
-            end = end_of_tie(ordered, first)
+            end = ordering.end_of_tie(ordered, first)
             size, gain, relevant = end - first, 0.0, 0
             for at in range(first, end):
                 gain += gains[places[at]]
@@ -106,17 +99,10 @@ def _count_pairs(task: Task, lists: Lists, scores: Array, out: Array) -> None:
         out[0, query], out[1, query] = halves / 2, pairs
 
 
-def _evaluate(
-    name: str,
-    top: int | None,
-    gain: str,
-    preferences: Preferences,
-    scores: Array,
-    weight: Array | None,
-    parallel: ParallelContext,
-) -> float:
-    """Return a metric's weighted mean over all shards. `scores` and `weight` are (rows,)."""
-    lists, scores = preferences.lists, np.ascontiguousarray(scores)
+def _evaluate(name: str, top: int | None, gain: str, data: Dataset, scores: Array) -> float:
+    """Return a metric's weighted mean over all shards. `scores` is (1, rows)."""
+    preferences, weight, parallel = data.structure, data.weight, data.parallel
+    lists, scores = preferences.lists, np.ascontiguousarray(scores[0])
     if name == "pair_accuracy" and preferences.pairs is not None:
         winners, losers = scores[preferences.pairs.T]
         out = np.stack([(np.sign(winners - losers) + 1) / 2, np.ones(len(winners))])
@@ -129,10 +115,9 @@ def _evaluate(
     else:
         out, longest = np.zeros((4, len(preferences.sizes))), preferences.longest
         gains = preferences.gains(gain) if name == "ndcg" else (lists.grades > 0).astype(float)
-        job = _score_lists(
-            lists, gains, discounts(longest, top), min(top or longest, longest), scores,
-            sort_space(parallel.threads, longest), out,
-        )  # fmt: skip
+        discount, top = ordering.discounts(longest, top), min(top or longest, longest)
+        space = ordering.sort_space(parallel.threads, longest)
+        job = _score_lists(lists, gains, discount, top, scores, space, out)
         parallel.run_long(job, 30 * len(scores))
         parts = out[[_OF_LISTS.index(name), -1]] * preferences.query_weights(weight)
     total, count = parallel.sum(parts)
@@ -152,8 +137,7 @@ def ranking_metric(text: Any) -> ValidationMetric | None:
     name, top = match[1] or match[0], int(match[2]) if match[2] else None
 
     def compute(loss: Any, data: Dataset, scores: Array) -> float:
-        preferences, gain = data.structure, loss.gain
-        return _evaluate(name, top, gain, preferences, scores[0], data.weight, data.parallel)
+        return _evaluate(name, top, loss.gain, data, scores)
 
     return ValidationMetric(match[0], compute, higher_is_better=True)
 
@@ -187,11 +171,9 @@ def _score(
     if qid is None and pairs is None:
         raise ValueError(f"{name} needs qid, which says what query each row belongs to")
     scores = targets.as_numbers(targets.as_array(scores, "scores", len(scores)), "scores")
-    preferences, weight = read_preferences(y, len(scores), qid, pairs, weight)
-    if weight is not None:
-        kept = weight > 0
-        preferences, scores, weight = preferences.take(kept), scores[kept], weight[kept]
-    return _evaluate(name, k, gain, preferences, scores, weight, ParallelContext(1))
+    graded, weight = read_preferences(y, len(scores), qid, pairs, weight)
+    rows = weighted_rows(ParallelContext(1), scores[:, None], graded.grades, weight, graded)
+    return _evaluate(name, k, gain, *rows)
 
 
 @_documented

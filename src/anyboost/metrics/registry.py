@@ -18,13 +18,8 @@ _RANKING_CHOICES = (
     "'ndcg', 'map' or 'mrr' (each also with a cut-off, as in 'ndcg@10'), 'pair_accuracy' or 'loss'"
 )
 _PEER_SPELLINGS = {
-    "logloss": "log_loss",
-    "mlogloss": "log_loss",
-    "binary_logloss": "log_loss",
-    "multi_logloss": "log_loss",
-    "binary_error": "error",
-    "multi_error": "error",
-    "merror": "error",
+    **dict.fromkeys(["logloss", "mlogloss", "binary_logloss", "multi_logloss"], "log_loss"),
+    **dict.fromkeys(["binary_error", "multi_error", "merror"], "error"),
     "aucpr": "average_precision",
     "c_index": "concordance",
     "l1": "mae",

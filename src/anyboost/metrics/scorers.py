@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import sklearn
@@ -61,17 +62,11 @@ def find_scorer(name: object, averages: bool) -> Scorer | None:
     return get_scorer(known[0]) if known else None
 
 
-def bind(
-    scorer: Scorer, y: Array, predicted: Array, scores: Array | None, labels: Array | None
-) -> Callable[..., float]:
-    """Return the scorer on these predictions, as a function of keywords like `sample_weight`."""
-    proxy: BaseEstimator = _PrecomputedRegressor()
-    if labels is not None and scores is not None:
-        proxy = _PrecomputedClassifier(labels, scores, y.ndim == 2)
-
-    def call(**options: Array) -> float:
-        # Without routing, a scorer takes no keyword but sample_weight.
-        with sklearn.config_context(enable_metadata_routing=True):
-            return scorer(proxy, predicted, y, **options)
-
-    return call
+@sklearn.config_context(enable_metadata_routing=True)  # or it takes no keyword but sample_weight
+def apply(
+    scorer: Scorer, y: Array, predicted: Array, scores: Any, labels: Any, **options: Array
+) -> float:
+    """Return a scorer's value for these predictions. A classifier's come with its `labels`."""
+    if labels is None or scores is None:
+        return scorer(_PrecomputedRegressor(), predicted, y, **options)
+    return scorer(_PrecomputedClassifier(labels, scores, y.ndim == 2), predicted, y, **options)

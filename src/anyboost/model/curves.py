@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyboost.losses.lifetimes import LIFETIMES
+from anyboost.losses.survival import LIFETIMES
 from anyboost.parallel import portable
 from anyboost.utils.arrays import Array
 from anyboost.utils.checks import require, require_array

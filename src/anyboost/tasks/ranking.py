@@ -14,8 +14,7 @@ from anyboost.data.schema import find_column
 from anyboost.data.sources.values import level_text
 from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
-from anyboost.losses.lambdamart import LambdaMART
-from anyboost.losses.qbrank import QBRank
+from anyboost.losses.ranking import LambdaMART, QBRank
 from anyboost.losses.registry import ranking_loss
 from anyboost.model.model import Model
 from anyboost.parallel import portable

@@ -9,10 +9,9 @@ from anyboost.boosting.ensemble import Ensemble
 from anyboost.data import outcomes, targets
 from anyboost.data.outcomes import Outcomes
 from anyboost.data.table import Dataset
-from anyboost.losses.aft import AcceleratedFailureTime
 from anyboost.losses.base import Objective
-from anyboost.losses.cox import cumulative_hazard
 from anyboost.losses.registry import survival_loss
+from anyboost.losses.survival import AcceleratedFailureTime, cumulative_hazard
 from anyboost.metrics.survival import weight_at_risk
 from anyboost.model.curves import BaselineSurvival, horizon_of, pooled_steps
 from anyboost.model.model import Model

@@ -24,13 +24,11 @@ from anyboost.boosting.sampling import Sampler
 from anyboost.boosting.steps import RoundState, Step
 from anyboost.classic.logitboost.abc_trees import AbcFitter
 from anyboost.classic.logitboost.aoso_trees import AosoFitter
-from anyboost.data.table import Dataset
 from anyboost.learners.base import BaseLearner, SimpleLearner, Term
-from anyboost.learners.trees import TreeLearner
-from anyboost.losses.base import Objective
+from anyboost.learners.tree_term import TreeTerm
+from anyboost.learners.trees import TreeFitter, TreeLearner
 from anyboost.losses.registry import classification_loss
 from anyboost.tree.settings import TreeSettings
-from anyboost.utils.arrays import Array
 
 VARIANTS = ("classic", "robust", "abc", "aoso")
 
@@ -56,7 +54,7 @@ def logitboost(
     bounded = replace(trees, leaf_bound=loss.largest_step / rate)
     learner: BaseLearner
     if variant == "classic":
-        loss, learner = _ClippedResponse(loss), TreeLearner(trees)
+        learner = SimpleLearner(_ClippedResponse, settings=trees)
     elif not in_pairs:
         learner = TreeLearner(bounded)
     elif variant == "abc":
@@ -67,31 +65,16 @@ def logitboost(
     return Method(loss, learner, step, sampler, from_zero=True)
 
 
-class _ClippedResponse(Objective):
-    """The log loss, with its working responses, -gradient / Hessian, clipped."""
+class _ClippedResponse(TreeFitter):
+    """Fits trees to working responses, -gradient / Hessian, that it clips first."""
 
-    name = metric = "log_loss"
-
-    def __init__(self, loss: Objective) -> None:
-        self._loss, self.link = loss, loss.link
-
-    def prepare(self, data: Dataset) -> int:
-        return self._loss.prepare(data)
-
-    def start(self, data: Dataset, scores: Array) -> Array:
-        return self._loss.start(data, scores)
-
-    def values(self, data: Dataset, scores: Array) -> Array:
-        return self._loss.values(data, scores)
-
-    def derivatives(
-        self, data: Dataset, scores: Array, gradient: Array, hessian: Array | None
-    ) -> None:
-        self._loss.derivatives(data, scores, gradient, hessian)
-        if hessian is not None:  # derived columns are learned from the plain gradient
-            bound = _LARGEST_RESPONSE * hessian
-            np.minimum(gradient, bound, out=gradient)
-            np.maximum(gradient, np.negative(bound, out=bound), out=gradient)
+    def fit(self, seed: int) -> TreeTerm:
+        gradient, hessian = self.targets.gradient, self.targets.hessian
+        assert hessian is not None
+        bound = _LARGEST_RESPONSE * hessian
+        np.minimum(gradient, bound, out=gradient)
+        np.maximum(gradient, np.negative(bound, out=bound), out=gradient)
+        return super().fit(seed)
 
 
 class _UntilConverged(Step):

@@ -2,8 +2,16 @@
 
 1. has a base class b. Every tenth round tries the worst-fitted classes, and keeps the one whose
    trees lower the loss most;
-2. fits a tree for each other class k to the derivatives of the pair (k, b), from `pairs.py`;
+2. fits a tree for each other class k to the derivatives of the pair (k, b);
 3. adds each tree to its class and takes it from b, so the scores still sum to zero.
+
+For a step that raises class k's score and lowers class b's by the same amount, a row has
+
+    gradient = (p_k - r_k) - (p_b - r_b)
+    Hessian  = p_k(1 - p_k) + p_b(1 - p_b) + 2 p_k p_b
+
+Both come from the softmax loss's gradient, w(p - r), which holds 1 - p of the true class without
+cancellation.
 """
 
 from collections.abc import Sequence
@@ -11,9 +19,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from anyboost.classic.logitboost.pairs import against_base
 from anyboost.data.table import Dataset
-from anyboost.jit.kernel import Task, kernel, span
+from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.learners.base import Targets, Term
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter
@@ -24,6 +31,38 @@ from anyboost.utils.arrays import Array
 
 _CANDIDATES = 2
 _ROUNDS_PER_SEARCH = 10
+
+
+@inline
+def pair_derivatives(
+    up: float, down: float, is_up: bool, is_down: bool, weight: float
+) -> tuple[float, float]:
+    """Return a row's gradient and Hessian, from two classes' gradients and which is true."""
+    inverse = 1 / weight
+    first, second = up * inverse, down * inverse
+    spread = abs(first) * (1 - abs(first)) + abs(second) * (1 - abs(second))
+    return up - down, weight * abs(spread + 2 * (is_up + first) * (is_down + second))
+
+
+@kernel
+def _against_base(
+    task: Task, y: Array, weight: Array, gradient: Array, base: int, out: Array, hessian: Array
+) -> None:
+    """Fill in the derivatives of each class but the base, against the base.
+
+    y, weight: (rows,), each row's class and weight. gradient: (classes, rows), of the softmax loss.
+    out, hessian: (classes - 1, rows), filled with the pairs' gradients and Hessians.
+    """
+    start, stop = span(task, len(y))
+    labels, weights, down = y[start:stop], weight[start:stop], gradient[base, start:stop]
+    for pair in range(len(out)):
+        rising = pair + (pair >= base)
+        up = gradient[rising, start:stop]
+        gradients, hessians = out[pair, start:stop], hessian[pair, start:stop]
+        for row in range(len(labels)):
+            gradients[row], hessians[row] = pair_derivatives(
+                up[row], down[row], labels[row] == rising, labels[row] == base, weights[row]
+            )
 
 
 class AbcFitter(TreeFitter):
@@ -59,7 +98,7 @@ class AbcFitter(TreeFitter):
 
     def _grow(self, base: int, seed: int) -> TreeTerm:
         data = self.data
-        job = against_base(self._labels, self._weights, self._gradient, base, *self._pairs)
+        job = _against_base(self._labels, self._weights, self._gradient, base, *self._pairs)
         data.parallel.run(job, data.parallel.tasks_for(self._gradient.size))
         forest = super().fit(seed).forest
         forest.outputs = forest.outputs + (forest.outputs >= base)

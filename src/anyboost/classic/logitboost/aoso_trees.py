@@ -1,7 +1,7 @@
 """AOSO-LogitBoost (adaptive one-vs-one; Sun, Reid and Zhou 2012). Each round grows one tree:
 
 1. every node picks a pair of classes: a, with the largest Σ(r - p), and then the b that makes
-   g² / h largest, where g and h are the sums of the pair's derivatives (`pairs.py`);
+   g² / h largest, where g and h are the sums of the pair's derivatives (`abc_trees.py`);
 2. the node's split is the one that raises g² / 2h most, under that pair;
 3. every leaf picks a pair of its own, adds the Newton step -g / h to a, and takes it from b.
 
@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyboost.classic.logitboost.pairs import pair_derivatives
+from anyboost.classic.logitboost.abc_trees import pair_derivatives
 from anyboost.data.table import Dataset
 from anyboost.jit.intrinsics import advance, larger, pointer, smaller
 from anyboost.jit.kernel import Job, Task, inline, kernel, span
@@ -36,7 +36,7 @@ from anyboost.tree.grow.quantize import pack, set_units
 from anyboost.tree.grow.state import GrowerState
 from anyboost.tree.grow.workspace import Workspace
 from anyboost.tree.settings import TreeSettings
-from anyboost.utils.arrays import Array, aligned
+from anyboost.utils.arrays import Array, aligned, starts_of
 
 PAIR = np.dtype([("up", "u4"), ("down", "u4"), ("gradient", "f8"), ("hessian", "f8")], align=True)
 
@@ -76,22 +76,6 @@ class _PendingNodes(NamedTuple):
     partition: RowPartition
     sums: Array  # (pending leaves, groups, 4, width)
     derivatives: Array  # (2, rows): the pair's gradient and Hessian at each place of `partition`
-
-
-class _PairStages(NamedTuple):
-    find_rising: Job
-    find_falling: Job
-    differentiate: Job
-    pack_gradients: Job
-
-
-def class_gradients(labels: Array, weights: Array, classes: int, threads: int) -> ClassGradients:
-    width = -(-classes // FLOAT32_WIDTH) * FLOAT32_WIDTH
-    gradients = aligned((len(labels), width), np.float32)
-    parts = aligned((threads, 4, width), np.float32)
-    return ClassGradients(
-        labels.astype(np.uint16), weights, 1 / weights, gradients, np.ones(1), parts, classes
-    )
 
 
 @kernel
@@ -189,9 +173,8 @@ def _falling(sums: Array, classes: int, up: int) -> int:
 def _node_rows(task: Task, nodes: _PendingNodes, entry: int) -> tuple[Array, int]:
     """Return the task's rows of a pending leaf, and where they start in `derivatives`."""
     places = nodes.partition.ranges[task.number, nodes.state.pending[entry], IN_BAG]
-    return nodes.partition.indices[
-        places.start : places.stop
-    ], places.start % nodes.derivatives.shape[1]
+    members = nodes.partition.indices[places.start : places.stop]
+    return members, places.start % nodes.derivatives.shape[1]
 
 
 @kernel
@@ -262,11 +245,11 @@ def _pack_gradients(task: Task, nodes: _PendingNodes, keys: Array, packed: Array
 
 
 @kernel
-def _share_each(task: Task, pool: int, jobs: _PairStages, groups: int) -> None:
-    parallel_for(pool, jobs.find_rising, groups, 0)
-    parallel_for(pool, jobs.find_falling, groups, 0)
-    parallel_for(pool, jobs.differentiate, groups, 0)
-    parallel_for(pool, jobs.pack_gradients, groups, 0)
+def _share_each(
+    task: Task, pool: int, groups: int, rising: Job, falling: Job, derive: Job, quantize: Job
+) -> None:
+    for job in (rising, falling, derive, quantize):
+        parallel_for(pool, job, groups, 0)
 
 
 def requantize(rows: ClassGradients, keys: Array, space: Workspace) -> Job:
@@ -275,13 +258,9 @@ def requantize(rows: ClassGradients, keys: Array, space: Workspace) -> Job:
     sums = aligned((pending, groups, *rows.parts.shape[1:]), float)
     derivatives = np.zeros((2, len(space.rows.indices) // 2))
     nodes = _PendingNodes(space.state, space.rows, sums, derivatives)
-    stages = _PairStages(
-        _find_rising(rows, nodes),
-        _find_falling(rows, nodes),
-        _differentiate(rows, nodes),
-        _pack_gradients(nodes, keys, space.packed[0]),
-    )
-    return _share_each(space.pool.scheduler, stages, groups)
+    jobs = [stage(rows, nodes) for stage in (_find_rising, _find_falling, _differentiate)]
+    quantize = _pack_gradients(nodes, keys, space.packed[0])
+    return _share_each(space.pool.scheduler, groups, *jobs, quantize)
 
 
 @kernel
@@ -334,18 +313,19 @@ class AosoFitter(TreeFitter):
             raise ValueError("variant='aoso' needs all the rows on one machine: use variant='abc'")
         self._gradient = gradient = targets.gradient
         threads, weights = data.parallel.threads, data.weigh(np.ones(len(data)))
-        self._rows = rows = class_gradients(data.y, weights, len(gradient), threads)
+        width = -(-len(gradient) // FLOAT32_WIDTH) * FLOAT32_WIDTH
+        by_rows, labels = aligned((len(data), width), np.float32), data.y.astype(np.uint16)
+        parts = aligned((threads, 4, width), np.float32)
+        self._rows = rows = ClassGradients(
+            labels, weights, 1 / weights, by_rows, np.ones(1), parts, len(gradient)
+        )
         self._true_entries = rows.labels * np.intp(len(data)) + np.arange(len(data))
         self._transpose = transpose(gradient, rows)
         unused = np.zeros((1, len(data)))  # the grower gets its packed gradients from `requantize`
         placeholders = Targets(unused, unused, targets.selected)
         super().__init__(data, placeholders, trees, requantize=partial(requantize, rows, data.keys))
-        self._starts = np.zeros(self.grower.max_leaves + 1, np.int64)
-        self._order = np.zeros(len(data), np.uint32)
         self._pairs = np.zeros(self.grower.max_leaves, PAIR)
-        sums = aligned((threads, 1, *rows.parts.shape[1:]), float)
-        leaves = RowsByLeaf(self._starts, self._order)
-        self._pair_leaves = pair_leaves(leaves, rows, gradient, sums, self._pairs)
+        self._sums = aligned((threads, 1, 4, width), float)
 
     def fit(self, seed: int) -> TreeTerm:
         parallel, gradient = self.data.parallel, self._gradient
@@ -353,7 +333,7 @@ class AosoFitter(TreeFitter):
         self._rows.peak[0] = max(-gradient.take(self._true_entries).min(), 1e-100)
         parallel.run(self._transpose, parallel.tasks_for(gradient.size))
         term = TreeTerm(self.grower.grow(seed))
-        leaves = self._sum_leaves(term.forest)
+        leaves = self._pair_leaves(term.forest)
         sums, steps = np.zeros((1, len(leaves), 2, 2)), np.empty(len(leaves))
         sums[0, :, :, 0] = np.column_stack([leaves["gradient"], leaves["hessian"]])
         newton_steps(sums, None, self.settings, steps[None])()
@@ -362,12 +342,13 @@ class AosoFitter(TreeFitter):
         self.set_values(term, values)
         return term
 
-    def _sum_leaves(self, forest: Forest) -> Array:
+    def _pair_leaves(self, forest: Forest) -> Array:
         order, size = np.argsort(self.leaf_of_row[0], kind="stable"), len(forest.leaf_rows)
         if self.targets.selected is not None:
             order = order[self.targets.selected[order]]
-        self._order[: len(order)], self._starts[1 : size + 1] = order, forest.leaf_rows.cumsum()
-        self.data.parallel.run(self._pair_leaves, size)
+        leaves = RowsByLeaf(starts_of(forest.leaf_rows), order.astype(np.uint32))
+        job = pair_leaves(leaves, self._rows, self._gradient, self._sums, self._pairs)
+        self.data.parallel.run(job, size)
         return self._pairs[:size]
 
     def add_leaf_values(self, forest: Forest, leaf_of_row: Array, scores: Array) -> None:
