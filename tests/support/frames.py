@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import anyboost
-from anyboost.data.sources import spool, stored
+from anyboost.data.sources import stored
 from anyboost.data.table import Table
 from support.datasets import labels
 
@@ -55,7 +55,7 @@ def small_batches():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(stored, "BATCH_CELLS", 1)
         patch.setattr(stored, "_LEAST_ROWS", 47)
-        patch.setattr(spool, "_SPOOL_BYTES", 1000)
+        patch.setattr(stored, "_SPOOL_BYTES", 1000)
         patch.setattr(Table, "matrix", property(matrix))
         yield
 

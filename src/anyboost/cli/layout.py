@@ -12,7 +12,7 @@ from anyboost.data import outcomes, targets
 from anyboost.data.outcomes import BOUNDED, RIGHT_CENSORED
 from anyboost.data.schema.column import Column
 from anyboost.data.sources.source import Source, concatenate, read
-from anyboost.data.sources.spool import Spool
+from anyboost.data.sources.stored import Spool
 from anyboost.data.spelling import Spelling
 from anyboost.io.file import loosely
 from anyboost.model.model import Model
@@ -243,4 +243,6 @@ def rows_on_disk(batches: Iterator[FileRows]) -> FileRows:
         for name, values in zip(rows.X.column_names, rows.X.columns, strict=True):
             spool.append(name, values)
         others.append(replace(rows, X=None))
-    return replace(join_rows(others), X=read(spool.columns()))
+    return replace(
+        join_rows(others), X=read({name: spool.column(name) for name in rows.X.column_names})
+    )

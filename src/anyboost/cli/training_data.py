@@ -15,7 +15,7 @@ from anyboost.data import limits, outcomes, targets
 from anyboost.data.errors import DataError
 from anyboost.data.schema.column import Column
 from anyboost.data.sources.source import read
-from anyboost.data.sources.spool import Spool
+from anyboost.data.sources.stored import Spool
 from anyboost.data.spelling import numbers
 from anyboost.io import svmlight
 from anyboost.io.file import Batch, DataFile
@@ -67,7 +67,10 @@ def whole_on_disk(file: DataFile) -> Batch:
         for position, cells in enumerate(batch.table.columns):
             spool.append(position, cells)
         lines.append(batch.lines)
-    return Batch(read(spool.columns()), None if lines[0] is None else np.concatenate(lines))
+    return Batch(
+        read({at: spool.column(at) for at in range(len(file.names))}),
+        None if lines[0] is None else np.concatenate(lines),
+    )
 
 
 def read_columns(

@@ -21,7 +21,6 @@ from anyboost.data.schema import free_text, guessing
 from anyboost.data.schema.column import Column
 from anyboost.data.sources import arrow, parquet, stored
 from anyboost.data.sources.source import Source
-from anyboost.data.sources.spool import Spool
 from anyboost.data.spelling import units
 from anyboost.io import svmlight
 from anyboost.io.file import ADD_HEADER, Batch, DataFile, Opener, batch_rows, open_bytes
@@ -159,14 +158,16 @@ class TableReader(CellReader):
                 cells[name] = None if is_on_disk else column
         if not cells:
             raise ValueError(f"{file.label} has no columns left to learn from")
-        values, spool = {}, Spool()
+        values, spool, step = {}, stored.Spool(), stored.batch_rows(len(kinds))
         for name, kind in kinds.items():
             position = file.position(name)
             column = cells.pop(name) or self.column(batch, position)  # its text is freed once read
             values[name] = self._values(column, kind)
             if is_on_disk and kind in ("number", "boolean"):
                 if file.stored is None:
-                    values[name] = spool.put(name, values[name], stored.batch_rows(len(kinds)))
+                    for start in range(0, len(values[name]), step):
+                        spool.append(name, values[name][start : start + step])
+                    values[name] = spool.column(name)
                 elif column.declared == kind:
                     values[name] = batch.table.stored[position]
         columns = {

@@ -10,14 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anyboost.data.errors import DataError, DataTypeError
-from anyboost.data.sources.values import (
-    TICKS_PER_SECOND,
-    in_arrow_units,
-    is_missing,
-    level_text,
-    to_times,
-)
-from anyboost.data.sources.values import kind_of as kind_of_value
+from anyboost.data.sources import values as scalars
+from anyboost.data.sources.values import level_text
 from anyboost.utils.arrays import Array
 
 _CODES = 20  # more distinct numbers or dates than this beside text are measurements
@@ -30,7 +24,13 @@ def to_arrow(values: Any, name: str, *, as_levels: bool = False) -> Any:
         values = values.chunk(0) if values.num_chunks == 1 else _combine_chunks(values)
     if pa.types.is_run_end_encoded(values.type):
         values = pc.run_end_decode(values)
-    if isinstance(values, pa.ExtensionArray) and not _wraps_nested(values.type):
+    # A tensor is an extension type that is refused, but pandas' intervals are levels.
+    is_extension = isinstance(values, pa.ExtensionArray)
+    is_wrapped = is_extension and "pandas" not in values.type.extension_name
+    if pa.types.is_nested(values.type.storage_type if is_wrapped else values.type):
+        template = "{column} holds {type}: drop it or split it into columns"
+        raise DataTypeError(template, column=name, type=str(values.type))
+    if is_extension:
         values = _spelt_out(values)
     elif isinstance(getattr(values, "dictionary", None), pa.ExtensionArray):
         levels, ordered = _spelt_out(values.dictionary), values.type.ordered
@@ -40,16 +40,7 @@ def to_arrow(values: Any, name: str, *, as_levels: bool = False) -> Any:
         values = values.cast(pa.large_string() if is_text else pa.large_binary())
     elif pa.types.is_decimal(values.type) and values.type.bit_width < 128:
         values = values.cast(pa.decimal128(38, values.type.scale))
-    if pa.types.is_nested(values.type) or _wraps_nested(values.type):
-        template = "{column} holds {type}: drop it or split it into columns"
-        raise DataTypeError(template, column=name, type=str(values.type))
     return values
-
-
-def _wraps_nested(dtype: pa.DataType) -> bool:
-    """Tell whether it is an extension type such as a tensor. pandas' intervals are levels."""
-    is_extension = isinstance(dtype, pa.BaseExtensionType) and "pandas" not in dtype.extension_name
-    return is_extension and pa.types.is_nested(dtype.storage_type)
 
 
 def _combine_chunks(values: pa.ChunkedArray) -> pa.Array:
@@ -68,7 +59,7 @@ def _convert(values: Any, name: str, as_levels: bool) -> Any:
     if isinstance(dtype, np.dtype) and not dtype.isnative:
         values = values.astype(dtype.newbyteorder())
     if isinstance(dtype, np.dtype) and dtype.kind in "mM":
-        values = in_arrow_units(values)
+        values = scalars.in_arrow_units(values)
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
@@ -145,7 +136,8 @@ def _ticks(values: Any) -> tuple[Array, int]:
     if pa.types.is_date(values.type):
         values = values.cast(pa.timestamp("ms"))
     integers = values.view(pa.int32() if values.type.bit_width == 32 else pa.int64())
-    return integers.fill_null(0).to_numpy().astype(np.int64), TICKS_PER_SECOND[values.type.unit]
+    ticks = integers.fill_null(0).to_numpy().astype(np.int64)
+    return ticks, scalars.TICKS_PER_SECOND[values.type.unit]
 
 
 def extent(values: Any) -> tuple[int | None, bool]:
@@ -229,7 +221,7 @@ def to_levels(values: Any) -> tuple[list[str | None], Array]:
 
 def _from_objects(cells: Any, name: str, as_levels: bool) -> pa.Array:
     """Convert Python objects, for which Arrow finds no type or would guess a wrong one."""
-    cells = [None if is_missing(cell) else cell for cell in cells]
+    cells = [None if scalars.is_missing(cell) else cell for cell in cells]
     rows: dict[str, list[int]] = {}
     for row, cell in enumerate(cells):
         if isinstance(cell, list | dict | set | np.ndarray | complex | np.complexfloating):
@@ -237,7 +229,7 @@ def _from_objects(cells: Any, name: str, as_levels: bool) -> pa.Array:
             template = "{column}, {row} holds a {type}: " + problem
             raise DataTypeError(template, column=name, row=row, type=type(cell).__name__)
         if cell is not None:
-            rows.setdefault(kind_of_value(cell), []).append(row)
+            rows.setdefault(scalars.kind_of(cell), []).append(row)
     for kind in () if as_levels else sorted(rows.keys() - {"category"}):
         if len(rows) == 1:
             return _numbers(cells) if kind == "number" else _times(cells, name, kind)
@@ -259,20 +251,17 @@ def _numbers(cells: list[Any]) -> pa.Array:
 
 
 def _times(cells: list[Any], name: str, kind: str) -> pa.Array:
-    zoned = {getattr(cell, "tzinfo", None) is not None for cell in cells if cell is not None}
+    zones = [getattr(cell, "tzinfo", None) for cell in cells if cell is not None]
+    zoned = {zone is not None for zone in zones}
     if len(zoned) > 1:
         raise DataError("{column} has a time zone in only some rows: give one to all", column=name)
     if not (zoned.pop() and kind == "datetime"):
-        return pa.array(to_times(cells, kind))
-    zones = {_zone_name(cell.tzinfo) for cell in cells if cell is not None}
-    if len(zones) == 1 and (zone := zones.pop()):
-        times = pa.array(to_times(cells, kind))
+        return pa.array(scalars.to_times(cells, kind))
+    # The zones of `zoneinfo` and of `pytz` have names. A fixed offset has none.
+    names = {getattr(zone, "key", None) or getattr(zone, "zone", None) for zone in zones}
+    if len(names) == 1 and (zone := names.pop()):
+        times = pa.array(scalars.to_times(cells, kind))
         return times.cast(pa.timestamp(times.type.unit, zone))
     # An Arrow column has one zone, so only text can keep each row's own offset.
     texts = [cell and cell.isoformat(timespec="microseconds") for cell in cells]
     return pa.array(texts, pa.large_string())
-
-
-def _zone_name(zone: Any) -> str | None:
-    """Return the name of a zone of `zoneinfo` or `pytz`. A fixed offset has none."""
-    return getattr(zone, "key", None) or getattr(zone, "zone", None)

@@ -73,30 +73,23 @@ class LazyMatrix:
 
     def _pieces(self) -> Iterator[tuple[slice, list[Any], Array | None]]:
         """Yield each batch's rows, its piece of each column, and its places in the source."""
-        first, is_added = 0, list(map(self._is_added, self.columns))
-        for source, read in self._source_batches():
-            places = None if self.kept is None else np.flatnonzero(self.kept[source])
-            count = source.stop - source.start if places is None else len(places)
-            rows, first = slice(first, first + count), first + count
-            pieces = [
-                next(read) if isinstance(cells, StoredColumn) else cells[rows if added else source]
-                for cells, added in zip(self.columns, is_added, strict=True)
-            ]
-            if count:
-                yield rows, pieces, places
-
-    def _source_batches(self) -> Iterator[tuple[slice, Iterator[Any]]]:
-        """Yield runs of the source's rows, each with its pieces of the columns on disk."""
         stored = [column for column in self.columns if isinstance(column, StoredColumn)]
-        start, step = 0, batch_rows(len(self.columns))
-        if not stored:
-            for start in range(0, self.source_rows, step):
-                yield slice(start, min(start + step, self.source_rows)), iter(())
-            return
-        for pieces in read_together(stored):
-            for first in range(0, len(pieces[0]), step):
-                parts = [piece[first : first + step] for piece in pieces]
-                yield slice(start, start := start + len(parts[0])), iter(parts)
+        is_added = list(map(self._is_added, self.columns))
+        step, source, rows = batch_rows(len(self.columns)), slice(0, 0), slice(0, 0)
+        # With nothing on disk, all the rows are one run.
+        for run in read_together(stored) if stored else [[range(self.source_rows)]]:
+            for first in range(0, len(run[0]), step):
+                source = slice(source.stop, source.stop + min(step, len(run[0]) - first))
+                places = None if self.kept is None else np.flatnonzero(self.kept[source])
+                count = source.stop - source.start if places is None else len(places)
+                rows = slice(rows.stop, rows.stop + count)
+                read = (piece[first : first + step] for piece in run)
+                pieces = [
+                    next(read) if isinstance(one, StoredColumn) else one[rows if added else source]
+                    for one, added in zip(self.columns, is_added, strict=True)
+                ]
+                if count:
+                    yield rows, pieces, places
 
 
 def _fill(out: Array, pieces: list[Any], places: Array | None) -> None:

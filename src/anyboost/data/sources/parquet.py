@@ -22,8 +22,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from anyboost.data.errors import check_unique
-from anyboost.data.sources.spool import spooled
-from anyboost.data.sources.stored import StoredColumn, batch_rows
+from anyboost.data.sources.stored import StoredColumn, batch_rows, spooled, wider_type
 from anyboost.utils.lazy import LazyModule, lazy
 from anyboost.utils.text import listing, quoted
 
@@ -92,7 +91,7 @@ class ParquetPart(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ParquetTable:
-    """Some files as one table, which is a `Store`. Arrow's own scanner would read far ahead."""
+    """Some files as one table. Arrow's own scanner would read far ahead."""
 
     parts: Sequence[ParquetPart]
     schema: pa.Schema
@@ -101,9 +100,6 @@ class ParquetTable:
     @lazy
     def rows(self) -> int:
         return sum(part.rows for part in self.parts)
-
-    def type_of(self, key: str) -> pa.DataType:
-        return self.schema.field(key).type
 
     def batches(self, keys: Sequence[str]) -> Iterator[list[pa.Array]]:
         for part in self.parts:
@@ -116,7 +112,7 @@ class ParquetTable:
                 yield pa.table(columns, schema=self.schema)
 
     def columns(self) -> dict[str, StoredColumn]:
-        return {name: StoredColumn(self, name) for name in self.schema.names}
+        return {f.name: StoredColumn(self.batches, f.name, f.type, self.rows) for f in self.schema}
 
     def pieces(self, workers: int) -> list["ParquetTable"]:
         """Split its whole files into runs of row groups, so that each worker can have one."""
@@ -198,9 +194,8 @@ def _list(system: fs.FileSystem, root: str, matches: Iterable[str] | None = None
         wanted = fs.FileSelector(root, recursive=True) if matches is None else list(matches)
         entries = system.get_file_info(wanted)
         below = _data_files(system, root, [entry.path for entry in entries if entry.is_file])
-    constants, partitions = _partition_columns(below.values())
     parts, fields = [], defaultdict(list)
-    for path, values in zip(below, constants, strict=True):
+    for path, inner in below.items():
         try:
             file = read_file(path, partial(system.open_input_file, path))
         except (pa.ArrowException, OSError) as error:
@@ -209,11 +204,13 @@ def _list(system: fs.FileSystem, root: str, matches: Iterable[str] | None = None
                 f"command without --scheduler. Arrow says: {error}"
             ) from error
         check_unique(file.schema.names, path)
-        parts.append(file.parts[0]._replace(constants=values))
+        parts.append(file.parts[0]._replace(constants=_folder_values(inner)))
         for field in file.schema:
             fields[field.name].append((parts[-1], field))
     merged = list(map(_merged, fields.values()))
-    merged += [field for field in partitions if field.name not in fields]
+    for name in dict.fromkeys(key for part in parts for key in part.constants if key not in fields):
+        is_whole = all(_WHOLE_NUMBER.fullmatch(part.constants.get(name, "0")) for part in parts)
+        merged.append(pa.field(name, pa.int64() if is_whole else pa.string()))
     return ParquetTable(parts, pa.schema(merged))
 
 
@@ -246,22 +243,10 @@ def _starts_as_parquet(system: fs.FileSystem, path: str) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def _partition_columns(
-    paths: Iterable[PurePosixPath],
-) -> tuple[list[dict[str, str | int]], list[pa.Field]]:
-    """Return each file's values from folders such as `year=2024`, and the columns they make."""
-    texts = []
-    for path in paths:
-        pairs = (map(unquote, name.split("=", 1)) for name in path.parts[:-1] if "=" in name)
-        texts.append({name: text for name, text in pairs if text != "__HIVE_DEFAULT_PARTITION__"})
-    is_text = dict[str, bool]()
-    for name, text in (pair for values in texts for pair in values.items()):
-        is_text[name] = is_text.get(name) or not _WHOLE_NUMBER.fullmatch(text)
-    constants = [
-        {name: text if is_text[name] else int(text) for name, text in values.items()}
-        for values in texts
-    ]
-    return constants, [pa.field(n, pa.string() if is_text[n] else pa.int64()) for n in is_text]
+def _folder_values(path: PurePosixPath) -> dict[str, str]:
+    """Return the values that a file has from folders such as `year=2024`."""
+    pairs = (map(unquote, name.split("=", 1)) for name in path.parts[:-1] if "=" in name)
+    return {name: text for name, text in pairs if text != "__HIVE_DEFAULT_PARTITION__"}
 
 
 def _merged(held: Sequence[tuple[ParquetPart, pa.Field]]) -> pa.Field:
@@ -272,7 +257,7 @@ def _merged(held: Sequence[tuple[ParquetPart, pa.Field]]) -> pa.Field:
     (first_part, first), *others = held
     kind = first.type
     for part, field in others:
-        if (kind := next(_wider_types(kind, field.type), None)) is None:
+        if (kind := _common_type(kind, field.type)) is None:
             raise ValueError(
                 f"column {quoted(field.name)} is {field.type} in {part.path}, but {first.type} in "
                 f"{first_part.path}; store it with one type in every file"
@@ -289,12 +274,12 @@ def _has_values(part: ParquetPart, name: str) -> bool:
     return False
 
 
-def _wider_types(*kinds: pa.DataType) -> Iterator[pa.DataType]:
-    """Yield the types that hold the values of all of these, the closest first."""
+def _common_type(*kinds: pa.DataType) -> pa.DataType | None:
+    """Return the closest type that holds the values of all of these, if there is one."""
     for forms in kinds, map(_plain, kinds):
-        schemas = [pa.schema({"values": form}) for form in forms]
         with contextlib.suppress(pa.ArrowException):
-            yield pa.unify_schemas(schemas, promote_options="permissive").types[0]
+            return wider_type(*forms)
+    return None
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:

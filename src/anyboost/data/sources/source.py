@@ -11,11 +11,16 @@ import numpy as np
 
 from anyboost.data import limits
 from anyboost.data.errors import check_unique
-from anyboost.data.sources.stored import StoredColumn, batch_rows, is_small
+from anyboost.data.sources.stored import StoredColumn, batch_rows, is_small, spooled
 from anyboost.data.spelling import Spelling
 from anyboost.utils.arrays import Array
-from anyboost.utils.lazy import lazy
+from anyboost.utils.lazy import LazyModule
 from anyboost.utils.text import listing
+
+# Serving a model needs none of these.
+pa = LazyModule("pyarrow")
+arrow = LazyModule("anyboost.data.sources.arrow")
+sparse = LazyModule("scipy.sparse")
 
 
 @dataclass(frozen=True)
@@ -27,11 +32,8 @@ class Source:
     column: Callable[[int], Any]  # by position, as something that Arrow can convert
     spellings: Mapping[str, Spelling | None] = field(default_factory=dict)  # from a file
     stored: Mapping[int, StoredColumn] = field(default_factory=dict)  # the columns on disk
-
-    @lazy
-    def dictionaries(self) -> dict[int, Any]:
-        """By position, the columns of strings that `infer_schema` has already hashed."""
-        return {}
+    #: By position, the columns of strings that `infer_schema` has already hashed.
+    dictionaries: dict[int, Any] = field(default_factory=dict, init=False)
 
     def select(self, positions: Sequence[int]) -> Self:
         """Return a source of some of the columns."""
@@ -49,7 +51,7 @@ class Source:
             stored=stored,
         )
 
-    def made_dense(self, fill: float) -> Self:
+    def made_dense(self, fill: float) -> "Source":
         """Return a sparse matrix as a dense one, with `fill` in place of its absent entries."""
         if self.rows * self.width > limits.DENSE_CELLS:
             raise ValueError(
@@ -59,7 +61,7 @@ class Source:
         entries = self.matrix.tocoo()
         dense = np.full(entries.shape, fill, entries.dtype)
         dense[entries.row, entries.col] = entries.data
-        return replace(self, **_matrix_fields(dense))
+        return _read_array(dense)
 
     def values(self, position: int) -> Array:
         """Return a column as a NumPy array."""
@@ -67,17 +69,12 @@ class Source:
         return values.toarray().ravel() if hasattr(values, "toarray") else np.asarray(values)
 
     def take(self, kept: Array) -> Self:
-        if self.matrix is not None and self.names is None:
-            return replace(self, **_matrix_fields(self.matrix[kept]))
-
         def column(position: int) -> Any:
             values = self.column(position)
             if hasattr(values, "dtype"):
                 return values[kept]
-            from anyboost.data.sources.arrow import to_arrow
-
             name = position if self.names is None else self.names[position]
-            return to_arrow(values, str(name)).take(np.flatnonzero(kept))
+            return arrow.to_arrow(values, str(name)).take(np.flatnonzero(kept))
 
         matrix = None if self.matrix is None else self.matrix[kept]
         stored = {position: on_disk.take(kept) for position, on_disk in self.stored.items()}
@@ -93,15 +90,14 @@ def read(X: Any) -> Source:
             return _read_columns({name: X[name] for name in X.dtype.names})
         return _read_array(X)
     if is_sparse(X):
-        _check_shape(X.shape)
         return _read_sparse(X)
     if _is(X, "pandas", "DataFrame"):
         return _read_pandas(X)
     if _is(X, "polars", "DataFrame"):
-        return _read_polars(X)
+        column = functools.cache(lambda place: _from_polars(X.to_series(place)))
+        return Source(*_checked(X.shape), X.columns, None, column)
     if _is(X, "pyarrow", "Table") or _is(X, "pyarrow", "RecordBatch"):
-        _check_shape(X.shape)
-        return Source(len(X), X.num_columns, X.column_names, None, X.column, _spellings(X.schema))
+        return Source(*_checked(X.shape), X.column_names, None, X.column, _spellings(X.schema))
     if isinstance(X, Mapping):
         return _read_columns(X)
     if isinstance(X, list | tuple) and X and hasattr(X[0], "keys"):
@@ -132,17 +128,13 @@ def is_sparse(X: Any) -> bool:
 def concatenate(pieces: Sequence[Any]) -> Any:
     """Join the rows of some Arrow tables, sparse matrices or arrays."""
     if _is(pieces[0], "pyarrow", "Table"):
-        import pyarrow as pa
-
         return pa.concat_tables(pieces, promote_options="permissive")
     if is_sparse(pieces[0]):
-        from scipy import sparse
-
         return sparse.vstack(pieces, "csr")
     return (np.ma if any(map(np.ma.isMaskedArray, pieces)) else np).concatenate(pieces)
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
+def _checked(shape: tuple[int, ...]) -> tuple[int, int]:
     if len(shape) != 2:
         raise ValueError(
             f"X must be a table of rows and columns, but its shape is {shape}. Reshape your data: "
@@ -155,14 +147,7 @@ def _check_shape(shape: tuple[int, ...]) -> None:
             f"X has shape {shape}; the limits are {limits.ROWS:,} rows and "
             f"{limits.COLUMNS:,} columns"
         )
-
-
-def _matrix_fields(matrix: Any) -> dict[str, Any]:
-    def column(position: int) -> Any:
-        # SciPy 1.13 cannot slice a sparse array down to one dimension.
-        return matrix[:, [position] if is_sparse(matrix) else position]
-
-    return {"rows": matrix.shape[0], "matrix": matrix, "column": column}
+    return shape
 
 
 def float_type(dtype: np.dtype) -> type:
@@ -198,7 +183,6 @@ def _read_columns(by_name: Mapping[Any, Any]) -> Source:
     rows, columns = max(lengths.values(), default=0), list(map(_unmasked, by_name.values()))
     if short := [name for name, length in lengths.items() if length < rows]:
         raise ValueError(f"X has {rows:,} rows, but fewer in the column {listing(short)}")
-    _check_shape((rows, len(columns)))
 
     def column(position: int) -> Any:
         values = columns[position]
@@ -213,25 +197,22 @@ def _read_columns(by_name: Mapping[Any, Any]) -> Source:
         return values if is_array or is_arrow else np.fromiter(values, object, rows)
 
     stored = {at: cells for at, cells in enumerate(columns) if isinstance(cells, StoredColumn)}
-    return Source(rows, len(columns), list(by_name), None, column, stored=stored)
+    return Source(*_checked((rows, len(columns))), list(by_name), None, column, stored=stored)
 
 
 def _read_dataset(X: Any) -> Source:
     """Read an Arrow dataset, or a path to Parquet."""
     from anyboost.data.sources import parquet
 
-    if isinstance(X, str | os.PathLike):
-        table = parquet.list_local(X)
-        columns, schema = table.columns(), table.schema
-    else:
-        check_unique(X.schema.names)
-        columns, schema = parquet.dataset_columns(X), X.schema
-    return replace(_read_columns(columns), spellings=_spellings(schema))
+    is_path = isinstance(X, str | os.PathLike)
+    table = parquet.list_local(X) if is_path else X
+    check_unique(table.schema.names)
+    columns = table.columns() if is_path else parquet.dataset_columns(X)
+    return replace(_read_columns(columns), spellings=_spellings(table.schema))
 
 
 def _read_lazy_polars(frame: Any) -> Source:
     """Run the query once into a spool, as another run might give the rows in another order."""
-    from anyboost.data.sources import arrow, spool
 
     def piece(series: Any) -> Any:
         values = _from_polars(series)
@@ -239,7 +220,7 @@ def _read_lazy_polars(frame: Any) -> Source:
 
     names = frame.collect_schema().names()
     batches = frame.collect_batches(chunk_size=batch_rows(len(names)))
-    return _read_columns(spool.spooled(names, (list(map(piece, batch)) for batch in batches)))
+    return _read_columns(spooled(names, (list(map(piece, batch)) for batch in batches)))
 
 
 def _spellings(schema: Any) -> dict[str, Spelling | None]:
@@ -253,14 +234,11 @@ def _read_array(X: Any) -> Source:
         raise ValueError("the rows of X differ in length: give each the same columns") from error
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         array = np.array(X, dtype=object)  # or numbers beside text would turn into text
-    _check_shape(array.shape)
-    rows, width = array.shape
-    return Source(rows, width, None, _as_numbers(array), lambda place: array[:, place])
+    return Source(*_checked(array.shape), None, _as_numbers(array), lambda place: array[:, place])
 
 
 def _read_sparse(X: Any) -> Source:
-    from scipy import sparse
-
+    rows, width = _checked(X.shape)
     matrix = sparse.csr_array(X)
     try:
         matrix.check_format()
@@ -273,18 +251,16 @@ def _read_sparse(X: Any) -> Source:
     if values is None:
         raise ValueError("X is sparse, with integers beyond 2**53: subtract an origin from them")
     matrix.data = np.require(values, float_type(values.dtype), ["A", "C", "E"])
-    return Source(width=X.shape[1], names=None, **_matrix_fields(matrix))
+    # SciPy 1.13 cannot slice a sparse array down to one dimension.
+    return Source(rows, width, None, matrix, lambda place: matrix[:, [place]])
 
 
 def _read_pandas(frame: Any) -> Source:
     # Not through Narwhals, which refuses repeated names and columns of mixed Python objects.
-    _check_shape(frame.shape)
-    dtypes = set(frame.dtypes)
-    matrix = None
-    is_floats = all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in dtypes)
-    if is_floats and (is_small(*frame.shape) or _is_one_array(frame)):
-        matrix = frame.to_numpy()
-    (rows, width), names = frame.shape, list(frame.columns)
+    (rows, width), names = _checked(frame.shape), list(frame.columns)
+    is_floats = all(isinstance(one, np.dtype) and one.kind == "f" for one in set(frame.dtypes))
+    is_matrix = is_floats and (is_small(rows, width) or _is_one_array(frame))
+    matrix = frame.to_numpy() if is_matrix else None
     columns = functools.cache(lambda: [series for _, series in frame.items()])  # `iloc` is slow
     return Source(rows, width, names, matrix, lambda place: _from_pandas(columns()[place]))
 
@@ -295,19 +271,11 @@ def _is_one_array(frame: Any) -> bool:
 
 
 def _from_pandas(series: Any) -> Any:
-    if isinstance(series.dtype, np.dtype):
-        return series.to_numpy()
-    if hasattr(series, "sparse"):
+    if _is(series.dtype, "pandas", "SparseDtype"):
         series = series.sparse.to_dense()
-    if series.dtype.name.startswith("period"):
+    if _is(series.dtype, "pandas", "PeriodDtype"):
         series = series.dt.to_timestamp()
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else series
-
-
-def _read_polars(frame: Any) -> Source:
-    _check_shape(frame.shape)
-    column = functools.cache(lambda place: _from_polars(frame.to_series(place)))
-    return Source(len(frame), frame.width, frame.columns, None, column)
 
 
 def _from_polars(series: Any) -> Any:
