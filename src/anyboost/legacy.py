@@ -14,6 +14,7 @@ _MOVED: dict[str, dict[str, str]] = {
         "Lookups": "anyboost.features.statistics.lookups.Lookups",
     },
     "anyboost.learners.confidence": {"ConfidenceTerm": "anyboost.classic.adaboost.ConfidenceTerm"},
+    "anyboost.learners.design": {"Design": "anyboost.learners.sklearn_adapter.Design"},
     "anyboost.learners.foreign": {
         "ForeignTerm": "anyboost.learners.sklearn_adapter.AdapterTerm",
         "VoteTerm": "anyboost.learners.sklearn_adapter.VoteTerm",

@@ -5,7 +5,7 @@ import pytest
 from support.datasets import dataset
 
 from anyboost.data.table import Table
-from anyboost.features.crosses.search import learn_directions, learn_pairs
+from anyboost.features.crosses import learn_directions, learn_pairs
 from anyboost.features.neighbours import NEIGHBOURS, RIDGE, learn_neighbours
 from anyboost.parallel.context import ParallelContext
 

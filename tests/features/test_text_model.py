@@ -10,7 +10,7 @@ from support.texts import AWKWARD, plain_ngrams, reviews
 from anyboost.data import ngrams
 from anyboost.data.corpus import Corpus, TextCells
 from anyboost.data.table import Dataset, Table
-from anyboost.features.text import ridge as text_ridge
+from anyboost.features.text import model as text_model
 from anyboost.features.text.model import UNKNOWN, fit_text_model
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import derive, keys_of, uniforms
@@ -42,8 +42,8 @@ def test_case_width_and_spacing_do_not_matter():
 
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_scores_are_those_of_ridge_regression(monkeypatch, is_weighted):
-    monkeypatch.setattr(text_ridge, "_PENALTIES", (0.5,))
-    monkeypatch.setattr(text_ridge, "_ITERATIONS", 80)
+    monkeypatch.setattr(text_model, "_PENALTIES", (0.5,))
+    monkeypatch.setattr(text_model, "_ITERATIONS", 80)
     X, y = reviews(80)
     rng, parallel = np.random.default_rng(0), ParallelContext(1)
     places = rng.integers(80, size=150)  # some texts repeat, and some do not occur

@@ -11,7 +11,7 @@ import numpy as np
 
 from anyboost.auto import scales, threshold
 from anyboost.auto.config import Config
-from anyboost.boosting.stand_ins import with_stand_ins
+from anyboost.boosting.levels import with_stand_ins
 from anyboost.data.table import Dataset
 from anyboost.losses.distributions import SCALE
 from anyboost.losses.survival import LIFETIMES

@@ -10,9 +10,15 @@ from anyboost.auto.config import Config
 from anyboost.data.schema import Schema
 from anyboost.data.schema.offsets import DAY
 from anyboost.data.table import Dataset
-from anyboost.features.dates import SINCE, TRENDS, DateSummary, date_part, placeholder_part
+from anyboost.features.dates import (
+    SINCE,
+    TRENDS,
+    DateSummary,
+    date_part,
+    placeholder_part,
+    real_times,
+)
 from anyboost.features.dates.calendar import CYCLES
-from anyboost.features.dates.placeholders import real_times
 from anyboost.training.constraints import monotone_signs
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing

@@ -12,7 +12,7 @@ from typing import Any
 from anyboost.auto import defaults
 from anyboost.auto.config import Config
 from anyboost.data.table import Dataset
-from anyboost.features.crosses.search import learn_directions, learn_pairs
+from anyboost.features.crosses import learn_directions, learn_pairs
 from anyboost.features.neighbours import learn_neighbours, seconds_to_learn
 from anyboost.training.constraints import monotone_signs
 

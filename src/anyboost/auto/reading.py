@@ -8,7 +8,7 @@ from anyboost.auto.clicks import learn_position_bias
 from anyboost.auto.combinations import check_combinations
 from anyboost.auto.config import Config
 from anyboost.auto.defaults import without_search
-from anyboost.boosting.unused import for_schema
+from anyboost.boosting.levels import for_schema
 from anyboost.checks.copies import with_copies, without_copied_levels
 from anyboost.checks.unread_dates import warn_of_unread_dates
 from anyboost.data.table import Dataset

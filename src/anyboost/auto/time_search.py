@@ -18,8 +18,7 @@ from anyboost.auto.date_plan import LEAST_DAYS, check_plan, cycles_of, date_colu
 from anyboost.auto.fitting import Fitting
 from anyboost.auto.search import Choice, Search
 from anyboost.data.table import Dataset
-from anyboost.features.dates import TRENDS, DateSummary
-from anyboost.features.dates.placeholders import real_times
+from anyboost.features.dates import TRENDS, DateSummary, real_times
 from anyboost.training.fold import Fold
 from anyboost.training.out_of_fold import HeldOut
 from anyboost.training.stopping import Stopping

@@ -30,8 +30,13 @@ from anyboost.classic.voting import (
 )
 from anyboost.data.table import Dataset
 from anyboost.learners.base import SimpleLearner, Targets, Term
-from anyboost.learners.design import Matrix
-from anyboost.learners.sklearn_adapter import AdapterFitter, AdapterTerm, Learner, estimator_type
+from anyboost.learners.sklearn_adapter import (
+    AdapterFitter,
+    AdapterTerm,
+    Learner,
+    Matrix,
+    estimator_type,
+)
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter
 from anyboost.parallel import portable

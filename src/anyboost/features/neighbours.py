@@ -18,7 +18,7 @@ from anyboost.jit.intrinsics import square_root
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
-from anyboost.utils.checks import require, within
+from anyboost.utils.checks import checked, require
 
 NEIGHBOURS = 16
 RIDGE = 0.03
@@ -43,14 +43,6 @@ class NeighbourScratch(NamedTuple):
     distances: Array  # (workers, BLOCK) of int32
     nearest: Array  # (workers, 2, NEIGHBOURS): their squared distances, ascending, and numbers
     system: Array  # (workers, NEIGHBOURS, NEIGHBOURS + 1)
-
-    @classmethod
-    def new(cls, workers: int) -> "NeighbourScratch":
-        return cls(
-            np.empty((workers, BLOCK), np.int32),
-            np.empty((workers, 2, NEIGHBOURS), np.int64),
-            np.empty((workers, NEIGHBOURS, NEIGHBOURS + 1)),
-        )
 
 
 @inline
@@ -165,7 +157,12 @@ class Neighbours(Features):
         own_keys, point_keys = keys or (np.zeros(rows.shape[1], np.uint32), _NO_KEYS)
         points = Points(self.coordinates, self.residuals, point_keys, int(self.is_rough[0]))
         out = np.empty((self.residuals.shape[1], rows.shape[1]))
-        job = smooth(points, rows.T.copy(), own_keys, NeighbourScratch.new(parallel.threads), out)
+        scratch = NeighbourScratch(
+            np.empty((parallel.threads, BLOCK), np.int32),
+            np.empty((parallel.threads, 2, NEIGHBOURS), np.int64),
+            np.empty((parallel.threads, NEIGHBOURS, NEIGHBOURS + 1)),
+        )
+        job = smooth(points, rows.T.copy(), own_keys, scratch, out)
         parallel.run_long(job, rows.shape[1] * self.coordinates.size // 8)
         return np.rint(out / _RESOLUTION) * _RESOLUTION
 
@@ -177,21 +174,17 @@ class Neighbours(Features):
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], levels: Array) -> Self:
-        saved = cls(**arrays)
-        sources, points, residuals = saved.sources, saved.coordinates, saved.residuals
-        require(sources.dtype == saved.is_rough.dtype == np.int64, "neighbours")
-        require(sources.ndim == 1 and 0 < len(sources) <= _MOST_COLUMNS, "neighbours")
-        require(within(sources, 0, len(levels)) and not levels[sources].any(), "neighbours")
-        for array in saved.centres, saved.spreads, saved.steps:
-            require(array.dtype == float and array.shape == sources.shape, "neighbours")
-        require(np.isfinite([saved.centres, saved.spreads]).all(), "neighbours")
-        require((saved.spreads > 0).all() and within(saved.steps, 1, _STEPS + 1), "neighbours")
-        require(residuals.dtype == float and residuals.ndim == 2 and residuals.size, "neighbours")
-        require(within(residuals, -1, 2) and len(residuals) >= NEIGHBOURS, "neighbours")
-        require(points.dtype == np.int16 and saved.is_rough.shape == (1,), "neighbours")
-        require(points.shape == (len(sources), len(residuals)), "neighbours")
-        require(within(points, -2 * int(REACH) * _STEPS, 2 * int(REACH) * _STEPS), "neighbours")
-        return saved
+        sources = checked(arrays, "sources", np.int64, (None,), 0, len(levels))
+        centres = checked(arrays, "centres", float, sources.shape)
+        spreads = checked(arrays, "spreads", float, sources.shape)
+        steps = checked(arrays, "steps", float, sources.shape, 1, _STEPS + 1)
+        residuals = checked(arrays, "residuals", float, (None, None), -1, 2)
+        shape, furthest = (len(sources), len(residuals)), 2 * REACH * _STEPS
+        points = checked(arrays, "coordinates", np.int16, shape, -furthest, furthest)
+        is_rough = checked(arrays, "is_rough", np.int64, (1,))
+        require(0 < len(sources) <= _MOST_COLUMNS and not levels[sources].any(), "neighbours")
+        require((spreads > 0).all() and residuals.size and shape[1] >= NEIGHBOURS, "neighbours")
+        return cls(sources, centres, spreads, steps, points, residuals, is_rough)
 
     def export(self, graph: GraphBuilder, source: ColumnInGraph) -> ColumnInGraph:
         add = graph.add

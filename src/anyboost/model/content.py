@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from anyboost.boosting.unused import forget_unused
+from anyboost.boosting.levels import forget_unused
 from anyboost.data import frames, limits
 from anyboost.data.queries import QueryColumn
 from anyboost.learners.sklearn_adapter import AdapterTerm

@@ -16,7 +16,7 @@ from anyboost.explain.dependence import labelled, sample_rows
 from anyboost.explain.outputs import find_output, output_names
 from anyboost.explain.shapley import needs_background
 from anyboost.explain.wording import cell_texts, natural, number_text, value_text
-from anyboost.features.dates.placeholders import placeholder_days
+from anyboost.features.dates import placeholder_days
 from anyboost.losses.links import LINKS
 from anyboost.model.model import Fitted, Model, as_model
 from anyboost.parallel.context import ParallelContext

@@ -7,7 +7,7 @@ import numpy as np
 
 from anyboost.data.schema import Schema
 from anyboost.data.table import Dataset
-from anyboost.features.dates.placeholders import real_times
+from anyboost.features.dates import real_times
 from anyboost.parallel.random import derive, uniforms
 from anyboost.tasks.base import Task
 from anyboost.utils.arrays import Array

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from anyboost.boosting.unused import forget_unused
+from anyboost.boosting.levels import forget_unused
 from anyboost.data.schema import Schema
 from anyboost.explain.outputs import Outputs
 from anyboost.export.onnx.columns import GraphColumns

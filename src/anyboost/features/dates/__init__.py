@@ -10,7 +10,7 @@ from anyboost.data.schema.offsets import DAY, zone_changes
 from anyboost.data.table import Dataset
 from anyboost.features.base import Learned
 from anyboost.features.dates.calendar import CYCLES, Calendar, DatePart
-from anyboost.features.dates.placeholders import placeholder_days, real_times
+from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 
 #: By a date column's name, what to derive from it, as docs/auto.md lists: `CYCLES`, `TRENDS`,
@@ -23,6 +23,11 @@ _POINTS = 960  # of a column's summary
 _CELLS = 16  # in the bulk of the dates; a longer stretch without rows is outside the training range
 _MOST_STRETCHES = 64
 _MARGIN = 1e-3  # seconds, for the digits that a double in an ONNX graph lacks
+
+_MOST_FAR = 5  # days of placeholders, on either side of the real dates
+_FEW_DATES = 12
+_LEAST_GAP, _LEAST_GAP_BESIDE_FEW = 3 * 365, 40 * 365  # days
+_USUAL_GAPS = 10  # so many times the usual gap between two dates is still no break
 
 
 class DateSummary(NamedTuple):
@@ -169,3 +174,34 @@ def _to_local_time(date: Column) -> tuple[Array, Array]:
     """A step function of the encoded date: what to add to it for seconds since 1970, locally."""
     changes, offsets = zone_changes(date.zone) if date.zone else (np.empty(0), np.zeros(1))
     return changes - date.origin, np.append(offsets, 0) + float(date.origin)
+
+
+def placeholder_days(times: Array, parallel: ParallelContext) -> Array:
+    """Return the placeholders among one column's times, as whole days from its origin.
+
+    They are far dates, such as 9999-12-31 or 1900-01-01, that stand for "none" or "not yet". They
+    are known by lying far from all the other dates, as every database has its own.
+    """
+    times = np.sort(times[np.isfinite(times)])
+    days = np.unique(np.concatenate(parallel.allgather(np.unique(np.floor(times / DAY)))))
+    gaps = np.diff(days)
+    if not (gaps > _LEAST_GAP).any():
+        return days[:0]
+    # Most rows may hold a placeholder, but most of the different dates are real.
+    values, _, ends = parallel.summarise(times, np.array([0, len(times)]), 1000)
+    middle = np.searchsorted(days, np.floor(values[ends[1] // 2] / DAY))
+    least = _LEAST_GAP if max(ends[1], len(days)) > _FEW_DATES else _LEAST_GAP_BESIDE_FEW
+    if len(inner := gaps[_MOST_FAR:-_MOST_FAR]):
+        least = max(least, inner.sum() / 2, _USUAL_GAPS * np.median(inner))
+    breaks = np.flatnonzero(gaps > least) + 1
+    first = breaks[(breaks <= middle) & (breaks <= _MOST_FAR)].max(initial=0)
+    last = breaks[(breaks > middle) & (breaks >= len(days) - _MOST_FAR)].min(initial=len(days))
+    return np.append(days[:first], days[last:])
+
+
+def real_times(data: Dataset, position: int) -> Array:
+    """Return a date column with NaN for its placeholders."""
+    times = data.table.column(position)
+    if len(days := placeholder_days(times, data.parallel)):
+        times[np.isin(np.floor(times / DAY), days)] = np.nan
+    return times

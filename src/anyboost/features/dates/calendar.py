@@ -5,9 +5,9 @@ batch, a single row and an ONNX graph.
 """
 
 import bisect
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partialmethod
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,8 +17,8 @@ from anyboost.data.schema.offsets import DAY, Floor, Number, offset_in
 from anyboost.data.table import Table
 from anyboost.features.base import ColumnInGraph, Features, GraphBuilder
 from anyboost.parallel.context import ParallelContext
-from anyboost.utils.arrays import Array, starts_of
-from anyboost.utils.checks import require, within
+from anyboost.utils.arrays import Array
+from anyboost.utils.checks import checked, require, within
 
 _YEAR = 365.2425  # days
 
@@ -165,27 +165,21 @@ class Calendar(Features):
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], levels: Array) -> Self:
-        listed, edges, values = arrays["parts"], arrays["edges"], arrays["values"]
-        require(listed.dtype == np.int64 and listed.ndim == 2 and listed.size, "calendar parts")
+        listed, values = checked(arrays, "parts", np.int64, (None, 4)), arrays["values"]
+        edges = checked(arrays, "edges", float, (listed[:, 3].sum(),))
         names, columns, others, sizes = listed.T
         require(within(names, 0, len(PARTS)) and within(columns, 0, len(levels)), "calendar parts")
         has_other = names == PARTS.index("since")
         require(within(others, has_other - 1, has_other * len(levels)), "calendar parts")
-        require(
-            within(sizes, 0, edges.size + 1) and edges.shape == (sizes.sum(),), "calendar steps"
-        )
-        require(values.shape == (len(edges) + 2 * len(listed),), "calendar steps")
-        require(edges.dtype == values.dtype == float, "calendar steps")
+        require(len(sizes) and within(sizes, 0, len(edges) + 1), "calendar steps")
+        require(values.dtype == float and values.shape == (sum(sizes + 2),), "calendar steps")
         offsets = arrays.get("offsets", np.zeros(len(listed)))
         require(offsets.shape == (len(listed),), "calendar offsets")
         parts = []
-        for at, (low, high) in enumerate(itertools.pairwise(starts_of(sizes).tolist())):
-            name, column, other, _ = listed[at].tolist()
-            own = values[low + 2 * at : high + 2 * at + 2]
-            parts.append(
-                DatePart(PARTS[name], column, other, edges[low:high], own, bool(offsets[at]))
-            )
-            require((np.diff(edges[low:high], prepend=-np.inf) > 0).all(), "calendar steps")
+        steps = np.split(edges, sizes.cumsum()[:-1]), np.split(values, (sizes + 2).cumsum()[:-1])
+        for row, cuts, heights, offset in zip(listed.tolist(), *steps, offsets, strict=True):
+            require((np.diff(cuts) > 0).all(), "calendar steps")
+            parts.append(DatePart(PARTS[row[0]], row[1], row[2], cuts, heights, bool(offset)))
         return cls(tuple(parts))
 
     def export(self, graph: GraphBuilder, source: ColumnInGraph) -> ColumnInGraph:
@@ -218,17 +212,10 @@ class Symbol:
         inputs = [one.name if isinstance(one, Symbol) else float(one) for one in others]
         return Symbol(self.graph, self.graph.add(operator, self.name, *inputs))
 
-    def __add__(self, other: "Symbol | float") -> "Symbol":
-        return self._apply("Add", other)
-
-    def __sub__(self, other: "Symbol | float") -> "Symbol":
-        return self._apply("Sub", other)
-
-    def __mul__(self, other: "Symbol | float") -> "Symbol":
-        return self._apply("Mul", other)
-
-    def __truediv__(self, other: float) -> "Symbol":
-        return self._apply("Div", other)
+    __add__ = partialmethod(_apply, "Add")
+    __sub__ = partialmethod(_apply, "Sub")
+    __mul__ = partialmethod(_apply, "Mul")
+    __truediv__ = partialmethod(_apply, "Div")
 
     def floor(self) -> "Symbol":
         return self._apply("Floor")

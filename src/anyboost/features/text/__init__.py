@@ -17,7 +17,7 @@ from anyboost.features.text.graph import text_in_graph
 from anyboost.features.text.model import TextModel, fit_text_model
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
-from anyboost.utils.checks import require, within
+from anyboost.utils.checks import checked, require, within
 
 _MOST_SCORES = 256
 _FIELDS = [field.name for field in fields(TextModel)]
@@ -79,17 +79,16 @@ class TextFeatures(Features):
         return Column(f"{name}({schema.names[self.sources[number]]})")
 
     def pack(self) -> dict[str, Array]:
-        arrays = {
-            f"{n}_{name}": getattr(m, name) for n, m in enumerate(self.models) for name in _FIELDS
-        }
-        return {"sources": self.sources, "outputs": self.outputs} | arrays
+        arrays = {"sources": self.sources, "outputs": self.outputs}
+        for number, model in enumerate(self.models):
+            arrays |= {f"{number}_{name}": getattr(model, name) for name in _FIELDS}
+        return arrays
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], levels: Array) -> Self:
-        sources, outputs = arrays["sources"], arrays["outputs"]
-        for part in sources, outputs:
-            require(part.dtype == np.int64 and part.ndim == 1 and len(part), "text columns")
-        require(within(sources, 0, len(levels)), "text columns")
+        sources = checked(arrays, "sources", np.int64, (None,))
+        outputs = checked(arrays, "outputs", np.int64, (None,))
+        require(len(sources) and len(outputs) and within(sources, 0, len(levels)), "text columns")
         models = tuple(
             TextModel(*(arrays[f"{number}_{name}"] for name in _FIELDS)).checked()
             for number in range(len(sources))
