@@ -7,39 +7,20 @@ from anyboost.legacy import register_old_modules as _register_old_modules
 from anyboost.utils.version import VERSION as __version__  # noqa: F401
 
 if TYPE_CHECKING:
-    from anyboost.estimators.classic import (
-        AdaBoostClassifier,
-        ArcX4Classifier,
-        DoomIIClassifier,
-        LogitBoostClassifier,
-    )
-    from anyboost.estimators.classifier import AnyBoostClassifier
-    from anyboost.estimators.cross_validation import cross_validate
-    from anyboost.estimators.persistence import load
-    from anyboost.estimators.ranker import AnyBoostRanker
-    from anyboost.estimators.regressor import AnyBoostRegressor
-    from anyboost.estimators.survival import AnyBoostSurvival
-    from anyboost.importers.lightgbm import from_lightgbm
-    from anyboost.importers.xgboost import from_xgboost
-    from anyboost.io.table import read_table
-    from anyboost.model.model import Model
-
-__all__ = [
-    "AdaBoostClassifier",
-    "AnyBoostClassifier",
-    "AnyBoostRanker",
-    "AnyBoostRegressor",
-    "AnyBoostSurvival",
-    "ArcX4Classifier",
-    "DoomIIClassifier",
-    "LogitBoostClassifier",
-    "Model",
-    "cross_validate",
-    "from_lightgbm",
-    "from_xgboost",
-    "load",
-    "read_table",
-]
+    from anyboost.estimators.base import load as load
+    from anyboost.estimators.classic import AdaBoostClassifier as AdaBoostClassifier
+    from anyboost.estimators.classic import ArcX4Classifier as ArcX4Classifier
+    from anyboost.estimators.classic import DoomIIClassifier as DoomIIClassifier
+    from anyboost.estimators.classic import LogitBoostClassifier as LogitBoostClassifier
+    from anyboost.estimators.classifier import AnyBoostClassifier as AnyBoostClassifier
+    from anyboost.estimators.cross_validation import cross_validate as cross_validate
+    from anyboost.estimators.ranker import AnyBoostRanker as AnyBoostRanker
+    from anyboost.estimators.regressor import AnyBoostRegressor as AnyBoostRegressor
+    from anyboost.estimators.survival import AnyBoostSurvival as AnyBoostSurvival
+    from anyboost.importers.lightgbm import from_lightgbm as from_lightgbm
+    from anyboost.importers.xgboost import from_xgboost as from_xgboost
+    from anyboost.io.table import read_table as read_table
+    from anyboost.model.model import Model as Model
 
 # Imported on first use, so that the command starts at once.
 _HOMES = {
@@ -55,9 +36,10 @@ _HOMES = {
     "from_lightgbm": "importers.lightgbm",
     "from_xgboost": "importers.xgboost",
     "cross_validate": "estimators.cross_validation",
-    "load": "estimators.persistence",
+    "load": "estimators.base",
     "read_table": "io.table",
 }
+__all__ = sorted(_HOMES)
 _MODULES = ("callbacks", "dask", "integrations", "learners", "losses", "metrics", "plot")
 _register_old_modules()
 
@@ -71,4 +53,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(__all__)
+    return __all__

@@ -13,17 +13,17 @@ class Progress:
     Attributes
     ----------
     stage : {"search", "fit"}
-        A fit may take several runs: a "search" chooses the number of rounds on held-out rows, and
-        "fit" makes the final model. Stopping a search keeps its best model so far, and so does
-        stopping the refit before it has as many rounds.
+        A fit may take several runs: a "search" holds rows out to choose or measure something, and
+        a "fit" makes the model or a member of its blend. A stop in any run ends the whole fit, with
+        the best model so far: a search's, until the final run has gone as far.
     round : int
-        Counted from one.
+        Counted from one in each run, or on from the earlier model's rounds in a warm start.
     total : int
-        The most rounds that this run may take.
+        The last round that this run may reach.
     scores : dict
-        The latest score, by validation set and metric.
+        The latest score, by validation set and metric. It is empty if this run scores no rows.
     seconds : float
-        The time since training began.
+        The time since the fit began.
     done : float
         Roughly what share of the whole fit is done, from 0 to 1.
     member : str
@@ -51,7 +51,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class TimeLimit:
-    """A callback that stops the fit after a time, and keeps the model so far.
+    """A callback that stops the fit after a time, with the best model so far.
 
     Parameters
     ----------

@@ -14,9 +14,9 @@ import numpy as np
 from anyboost.dask import driver
 from anyboost.dask.fitting import FitJob
 from anyboost.dask.partitions import is_lazy, narrowed, partitions_of
-from anyboost.estimators import classifier, ranker, regressor
+from anyboost.estimators import allowed, classifier, ranker, regressor
 from anyboost.estimators.general import AnyBoost
-from anyboost.estimators.parameters import checked_later, estimator_class, parameter
+from anyboost.estimators.parameters import estimator_class, parameter
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.inputs import Inputs
@@ -42,7 +42,7 @@ Examples
 class _OnCluster(AnyBoost):
     """Runs an estimator's training and prediction on the workers."""
 
-    checkpoint: Any = parameter(None, checked_later("None"))
+    checkpoint: Any = parameter(None, allowed.checked_later("None"))
     """A cluster refuses a file, because the client keeps checkpoints by itself."""
 
     _local: ClassVar[type[AnyBoost]]

@@ -1,4 +1,4 @@
-"""What every estimator shares: parameters, `fit`, and the methods of its fitted `Model`."""
+"""What every estimator shares: parameters, `fit`, its fitted `Model`'s methods, and `load`."""
 
 import dataclasses
 import functools
@@ -9,25 +9,13 @@ import numpy as np
 from numpy.random import Generator, RandomState
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import estimator_html_repr
 
 import anyboost
 from anyboost.auto.config import Config
 from anyboost.auto.fit import fit
 from anyboost.data import limits
-from anyboost.estimators.parameters import (
-    AUTO,
-    FLAG,
-    NONE,
-    check_values,
-    checked_later,
-    estimator_class,
-    instance,
-    list_of,
-    number,
-    parameter,
-    whole,
-)
+from anyboost.estimators import allowed
+from anyboost.estimators.parameters import check_values, estimator_class, parameter
 from anyboost.estimators.spellings import unknown_name
 from anyboost.model import content, notebook
 from anyboost.model.container import FilePath
@@ -39,6 +27,9 @@ from anyboost.utils.arrays import Array
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+_COLUMNS = allowed.AUTO | allowed.FLAG | allowed.instance("a list of columns", Iterable)
+_NEGATIVE = allowed.number("negative", lambda value: value < 0 and value % 1 == 0)
+_GENERATOR = allowed.instance("a NumPy generator", RandomState | Generator)
 
 
 def delegate(
@@ -66,19 +57,21 @@ class Estimator(BaseEstimator):
     n_estimators_ : int
         The number of rounds in the model.
     best_iteration_ : int
-        The best round on validation rows, counted from one. A refit on all the rows takes more
-        rounds, in proportion.
+        The best round of `evals_result_`, counted from one and after any rounds of a warm start.
+        After a search it may be far from `n_estimators_`, which it equals if there are no curves.
     evals_result_ : dict
-        Each round's score as it was measured, by validation set and then by metric. One set is
-        called "validation", and several "validation_0" and so on.
+        Each round's score as it was measured, by validation set ("validation", or of several
+        "validation_0" and so on) and then by metric. If the fit searched on rows that it held out,
+        these are the search's rounds, often fewer and larger than the model's, averaged over its
+        hold-outs. Under effort="best" they are the standard member's.
     validation_scores_ : dict or None
         The name of the "metric", the score of the "model", and that of the best constant, its
-        "baseline". "rows" is "latest" if the latest rows were held out. It is None if the fit had
-        no validation rows.
+        "baseline". They are of the validation data, or else of rows that were held out from models
+        like the final one; "rows" is "latest" if those were the latest. It is None if the fit
+        scored no rows that were new to the model.
     chosen_params_ : dict
         The value that each "auto" became. Passed back as parameters, these give the same model,
-        except where rows were kept out of it: by early stopping on a set number of rounds, or to
-        calibrate quantiles.
+        unless it is a blend, or was warm-started, stopped, or stopped early on held-out rows.
     warnings_ : list of str
         A message for each thing that the fit found suspect, such as a column that gives the target
         away.
@@ -90,20 +83,20 @@ class Estimator(BaseEstimator):
         The columns' names, if all were strings.
     """
 
-    categorical_features: Any = parameter(None, NONE | checked_later("a list of columns"))
+    categorical_features: Any = parameter(None, allowed.checked_later("None or a list of columns"))
     """The names or positions of further columns to read as categories, beside those of text and
     categorical types."""
 
-    text_features: Any = parameter("auto", AUTO | FLAG | instance("a list of columns", Iterable))
+    text_features: Any = parameter("auto", _COLUMNS)
     """The columns of free text, whose words are learned from. True recognises them by their values,
     and False reads none as free text. The plain value is False."""
 
-    date_features: Any = parameter("auto", AUTO | FLAG | instance("a list of columns", Iterable))
+    date_features: Any = parameter("auto", _COLUMNS)
     """The date columns from which to derive calendar columns. A dict names the parts to derive from
     each column, and False reads dates as plain numbers. The plain value is False."""
 
     eval_metric: Any = parameter(
-        None, NONE | checked_later("a name, function, scorer or Metric, or a list of them")
+        None, allowed.checked_later("None or a name, function, scorer or Metric, or a list of them")
     )
     """The metric that scores validation rows. The first of a list decides when to stop. A regressor
     knows "loss", "rmse", "mse", "mae", "mape" and "r2", and for a distribution "nll" and "crps". A
@@ -114,22 +107,18 @@ class Estimator(BaseEstimator):
     squared error, "mae" for absolute error and Huber, "nll" for a distribution, "error" for the
     voting methods, NDCG for graded queries, and otherwise the loss."""
 
-    callbacks: Any = parameter(None, NONE | list_of("a list of functions", callable))
-    """Each function gets an `anyboost.callbacks.Progress` after every round, and may return True to
-    stop the fit."""
+    callbacks: Any = parameter(None, allowed.list_of("a list of functions", callable))
+    """Each function gets an `anyboost.callbacks.Progress` after every round, of searches too, and
+    may return True to end the fit with the best model so far."""
 
-    n_jobs: int | None = parameter(
-        None, NONE | whole(1, limits.THREADS) | number("negative", lambda n: n < 0 and n % 1 == 0)
-    )
+    n_jobs: int | None = parameter(None, allowed.whole(1, limits.THREADS) | _NEGATIVE)
     """The number of threads, which never changes the model. None or -1 is every core that affinity,
     container quotas and `OMP_NUM_THREADS` allow, and -2 is all but one."""
 
-    random_state: Any = parameter(
-        0, NONE | whole(0) | instance("a NumPy generator", RandomState | Generator)
-    )
+    random_state: Any = parameter(0, allowed.NONE | allowed.whole(0) | _GENERATOR)
     """The seed of every random choice. None draws one."""
 
-    verbose: int = parameter(0, FLAG | whole(-1))
+    verbose: int = parameter(0, allowed.FLAG | allowed.whole(-1))
     """1 shows a progress bar, with the time left, on standard error."""
 
     task: ClassVar[TaskName]
@@ -242,7 +231,7 @@ class Estimator(BaseEstimator):
     def _html_repr(self) -> str:
         """What scikit-learn gives a notebook to show."""
         if not self.__sklearn_is_fitted__():
-            return str(estimator_html_repr(self))
+            return str(super()._html_repr())
         model, title = self._model, " ".join(repr(self).split())
         return notebook.to_html(title, model.feature_names, model.ensemble, model.report)
 
@@ -311,6 +300,19 @@ class Estimator(BaseEstimator):
 
     def _own_parameters(self) -> dict[str, Any]:
         return {one.name: getattr(self, one.name) for one in dataclasses.fields(self._own_class())}
+
+
+def load(path: FilePath) -> Any:
+    """Read a file that `save` wrote: the same estimator back, with the same predictions.
+
+    To predict only, `anyboost.Model.load` is lighter.
+    """
+    model = Model.load(path)
+    try:
+        estimator = getattr(anyboost, model.estimator)(**model.parameters)
+    except TypeError as error:
+        raise ValueError(f"{path} is damaged ({error}): restore it or train again") from error
+    return estimator.adopt_model(model)
 
 
 def _attributes(model: Model) -> dict[str, Any]:

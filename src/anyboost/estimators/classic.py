@@ -5,19 +5,11 @@ from typing import Any
 import numpy as np
 
 from anyboost.classic import adaboost, logitboost
+from anyboost.estimators import allowed
 from anyboost.estimators.base import delegate
 from anyboost.estimators.classifier import Classifier
-from anyboost.estimators.general import ROUNDS, AnyBoost
-from anyboost.estimators.parameters import (
-    AUTO,
-    FLAG,
-    POSITIVE,
-    checked_later,
-    estimator_class,
-    like,
-    one_of,
-    parameter,
-)
+from anyboost.estimators.general import AnyBoost
+from anyboost.estimators.parameters import estimator_class, like, parameter
 from anyboost.model.model import Model
 from anyboost.utils.arrays import Array
 
@@ -29,23 +21,23 @@ class ClassicClassifier(Classifier):
     There is no `class_weight`: a method that fits every training row soon undoes it.
     """
 
-    n_estimators: int | str = parameter(100, AUTO | ROUNDS)
+    n_estimators: int | str = parameter(100, allowed.AUTO | allowed.ROUNDS)
     """The most rounds. "auto" finds the best number on held-out rows, and then fits all the
     rows."""
 
-    max_leaves: int | str | None = like(AnyBoost, default="auto")
+    max_leaves: int | str | None = like(AnyBoost, "max_leaves", default="auto")
     """The most leaves in a tree. None is no limit. "auto" is the paper's number: 2 for AdaBoost and
     DOOM II, 20 for LogitBoost, and no limit for Arc-x4 or if `max_depth` is given."""
 
-    max_depth: int | str | None = like(AnyBoost, default="auto")
+    max_depth: int | str | None = like(AnyBoost, "max_depth", default="auto")
     """The greatest depth of a tree. "auto" and None are no limit."""
 
-    min_samples_leaf: int | str = like(AnyBoost, default=1)
+    min_samples_leaf: int | str = like(AnyBoost, "min_samples_leaf", default=1)
     """The fewest rows in a leaf, whatever their weights."""
 
-    max_bins: int = like(AnyBoost, default=255)
-    early_stopping_rounds: int | None = like(AnyBoost, default=None)
-    validation_fraction: float | str = like(AnyBoost, default="auto")
+    max_bins: int = like(AnyBoost, "max_bins", default=255)
+    early_stopping_rounds: int | None = like(AnyBoost, "early_stopping_rounds", default=None)
+    validation_fraction: float | str = like(AnyBoost, "validation_fraction", default="auto")
     """The share of the rows to hold out, when validation rows are needed and none are given. "auto"
     is 0.2."""
 
@@ -62,12 +54,12 @@ class VotingClassifier(ClassicClassifier):
         Each round's weight in the vote. For Real and Gentle AdaBoost, this is its largest vote.
     """
 
-    learner: Any = parameter("tree", checked_later("'tree' or a scikit-learn classifier"))
+    learner: Any = parameter("tree", allowed.checked_later("'tree' or a scikit-learn classifier"))
     """What each round fits. A scikit-learn classifier ignores the trees' parameters, and makes a
     model to pickle rather than `save`. Real and Gentle AdaBoost need its `predict_proba`, or a
     regressor."""
 
-    resample: bool = parameter(False, FLAG)
+    resample: bool = parameter(False, allowed.FLAG)
     """Whether to draw rows by their weights, instead of passing the weights to the learner. A
     learner that takes no weights always gets drawn rows."""
 
@@ -96,15 +88,15 @@ class AdaBoostClassifier(VotingClassifier):
     (20,)
     """
 
-    variant: str = parameter("discrete", one_of(*adaboost.VARIANTS))
+    variant: str = parameter("discrete", allowed.one_of(*adaboost.VARIANTS))
     """What a classifier casts: a vote for one class under "discrete", half the log-odds under
     "real", and a difference of probabilities under "gentle". With more than two classes, "discrete"
     is SAMME, and the others take each class against the rest."""
 
-    learning_rate: float | str = like(AnyBoost, default=1.0)
+    learning_rate: float | str = like(AnyBoost, "learning_rate", default=1.0)
     """Each round's vote is multiplied by this."""
 
-    warm_start: bool = like(AnyBoost, default=False)
+    warm_start: bool = like(AnyBoost, "warm_start", default=False)
 
     method = "adaboost"
 
@@ -126,9 +118,9 @@ class ArcX4Classifier(VotingClassifier):
     True
     """
 
-    n_estimators: int | str = like(ClassicClassifier, default=50)
-    resample: bool = like(VotingClassifier, default=True)
-    warm_start: bool = like(AnyBoost, default=False)
+    n_estimators: int | str = like(ClassicClassifier, "n_estimators", default=50)
+    resample: bool = like(VotingClassifier, "resample", default=True)
+    warm_start: bool = like(AnyBoost, "warm_start", default=False)
 
     method = "arc_x4"
 
@@ -155,12 +147,12 @@ class DoomIIClassifier(VotingClassifier):
     True
     """
 
-    n_estimators: int | str = like(ClassicClassifier, default=500)
-    steepness: float | str = parameter("auto", AUTO | POSITIVE)
+    n_estimators: int | str = like(ClassicClassifier, "n_estimators", default=500)
+    steepness: float | str = parameter("auto", allowed.POSITIVE)
     """The λ of the cost, 1 - tanh(λ * margin). "auto" tries 2, 4, 7, 12 and 20 on the validation
     data or on held-out rows, and keeps the best."""
 
-    learning_rate: float | str = like(AnyBoost, default=0.05)
+    learning_rate: float | str = like(AnyBoost, "learning_rate", default=0.05)
     """Each later classifier's weight in the vote, where the first has 1."""
 
     method = "doom2"
@@ -187,26 +179,26 @@ class LogitBoostClassifier(ClassicClassifier):
     True
     """
 
-    variant: str = parameter("classic", one_of(*logitboost.VARIANTS))
+    variant: str = parameter("classic", allowed.one_of(*logitboost.VARIANTS))
     """The variant "classic" fits a tree for each class to a clipped response, and "robust" does so
     with no clipping. "abc" pairs each class with a base class, and "aoso" fits one tree in which
     each node has a pair of classes of its own. The last three differ only for more than two
     classes."""
 
-    n_estimators: int | str = like(ClassicClassifier, default=10_000)
-    learning_rate: float | str = like(AnyBoost, default=0.1)
+    n_estimators: int | str = like(ClassicClassifier, "n_estimators", default=10_000)
+    learning_rate: float | str = like(AnyBoost, "learning_rate", default=0.1)
     """The shrinkage, by which each term is multiplied."""
 
-    reg_lambda: float | str = like(AnyBoost, default=0.0)
+    reg_lambda: float | str = like(AnyBoost, "reg_lambda", default=0.0)
     """The L2 penalty, which is added to a leaf's Hessian sum."""
 
-    subsample: float | str = like(AnyBoost, default=1.0)
+    subsample: float | str = like(AnyBoost, "subsample", default=1.0)
     """Each row's chance of being in a round's sample."""
 
-    colsample: float | str = like(AnyBoost, default=1.0)
+    colsample: float | str = like(AnyBoost, "colsample", default=1.0)
     """The share of the columns that each tree may use."""
 
-    warm_start: bool = like(AnyBoost, default=False)
-    checkpoint: Any = like(AnyBoost, default=None)
+    warm_start: bool = like(AnyBoost, "warm_start", default=False)
+    checkpoint: Any = like(AnyBoost, "checkpoint", default=None)
 
     method = "logitboost"

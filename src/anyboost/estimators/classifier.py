@@ -10,17 +10,10 @@ from sklearn.base import ClassifierMixin
 from anyboost import scoring
 from anyboost.auto.threshold import METRICS
 from anyboost.data.schema import Absent
+from anyboost.estimators import allowed
 from anyboost.estimators.base import Estimator, delegate
 from anyboost.estimators.general import AnyBoost
-from anyboost.estimators.parameters import (
-    FRACTION,
-    NONE,
-    checked_later,
-    estimator_class,
-    instance,
-    one_of,
-    parameter,
-)
+from anyboost.estimators.parameters import estimator_class, parameter
 from anyboost.model.content import check_threshold
 from anyboost.model.model import Model
 from anyboost.tasks.classification import check_positive_is_evident
@@ -40,12 +33,13 @@ class Classifier(ClassifierMixin, Estimator):
         The threshold that `predict` applies to what `predict_proba` gives, if there is one.
     """
 
-    threshold: float | str | None = parameter(None, one_of(None, *METRICS) | FRACTION)
+    threshold: float | str | None = parameter(None, allowed.one_of(*METRICS) | allowed.FRACTION)
     """With two classes, the probability from which `predict` gives the positive one. It is meant
     apart from any `class_weight`. A metric's name chooses the threshold that is best for that
-    metric on held-out rows. None predicts the likelier class."""
+    metric on the validation data, or else on held-out folds, which take up to five more runs. None
+    predicts the likelier class."""
 
-    pos_label: Any = parameter(None, NONE | checked_later("a label"))
+    pos_label: Any = parameter(None, allowed.checked_later("None or a label"))
     """With two classes, the positive one, of which the threshold, monotone constraints, offsets,
     raw scores, SHAP values and reasons speak. None is the second of `classes_`."""
 
@@ -126,12 +120,12 @@ class AnyBoostClassifier(Classifier, AnyBoost):
     ['leaves']
     """
 
-    loss: Any = parameter("auto", checked_later("a name, Loss or function"))
+    loss: Any = parameter("auto", allowed.checked_later("a name, Loss or function"))
     """The loss to minimise: "log_loss", which "auto" means, "exponential" for two classes,
     "ordinal" for ordered classes, or your own."""
 
     class_weight: Any = parameter(
-        None, one_of(None, "balanced") | instance("a dict by class", Mapping)
+        None, allowed.one_of(None, "balanced") | allowed.instance("a dict by class", Mapping)
     )
     """Each class's weight, which multiplies `sample_weight`. "balanced" gives every class the same
     total."""

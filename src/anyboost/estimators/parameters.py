@@ -1,6 +1,6 @@
 """How a parameter is declared: its default, the values that it allows, and its description.
 
-    max_bins: int = parameter(255, whole(2))
+    max_bins: int = parameter(255, allowed.whole(2))
     '''The most histogram bins for a numeric column.'''
 
 The signature, the checks before a fit, the class's docstring and the manual's reference all follow
@@ -11,67 +11,16 @@ import ast
 import dataclasses
 import inspect
 import itertools
-import math
 import re
 import sys
 import textwrap
-from collections.abc import Callable, Mapping
-from numbers import Integral, Real
+from collections.abc import Mapping
 from typing import Any, TypeVar, dataclass_transform
 
-import numpy as np
-
+from anyboost.estimators.allowed import Allowed, one_of
 from anyboost.model.values import NotSaved
 
 Class = TypeVar("Class", bound=type[Any])
-
-
-@dataclasses.dataclass(frozen=True)
-class Allowed:
-    """A set of values, in words and as a test. `a | b` allows the values of either."""
-
-    words: str
-    holds: Callable[[Any], bool]
-
-    def __or__(self, other: "Allowed") -> "Allowed":
-        words = f"{self.words} or {other.words}"
-        return Allowed(words, lambda value: self.holds(value) or other.holds(value))
-
-
-def one_of(*choices: str | None) -> Allowed:
-    words = ", ".join(map(repr, choices))
-    return Allowed(words, lambda value: isinstance(value, str | None) and value in choices)
-
-
-def number(words: str, holds: Callable[[Any], bool], kind: type = Real) -> Allowed:
-    return Allowed(words, lambda v: isinstance(v, kind) and not isinstance(v, bool) and holds(v))
-
-
-def whole(low: int, high: float = math.inf) -> Allowed:
-    words = f"a whole number from {low:,}" + (f" to {high:,}" if high < math.inf else " up")
-    return number(words, lambda value: low <= value <= high, Integral)
-
-
-def instance(words: str, kind: Any) -> Allowed:
-    return Allowed(words, lambda value: isinstance(value, kind))
-
-
-def list_of(words: str, holds: Callable[[Any], bool]) -> Allowed:
-    return Allowed(words, lambda value: isinstance(value, list | tuple) and all(map(holds, value)))
-
-
-def checked_later(words: str) -> Allowed:
-    """Describe values that only the code that reads them can judge, with a better message."""
-    return Allowed(words, lambda value: True)
-
-
-AUTO, NONE = one_of("auto"), one_of(None)
-FLAG = instance("True or False", bool | np.bool_)
-POSITIVE = number("a positive number", lambda value: 0 < value < math.inf)
-NOT_NEGATIVE = number("a number from 0 up", lambda value: 0 <= value < math.inf)
-SHARE = number("a number above 0 and up to 1", lambda value: 0 < value <= 1)
-ZERO_TO_ONE = number("a number from 0 to 1", lambda value: 0 <= value <= 1)
-FRACTION = number("a number between 0 and 1", lambda value: 0 < value < 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,20 +30,17 @@ class Parameter:
     doc: str = ""
 
 
-@dataclasses.dataclass(frozen=True)
-class _Borrowed:
-    owner: type
-    default: Any
-
-
 def parameter(default: Any, allowed: Allowed) -> Any:
-    """Declare a parameter in the body of an `estimator_class`. Its docstring follows it."""
-    return Parameter(default, allowed)
+    """Declare a parameter in the body of an `estimator_class`. Its docstring follows it.
+
+    A default of "auto" or None is allowed too, without being listed.
+    """
+    return Parameter(default, allowed if allowed.holds(default) else one_of(default) | allowed)
 
 
-def like(other: type, *, default: Any) -> Any:
+def like(other: type, name: str, *, default: Any) -> Any:
     """Declare a parameter as another class does, but for its default and any new docstring."""
-    return _Borrowed(other, default)
+    return dataclasses.replace(declarations(other)[name], default=default)
 
 
 def declarations(cls: type) -> dict[str, Parameter]:
@@ -111,9 +57,6 @@ def estimator_class(cls: Class) -> Class:
     """
     cls._declared, docs = {}, _attribute_docstrings(cls)
     for name, declared in vars(cls).copy().items():
-        if isinstance(declared, _Borrowed):
-            borrowed = declarations(declared.owner)[name]
-            declared = dataclasses.replace(borrowed, default=declared.default)
         if isinstance(declared, Parameter):
             cls._declared[name] = dataclasses.replace(declared, doc=docs.get(name, declared.doc))
             setattr(cls, name, declared.default)

@@ -3,19 +3,9 @@
 from typing import Any, ClassVar, Self
 
 from anyboost import scoring
+from anyboost.estimators import allowed
 from anyboost.estimators.general import AnyBoost
-from anyboost.estimators.parameters import (
-    AUTO,
-    FLAG,
-    NONE,
-    NOT_NEGATIVE,
-    ZERO_TO_ONE,
-    checked_later,
-    estimator_class,
-    one_of,
-    parameter,
-    whole,
-)
+from anyboost.estimators.parameters import estimator_class, parameter
 from anyboost.tasks.inputs import Inputs, validation_with_queries
 
 
@@ -42,27 +32,27 @@ class AnyBoostRanker(AnyBoost):
     [1, 2, 0]
     """
 
-    loss: Any = parameter("auto", checked_later("'auto', 'lambdamart', 'qbrank'"))
+    loss: Any = parameter("auto", allowed.checked_later("'auto', 'lambdamart', 'qbrank'"))
     """LambdaMART learns from grades, and QBRank from pairs, grades or both. "auto" is LambdaMART,
     or QBRank when `fit` is given `pairs`."""
 
-    truncation: int | None = parameter(30, NONE | whole(1))
+    truncation: int | None = parameter(30, allowed.NONE | allowed.whole(1))
     """LambdaMART weighs each pair by the NDCG at this cut-off. None is the whole list. The time of
     a round grows with the rows times this number."""
 
-    gain: str = parameter("exponential", one_of("exponential", "linear"))
+    gain: str = parameter("exponential", allowed.one_of("exponential", "linear"))
     """Under "exponential" a grade is worth 2**grade - 1. Under "linear" it is worth the grade
     itself, less the query's lowest if that is negative."""
 
-    normalize: bool | str = parameter("auto", AUTO | FLAG)
+    normalize: bool | str = parameter("auto", allowed.FLAG)
     """Whether to keep far-apart pairs, and queries with many pairs, from dominating LambdaMART.
     "auto" does so for trees, as LightGBM does. False is the paper's method."""
 
-    pair_weight: float = parameter(0.5, ZERO_TO_ONE)
+    pair_weight: float = parameter(0.5, allowed.ZERO_TO_ONE)
     """The share of QBRank's loss that comes from pairs. The rest comes from grades, so 0 gives
     least-squares boosting."""
 
-    margin: float | str = parameter("auto", AUTO | NOT_NEGATIVE)
+    margin: float | str = parameter("auto", allowed.NOT_NEGATIVE)
     """The lead that QBRank asks of a winner. "auto" is 1 for a pair that was given, and the
     difference in grade for one that was derived. `fit(margins=)` gives one for each pair."""
 

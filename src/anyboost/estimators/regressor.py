@@ -8,18 +8,10 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from anyboost import scoring
+from anyboost.estimators import allowed
 from anyboost.estimators.base import delegate
 from anyboost.estimators.general import AnyBoost
-from anyboost.estimators.parameters import (
-    AUTO,
-    FLAG,
-    NONE,
-    POSITIVE,
-    Allowed,
-    checked_later,
-    estimator_class,
-    parameter,
-)
+from anyboost.estimators.parameters import estimator_class, parameter
 from anyboost.model.intervals import LEAST_ROWS, Calibration, find_limits, measure_misses
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
@@ -49,29 +41,29 @@ class AnyBoostRegressor(RegressorMixin, AnyBoost):
     3
     """
 
-    loss: Any = parameter("auto", checked_later("a name, Huber, Tweedie, Loss or function"))
+    loss: Any = parameter("auto", allowed.checked_later("a name, Huber, Tweedie, Loss or function"))
     """The loss to minimise: "squared_error", "absolute_error", "huber", "quantile", "poisson",
     "gamma", "tweedie", "cross_entropy" for proportions, an object from `anyboost.losses`, or your
     own. "normal", "lognormal", "student_t" and "negative_binomial" fit a whole distribution. "auto"
     is "squared_error", or "poisson" for counts with a logarithmic offset."""
 
-    quantile: Any = parameter(None, NONE | Allowed("a level or a list of levels", _is_numeric))
+    quantile: Any = parameter(None, allowed.Allowed("a level or a list of levels", _is_numeric))
     """The level to predict, or an ascending list of levels. It selects the quantile loss, whose
     level is otherwise 0.5."""
 
-    match_total: bool | str = parameter("auto", AUTO | FLAG)
+    match_total: bool | str = parameter("auto", allowed.FLAG)
     """Under a loss with a log link, whether to scale the predictions so that on the training rows
     they sum to the targets. The plain value is False."""
 
-    scale_factor: float | str = parameter("auto", AUTO | POSITIVE)
+    scale_factor: float | str = parameter("auto", allowed.POSITIVE)
     """Under a distribution, this multiplies the fitted scale or dispersion. "auto" finds it on
     held-out rows. The plain value is 1."""
 
-    scale_power: float | str = parameter("auto", AUTO | POSITIVE)
+    scale_power: float | str = parameter("auto", allowed.POSITIVE)
     """Under a distribution, the fitted scale's variation from row to row is raised to this power.
     "auto" finds it on held-out rows. The plain value is 1."""
 
-    local_scale_factor: float | str = parameter("auto", AUTO | POSITIVE)
+    local_scale_factor: float | str = parameter("auto", allowed.POSITIVE)
     """Under a distribution, this further multiplies the scale within the training range of a time
     axis. "auto" finds it on held-out rows. The plain value is 1."""
 

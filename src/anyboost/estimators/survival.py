@@ -3,9 +3,10 @@
 from typing import Any
 
 from anyboost import scoring
+from anyboost.estimators import allowed
 from anyboost.estimators.base import delegate
 from anyboost.estimators.general import AnyBoost
-from anyboost.estimators.parameters import checked_later, estimator_class, one_of, parameter
+from anyboost.estimators.parameters import estimator_class, parameter
 from anyboost.losses.survival import LIFETIMES
 from anyboost.model.model import Model
 from anyboost.tasks.inputs import Inputs
@@ -29,11 +30,11 @@ class AnyBoostSurvival(AnyBoost):
     [[1.0], [0.0]]
     """
 
-    loss: Any = parameter("auto", checked_later("'auto', 'cox', 'aft'"))
+    loss: Any = parameter("auto", allowed.checked_later("'auto', 'cox', 'aft'"))
     """The loss "cox" fits proportional hazards, and "aft" an accelerated failure time. "auto" is
     "cox", unless some rows are left- or interval-censored or a `distribution` is named."""
 
-    distribution: str = parameter("auto", one_of("auto", *LIFETIMES))
+    distribution: str = parameter("auto", allowed.one_of("auto", *LIFETIMES))
     """The distribution of a row's time under "aft". "auto" is "lognormal"."""
 
     task = "survival"
