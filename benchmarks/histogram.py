@@ -7,7 +7,7 @@ and store for each value remain.
 import numpy as np
 from harness import in_turn
 
-from anyboost.data.binning.column_groups import BYTE_STRIDE, DenseBins, lay_out_groups
+from anyboost.data.binning import BYTE_STRIDE, DenseBins, lay_out_groups
 from anyboost.jit.intrinsics import pointer, smaller
 from anyboost.jit.kernel import kernel
 from anyboost.tree.grow.histogram import CHUNK, CHUNK_ROWS, accumulate, add_dense

@@ -6,7 +6,7 @@ from support.shards import on_shards
 
 from anyboost.dask.rows import Part
 from anyboost.dask.shard import assemble
-from anyboost.parallel.sketch import summarise
+from anyboost.parallel.quantiles import summarise
 from anyboost.tasks.inputs import Inputs
 from anyboost.utils.arrays import starts_of
 

@@ -4,7 +4,7 @@ from scipy import sparse
 from support.datasets import dataset
 from support.shards import on_shards
 
-from anyboost.data.binning import bin_table, edges, rare_values
+from anyboost.data.binning import bin_table, edges
 from anyboost.data.binning.edges import find_bins
 
 
@@ -110,7 +110,7 @@ def with_rare_values(rng, rows):
 @pytest.fixture
 def small_sample(monkeypatch):
     monkeypatch.setattr(edges, "_SAMPLE_ROWS", 2000)
-    monkeypatch.setattr(rare_values, "_FIRST_ROOM", 8)
+    monkeypatch.setattr(edges, "_FIRST_ROOM", 8)
 
 
 @pytest.mark.parametrize("form", [np.asarray, np.float32, sparse.csr_array])

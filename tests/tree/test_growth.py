@@ -11,7 +11,7 @@ from support.plain_trees import PlainGrower, goes_right, plain_leaves, splits_of
 from anyboost.data.binning import bin_table
 from anyboost.data.binning.edges import find_bins
 from anyboost.parallel.context import ParallelContext
-from anyboost.tree.grow import quantize, workspace
+from anyboost.tree.grow import quantize
 from anyboost.tree.grow.grower import Grower
 from anyboost.tree.settings import TreeSettings
 
@@ -182,7 +182,7 @@ def test_flags_of_one_value_and_missing_are_split_on(growth, parallel):
 
 @pytest.mark.parametrize("growth", GROWTHS[:2])
 def test_dropped_histograms_are_built_again(growth, parallel, monkeypatch):
-    monkeypatch.setattr(workspace, "_HISTOGRAM_BYTES", 1)
+    monkeypatch.setattr("anyboost.tree.grow.grower._HISTOGRAM_BYTES", 1)
     settings = shape(growth, max_leaves=200, min_samples_leaf=4)
     check_equals_brute_force(parallel, *problem(8, rows=4500, columns=4, missing=0.1), settings)
 

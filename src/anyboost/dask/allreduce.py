@@ -11,7 +11,7 @@ import numpy as np
 from anyboost.dask import sketch
 from anyboost.dask.links import CommLinks
 from anyboost.parallel.context import Item, ParallelContext
-from anyboost.parallel.sketch import Summary
+from anyboost.parallel.quantiles import Summary
 from anyboost.utils.arrays import Array, starts_of
 
 _MIN_HALVING_BYTES = 1 << 18  # below this, one more trip costs more than the bytes it saves

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anyboost.parallel.context import ParallelContext
-from anyboost.parallel.sketch import Summary
+from anyboost.parallel.quantiles import Summary
 from anyboost.utils.arrays import Array, starts_of
 
 _LARGEST = 2**63 - 1

@@ -16,10 +16,9 @@ from anyboost.parallel.pipeline import Pipeline, Stage
 from anyboost.parallel.random import derive, uniform
 from anyboost.tree.forest import Forest
 from anyboost.tree.grow.constraints import enforce_monotone
-from anyboost.tree.grow.grower import Grower
+from anyboost.tree.grow.grower import Grower, Workspace
 from anyboost.tree.grow.leaves import add_values, leaf_sum_stages, newton_steps
-from anyboost.tree.grow.route import Router
-from anyboost.tree.grow.workspace import Workspace
+from anyboost.tree.grow.partition import Router
 from anyboost.tree.settings import TreeSettings
 from anyboost.utils.arrays import Array
 

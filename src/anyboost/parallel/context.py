@@ -16,9 +16,9 @@ import numpy as np
 
 from anyboost.jit.intrinsics import call_job
 from anyboost.jit.kernel import Job, Kernel, Task, kernel
-from anyboost.parallel import quantiles, sums
+from anyboost.parallel import sums
 from anyboost.parallel.pool import ThreadPool
-from anyboost.parallel.sketch import Summary, summarise
+from anyboost.parallel.quantiles import Summary, by_quickselect, by_radix, summarise
 from anyboost.utils.arrays import Array
 
 Item = TypeVar("Item")
@@ -26,7 +26,7 @@ Item = TypeVar("Item")
 _ROWS_PER_TASK = 10_000  # fewer are done sooner than another core can fetch them
 _FEW_VALUES = 100_000  # a pass over fewer takes about as long as the Python that starts it
 _KEPT_JOBS = 12
-_NO_GROUPS = np.zeros(0, np.uint16)
+_NO_PEAKS = np.zeros(0)
 _WORTH_SHARING, _BATCH_COST = 200_000, 100_000_000  # nanoseconds
 
 
@@ -140,14 +140,11 @@ class ParallelContext(ThreadPool):
         values = np.ascontiguousarray(values, np.float64)
         outputs = values[None] if values.ndim == 1 else values
         row_bits = (self.count(outputs.shape[1]) + 1).bit_length()
-        members = _NO_GROUPS if groups is None else groups
-        if not self.sharded and values.size < _FEW_VALUES and members.dtype == np.uint16:
-            parts = np.zeros((len(outputs), size, 2))
-            sums.sum_alone(outputs, members, row_bits, parts)()
-        else:
-            out = np.zeros((self.tasks_for(outputs.size), len(outputs), size, 2))
-            self.run(sums.add_up(outputs, groups, self.peaks(outputs), row_bits, out), len(out))
-            parts = self.allreduce_sum(out.sum(axis=0))
+        is_alone = not self.sharded and values.size < _FEW_VALUES
+        out = np.zeros((1 if is_alone else self.tasks_for(values.size), len(outputs), size, 2))
+        peaks = _NO_PEAKS if is_alone else self.peaks(outputs)
+        self.run(sums.add_up(outputs, groups, peaks, row_bits, out), len(out))
+        parts = out[0] if is_alone else self.allreduce_sum(out.sum(axis=0))
         totals = parts[..., 0] + parts[..., 1]
         return totals.reshape(values.shape[:-1] + (() if groups is None else (size,)))[()]
 
@@ -169,8 +166,8 @@ class ParallelContext(ThreadPool):
             groups = np.zeros(len(values), np.uint16)
         values = np.ascontiguousarray(values, np.float64)
         if not self.sharded and len(values) < _FEW_VALUES // 2:
-            return quantiles.by_quickselect(values, level, weights, groups, size)
-        return quantiles.by_radix(self, values, level, weights, groups, size)
+            return by_quickselect(values, level, weights, groups, size)
+        return by_radix(self, values, level, weights, groups, size)
 
     # Collectives, which cross machines on a cluster.
 

@@ -1,8 +1,9 @@
-"""Weighted quantiles of many groups at once, in two ways that find the same values.
+"""Weighted quantiles of many groups at once, and the sketches from which bin edges are chosen.
 
-Radix selection needs only sums, and so serves any threads and shards. Each pass sorts the remaining
-candidates into buckets by their bits, finds the bucket that holds each group's quantile, and drops
-the rest. For a few rows on one machine, quickselect is sooner done, as it takes one call.
+Two ways of selection find the same quantiles. Radix selection needs only sums, and so serves any
+threads and shards. Each pass sorts the remaining candidates into buckets by their bits, finds the
+bucket that holds each group's quantile, and drops the rest. For a few rows on one machine,
+quickselect is sooner done, as it takes one call.
 """
 
 from typing import NamedTuple, Protocol
@@ -265,3 +266,43 @@ def by_quickselect(
     weights = keys[:0] if weights is None else weights
     _select_each(values, weights, groups, float(level), scratch, keys)()
     return value_of(keys)
+
+
+class Summary(NamedTuple):
+    """A sketch: for each column, distinct ascending values and how many rows each stands for.
+
+    With at most `points` distinct values it is exact. Otherwise it holds the values of rank
+    `(2 * point + 1) * size // (2 * points)`, each standing for `size / points` rows.
+    """
+
+    values: Array  # (entries,)
+    counts: Array  # (entries,)
+    starts: Array  # (columns + 1,): where each column's entries start
+
+
+@kernel
+def _summarise(task: Task, values: Array, starts: Array, points: int, out: Summary) -> None:
+    """Summarise the sorted columns that lie end to end in `values`, from these `starts`."""
+    written = 0
+    for column in range(len(starts) - 1):
+        run = values[starts[column] : starts[column + 1]]
+        size, changes = len(run), 0
+        for place in range(size - 1):
+            changes += run[place] != run[place + 1]
+        taken = size if changes < points else points
+        first, repeats = written, 0
+        for point in range(taken):
+            value = run[point if taken == size else (2 * point + 1) * size // (2 * points)]
+            if written == first or value != out.values[written - 1]:
+                out.values[written] = value
+                written, repeats = written + 1, 0
+            repeats += 1
+            out.counts[written - 1] = repeats * (size / taken)
+        out.starts[column + 1] = written
+
+
+def summarise(values: Array, starts: Array, points: int) -> Summary:
+    room = int(np.minimum(np.diff(starts), points).sum())
+    out = Summary(np.empty(room), np.empty(room), np.zeros(len(starts), np.int64))
+    _summarise(values, starts, points, out)()
+    return Summary(out.values[: out.starts[-1]], out.counts[: out.starts[-1]], out.starts)

@@ -58,21 +58,6 @@ def _peak_of(values: Array) -> float:
     return float_of(peak)
 
 
-@inline
-def _add_all(values: Array, coarse: float, fine: float, sums: Array) -> None:
-    high_sum = low_sum = 0.0
-    for row in range(len(values)):
-        high, low = cut(values[row], coarse, fine)
-        high_sum, low_sum = add_freely(high_sum, high), add_freely(low_sum, low)
-    sums[0, 0], sums[0, 1] = high_sum, low_sum
-
-
-@inline
-def _add_by_group(values: Array, groups: Array, coarse: float, fine: float, sums: Array) -> None:
-    for row in range(len(values)):
-        add_vector(sums, 2 * np.int64(groups[row]), cut(values[row], coarse, fine))
-
-
 @kernel
 def find_peaks(task: Task, values: Array, out: Array) -> None:
     """Put in `out`, (tasks, outputs), the largest magnitudes in `values`, (outputs, rows)."""
@@ -87,24 +72,19 @@ def add_up(
 ) -> None:
     """Sum the high and low parts of `values`, (outputs, rows), into (tasks, outputs, groups, 2).
 
-    `groups`, (rows,), has each row's group, and `peaks`, (outputs,), is from `find_peaks`.
+    `groups`, (rows,), has each row's group. `peaks`, (outputs,), is from `find_peaks`; a task that
+    has all the rows may be given none.
     """
     start, stop = span(task, values.shape[1])
     for output in range(len(values)):
-        coarse, fine = grids(peaks[output], row_bits)
         part, sums = values[output, start:stop], out[task.number, output]
+        coarse, fine = grids(peaks[output] if len(peaks) else _peak_of(part), row_bits)
         if groups is None:
-            _add_all(part, coarse, fine, sums)
+            high_sum = low_sum = 0.0
+            for row in range(len(part)):
+                high, low = cut(part[row], coarse, fine)
+                high_sum, low_sum = add_freely(high_sum, high), add_freely(low_sum, low)
+            sums[0, 0], sums[0, 1] = high_sum, low_sum
         else:
-            _add_by_group(part, groups[start:stop], coarse, fine, sums)
-
-
-@kernel
-def sum_alone(task: Task, values: Array, groups: Array, row_bits: int, out: Array) -> None:
-    """Do `find_peaks` and `add_up` in one task, into (outputs, groups, 2), with any `groups`."""
-    for output, line in enumerate(values):
-        coarse, fine = grids(_peak_of(line), row_bits)
-        if len(groups):
-            _add_by_group(line, groups, coarse, fine, out[output])
-        else:
-            _add_all(line, coarse, fine, out[output])
+            for row, group in enumerate(groups[start:stop]):
+                add_vector(sums, 2 * np.int64(group), cut(part[row], coarse, fine))

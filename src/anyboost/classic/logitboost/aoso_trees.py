@@ -30,11 +30,11 @@ from anyboost.learners.trees import TreeFitter
 from anyboost.parallel.pool import parallel_for
 from anyboost.parallel.random import scramble
 from anyboost.tree.forest import Forest
+from anyboost.tree.grow.grower import Workspace
 from anyboost.tree.grow.leaves import newton_steps
 from anyboost.tree.grow.partition import IN_BAG, RowPartition
 from anyboost.tree.grow.quantize import pack, set_units
 from anyboost.tree.grow.state import GrowerState
-from anyboost.tree.grow.workspace import Workspace
 from anyboost.tree.settings import TreeSettings
 from anyboost.utils.arrays import Array, aligned, starts_of
 

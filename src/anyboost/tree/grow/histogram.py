@@ -14,8 +14,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from anyboost.data.binning import SparseBins
-from anyboost.data.binning.column_groups import BYTE_STRIDE, GROUP_BYTES, HALF_BITS, DenseBins
+from anyboost.data.binning import BYTE_STRIDE, GROUP_BYTES, HALF_BITS, DenseBins, SparseBins
 from anyboost.jit.extending import INT64, AsGiven, Emitter, Int64, LikeFirst, cgutils, intrinsic
 from anyboost.jit.intrinsics import advance, pointer, prefetch, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span

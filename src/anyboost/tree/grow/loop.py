@@ -13,23 +13,21 @@ from anyboost.parallel.pool import parallel_for
 from anyboost.tree.grow.categories import ABSENT
 from anyboost.tree.grow.quantize import rows_in
 from anyboost.tree.grow.state import (
-    ALLREDUCING,
     DEPTHWISE,
-    FINISHED,
     FROM_ROWS,
     HESSIAN,
-    NEW_ROUND,
-    NEW_TREE,
     READY,
     SOME_GAIN,
-    SPLITTING,
     SYMMETRIC,
     GrowerState,
     GrownTrees,
     Leaf,
     Plan,
-)  # fmt: skip
+)
 from anyboost.utils.arrays import Array
+
+# Where growth stands when it returns to Python.
+NEW_ROUND, NEW_TREE, SPLITTING, ALLREDUCING, FINISHED = range(5)
 
 _PARTS_TO_SHARE = 4  # fewer parts' rows are partitioned sooner than other threads can be told to
 _WORK_BETWEEN_RETURNS = 200_000_000  # additions; Python gets a chance to notice Ctrl-C this often

@@ -1,15 +1,15 @@
-"""Row partitioning: moving a leaf's rows to the children of its split."""
+"""Row partitioning: moving a leaf's rows to the children of its split, in growth and validation."""
 
 from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
 
-from anyboost.data.binning import Binned, SparseBins, bisect
-from anyboost.data.binning.column_groups import DenseBins
+from anyboost.data.binning import Binned, DenseBins, SparseBins, bisect
 from anyboost.jit.extending import INT32, INT64, AsGiven, Emitter, Int64, cgutils, intrinsic
 from anyboost.jit.intrinsics import advance, larger, pointer, smaller
 from anyboost.jit.kernel import Task, inline, kernel
+from anyboost.parallel.context import ParallelContext
 from anyboost.tree.forest import has_bit
 from anyboost.tree.grow.state import RANGE, GrowerState, GrownTrees, Split
 from anyboost.utils.arrays import Array, aligned
@@ -230,3 +230,28 @@ def label_leaves(
     plan = state.plans[0]
     for leaf in range(plan.leaves):
         label_rows(task, rows, leaf, renumbered[leaf], trees.leaf_of_row[plan.tree])
+
+
+@kernel
+def _route(task: Task, trees: GrownTrees, binned: Binned, rows: RowPartition, out: Array) -> None:
+    """Put each row's leaf in `out`, (trees, rows)."""
+    for tree, leaves in enumerate(trees.leaf_counts):
+        start_root(task, binned, rows)
+        for place, split in enumerate(trees.splits[tree, : leaves - 1]):
+            apply_split(task, split, place + 1, trees.tables[tree], binned, rows)
+        for leaf in range(leaves):
+            label_rows(task, rows, leaf, leaf, out[tree])
+
+
+class Router:
+    """Finds `leaf_of_row`, (trees, rows), in a grower's latest trees, for other rows."""
+
+    def __init__(self, binned: Binned, trees: GrownTrees, parallel: ParallelContext) -> None:
+        count, max_leaves = trees.splits.shape
+        self._parallel, self._tasks = parallel, parallel.tasks_for(binned.rows * count)
+        self.leaf_of_row = np.zeros((count, binned.rows), np.uint16)
+        rows = new_partition(binned, self._tasks, max_leaves, np.zeros(0, bool))
+        self._job = _route(trees, binned, rows, self.leaf_of_row)
+
+    def route(self) -> None:
+        self._parallel.run(self._job, self._tasks)

@@ -8,9 +8,6 @@ from anyboost.utils.arrays import Array, record_dtype
 LEAFWISE, DEPTHWISE, SYMMETRIC = range(3)
 GROWTHS = {"leafwise": LEAFWISE, "depthwise": DEPTHWISE, "symmetric": SYMMETRIC}
 
-# Where growth stands when it returns to Python.
-NEW_ROUND, NEW_TREE, SPLITTING, ALLREDUCING, FINISHED = range(5)
-
 # Where a pending leaf's histogram comes from, if not from the slot of a sibling to subtract.
 FROM_ROWS, READY = -1, -2
 
@@ -51,7 +48,7 @@ class Plan:
     stride: int
     # Set for each round.
     seed: int
-    phase: int
+    phase: int  # see `loop.py`
     # Progress in the current tree.
     tree: int
     sampled_rows: int
