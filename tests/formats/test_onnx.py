@@ -10,7 +10,7 @@ from support.paths import ROOT
 from support.texts import AWKWARD, reviews
 
 from anyboost import AdaBoostClassifier, AnyBoostClassifier, AnyBoostRegressor, load, read_table
-from anyboost.export.onnx.outputs import _LINKS
+from anyboost.export.onnx import _LINKS
 from anyboost.losses.links import LINKS
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")

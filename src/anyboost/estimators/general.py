@@ -9,7 +9,7 @@ from anyboost.data import limits
 from anyboost.estimators import allowed
 from anyboost.estimators.base import Estimator
 from anyboost.estimators.parameters import estimator_class, parameter
-from anyboost.explain.coefficients import Coefficients, coefficients_of
+from anyboost.explain.additive import Coefficients, coefficients_of
 from anyboost.model.model import Model
 from anyboost.utils.arrays import Array
 

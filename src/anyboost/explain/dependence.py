@@ -1,7 +1,7 @@
 """Partial dependence: the mean response when every row is given the same value in one column."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
 
@@ -50,8 +50,8 @@ def labelled(schema: Schema, table: Table, position: int) -> Column:
     return column if cells is None else replace(column, levels=tuple(cells.to_list()))
 
 
-def averages(table: Table, position: int, grid: Array, respond: Callable[[Table], Array]) -> Array:
-    """Return the mean of `respond` for each value of the grid."""
+def with_each_value(table: Table, position: int, grid: Array) -> Iterator[Table]:
+    """Yield one copy of the table, whose column holds each value of the grid in turn."""
     cells, where = table.matrix.astype(np.float64), (slice(None), position)
     if table.is_sparse:
         from scipy import sparse
@@ -61,11 +61,10 @@ def averages(table: Table, position: int, grid: Array, respond: Callable[[Table]
         cells = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
         cells.sort_indices()
         where = cells.indices == position
-    changed, means = replace(table, cells=cells, texts=dict(table.texts)), []
+    changed = replace(table, cells=cells, texts=dict(table.texts))
     for value in grid:
         if position in table.texts:
             changed.texts[position] = table.texts[position].take(np.full(len(table), int(value)))
             value = table.matrix[int(value), position]
         (cells.data if table.is_sparse else cells)[where] = value
-        means.append(respond(changed).mean(axis=0))
-    return np.array(means)
+        yield changed

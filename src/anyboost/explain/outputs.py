@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from anyboost.boosting.ensemble import Ensemble
+from anyboost.data.schema import Schema
 from anyboost.losses.links import LINKS, Link
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing
@@ -14,6 +15,7 @@ class Outputs:
     """The part of a `Model` that explanations and exports read. `Model` describes the fields."""
 
     task: str
+    schema: Schema
     ensemble: Ensemble
     classes: Array | None = None
     class_ranks: Array | None = None  # each class's place in the order of the scores, if it has one

@@ -1,28 +1,29 @@
 """SHAP values and interaction values of an ensemble, in terms of the user's columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble, Part
 from anyboost.data.table import Table
-from anyboost.explain.linear_leaves import explain_linear_leaves
 from anyboost.explain.tree_shap import TreeShap
 from anyboost.features.numeric_sample import most_typical
 from anyboost.learners.effects import ColumnReader, EffectTerm
-from anyboost.learners.linear_leaves.term import LinearTreeTerm
+from anyboost.learners.linear_leaves.term import LeafSlopes, LinearTreeTerm
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import uniforms
 from anyboost.tree.forest import Forest
 from anyboost.tree.predict import ForestPredictor
-from anyboost.utils.arrays import Array
+from anyboost.utils.arrays import Array, starts_of
 
 _CHUNK_VALUES, _MOST_VALUES = 1 << 20, 1 << 24  # a chunk grows to keep the threads' blocks full
 _CHUNK_NANOSECONDS = 200_000_000  # between two chances to notice Ctrl-C
 _WALK_ROWS = 16_384  # that a walk through the joint columns predicts at a time
+_ALL_ROWS = 2**62  # beside so many, a tree's training rows have a share of nothing
 _POINTS = 16  # of the quadrature that carries values through the link
 _STEP = 1e-6  # of its central differences, and the least move that a secant is taken over
 
@@ -34,22 +35,16 @@ def shap_values(
     ensemble: Ensemble, table: Table, background: Table | None, parallel: ParallelContext
 ) -> Array:
     """Return values that sum to the raw scores: (rows, columns + 1, outputs), the base last."""
-    values = _explain(ensemble, table, background, parallel, pairs=False)
-    _add_joint_values(ensemble, table, background, parallel, values)
-    return values
+    return _Explainer(ensemble, table, background, parallel, has_pairs=False).explain()
 
 
 def interaction_values(
     ensemble: Ensemble, table: Table, background: Table | None, parallel: ParallelContext
 ) -> Array:
     """Return (rows, columns, columns, outputs): symmetric, and summing to the SHAP values."""
-    pairs = _explain(ensemble, table, background, parallel, pairs=True)
-    if len(ensemble.derivation.joint_sources):
-        values = _explain(ensemble, table, background, parallel, pairs=False)
-        # The diagonal takes what a column shares with the joint ones.
-        diagonal = range(len(table.levels))
-        pairs[:, diagonal, diagonal] += values[:, :-1] - pairs.sum(axis=2)
-        _add_joint_values(ensemble, table, background, parallel, values, pairs)
+    explainer = _Explainer(ensemble, table, background, parallel, has_pairs=True)
+    values, pairs, diagonal = explainer.explain(), explainer.pairs, range(len(table.levels))
+    pairs[:, diagonal, diagonal] += values[:, :-1] - pairs.sum(axis=2)  # the main effects
     return pairs
 
 
@@ -61,141 +56,199 @@ def needs_background(ensemble: Ensemble) -> bool:
     return not np.isfinite([effect.mean for term in terms for effect in term.effects]).all()
 
 
-def _explain(
-    ensemble: Ensemble,
-    table: Table,
-    background: Table | None,
-    parallel: ParallelContext,
-    pairs: bool,
-) -> Array:
-    """Return SHAP values or interaction values, but without the share of any joint columns."""
-    parts = ensemble.readable_parts("shap_interaction_values" if pairs else "shap_values")
-    if background is None and needs_background(ensemble):
-        raise ValueError(
-            "this model was saved with no record of its training rows, so it needs rows to "
-            "compare with: pass background=X_train, or fit it again"
-        )
-    usual = None if background is None else ensemble.derive(background, parallel)
-    # A joint column counts as having no origins, since its share is divided by sampling.
-    origins = np.where(ensemble.derivation.is_joint[:, None], -1, ensemble.derivation.origins)
-    derived = ensemble.derive(table, parallel)
-    explainer = Explainer(origins, len(table.levels), derived, usual, parallel, pairs)
-    return explainer.of_parts(parts, ensemble.base) / ensemble.divisor
-
-
 @dataclass
-class Explainer:
-    """Explains the rows of a derived table. The values of a sum are the sums of its parts'."""
+class _Explainer:
+    """Sums the SHAP values of an ensemble's parts, and any interaction values off the diagonal."""
 
-    origins: Array  # see `Derivation.origins`
-    columns: int  # how many the user has
+    ensemble: Ensemble
     table: Table
-    background: Table | None  # also derived; None stands for the training rows
+    background: Table | None  # None stands for the training rows
     parallel: ParallelContext
-    pairs: bool = False  # whether it gives interaction values
+    has_pairs: bool
 
-    def of_parts(self, parts: list[Part], base: Array) -> Array:
-        shape = (self.columns, self.columns) if self.pairs else (self.columns + 1,)
-        values, background = np.zeros((len(self.table), *shape, len(base))), self.background
-        if not self.pairs:
-            values[:, -1] = base
+    def __post_init__(self) -> None:
+        ensemble, background, derivation = self.ensemble, self.background, self.ensemble.derivation
+        ensemble.readable_parts("shap_interaction_values" if self.has_pairs else "shap_values")
+        if background is not None and not len(background):
+            raise ValueError("background has no rows: give it some, such as the training rows")
+        if background is None and needs_background(ensemble):
+            raise ValueError(
+                "this model was saved with no record of its training rows, so it needs rows to "
+                "compare with: pass background=X_train, or fit it again"
+            )
+        self.usual = None if background is None else ensemble.derive(background, self.parallel)
+        self.derived = ensemble.derive(self.table, self.parallel)
+        # A joint column counts as having no origins, since its share is divided by sampling.
+        self.origins = np.where(derivation.is_joint[:, None], -1, derivation.origins)
+        rows, columns, outputs = len(self.table), len(self.table.levels), len(ensemble.base)
+        self.values = np.zeros((rows, columns + 1, outputs))
+        self.pairs = np.zeros((rows, columns, columns if self.has_pairs else 0, outputs))
 
-        def of_forest(forest: Forest) -> Array:
-            out = np.zeros_like(values)
-            self._add_trees(*self._prepare(forest, len(base)), out)
-            return out
-
-        for part in parts:
+    def explain(self) -> Array:
+        """Return the SHAP values, and leave the interaction values in `pairs`."""
+        self.values[:, -1] = self.ensemble.base
+        for part in self.ensemble.parts:
             if isinstance(term := part.term, EffectTerm):
-                self._add_effects(term, part.outside, values)
+                self._add_effects(term, part.outside)
             elif isinstance(term, LinearTreeTerm):
-                values += explain_linear_leaves(
-                    of_forest, term, self.table, self.columns, background, self.parallel
-                )
-            elif isinstance(term, TreeTerm) and background is not None:
-                forest = replace(term.forest, leaf_rows=self._leaf_rows(term.forest, background))
-                self._add_trees(*self._prepare(forest, len(base)), values)
+                self._add_linear_leaves(term)
+            elif isinstance(term, TreeTerm) and self.background is not None:
+                self._add_trees(*self._prepare(self._recounted(term.forest)))
             elif isinstance(term, TreeTerm):
                 if part not in _PREPARED:
-                    _PREPARED[part] = self._prepare(term.forest, len(base))
-                self._add_trees(*_PREPARED[part], values)
-        return values
+                    _PREPARED[part] = self._prepare(term.forest)
+                self._add_trees(*_PREPARED[part])
+        self.values /= self.ensemble.divisor
+        self.pairs /= self.ensemble.divisor
+        if len(sources := self.ensemble.derivation.joint_sources):
+            self._add_joint_values(sources)
+        return self.values
 
-    def _leaf_rows(self, forest: Forest, table: Table) -> Array:
-        counts, step = np.zeros(len(forest.values), np.int64), 1 + 4 * _CHUNK_VALUES // len(forest)
-        predictor = ForestPredictor(forest)
+    def _leaf_sums(self, forest: Forest, table: Table, amounts: Array) -> Array:
+        """Return for each leaf the sum of the amounts of the table's rows that reach it."""
+        sums, step = np.zeros(len(forest.values)), 1 + 4 * _CHUNK_VALUES // len(forest)
+        predictor, firsts = ForestPredictor(forest), forest.leaf_starts[:-1]
         for start in range(0, len(table), step):
-            leaves = predictor.apply(table.take(slice(start, start + step)), self.parallel)
-            counts += np.bincount((leaves + forest.leaf_starts[:-1]).ravel(), minlength=len(counts))
-        return counts
+            leaves = predictor.apply(table.take(rows := slice(start, start + step)), self.parallel)
+            sums += np.bincount(
+                (leaves + firsts).ravel(), amounts[rows].repeat(len(forest)), len(sums)
+            )
+        return sums
 
-    def _prepare(self, forest: Forest, outputs: int) -> tuple[TreeShap, Array]:
+    def _recounted(self, forest: Forest) -> Forest:
+        """Return the trees with any background's rows in place of their training rows."""
+        if self.usual is None:
+            return forest
+        counts = self._leaf_sums(forest, self.usual, np.ones(len(self.usual)))
+        return replace(forest, leaf_rows=counts.astype(np.int64))
+
+    def _prepare(self, forest: Forest) -> tuple[TreeShap, Array]:
         """Return TreeSHAP for the trees, and the columns behind each of its players."""
         # Whatever is derived from one column is one player with it, which keeps its value exact.
         owners, player_of_column = np.unique(self.origins, axis=0, return_inverse=True)
-        explain = TreeShap(forest, player_of_column.ravel(), outputs)
+        explain = TreeShap(forest, player_of_column.ravel(), len(self.ensemble.base))
         return explain, owners[explain.players]
 
-    def _add_trees(self, explain: TreeShap, owners: Array, values: Array) -> None:
-        if not self.pairs:
-            values[:, -1] += explain.expected
+    def _add_trees(self, explain: TreeShap, owners: Array, factors: Array | None = None) -> None:
+        """Add the trees' values with their base value, or else times a factor for each row."""
+        if factors is None:
+            self.values[:, -1] += explain.expected
         if not len(owners):
             return
-        outputs, threads, players = values.shape[-1], self.parallel.threads, np.arange(len(owners))
-        width = len(explain.columns) * outputs * (len(owners) if self.pairs else 1)
+        outputs, threads, players = len(explain.expected), self.parallel.threads, range(len(owners))
+        width = len(explain.columns) * outputs * (len(owners) if self.has_pairs else 1)
         batch = min(explain.block * threads, 1 + _MOST_VALUES // width)
         most_rows = min(_CHUNK_VALUES // width, _CHUNK_NANOSECONDS * threads // explain.row_cost)
         step = max(1, most_rows // batch) * batch
         for start in range(0, len(self.table), step):
-            cells = self.table.take(rows := slice(start, start + step)).matrix[:, explain.columns]
-            cells = cells.toarray() if self.table.is_sparse else cells
-            credits = explain(cells.T, self.parallel, self.pairs).T  # (rows, _, players, outputs)
-            if not self.pairs:
-                _share(credits[:, 0], owners, values[rows])
-                continue
-            pairs = (credits[:, 1:] + credits[:, 1:].swapaxes(1, 2)) / 2
-            pairs[:, players, players] = credits[:, 0] - pairs.sum(axis=2)  # the main effects
-            half_shared = np.zeros((len(pairs), self.columns, len(players), outputs))
-            _share(pairs, owners, half_shared)
-            _share(half_shared.swapaxes(1, 2), owners, values[rows])
+            cells = self.derived.take(rows := slice(start, start + step)).matrix[:, explain.columns]
+            cells = cells.toarray() if self.derived.is_sparse else cells
+            credits = explain(cells.T, self.parallel, self.has_pairs)
+            credits = (credits if factors is None else credits * factors[rows]).T
+            _share(credits[:, 0], owners, self.values[rows])
+            if self.has_pairs:
+                pairs = (credits[:, 1:] + credits[:, 1:].swapaxes(1, 2)) / 2
+                pairs[:, players, players] = credits[:, 0] - pairs.sum(axis=2)
+                half_shared = np.zeros((len(pairs), len(self.table.levels), len(players), outputs))
+                _share(pairs, owners, half_shared)
+                _share(half_shared.swapaxes(1, 2), owners, self.pairs[rows])
 
-    def _add_effects(self, term: EffectTerm, outside: int | None, values: Array) -> None:
+    def _add_linear_leaves(self, term: LinearTreeTerm) -> None:
+        """Add the exact values of trees with linear leaves, from those of ordinary trees.
+
+        Where a column is unknown, a leaf's slope in it adds nothing, as the leaf's rows average to
+        its centre. Where it is known, the slope adds `slope * x - slope * centre`. Each of those is
+        an ordinary tree, of slopes or of their products with the centres, below a test that the
+        explained row passes and no training row does. SHAP values are linear in the leaves.
+        """
+
+        def add_if_known(sloped: Forest, column: int, by_leaf: Any, by_row: Array) -> None:
+            trees = replace(sloped, values=(sloped.values.T * by_leaf).T).zero_where(column)
+            roots = trees.starts[:-1]
+            trees.splits["threshold"][roots], trees.splits["missing_left"][roots] = np.inf, 1
+            trees.leaf_rows[trees.leaf_starts[:-1] + 1] = _ALL_ROWS
+            self._add_trees(*self._prepare(trees), by_row)
+
+        forest, linear, usual = self._recounted(term.forest), term.linear, self.usual
+        drifts = np.zeros(linear.centres.shape)  # the background's mean deviations in each leaf
+        for column, bounds, sloped, cells in _by_regressor(forest, linear):
+            middle = bounds.mean()  # from which to measure, so that large numbers keep their digits
+            x = self.derived.column(column).clip(*bounds) - middle
+            shifts = middle - linear.centres[cells]
+            add_if_known(sloped, column, 1.0, np.nan_to_num(x))
+            add_if_known(sloped, column, shifts, ~np.isnan(x))
+            if usual is not None:
+                x = usual.column(column).clip(*bounds) - middle
+                sums = self._leaf_sums(sloped, usual, np.nan_to_num(x))
+                sums += shifts * self._leaf_sums(sloped, usual, ~np.isnan(x))
+                drifts[cells] = sums / sloped.leaf_rows.clip(1)
+                add_if_known(sloped, column, -drifts[cells], np.ones(len(self.table)))
+        means = forest.values + (linear.slopes * drifts[..., None]).sum(axis=1)
+        self._add_trees(*self._prepare(replace(forest, values=means)))
+
+    def _add_effects(self, term: EffectTerm, outside: int | None) -> None:
         """Add the values of an additive term: each column's function, less its mean.
 
         With a range, each function is multiplied by whether a row is inside: a game of two players.
         As for trees, the training rows count as inside, and a mean is over the rows inside.
         """
-        background, is_inside, share_inside = self.background, np.ones(len(self.table)), 1.0
+        usual, is_inside, share_inside = self.usual, np.ones(len(self.table)), 1.0
         if outside is not None:
-            is_inside = 1 - self.table.column(outside)
-            if background is not None:
-                inside = np.flatnonzero(background.column(outside) == 0)
-                share_inside = len(inside) / len(background)
-                background = background.take(inside) if len(inside) else background
-        read = ColumnReader(self.table)
-        read_usual = None if background is None else ColumnReader(background)
+            is_inside = 1 - self.derived.column(outside)
+            if usual is not None:
+                inside = np.flatnonzero(usual.column(outside) == 0)
+                share_inside = len(inside) / len(usual)
+                usual = usual.take(inside) if len(inside) else usual
+        read = ColumnReader(self.derived)
+        read_usual = None if usual is None else ColumnReader(usual)
         for effect in term.effects:
-            added, out = term.values_of(effect, read), values[..., effect.output]
+            added, output = term.values_of(effect, read), effect.output
             mean = effect.mean if read_usual is None else term.values_of(effect, read_usual).mean()
-            self._credit(out, effect.column, effect.column, (added - mean) * share_inside)
-            if not self.pairs:
-                out[:, -1] += mean * share_inside
+            self._credit(output, effect.column, effect.column, (added - mean) * share_inside)
+            self.values[:, -1, output] += mean * share_inside
             if outside is not None:
-                self._credit(out, outside, outside, mean * (is_inside - share_inside))
+                self._credit(output, outside, outside, mean * (is_inside - share_inside))
                 half = (added - mean) * (is_inside - share_inside) / 2
-                self._credit(out, effect.column, outside, half)
-                self._credit(out, outside, effect.column, half)
+                self._credit(output, effect.column, outside, half)
+                self._credit(output, outside, effect.column, half)
 
-    def _credit(self, out: Array, column: int, partner: int, amounts: Array) -> None:
+    def _credit(self, output: int, column: int, partner: int, amounts: Array) -> None:
         """Add what a derived column adds with a partner, or alone, to the columns behind it."""
         sharers, partners = (row[row >= 0] for row in self.origins[[column, partner]])
         for sharer in sharers:
-            if not self.pairs:
-                out[:, sharer] += amounts / len(sharers)
-                continue
-            others = [sharer] if partner == column else partners
-            for other in others:
-                out[:, sharer, other] += amounts / len(sharers) / len(others)
+            self.values[:, sharer, output] += amounts / len(sharers)
+            for other in partners if self.has_pairs and partner != column else ():
+                self.pairs[:, sharer, other, output] += amounts / len(sharers) / len(partners)
+
+    def _add_joint_values(self, sources: Array) -> None:
+        """Add the part of the joint columns, which are derived from these of the user's.
+
+        TreeSHAP gives such columns one value together. It is divided among their sources by
+        sampling: from each of a few background rows, they take the explained row's values one at a
+        time, in a random order and in its reverse. That is exact where no more than two interact.
+        """
+        ensemble, starts = self.ensemble, self.ensemble.typical
+        if self.background is not None:
+            starts = most_typical(np.array([self.background.column(source) for source in sources]))
+        assert starts is not None
+        keys = np.arange(len(sources), dtype=np.uint32)
+        ranks = np.array([uniforms(keys, number << 16).argsort() for number in range(len(starts))])
+        step = max(1, _WALK_ROWS // (len(sources) + 1))
+        for first in range(0, len(self.table), step):
+            part = self.table.take(rows := slice(first, first + step))
+            walk = _walker(ensemble, part, self.parallel)
+            forwards = np.array(list(map(walk, starts, ranks)))
+            backwards = np.array(list(map(walk, starts, len(sources) - 1 - ranks)))
+            effects, gaps = (forwards + backwards).mean(axis=0) / 2, (forwards - backwards) / 2
+            # What sampling missed goes mostly to the columns that did most.
+            missed = ensemble.predict(part, None, self.parallel) - self.values[rows].sum(axis=1)
+            sizes = np.abs(effects) + 1e-300
+            shares = sizes / sizes.sum(axis=1)[:, None]
+            self.values[rows, sources] += effects + (missed - effects.sum(axis=1))[:, None] * shares
+            if self.has_pairs:
+                is_later = np.sign(ranks[:, :, None] - ranks[:, None, :])
+                shared = np.einsum("wrio,wij->rijo", gaps, is_later) / len(ranks)
+                self.pairs[rows, sources[:, None], sources] += (shared + shared.swapaxes(1, 2)) / 2
 
 
 def _share(credits: Array, owners: Array, out: Array) -> None:
@@ -207,46 +260,25 @@ def _share(credits: Array, owners: Array, out: Array) -> None:
         out[:, sharers] += credits[:, [player]] / len(sharers)
 
 
-def _add_joint_values(
-    ensemble: Ensemble,
-    table: Table,
-    background: Table | None,
-    parallel: ParallelContext,
-    values: Array,
-    pairs: Array | None = None,
-) -> None:
-    """Add the joint columns' part to SHAP `values`, and to any interaction values, `pairs`.
-
-    TreeSHAP gives such columns one value together. It is divided among the columns behind them by
-    sampling: from each of a few background rows, they take the explained row's values one at a
-    time, in a random order and in its reverse. That is exact where no more than two interact.
-    """
-    if not len(sources := ensemble.derivation.joint_sources):
-        return
-    starts = ensemble.typical
-    if background is not None:
-        starts = most_typical(np.array([background.column(source) for source in sources]))
-    assert starts is not None
-    keys = np.arange(len(sources), dtype=np.uint32)
-    ranks = np.array([uniforms(keys, number << 16).argsort() for number in range(len(starts))])
-    step = max(1, _WALK_ROWS // (len(sources) + 1))
-    for first in range(0, len(table), step):
-        part = table.take(rows := slice(first, first + step))
-        walk = _walker(ensemble, part, parallel)
-        forwards = np.array(list(map(walk, starts, ranks)))
-        backwards = np.array(list(map(walk, starts, len(sources) - 1 - ranks)))
-        effects, gaps = (forwards + backwards).mean(axis=0) / 2, (forwards - backwards) / 2
-        # What sampling missed goes mostly to the columns that did most.
-        missed = ensemble.predict(part, None, parallel) - values[rows].sum(axis=1)
-        sizes = np.abs(effects) + 1e-300
-        effects += (missed - effects.sum(axis=1))[:, None] * (sizes / sizes.sum(axis=1)[:, None])
-        values[rows, sources] += effects
-        if pairs is not None:
-            is_later = np.sign(ranks[:, :, None] - ranks[:, None, :])
-            shared = np.einsum("wrio,wij->rijo", gaps, is_later) / len(ranks)
-            shared = (shared + shared.swapaxes(1, 2)) / 2
-            shared[:, range(len(sources)), range(len(sources))] = effects - shared.sum(axis=2)
-            pairs[rows, sources[:, None], sources] += shared
+def _by_regressor(
+    forest: Forest, linear: LeafSlopes
+) -> Iterator[tuple[int, Array, Forest, tuple[Array, Array]]]:
+    """Yield each column, its bounds, its trees with slopes as values, and those slopes' places."""
+    keys, counts = np.dstack([linear.columns, linear.bounds]), np.diff(forest.starts)
+    for key in np.unique(keys[linear.columns >= 0], axis=0):
+        matches = (keys == key).all(axis=2)
+        trees = matches.any(axis=1)
+        leaves = np.flatnonzero(trees.repeat(counts + 1))
+        cells = leaves, matches.argmax(axis=1).repeat(counts + 1)[leaves]
+        sloped = replace(
+            forest,
+            splits=forest.splits[trees.repeat(counts)],
+            starts=starts_of(counts[trees]),
+            values=linear.slopes[cells],
+            leaf_rows=forest.leaf_rows[leaves],
+            outputs=forest.outputs[trees],
+        )
+        yield int(key[0]), key[1:], sloped, cells
 
 
 def _walker(ensemble: Ensemble, table: Table, parallel: ParallelContext) -> Callable[..., Array]:

@@ -11,13 +11,12 @@ import numpy as np
 from anyboost.data import frames, targets
 from anyboost.data.outcomes import as_times
 from anyboost.data.queries import QueryColumn
-from anyboost.data.schema import Absent, Schema, completed, find_column
+from anyboost.data.schema import Absent, completed, find_column
 from anyboost.data.sources.source import read
 from anyboost.data.table import Table
-from anyboost.explain import dependence, reasons, shapley
-from anyboost.explain.explanation import to_explanation
-from anyboost.explain.outputs import Outputs, output_names
-from anyboost.explain.rating import rating_table
+from anyboost.explain import dependence, explanation, shapley
+from anyboost.explain.additive import rating_table
+from anyboost.explain.outputs import Outputs
 from anyboost.explain.trees import TreeReader
 from anyboost.explain.wording import natural, with_texts
 from anyboost.losses.distributions import DISTRIBUTIONS, Distribution
@@ -73,7 +72,6 @@ class Model(Outputs):
     """
 
     task: TaskName
-    schema: Schema
     report: FitReport
     weight_ratio: float | None = None  # the positive class's weight over the other's
     threshold: float | None = None
@@ -220,7 +218,8 @@ class Model(Outputs):
         The shape is (rows, columns, columns), with one more axis if a row has several scores. A
         row's matrix is symmetric, and sums along either side to its `shap_values`.
         """
-        (table, offset), usual = self._rows(X, offset), self._background(background)
+        table, offset = self._rows(X, offset)
+        usual = None if background is None else self.encode(background)
         with self.threads() as parallel:
             values = shapley.interaction_values(self.ensemble, table, usual, parallel)
         if len(self.quantiles) > 1:
@@ -234,7 +233,7 @@ class Model(Outputs):
         """Return the rows' `shap_values` as a `shap.Explanation`, for that package's plots."""
         table, offset = self._rows(X, offset, to_show=True)
         values = self.shap_values(table, scale=scale, offset=offset, background=background)
-        return to_explanation(self.schema, table, values, output_names(self, values.shape[-1]))
+        return explanation.to_explanation(self, table, values)
 
     def reasons(
         self,
@@ -252,13 +251,10 @@ class Model(Outputs):
         "up" or "down" keeps only what raises or lowers the prediction. `output` is the class, the
         target's name, or the position of the quantile or target, to explain.
         """
-        reasons.check_choices(top, direction)
-        (table, offset), is_log = self._rows(X, offset, to_show=True), self.link.is_positive
-        values = self._shap_values(table, offset, background, as_response=not is_log)
-        chosen = reasons.choose_output(self, values, output)
-        sentences = reasons.reasons(
-            self.schema, table, *chosen, top=top, direction=direction, are_logarithms=is_log
-        )
+        explanation.check_choices(top, direction)
+        table, offset = self._rows(X, offset, to_show=True)
+        values = self._shap_values(table, offset, background, as_response=not self.link.is_positive)
+        sentences = explanation.reasons(self, table, values, top, direction, output)
         return self.as_frame(sentences, X, X.index if frames.library_of(X) == "pandas" else None)
 
     def rating_table(self) -> Any:
@@ -266,10 +262,8 @@ class Model(Outputs):
 
         The table alone gives the predictions; docs/how-to/explaining.md says how.
         """
-        count = len(self.ensemble.base)
-        names = output_names(self, count)[-count:]
         with self.threads() as parallel:
-            return self.as_frame(rating_table(self.ensemble, self.schema, names, parallel))
+            return self.as_frame(rating_table(self, parallel))
 
     def partial_dependence(
         self, X: Any, column: Any, *, points: int = 30, offset: Any = None
@@ -339,7 +333,7 @@ class Model(Outputs):
         """
         from anyboost.export.onnx import to_onnx
 
-        return to_onnx(self, self.schema, self.needs_offset, self.cutoff)
+        return to_onnx(self, self.needs_offset, self.cutoff)
 
     # The steps of the methods above, for anyboost's other packages. They are not public.
 
@@ -401,12 +395,10 @@ class Model(Outputs):
                 "pass rows like those of training"
             )
         checked = self.check_offset(offset, len(table))
+        tables = dependence.with_each_value(table, position, grid)
         with self.threads() as parallel:
-
-            def respond(rows: Table) -> Array:
-                return self._response(self.ensemble.predict(rows, checked, parallel))
-
-            return Dependence(grid, dependence.averages(table, position, grid, respond))
+            scores = (self.ensemble.predict(rows, checked, parallel) for rows in tables)
+            return Dependence(grid, np.array([self._response(one).mean(axis=0) for one in scores]))
 
     def require_classes(self, purpose: str) -> Array:
         if self.classes is None:
@@ -467,15 +459,10 @@ class Model(Outputs):
             return probabilities.argmax(axis=1)
         return np.where(probabilities[:, self.positive] >= cutoff, self.positive, 1 - self.positive)
 
-    def _background(self, rows: Any) -> Table | None:
-        table = None if rows is None else self.encode(rows)
-        if table is not None and not len(table):
-            raise ValueError("background has no rows: give it some, such as the training rows")
-        return table
-
     def _shap_values(self, table: Table, offset: Any, background: Any, as_response: bool) -> Array:
         """Return values shaped (rows, columns + 1, outputs), or with responses for the outputs."""
-        usual, checked = self._background(background), self.check_offset(offset, len(table))
+        usual = None if background is None else self.encode(background)
+        checked = self.check_offset(offset, len(table))
         with self.threads() as parallel:
             values = shapley.shap_values(self.ensemble, table, usual, parallel)
         if checked is not None:

@@ -1,19 +1,20 @@
-"""An additive model as a rating table: each column's ranges or levels, and what each adds."""
+"""An additive model in full: a linear one's coefficients, and any one's rating table."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.polynomial import polyder, polyval
 
-from anyboost.boosting.ensemble import Ensemble, Part
+from anyboost.boosting.ensemble import Ensemble, Part, Round, Stage
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Table
-from anyboost.explain.shapley import Explainer, needs_background
+from anyboost.explain.outputs import Outputs, output_names
+from anyboost.explain.shapley import needs_background, shap_values
 from anyboost.explain.wording import MISSING, UNSEEN, value_text
-from anyboost.learners.effects import EffectTerm, locate
+from anyboost.learners.effects import EffectTerm, LineTerm, locate
 from anyboost.learners.linear_leaves.term import LinearTreeTerm
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.losses.links import LINKS
@@ -22,6 +23,34 @@ from anyboost.utils.arrays import Array
 
 _POWERS = ("effect", "linear", "quadratic", "cubic")
 _END_OF_DAY = " 23:59:59.999000"  # where the steps of a trend end
+
+
+class Coefficients(NamedTuple):
+    intercept: Array  # (outputs,)
+    slopes: Array  # (outputs, columns)
+    tables: dict[int, Array]  # by column, (outputs, codes): what each level adds, and last a gap
+
+
+def coefficients_of(ensemble: Ensemble) -> Coefficients:
+    terms = [part.term for part in ensemble.parts if isinstance(part.term, LineTerm)]
+    if len(terms) < len(ensemble.parts):
+        raise AttributeError("only learner='linear' and learner='columns' give coefficients")
+    if not ensemble.derivation.is_identity:
+        raise AttributeError("a model with derived columns has no coefficients for the user's")
+    intercept = ensemble.base.copy()
+    slopes = np.zeros((len(intercept), len(ensemble.levels)))
+    tables: dict[int, Array] = {}
+    for effect in (effect for term in terms for effect in term.effects):
+        # A constant is the value at zero, or that of a level that training never saw.
+        values, constant = effect.polynomials[:, 0], effect.polynomials[-2, 0]
+        if len(effect.edges):
+            slope = effect.polynomials[0, 1] / (np.ptp(effect.edges) or 1)
+            slopes[effect.output, effect.column] += slope
+            constant = constant - slope * effect.edges[0]
+        intercept[effect.output] += constant
+        table = tables.setdefault(effect.column, np.zeros((len(intercept), len(values))))
+        table[effect.output] += values - constant
+    return Coefficients(intercept, slopes, tables)
 
 
 @dataclass
@@ -81,14 +110,14 @@ class _Section:
             yield row | {"low": low + origin, "high": high + origin}
 
 
-def rating_table(
-    ensemble: Ensemble, schema: Schema, outputs: list[str], parallel: ParallelContext
-) -> dict[str, list[Any]]:
-    """Return the table's columns by name. `outputs` names the raw scores."""
+def rating_table(model: Outputs, parallel: ParallelContext) -> dict[str, list[Any]]:
+    """Return a table of each column's ranges or levels and what each adds, as columns by name."""
+    ensemble, count = model.ensemble, len(model.ensemble.base)
+    outputs = output_names(model, count)[-count:]
     parts = ensemble.readable_parts("rating_table")
     if any(isinstance(part.term, LinearTreeTerm) for part in parts):
         raise ValueError("rating_table needs constant leaves: fit with linear_leaves=False")
-    sections = _sections(ensemble, schema, _borders(parts))
+    sections = _sections(ensemble, model.schema, _borders(parts))
     _require_additive(parts, sections, len(ensemble.derivation.levels))
     probes = [section.probes() for section in sections]
     values = _values_at(ensemble, sections, probes, parallel)
@@ -199,10 +228,13 @@ def _values_at(
             matrix[: len(points), section.position] = points
         for position, function in section.derived.items():
             matrix[: len(points), position] = function(points)
-    table = Table(matrix, levels)
-    background = table if needs_background(ensemble) else None
-    explainer = Explainer(np.arange(len(levels))[:, None], len(levels), table, background, parallel)
-    return explainer.of_parts(ensemble.parts, ensemble.base) / ensemble.divisor
+    # The same terms, as a model whose own columns are the derived ones.
+    stages = (Stage((Round(p.term, ensemble.divisor),), outside=p.outside) for p in ensemble.parts)
+    direct, table = (
+        Ensemble(ensemble.base, ensemble.link, levels, (*stages,)),
+        Table(matrix, levels),
+    )
+    return shap_values(direct, table, table if needs_background(ensemble) else None, parallel)
 
 
 def _higher_powers(term: EffectTerm, column: int | None, output: int, values: Array) -> Array:
