@@ -14,8 +14,8 @@ from anyboost.callbacks import Progress
 from anyboost.dask.allreduce import ClusterContext
 from anyboost.dask.driver import ClusterJob
 from anyboost.dask.shard import Ask
+from anyboost.model.content import pack_ensemble
 from anyboost.model.model import Model
-from anyboost.model.packing import pack_ensemble
 from anyboost.tasks.inputs import Inputs
 from anyboost.training.checkpoint import Checkpoint
 from anyboost.training.progress import ProgressBar

@@ -1,6 +1,5 @@
 """A model's trees, node by node, with the user's names for columns and categories."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any, cast
@@ -138,7 +137,21 @@ class TreeReader:
         return pa.table({n: pa.array(v, types.get(n, pa.int64())) for n, v in columns.items()})
 
     def text(self, tree: int) -> str:
-        return "\n".join(_lines(self.nodes(tree)))
+        nodes, lines = self.nodes(tree), []
+        pending = [(nodes[0], False)]  # not by recursion, as a tree can be thousands deep
+        while pending:
+            node, is_else = pending.pop()
+            if is_else:
+                lines.append("    " * (node.depth - 1) + "else:")
+            if node.yes is None or node.no is None:
+                values = ", ".join(number_text(value, 6) for value in node.value or ())
+                values += f" {node.slopes}" if node.slopes else ""
+                line = f"{values}  (leaf {node.leaf}, {counted(node.rows, 'row')})"
+            else:
+                line = f"if {node.condition}:"
+                pending += (nodes[node.no], True), (nodes[node.yes], False)
+            lines.append("    " * node.depth + line)
+        return "\n".join(lines)
 
 
 def _describe_number(node: Node, column: Column, threshold: float, missing_left: bool) -> int:
@@ -175,20 +188,3 @@ def _describe_levels(node: Node, column: Column, right: Array, listed: int) -> i
     else:
         node.condition = f"{name} is {' or '.join(cases)}"
     return yes
-
-
-def _lines(nodes: list[Node]) -> Iterator[str]:
-    pending: list[Node | str] = [nodes[0]]  # not by recursion, as a tree can be thousands deep
-    while pending:
-        node = pending.pop()
-        if isinstance(node, str):
-            yield node
-            continue
-        indent = "    " * node.depth
-        if node.yes is None or node.no is None:
-            values = ", ".join(number_text(value, 6) for value in node.value or ())
-            values += f" {node.slopes}" if node.slopes else ""
-            yield f"{indent}{values}  (leaf {node.leaf}, {counted(node.rows, 'row')})"
-        else:
-            yield f"{indent}if {node.condition}:"
-            pending += nodes[node.no], f"{indent}else:", nodes[node.yes]

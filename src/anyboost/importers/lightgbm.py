@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from anyboost.data import limits
-from anyboost.data.schema import Column, Conventions
+from anyboost.data.schema import Column, Conventions, Schema
 from anyboost.importers import peer
 from anyboost.importers.peer import PeerModel, PeerObjective, PeerTree, UnsupportedModelError
 from anyboost.losses import Huber, Tweedie
@@ -30,7 +30,6 @@ _HEADER_KEYS = """tree version num_class num_tree_per_iteration label_index max_
 _TREE_KEYS = """num_leaves num_cat split_feature split_gain threshold decision_type left_child
     right_child leaf_value leaf_weight leaf_count internal_value internal_weight internal_count
     cat_boundaries cat_threshold is_linear shrinkage"""
-_UNDERSCORED = Conventions(underscored=True)
 _PARAMETERS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "learning_rate": ("learning_rate", float),
     "num_leaves": ("max_leaves", int),
@@ -101,13 +100,14 @@ def _read(text: str, X: Any) -> PeerModel:
     mappings = json.loads(rest.partition("\npandas_categorical:")[2] or "null") or []
     columns, codes, coded = _columns(header, trees, mappings, X)
     named = [column.name for column in columns] != [f"Column_{n}" for n in range(len(columns))]
+    columns = columns if named else [replace(one, name=f"x{n}") for n, one in enumerate(columns)]
     fill = None if all(column.is_plain for column in columns) else "zero"
     parsed = [_tree(tree, place % outputs, scale, codes) for place, tree in enumerate(trees)]
     conventions = Conventions(named, fill, coded, peer.code_spelling() if coded else None)
     rounds = [parsed[first : first + outputs] for first in range(0, len(trees), outputs)]
     known = _PARAMETERS.items()
     parameters = {ours: read(settings[key]) for key, (ours, read) in known if key in settings}
-    schema, base = peer.make_schema(columns, named, conventions), np.zeros(outputs)
+    schema, base = Schema(tuple(columns), named, conventions), np.zeros(outputs)
     return PeerModel(schema, objective, name, base, rounds, {"growth": "leafwise"} | parameters)
 
 
@@ -119,10 +119,10 @@ def _check_format(header: Fields, trees: list[Fields]) -> None:
         raise UnsupportedModelError(
             "LightGBM's linear_tree is not supported: train with linear_leaves=True instead"
         )
-    _LIBRARY.check_keys(header, _HEADER_KEYS)
-    _LIBRARY.check_keys((key for tree in trees for key in tree), _TREE_KEYS)
+    _LIBRARY.check_keys(_HEADER_KEYS, header)
+    _LIBRARY.check_keys(_TREE_KEYS, *trees)
     options = (option.partition(":")[0] for option in header.get("objective", "").split()[1:])
-    _LIBRARY.check_keys(options, "num_class sigmoid sqrt")
+    _LIBRARY.check_keys("num_class sigmoid sqrt", options)
     if any((_array(tree, "decision_type") >> 2 > _NAN).any() for tree in trees):
         _LIBRARY.refuse_newer("has an unknown decision_type")
 
@@ -142,8 +142,8 @@ def _objective(name: str, options: list[str], settings: Fields) -> PeerObjective
         "binary": PeerObjective("logit", {"loss": "log_loss"}),
         "multiclass": PeerObjective("softmax", {"loss": "log_loss"}),
         "multiclassova": PeerObjective("each_logit", {}),
-        "lambdarank": PeerObjective("identity", {"loss": "lambdamart"}, is_ranking=True),
-        "rank_xendcg": PeerObjective("identity", {"loss": "lambdamart"}, is_ranking=True),
+        "lambdarank": PeerObjective("identity", {"loss": "lambdamart"}),
+        "rank_xendcg": PeerObjective("identity", {"loss": "lambdamart"}),
     }
     if "sqrt" in options:
         raise UnsupportedModelError("LightGBM's reg_sqrt is not supported")
@@ -218,7 +218,9 @@ def _find_categoricals(
     text, since that is how a wrong position shows.
     """
     if X is not None or not mappings:
-        places = list(peer.categories_in(X, names, _UNDERSCORED)) if mappings else []
+        places = (
+            list(peer.categories_in(X, names, Conventions(underscored=True))) if mappings else []
+        )
         if len(places) != len(mappings):
             raise UnsupportedModelError(
                 f"X has {len(places)} categorical columns, but the model had {len(mappings)}"

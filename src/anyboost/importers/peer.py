@@ -3,23 +3,27 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from anyboost.boosting.ensemble import Ensemble, Round, Stage
 from anyboost.data.schema import Column, Conventions, Schema
 from anyboost.data.sources.values import level_text
 from anyboost.data.spelling import Spelling
 from anyboost.estimators.classifier import AnyBoostClassifier
 from anyboost.estimators.ranker import AnyBoostRanker
 from anyboost.estimators.regressor import AnyBoostRegressor
+from anyboost.learners.tree_term import TreeTerm
 from anyboost.losses.links import LINKS
-from anyboost.model import packing
+from anyboost.model import content
 from anyboost.model.model import Model
 from anyboost.model.report import FitReport
 from anyboost.model.values import NotSaved
+from anyboost.tree.forest import Forest
+from anyboost.tree.grow.state import SPLIT
 from anyboost.utils.arrays import Array, starts_of
 from anyboost.utils.checks import require, within
 from anyboost.utils.text import listing
@@ -49,7 +53,6 @@ class PeerTree(NamedTuple):
 class PeerObjective(NamedTuple):
     link: str
     parameters: dict[str, Any]  # that give our nearest loss; none if there is no such loss
-    is_ranking: bool = False
 
 
 @dataclass
@@ -59,7 +62,7 @@ class PeerModel:
     objective_name: str
     base: Array  # (outputs,)
     rounds: list[list[PeerTree]]
-    parameters: dict[str, Any] = field(default_factory=dict)  # for any further training
+    parameters: dict[str, Any]  # for any further training
 
     def answer_as(self, is_classifier: bool) -> None:
         """Predict labels or numbers as the peer's estimator did, whatever its objective."""
@@ -78,32 +81,32 @@ class PeerModel:
 
     def to_estimator(self, classes: Any, needs_offset: bool) -> Any:
         """Return the fitted estimator. `classes` are the labels, if they are known."""
-        link = LINKS[self.objective.link]
-        kind: Any = AnyBoostRanker if self.objective.is_ranking else AnyBoostRegressor
+        link, loss = LINKS[self.objective.link], self.objective.parameters
+        kind: Any = AnyBoostRanker if loss.get("loss") == "lambdamart" else AnyBoostRegressor
         if link.gives_classes:
             kind = AnyBoostClassifier
             classes = np.arange(max(2, len(self.base))) if classes is None else np.asarray(classes)
             if len(classes) < 2:
                 raise UnsupportedModelError("a classifier of only one class is not supported")
         # Through the format of our own files, whose checks are what the kernels rely on.
-        schema = packing.unpack_schema(packing.pack_schema(self.schema))
-        arrays = {"base": self.base, "divisors": np.ones(len(self.rounds))}
-        arrays |= _pack_trees(self.rounds, schema.levels) if self.rounds else {}
-        document = {"link": self.objective.link, "terms": "trees" if self.rounds else None}
+        schema = content.unpack_schema(content.pack_schema(self.schema))
+        forests = ([_forest(tree, schema.levels) for tree in trees] for trees in self.rounds)
+        rounds = tuple(Round(TreeTerm(Forest.join(in_round))) for in_round in forests)
+        stages = (Stage(rounds),) if rounds else ()
+        ensemble = Ensemble(self.base, self.objective.link, schema.levels, stages)
         model = Model(
             task=kind.task,
             schema=schema,
-            ensemble=packing.unpack_ensemble(document, arrays, schema.levels),
-            report=FitReport(len(self.rounds), {}),
+            ensemble=content.unpack_ensemble(*content.pack_ensemble(ensemble), schema.levels),
+            report=FitReport(len(rounds), {}),
             classes=classes if link.gives_classes else None,
-            quantiles=tuple(np.ravel(self.objective.parameters.get("quantile", ())).tolist()),
+            quantiles=tuple(np.ravel(loss.get("quantile", ())).tolist()),
             has_text_names=schema.named,
             needs_offset=needs_offset,
             estimator=kind.__name__,
         )
-        loss = self.objective.parameters or {"loss": NotSaved(self.objective_name)}
-        rounds = max(1, len(self.rounds))
-        return kind(n_estimators=rounds, **loss, **self.parameters).adopt_model(model)
+        parameters = self.parameters | (loss or {"loss": NotSaved(self.objective_name)})
+        return kind(n_estimators=max(1, len(rounds)), **parameters).adopt_model(model)
 
 
 class Library(NamedTuple):
@@ -136,9 +139,9 @@ class Library(NamedTuple):
             f"reader was written: upgrade anyboost, or train the model with an earlier {self.name}"
         )
 
-    def check_keys(self, keys: Iterable[str], known: str) -> None:
-        """Refuse a part of a model that has a key beyond the `known` ones, between spaces."""
-        if unknown := sorted(set(keys).difference(known.split())):
+    def check_keys(self, known: str, *parts: Iterable[str]) -> None:
+        """Refuse parts of a model that have a key beyond the `known` ones, between spaces."""
+        if unknown := sorted(set().union(*parts).difference(known.split())):
             self.refuse_newer(f"holds the unknown {listing(unknown)}")
 
 
@@ -191,57 +194,29 @@ def categories_in(X: Any, names: list[str], conventions: Conventions) -> dict[in
     return {place: kind.categories.tolist() for place, kind in kinds if kind.name == "category"}
 
 
-def make_schema(columns: list[Column], named: bool, conventions: Conventions) -> Schema:
-    final = columns if named else [replace(c, name=f"x{place}") for place, c in enumerate(columns)]
-    return Schema(tuple(final), named, conventions)
-
-
-def _pack_trees(rounds: list[list[PeerTree]], levels: Array) -> dict[str, Array]:
-    """Return the trees as the arrays of docs/format.md."""
-    trees = [tree for in_round in rounds for tree in in_round]
-    orders = [_order_nodes(tree) for tree in trees]
-
-    def at(part: int, name: str, dtype: str) -> Array:
-        pairs = zip(trees, orders, strict=True)
-        return np.concatenate([getattr(t, name)[order[part]] for t, order in pairs]).astype(dtype)
-
-    columns, missing_left = at(0, "column", "<i8"), at(0, "missing_left", "<i2")
-    require(within(columns, 0, len(levels)), "columns")
-    sizes = np.where(levels[columns] > 0, levels[columns] // 8 + 1, 0)
-    starts = starts_of(sizes)
-    bits = np.zeros(8 * starts[-1], bool)
-    codes = [t.right_codes.get(n) for t, order in zip(trees, orders, strict=True) for n in order[0]]
-    require([right is not None for right in codes] == (sizes > 0).tolist(), "categorical splits")
-    for split in np.flatnonzero(sizes).tolist():
-        table, count = bits[8 * starts[split] :], levels[columns[split]]
-        require(within(codes[split], 0, count - 1), "categories")  # type: ignore[arg-type]
-        table[codes[split]], table[count] = True, not missing_left[split]
-    return {
-        "trees_in_round": np.array([len(in_round) for in_round in rounds], "<i8"),
-        "splits_in_tree": np.array([len(order[0]) for order in orders], "<i8"),
-        "outputs": np.array([tree.output for tree in trees], "<i8"),
-        "leaf": np.array([leaf for order in orders for leaf in order[2]], "<i4"),
-        "column": columns.astype("<i4"),
-        "threshold": np.where(sizes > 0, 0.0, at(0, "threshold", "<f8")),
-        "table": np.where(sizes > 0, starts[:-1], -1),
-        "missing_left": missing_left,
-        "level": np.full(len(columns), -1, "<i2"),
-        "gain": at(0, "gain", "<f8").clip(0) / 2,  # both peers count twice the fall in the loss
-        "tables": np.packbits(bits, bitorder="little"),
-        "values": at(1, "values", "<f8"),
-        "leaf_rows": at(1, "rows", "<i8"),
-    }
-
-
-def _order_nodes(tree: PeerTree) -> tuple[list[int], list[int], list[int]]:
-    """Return the splits' nodes and the leaves' in our order, and the leaf that each divides."""
+def _forest(tree: PeerTree, levels: Array) -> Forest:
+    """Return the tree with its splits and leaves in our order."""
     left, right = tree.left.tolist(), tree.right.tolist()
-    splits, leaves, divided = list[int](), [0], list[int]()
+    nodes, divided, leaves = list[int](), list[int](), [0]
     for leaf, node in enumerate(leaves):  # which grows
         while left[node] >= 0:
-            require(len(splits) < len(left) and right[node] >= 0, "children")
-            splits.append(node)
+            require(len(nodes) < len(left) and right[node] >= 0, "children")
+            nodes.append(node)
             divided.append(leaf)
             leaves.append(right[node])
             node = leaves[leaf] = left[node]
-    return splits, leaves, divided
+    splits, tables = np.zeros(len(nodes), SPLIT), np.zeros(0, np.uint8)
+    require(within(tree.column[nodes], 0, len(levels)), "columns")
+    splits["leaf"], splits["level"], splits["table"] = divided, -1, -1
+    splits["column"], splits["threshold"] = tree.column[nodes], tree.threshold[nodes]
+    splits["missing_left"] = tree.missing_left[nodes]
+    splits["gain"] = tree.gain[nodes].clip(0) / 2  # both peers count twice the fall in the loss
+    for split, node in enumerate(nodes):
+        if (codes := tree.right_codes.get(node)) is not None:
+            goes_right = np.zeros(levels[tree.column[node]] + 1, bool)
+            require(within(codes, 0, len(goes_right) - 2), "categories")
+            goes_right[codes], goes_right[-1] = True, not tree.missing_left[node]
+            splits["threshold"][split], splits["table"][split] = 0, len(tables)
+            tables = np.append(tables, np.packbits(goes_right, bitorder="little"))
+    starts, values, rows = starts_of([len(nodes)]), tree.values[leaves], tree.rows[leaves]
+    return Forest(splits, starts, tables, values, rows.astype(int), np.array([tree.output]), levels)

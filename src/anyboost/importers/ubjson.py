@@ -1,63 +1,48 @@
 """A reader of Universal Binary JSON (ubjson.org), in which XGBoost saves its models."""
 
+from io import SEEK_CUR, BytesIO
 from typing import Any
 
 import numpy as np
 
 from anyboost.utils.checks import require
 
-_NUMBERS = {"i": "i1", "U": "u1", "I": ">i2", "l": ">i4", "L": ">i8", "d": ">f4", "D": ">f8"}
-_CONSTANTS = {"Z": None, "T": True, "F": False}
+_NUMBERS = {b"i": "i1", b"U": "u1", b"I": ">i2", b"l": ">i4", b"L": ">i8", b"d": ">f4", b"D": ">f8"}
+_CONSTANTS = {b"Z": None, b"T": True, b"F": False}
+_CLOSINGS = {b"[": b"]", b"{": b"}"}
 
 
-def loads(content: bytes) -> Any:
-    """Return the document, in which arrays of one type of number are NumPy arrays."""
-    reader = _UbjsonReader(content)
-    return reader.value(reader.marker())
+def read(file: BytesIO, marker: bytes = b"") -> Any:
+    """Return the next value, in which arrays of one type of number are NumPy arrays."""
+    marker = marker or _take(file, 1)
+    if marker in _NUMBERS:
+        return _numbers(file, marker, 1).item()
+    if marker == b"S":
+        return _take(file, read(file)).decode()
+    if marker not in _CLOSINGS:
+        return _CONSTANTS[marker]
+    kind = _take(file, 1) if _skips(file, b"$") else b""
+    count = read(file) if _skips(file, b"#") else None
+    require(count is None or 0 <= count <= len(file.getvalue()), "lengths")
+    if marker == b"[" and kind in _NUMBERS and count is not None:
+        return _numbers(file, kind, count)
+    items: list[Any] = []
+    while not _skips(file, _CLOSINGS[marker]) if count is None else len(items) < count:
+        items.append((read(file, b"S"), read(file, kind)) if marker == b"{" else read(file, kind))
+    return dict(items) if marker == b"{" else items
 
 
-class _UbjsonReader:
-    def __init__(self, content: bytes) -> None:
-        self._content, self._place = content, 0
+def _numbers(file: BytesIO, marker: bytes, count: int) -> Any:
+    dtype = np.dtype(_NUMBERS[marker])
+    return np.frombuffer(_take(file, count * dtype.itemsize), dtype)
 
-    def marker(self) -> str:
-        return chr(self._take(1)[0])
 
-    def value(self, marker: str) -> Any:
-        if marker in _NUMBERS:
-            return self._numbers(marker, 1).item()
-        if marker == "S":
-            return self._take(self._length()).decode()
-        return self._container(marker) if marker in "[{" else _CONSTANTS[marker]
+def _skips(file: BytesIO, marker: bytes) -> bool:
+    if not (is_next := _take(file, 1) == marker):
+        file.seek(-1, SEEK_CUR)
+    return is_next
 
-    def _container(self, opening: str) -> Any:
-        kind = self.marker() if self._skips("$") else None
-        count = self._length() if self._skips("#") else None
-        if opening == "[" and kind in _NUMBERS and count is not None:
-            return self._numbers(kind, count)
-        items: list[Any] = []
-        while (
-            not self._skips("]" if opening == "[" else "}") if count is None else len(items) < count
-        ):
-            key = self.value("S") if opening == "{" else None
-            items.append((key, self.value(kind or self.marker())))
-        return dict(items) if opening == "{" else [value for _, value in items]
 
-    def _length(self) -> int:
-        length = self._numbers(self.marker(), 1).item()
-        require(0 <= length <= len(self._content), "lengths")
-        return length
-
-    def _numbers(self, marker: str, count: int) -> Any:
-        dtype = np.dtype(_NUMBERS[marker])
-        return np.frombuffer(self._take(count * dtype.itemsize), dtype)
-
-    def _skips(self, marker: str) -> bool:
-        is_next = self._content[self._place] == ord(marker)
-        self._place += is_next
-        return is_next
-
-    def _take(self, size: int) -> bytes:
-        start, self._place = self._place, self._place + size
-        require(self._place <= len(self._content), "lengths")
-        return self._content[start : self._place]
+def _take(file: BytesIO, size: int) -> bytes:
+    require(len(content := file.read(size)) == size, "lengths")
+    return content

@@ -1,6 +1,7 @@
 """XGBoost's JSON and UBJSON formats."""
 
 import contextlib
+import io
 import itertools
 import json
 import warnings
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from anyboost.data import limits
-from anyboost.data.schema import Column, Conventions
+from anyboost.data.schema import Column, Conventions, Schema
 from anyboost.data.sources.values import level_text
 from anyboost.importers import peer, ubjson
 from anyboost.importers.peer import PeerModel, PeerObjective, PeerTree, UnsupportedModelError
@@ -27,19 +28,13 @@ _LIBRARY = peer.Library("XGBoost")
 # Raise this only after comparing the new release's source, and running `make test-newest`.
 _NEWEST = (3, 4)
 _UNSIGNED_BITS = {10: 8, 12: 16, 14: 32}  # by the number of a category's type
-_KEYS = {
-    "document": "learner version",
-    "learner": "attributes feature_names feature_types gradient_booster learner_model_param "
-    "objective",
-    "sizes": "base_score boost_from_average num_class num_feature num_target",
-    "booster": "gbtree model name weight_drop",
-    "forest": "cats gbtree_model_param iteration_indptr tree_info trees weight_drop",
-    "tree": "base_weights categories categories_nodes categories_segments categories_sizes "
-    "default_left id leaf_child_counts leaf_weights left_children loss_changes parents "
-    "right_children split_conditions split_indices split_type sum_hessian tree_param",
-    "counts": "num_deleted num_feature num_nodes num_parallel_tree num_trees size_leaf_vector",
-    "categories": "enc feature_segments offsets sorted_idx type values",
-}
+_LEARNER_KEYS = """attributes feature_names feature_types gradient_booster learner_model_param
+    objective"""
+_SIZE_KEYS = "base_score boost_from_average num_class num_feature num_target"
+_COUNT_KEYS = "num_deleted num_feature num_nodes num_parallel_tree num_trees size_leaf_vector"
+_TREE_KEYS = """base_weights categories categories_nodes categories_segments categories_sizes
+    default_left id leaf_child_counts leaf_weights left_children loss_changes parents
+    right_children split_conditions split_indices split_type sum_hessian tree_param"""
 _PARAMETERS = {
     "eta": "learning_rate",
     "lambda": "reg_lambda",
@@ -104,7 +99,7 @@ def _parse(content: bytes) -> Json:
             "dumps or pickles: load this one in XGBoost, and call save_model('model.json')"
         )
     is_binary = content[1:2] in (b"L", b"l", b"I", b"U", b"i", b"#")
-    return ubjson.loads(content) if is_binary else json.loads(content)
+    return ubjson.read(io.BytesIO(content)) if is_binary else json.loads(content)
 
 
 def _check_format(document: Json, version: Version) -> None:
@@ -116,19 +111,16 @@ def _check_format(document: Json, version: Version) -> None:
     if booster["name"] not in ("gbtree", "dart"):
         raise UnsupportedModelError(f"XGBoost's booster {booster['name']!r} is not supported")
     forest = booster.get("gbtree", booster)["model"]
-    trees, categories = forest["trees"], forest.get("cats", {})
-    parts = {
-        "document": [document],
-        "learner": [learner],
-        "sizes": [learner["learner_model_param"]],
-        "booster": [booster, booster.get("gbtree", {})],
-        "forest": [forest],
-        "tree": trees,
-        "counts": [forest["gbtree_model_param"], *(tree["tree_param"] for tree in trees)],
-        "categories": [categories, *categories.get("enc", ())],
-    }
-    for name, known in _KEYS.items():
-        _LIBRARY.check_keys(itertools.chain(*parts[name]), known)
+    trees, categories, check = forest["trees"], forest.get("cats", {}), _LIBRARY.check_keys
+    check("learner version", document)
+    check(_LEARNER_KEYS, learner)
+    check(_SIZE_KEYS, learner["learner_model_param"])
+    check("gbtree model name weight_drop", booster, booster.get("gbtree", {}))
+    check("cats gbtree_model_param iteration_indptr tree_info trees weight_drop", forest)
+    check(_TREE_KEYS, *trees)
+    check(_COUNT_KEYS, forest["gbtree_model_param"], *(tree["tree_param"] for tree in trees))
+    for part in categories, *categories.get("enc", ()):
+        check("enc feature_segments offsets sorted_idx type values", part)
     if any(np.max(tree.get("split_type", 0)) > 1 for tree in trees):
         _LIBRARY.refuse_newer("has an unknown split_type")
 
@@ -148,14 +140,14 @@ def _read(learner: Json, version: Version, X: Any, missing: float) -> PeerModel:
 
     objective = _objective(learner["objective"], outputs, version)
     base = _floats(json.loads(sizes["base_score"])) * np.ones(outputs)
-    names, words = list(learner.get("feature_names", ())), _missing_words(missing)
+    named, words = bool(learner.get("feature_names")), _missing_words(missing)
     columns, mapped = _columns(learner, forest, trees, version, X, words)
     for position in mapped:
         _make_code_missing(trees, position, len(columns[position].levels), missing)
     spelling = peer.code_spelling(words) if mapped else None
     leaves = max((np.count_nonzero(tree.left < 0) for tree in trees), default=2)
     return PeerModel(
-        peer.make_schema(columns, bool(names), Conventions(False, "missing", mapped, spelling)),
+        Schema(tuple(columns), named, Conventions(False, "missing", mapped, spelling)),
         objective,
         learner["objective"]["name"],
         _base_scores(base, objective.link, version),
@@ -210,7 +202,7 @@ def _objective(objective: Json, outputs: int, version: Version) -> PeerObjective
     # Earlier versions let several quantiles cross, where our loss for them puts them in order.
     is_sorted = outputs == len(levels) and (outputs == 1 or version >= (3, 4))
     logit = "logit" if outputs == 1 else "multi_logit"
-    ranking = PeerObjective("identity", {"loss": "lambdamart"}, is_ranking=True)
+    ranking = PeerObjective("identity", {"loss": "lambdamart"})
     objectives = {
         "reg:squarederror": PeerObjective("identity", {"loss": "squared_error"}),
         "reg:absoluteerror": PeerObjective("identity", {"loss": "absolute_error"}),

@@ -5,28 +5,37 @@ from typing import Any
 
 import numpy as np
 
+from anyboost.boosting.ensemble import Ensemble, Round, Stage
 from anyboost.boosting.levels import forget_unused
 from anyboost.data import frames, limits
 from anyboost.data.queries import QueryColumn
+from anyboost.data.schema import Conventions, Schema
+from anyboost.data.schema.column import KINDS, Column
+from anyboost.data.spelling import Spelling
+from anyboost.features import registry
+from anyboost.features.base import Features
+from anyboost.features.derivation import Derivation
+from anyboost.learners.base import TERM_KINDS
 from anyboost.learners.sklearn_adapter import AdapterTerm
 from anyboost.losses.links import LINKS, Link
-from anyboost.model import container, migration, packing, values
+from anyboost.model import container, migration, values
 from anyboost.model.curves import BaselineSurvival
 from anyboost.model.intervals import Calibration
 from anyboost.model.profile import Profile
 from anyboost.model.report import FitReport
 from anyboost.utils.arrays import Array
-from anyboost.utils.checks import require
+from anyboost.utils.checks import require, require_array, within
 from anyboost.utils.version import VERSION
 
 Fields = dict[str, Any]  # of a `Model`, by name
 Document = dict[str, Any]
+Arrays = dict[str, Array]
 
 _FLAGS = ("has_text_names", "needs_offset", "is_centred")
-_PLAIN = ("task", "classes", "quantiles", "notes", *_FLAGS)
-# These are None where a file lacks them.
-_OPTIONAL = (
-    "threshold", "target_limits", "frame_library", "class_ranks", "weight_ratio", "target_names",
+# A field that a file lacks is None.
+_PLAIN = (
+    "task", "classes", "quantiles", "notes", *_FLAGS, "threshold", "target_limits", "frame_library",
+    "class_ranks", "weight_ratio", "target_names",
 )  # fmt: skip
 _RECORDS: dict[str, Any] = {
     "calibration": Calibration,
@@ -41,6 +50,15 @@ FIRST_ATTRIBUTES = (
     "feature_names_in_", "qid_column_", "errors_", "coefficients_", "steepness_",
 )  # fmt: skip
 _PYTHON_VALUES = ("model", "fitted")  # the parts of a document that a file holds as tagged JSON
+#: A schema lists the names of the columns that have each of these attributes.
+_COLUMN_FLAGS = {
+    "free_text": "is_free_text",
+    "plainly_folded": "is_plainly_folded",
+    "aliased": "has_aliases",
+    "unused": "is_unused",
+    "with_offsets": "has_offsets",
+    "off_utc": "was_off_utc",
+}
 
 
 def save(fields: Fields, path: container.FilePath) -> None:
@@ -71,7 +89,7 @@ def to_pickle(fields: Fields) -> Document:
 
 def from_pickle(state: Document) -> Fields:
     container.check_version(state["version"], "the pickle")
-    return _unpack(state, _writable(state["arrays"])) | {"n_jobs": state["n_jobs"]}
+    return _unpack(state, state["arrays"]) | {"n_jobs": state["n_jobs"]}
 
 
 def from_first_pickle(estimator: str, parameters: Fields, attributes: Fields) -> Fields:
@@ -82,15 +100,10 @@ def from_first_pickle(estimator: str, parameters: Fields, attributes: Fields) ->
         "estimator": estimator,
         "parameters": values.encode(parameters, lenient=True),
         "fitted": attributes,
-        "schema": packing.pack_schema(attributes["_schema"]),
+        "schema": pack_schema(attributes["_schema"]),
         "ensemble": ensemble,
     }
-    return _unpack(document, _writable(arrays))
-
-
-def _writable(arrays: dict[str, Array]) -> dict[str, Array]:
-    """Return copies of a pickle's arrays, which joblib may have mapped into read-only memory."""
-    return {name: np.array(array) for name, array in arrays.items()}
+    return _unpack(document, arrays)
 
 
 def check_threshold(threshold: Any, classes: Array | None, link: Link) -> None:
@@ -102,35 +115,37 @@ def check_threshold(threshold: Any, classes: Array | None, link: Link) -> None:
         raise ValueError(f"threshold must be between 0 and 1, such as 0.3; got {threshold!r}")
 
 
-def _pack(fields: Fields) -> tuple[Document, dict[str, Array]]:
+def _pack(fields: Fields) -> tuple[Document, Arrays]:
     check_threshold(fields["threshold"], fields["classes"], LINKS[fields["ensemble"].link])
     schema, used = forget_unused(fields["schema"], fields["ensemble"])
     fields = fields | {"profile": fields["profile"] and fields["profile"].for_schema(schema)}
-    ensemble, arrays = packing.pack_ensemble(used)
+    ensemble, arrays = pack_ensemble(used)
     records = {name: fields[name] and fields[name]._asdict() for name in _RECORDS}
     document = {
         "estimator": fields["estimator"],
         "written_by": VERSION,
         "parameters": values.encode(fields["parameters"], lenient=True),
-        "model": {name: fields[name] for name in (*_PLAIN, *_OPTIONAL)} | records,
+        "model": {name: fields[name] for name in _PLAIN} | records,
         "fitted": fields["report"].attributes(),
-        "schema": packing.pack_schema(schema),
+        "schema": pack_schema(schema),
         "ensemble": ensemble,
     }
     return document, arrays
 
 
-def _unpack(document: Document, arrays: dict[str, Array]) -> Fields:
+def _unpack(document: Document, arrays: Arrays) -> Fields:
+    # Copies, as joblib may have mapped a pickle's arrays into read-only memory.
+    arrays = {name: np.array(array) for name, array in arrays.items()}
     parameters = values.decode(document["parameters"])
     if document["version"] == 1:
         document = migration.from_version_1(document, parameters)
-    saved, schema = document["model"], packing.unpack_schema(document["schema"])
-    fields = {name: saved[name] for name in _PLAIN} | {name: saved.get(name) for name in _OPTIONAL}
+    saved, schema = document["model"], unpack_schema(document["schema"])
+    fields = {name: saved.get(name) for name in _PLAIN}
     for name, kind in _RECORDS.items():
         fields[name] = None if saved.get(name) is None else kind(**saved[name])
     fields |= {
         "schema": schema,
-        "ensemble": packing.unpack_ensemble(document["ensemble"], arrays, schema.levels),
+        "ensemble": unpack_ensemble(document["ensemble"], arrays, schema.levels),
         "report": FitReport.from_attributes(document["fitted"]),
         "estimator": document["estimator"],
         "parameters": parameters,
@@ -178,3 +193,113 @@ def _check(fields: Fields) -> None:
         require(fields["query_column"].position in range(columns + 1), "qid column")
     for name in details.keys() & {"errors_", "coefficients_"}:
         require(details[name].shape == (len(ensemble),), name)
+
+
+def pack_schema(schema: Schema) -> Document:
+    columns = [[c.name, c.kind, c.levels, c.origin, c.zoned, c.empty] for c in schema.columns]
+    spellings = {c.name: c.spelling.to_json() for c in schema.columns if c.spelling}
+    document = {"named": schema.named, "columns": columns, "spellings": spellings}
+    for key, flag in _COLUMN_FLAGS.items():
+        document[key] = [column.name for column in schema.columns if getattr(column, flag)]
+    return document | schema.conventions.to_json()
+
+
+def unpack_schema(document: Document) -> Schema:
+    columns, spellings = [], document.get("spellings", {})
+    flagged = {flag: set(document.get(key, ())) for key, flag in _COLUMN_FLAGS.items()}
+    if "plainly_folded" not in document:  # before version 3, all text was
+        flagged["is_plainly_folded"] = flagged["is_free_text"]
+    for name, kind, levels, origin, zoned, empty in document["columns"]:
+        require(kind in KINDS and all(isinstance(text, str) for text in (name, *levels)), "columns")
+        require(len(set(levels)) == len(levels) <= limits.LEVELS, "levels")
+        require(type(origin) is int and abs(origin) < 10**76, "origins")
+        spelling = Spelling.from_json(spellings[name]) if name in spellings else None
+        flags: dict[str, Any] = {flag: name in names for flag, names in flagged.items()}
+        require(kind == "category" or not flags["is_free_text"], "text columns")
+        columns.append(
+            Column(name, kind, tuple(levels), origin, bool(zoned), bool(empty), spelling, **flags)
+        )
+    schema = Schema(tuple(columns), bool(document["named"]), Conventions.from_json(document))
+    require(0 < len(set(schema.names)) == len(columns), "column names")
+    return schema
+
+
+def pack_ensemble(ensemble: Ensemble) -> tuple[Document, Arrays]:
+    """Return the ensemble as a document and arrays. Features that stages share are there once."""
+    arrays, features, stages = {"base": ensemble.base}, ensemble.derivation.features, []
+    if len(ensemble.derivation.joint_sources) and ensemble.typical is not None:
+        arrays["typical_rows"] = ensemble.typical
+    for number, one in enumerate(features):
+        arrays |= _in_folder(f"features{number}/", one.pack())
+    for number, stage in enumerate(ensemble.stages):
+        kind = type(stage.rounds[0].term)
+        entry = {"terms": kind.kind, "start": stage.start, "outside": stage.outside, "features": []}
+        packed = kind.pack(stage.terms) | {"divisors": np.array([r.divisor for r in stage.rounds])}
+        if stage.derivation is not None:
+            entry["features"] = [*map(ensemble.derivation.number_of, stage.derivation.features)]
+            packed["kept_columns"] = stage.derivation.kept
+        if stage.weight is not None:
+            packed["weight"] = stage.weight
+        stages.append(entry)
+        arrays |= _in_folder(f"stage{number}/", packed)
+    kinds = [one.kind for one in features]
+    return {"link": ensemble.link, "features": kinds, "stages": stages}, arrays
+
+
+def unpack_ensemble(document: Document, arrays: Arrays, levels: Array) -> Ensemble:
+    if "stages" not in document:
+        document, arrays = migration.as_one_stage(document, arrays)
+    base, link, typical = arrays["base"], document["link"], arrays.get("typical_rows")
+    require_array(base, float, (None,), "scores")
+    require(len(base) and len(LINKS[link].parts) in (0, len(base)), "link")
+    kinds = {kind.kind: kind for kind in registry.KINDS}
+    features = [
+        kinds[kind].unpack(_folder(f"features{number}/", arrays), levels)
+        for number, kind in enumerate(document["features"])
+    ]
+    stages = [
+        _unpack_stage(entry, _folder(f"stage{number}/", arrays), features, levels, len(base))
+        for number, entry in enumerate(document["stages"])
+    ]
+    ensemble = Ensemble(base, link, levels, tuple(stages), typical)
+    require(len(ensemble) <= len(ensemble.terms), "start")
+    if typical is not None:
+        is_shaped = typical.shape[1:] == ensemble.derivation.joint_sources.shape
+        require(typical.dtype == float and is_shaped and len(typical), "typical rows")
+    return ensemble
+
+
+def _unpack_stage(
+    entry: Document, arrays: Arrays, features: list[Features], levels: Array, outputs: int
+) -> Stage:
+    derivation, numbers = None, entry["features"]
+    if "kept_columns" in arrays:
+        kept = arrays["kept_columns"]
+        require_array(kept, np.int64, (None,), "columns")
+        require(within(kept, 0, len(levels)), "columns")
+        require(all(_is_below(number, len(features)) for number in numbers), "features")
+        derivation = Derivation(levels, kept, tuple(features[number] for number in numbers))
+        levels = derivation.levels
+    start, outside = entry["start"], entry["outside"]
+    divisors, weight = arrays["divisors"], arrays.get("weight")
+    require(_is_below(start, np.inf), "start")
+    require(outside is None or (_is_below(outside, len(levels)) and not levels[outside]), "range")
+    require_array(divisors, float, (None,), "scores")
+    require(len(divisors) and (divisors > 0).all(), "scores")
+    if weight is not None:
+        require_array(weight, float, (outputs,), "weight")
+    terms = TERM_KINDS[entry["terms"]].unpack(arrays, levels, outputs)
+    rounds = tuple(Round(*pair) for pair in zip(terms, divisors.tolist(), strict=True))
+    return Stage(rounds, derivation, start, weight, outside)
+
+
+def _is_below(number: Any, end: float) -> bool:
+    return type(number) is int and 0 <= number < end
+
+
+def _in_folder(folder: str, arrays: Arrays) -> Arrays:
+    return {folder + name: array for name, array in arrays.items()}
+
+
+def _folder(folder: str, arrays: Arrays) -> Arrays:
+    return {name[len(folder) :]: one for name, one in arrays.items() if name.startswith(folder)}

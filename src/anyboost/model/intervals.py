@@ -7,8 +7,7 @@ that lies below each target (Chernozhukov et al. 2021). Either way, the interval
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,21 +35,6 @@ class Calibration(NamedTuple):
     misses: list[Array]  # for each band, in ascending order; see `_upper_bounds`
     counts: list[Array]  # how many rows each miss stands for
     positions: Array | None = None  # beside each miss: how many pairs the band has moved outwards
-
-    @classmethod
-    def measure(cls, data: Dataset, predictions: Array, quantiles: Sequence[float]) -> Self | None:
-        """Return the calibration on these rows, or None if they are too few."""
-        levels = list(quantiles) if len(quantiles) > 1 else []
-        if len(np.atleast_2d(data.y)) != (1 if levels else predictions.shape[1]):
-            raise ValueError("y must have the same columns as the y that the model was fitted on")
-        if data.total_rows < LEAST_ROWS:
-            return None
-        if levels:
-            places = _places(data.y, *_bands(predictions, levels))
-            (misses, positions), counts = _upper_bounds(data, places)
-            return cls(data.total_rows, levels, [misses], [counts], positions)
-        each, counts = _upper_bounds(data, np.abs(predictions.T - data.y))
-        return cls(data.total_rows, levels, each, [counts] * len(each))
 
     def check(self, outputs: int) -> None:
         """Raise unless what a file holds fits a model with so many outputs."""
@@ -89,22 +73,25 @@ class Calibration(NamedTuple):
         return bounds
 
 
-def _compared(link: Link, y: Array, scores: Array) -> tuple[Array, Array]:
-    """Return the targets, (targets, rows), and predictions, (rows, outputs), to calibrate on."""
-    if link.distribution is None:
-        return link.of_targets(y), _predictions(link, scores)
-    frozen, y = link.distribution.frozen(scores), link.of_targets(y)
-    # A count covers a range of probabilities, and is inside an interval that reaches any of them.
-    below = frozen.cdf(np.nextafter(y, -np.inf)) + _TAIL
-    return np.clip(0.5, below, frozen.cdf(y)), _predictions(link, scores)
-
-
 def measure_misses(
     link: Link, data: Dataset, scores: Array, quantiles: Sequence[float]
 ) -> Calibration | None:
-    """Return the calibration that raw scores, (outputs, rows), give on rows that are new."""
-    y, predictions = _compared(link, data.y, scores.T)
-    return Calibration.measure(replace(data, y=y), predictions, quantiles)
+    """Return the calibration that raw scores, (outputs, rows), give on enough new rows."""
+    y, predictions = link.of_targets(data.y), _predictions(link, scores.T)
+    if link.distribution is not None:
+        # A count covers a range of probabilities, and is inside an interval that reaches any.
+        cdf = link.distribution.frozen(scores.T).cdf
+        y = np.clip(0.5, cdf(np.nextafter(y, -np.inf)) + _TAIL, cdf(y))
+    levels = list(quantiles) if len(quantiles) > 1 else []
+    if len(np.atleast_2d(y)) != (1 if levels else predictions.shape[1]):
+        raise ValueError("y must have the same columns as the y that the model was fitted on")
+    if data.total_rows < LEAST_ROWS:
+        return None
+    if levels:
+        (misses, positions), counts = _upper_bounds(data, _places(y, *_bands(predictions, levels)))
+        return Calibration(data.total_rows, levels, [misses], [counts], positions)
+    each, counts = _upper_bounds(data, np.abs(predictions.T - y))
+    return Calibration(data.total_rows, levels, each, [counts] * len(each))
 
 
 def find_intervals(
@@ -137,14 +124,12 @@ def find_limits(data: Dataset, link: Link, earlier: Array | None) -> Array:
     y, parallel = link.of_targets(data.y_by_target), data.parallel
     ends = np.stack([-y.min(axis=1, initial=np.inf), y.max(axis=1, initial=-np.inf)], axis=1)
     ends = parallel.allreduce_max(ends)  # negated at the lower end, as the limits are until last
-    limits = np.where(ends <= 0, 0.0, np.inf)
-    limits[(ends[:, 0] <= 0) & (ends[:, 1] > 0) & (ends[:, 1] <= 1), 1] = 1
-    signs = np.array([-1.0, 1.0])
-    tied = parallel.allreduce_sum((y[:, None] == (ends * signs)[..., None]).sum(axis=2))
-    is_tied = tied >= max(_LEAST_TIED_ROWS, _LEAST_TIED_SHARE * data.total_rows)
-    limits = np.where(is_tied, ends, limits)
-    if data.offset is not None:  # which may be larger on other rows
-        limits = np.where(ends <= 0, 0.0, np.inf)
+    limits, signs = np.where(ends <= 0, 0.0, np.inf), np.array([-1.0, 1.0])
+    if data.offset is None:  # an offset may be larger on other rows
+        limits[(ends[:, 0] <= 0) & (ends[:, 1] > 0) & (ends[:, 1] <= 1), 1] = 1
+        tied = parallel.allreduce_sum((y[:, None] == (ends * signs)[..., None]).sum(axis=2))
+        is_tied = tied >= max(_LEAST_TIED_ROWS, _LEAST_TIED_SHARE * data.total_rows)
+        limits = np.where(is_tied, ends, limits)
     if earlier is not None:
         limits = np.where(ends <= earlier * signs, earlier * signs, limits)
     return limits * signs + 0.0

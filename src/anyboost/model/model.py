@@ -25,7 +25,7 @@ from anyboost.model import content, notebook
 from anyboost.model.container import FilePath
 from anyboost.model.curves import BaselineSurvival
 from anyboost.model.intervals import Calibration, find_intervals
-from anyboost.model.profile import DriftCheck, Profile, as_columns
+from anyboost.model.profile import Drift, DriftCheck, Profile
 from anyboost.model.report import FitReport
 from anyboost.parallel.context import ParallelContext, thread_count
 from anyboost.utils.arrays import Array
@@ -182,7 +182,8 @@ class Model(Outputs):
         """
         check = DriftCheck(self.profile, self.schema, self.ensemble)
         check.add(self.encode(X, to_show=True))
-        return self.as_frame(as_columns(check.result()), like=X)
+        columns = map(list, zip(*check.result(), strict=True))
+        return self.as_frame(dict(zip(Drift._fields[:-1], columns, strict=False)), like=X)
 
     # Explaining.
 

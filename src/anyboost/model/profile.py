@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -259,10 +259,6 @@ class DriftCheck:
                     f"{value_text(column, end, 6)}"
                 )
         return findings
-
-
-def as_columns(drifts: list[Drift]) -> dict[str, Any]:
-    return {name: [getattr(one, name) for one in drifts] for name in Drift._fields[:-1]}
 
 
 def _less_expected(column: Column, marks: Array, usual: Array, counts: Array, rows: int) -> Array:

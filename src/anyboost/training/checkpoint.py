@@ -17,7 +17,7 @@ from anyboost.boosting.ensemble import Ensemble
 from anyboost.data.table import Dataset
 from anyboost.model import container, values
 from anyboost.model.container import FilePath
-from anyboost.model.packing import pack_ensemble, unpack_ensemble
+from anyboost.model.content import pack_ensemble, unpack_ensemble
 from anyboost.model.report import History
 from anyboost.training.stopping import Curve
 from anyboost.utils.arrays import Array

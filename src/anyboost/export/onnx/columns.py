@@ -1,6 +1,7 @@
 """The graph's inputs, encoded and derived as `Schema` and `Derivation` do it."""
 
 import warnings
+from functools import cache
 
 import numpy as np
 
@@ -25,9 +26,7 @@ class GraphColumns:
 
     def __init__(self, graph: Graph, schema: Schema, derivation: Derivation) -> None:
         self.graph, self._schema, self._derivation = graph, schema, derivation
-        self._encoded: dict[int, str] = {}
-        self._derived: dict[int, str] = {}
-        self._matrix = None
+        self._source, self._matrix = cache(self._encode), None
         if not schema.named and all(_as_numbers(column) is not None for column in schema.columns):
             first = self._matrix = graph.input(graph.free_name("X"), DOUBLE, len(schema.columns))
         else:
@@ -59,17 +58,15 @@ class GraphColumns:
                 is_missing = graph.add("Equal", self._source(position), len(column.levels) + 1)
                 texts = graph.add("Where", is_missing, empty, column.name)
                 graph.texts[position] = TextInGraph(texts, column.is_plainly_folded)
-        self._exporters = {id(one): one.export(graph, self._source) for one in derivation.features}
+        self._derived = {id(f): cache(f.export(graph, self._source)) for f in derivation.features}
 
     def __getitem__(self, position: int) -> str:
         """Return a column of the table that the terms read: doubles, or codes with missing last."""
         derivation = self._derivation
         if position < len(derivation.kept):
             return self._source(int(derivation.kept[position]))
-        if position not in self._derived:
-            features, part = derivation.locate(position)
-            self._derived[position] = self._exporters[id(features)](part)
-        return self._derived[position]
+        features, part = derivation.locate(position)
+        return self._derived[id(features)](part)
 
     def numbers(self, positions: Array) -> str:
         """Return several numeric columns as one matrix."""
@@ -93,26 +90,24 @@ class GraphColumns:
                     "subtract its least value, and fit again"
                 )
 
-    def _source(self, position: int) -> str:
-        if position not in self._encoded:
-            column, graph = self._schema.columns[position], self.graph
-            values = column.name
-            if self._matrix:
-                values = graph.add("Gather", self._matrix, [position], axis=1)
-            if column.has_levels:
-                values = self._codes(column, values)
-            if column.kind == "ordinal":
-                ranks = np.append(np.arange(len(column.levels)), [np.nan, np.nan])
-                values = graph.add("Gather", ranks, values)
-            elif column.origin:
-                values = graph.add("Sub", values, float(column.origin))
-            for number in column.missing_numbers:
-                values = graph.add("Where", graph.add("Equal", values, number), np.nan, values)
-            if column.has_offsets:
-                moments, offsets = Symbol(graph, values), Symbol(graph, self._offsets[column.name])
-                values = with_offset(moments, offsets, Symbol.floor).name
-            self._encoded[position] = values
-        return self._encoded[position]
+    def _encode(self, position: int) -> str:
+        column, graph = self._schema.columns[position], self.graph
+        values = column.name
+        if self._matrix:
+            values = graph.add("Gather", self._matrix, [position], axis=1)
+        if column.has_levels:
+            values = self._codes(column, values)
+        if column.kind == "ordinal":
+            ranks = np.append(np.arange(len(column.levels)), [np.nan, np.nan])
+            values = graph.add("Gather", ranks, values)
+        elif column.origin:
+            values = graph.add("Sub", values, float(column.origin))
+        for number in column.missing_numbers:
+            values = graph.add("Where", graph.add("Equal", values, number), np.nan, values)
+        if column.has_offsets:
+            moments, offsets = Symbol(graph, values), Symbol(graph, self._offsets[column.name])
+            values = with_offset(moments, offsets, Symbol.floor).name
+        return values
 
     def _codes(self, column: Column, values: str) -> str:
         graph, unseen, missing = self.graph, len(column.levels), len(column.levels) + 1
