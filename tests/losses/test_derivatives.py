@@ -12,8 +12,7 @@ from support.datasets import dataset, labels, target_for
 from anyboost.losses.base import Leaves
 from anyboost.losses.classification import Exponential, Logistic, Softmax
 from anyboost.losses.deviance import Deviance, Tweedie
-from anyboost.losses.quantile import AbsoluteError, Quantile
-from anyboost.losses.regression import Huber, SquaredError
+from anyboost.losses.regression import AbsoluteError, Huber, Quantile, SquaredError
 
 
 def half_deviance(power):

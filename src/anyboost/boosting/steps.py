@@ -11,7 +11,7 @@ from anyboost.learners.base import BaseLearner, Fitter, Targets, Term, add_terms
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter
 from anyboost.losses.base import Leaves, Objective, only
-from anyboost.losses.quantile import PiecewiseLinear
+from anyboost.losses.regression import PiecewiseLinear
 from anyboost.utils.arrays import Array
 
 

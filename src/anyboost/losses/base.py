@@ -110,7 +110,7 @@ class Objective:
         return np.array([self.search(data, scores, k, root)[0] for k in range(len(scores))])
 
     def balance_ties(self, data: Dataset, scores: Array, output: int, leaves: Leaves) -> None:
-        """Choose new subgradients for the rows that sit on a kink; see `losses.quantile`."""
+        """Choose new subgradients for the rows that sit on a kink; see `losses.regression`."""
 
     def leaf_values(self, data: Dataset, scores: Array, output: int, leaves: Leaves) -> Array:
         """Return each leaf's value for one output under `leaf_search`, from selected rows."""

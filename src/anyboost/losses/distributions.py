@@ -36,8 +36,8 @@ class Distribution(Loss):
     _rescaling_steps, _least_ratio, _damping = 3, 0.25, _LEAST_DAMPING
 
     def mean(self, score: Array) -> Array:
-        """Return each row's mean, (rows,)."""
-        return score[:, 0]
+        """Return each row's mean, (rows, 1)."""
+        return score[:, :1]
 
     def frozen(self, score: Array) -> Any:
         """Return the rows' distributions, as one frozen distribution of SciPy's."""
@@ -122,7 +122,7 @@ class LogNormal(Normal):
         return super().value(y, score) + y
 
     def mean(self, score: Array) -> Array:
-        return np.exp(score[:, 0] + np.exp(2 * score[:, 1]) / 2)
+        return np.exp(score[:, 0] + np.exp(2 * score[:, 1]) / 2)[:, None]
 
     def frozen(self, score: Array) -> Any:
         return stats.lognorm(s=np.exp(score[:, 1]), scale=np.exp(score[:, 0]))
@@ -199,7 +199,7 @@ class NegativeBinomial(Distribution):
         return size * share, self._damping * share * share / 2 + _DISPERSION_DAMPING
 
     def mean(self, score: Array) -> Array:
-        return np.exp(score[:, 0])
+        return np.exp(score[:, 0])[:, None]
 
     def frozen(self, score: Array) -> Any:
         mean, size = self._mean_and_size(score)

@@ -106,10 +106,7 @@ def _against_rest(scores: Array) -> Array:
 
 
 def _link_to_mean(family: Distribution) -> Link:
-    def inverse(scores: Array) -> Array:
-        return family.mean(scores)[:, None]
-
-    return Link(inverse, has_one_target=True, parts=family.output_links, distribution=family)
+    return Link(family.mean, has_one_target=True, parts=family.output_links, distribution=family)
 
 
 def link_of_parameters(parts: Sequence[str]) -> str:

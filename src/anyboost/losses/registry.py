@@ -10,8 +10,7 @@ from anyboost.losses.deviance import Deviance, Tweedie
 from anyboost.losses.distributions import DISTRIBUTIONS
 from anyboost.losses.labels import CrossEntropy, MultiLabel, Ordinal
 from anyboost.losses.protocol import Loss, is_custom
-from anyboost.losses.quantile import AbsoluteError, Quantile
-from anyboost.losses.regression import Huber, SquaredError
+from anyboost.losses.regression import AbsoluteError, Huber, Quantile, SquaredError
 from anyboost.losses.survival import AcceleratedFailureTime, Cox
 
 
@@ -99,7 +98,6 @@ def survival_loss(loss: object, distribution: str) -> Objective:
 
 
 def ranking_loss(loss: object, choices: tuple[Objective, ...]) -> Objective:
-    by_name = {choice.name: choice for choice in choices}
-    if isinstance(loss, str) and loss in by_name:
-        return by_name[loss]
-    raise _unknown(loss, by_name)
+    if not isinstance(loss, str) or loss not in RANKING:
+        raise _unknown(loss, RANKING)
+    return next(choice for choice in choices if choice.name == loss)

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from anyboost.data import targets
 from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
-from anyboost.losses.distributions import Distribution
 from anyboost.losses.links import LINKS
 from anyboost.metrics.base import ValidationMetric
 from anyboost.utils.arrays import Array
@@ -110,19 +109,14 @@ _STANDARD_CRPS: dict[str, Callable[..., Array]] = {
 }
 
 
-def _family(loss: Objective) -> Distribution:
-    family = LINKS[loss.link].distribution
-    assert family is not None  # see `needs_distribution`
-    return family
-
-
 def _validation_nll(loss: Objective, data: Dataset, scores: Array) -> float:
-    family = _family(loss)
+    family: Any = LINKS[loss.link].distribution  # see `needs_distribution`
     return data.mean(family.value(family.prepare_targets(data.y_by_target[0]), scores.T))
 
 
 def _validation_crps(loss: Objective, data: Dataset, scores: Array) -> float:
-    return data.mean(_crps(data.y_by_target[0], _family(loss).frozen(scores.T)))
+    family: Any = LINKS[loss.link].distribution
+    return data.mean(_crps(data.y_by_target[0], family.frozen(scores.T)))
 
 
 METRICS = (

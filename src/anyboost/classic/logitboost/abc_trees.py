@@ -122,24 +122,8 @@ class AbcFitter(TreeFitter):
         return self.data.mean(portable.log1p(np.maximum(ratios, 1e-16 - 1)))
 
     def add_leaf_values(self, forest: Forest, leaf_of_row: Array, scores: Array) -> None:
-        job = _add_pairs(leaf_of_row, forest.starts, forest.outputs, forest.values, scores)
-        self.data.parallel.run(job, self.data.parallel.tasks_for(scores.size))
-
-
-@kernel
-def _add_pairs(
-    task: Task, leaf_of_row: Array, starts: Array, outputs: Array, values: Array, scores: Array
-) -> None:
-    """Add each tree to its class's scores, and take it from the base class's.
-
-    leaf_of_row: (classes - 1, rows). scores: (classes, rows).
-    starts, outputs, values: those of the term's `Forest`, whose last output is the base class.
-    """
-    start, stop = span(task, scores.shape[1])
-    down = scores[outputs[-1], start:stop]
-    for tree in range(len(leaf_of_row)):
-        leaves, up = leaf_of_row[tree, start:stop], scores[outputs[tree], start:stop]
-        steps = values[starts[tree] + tree :, 0]
-        for row in range(len(leaves)):
-            up[row] += steps[leaves[row]]
-            down[row] -= steps[leaves[row]]
+        """Add each tree to its class's scores, and take it from the base class's."""
+        for tree, leaves in enumerate(leaf_of_row):
+            steps = forest.values[forest.starts[tree] + tree :, 0].take(leaves)
+            scores[forest.outputs[tree]] += steps
+            scores[forest.outputs[-1]] -= steps

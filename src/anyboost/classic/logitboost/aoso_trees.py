@@ -38,8 +38,6 @@ from anyboost.tree.grow.state import GrowerState
 from anyboost.tree.settings import TreeSettings
 from anyboost.utils.arrays import Array, aligned, starts_of
 
-PAIR = np.dtype([("up", "u4"), ("down", "u4"), ("gradient", "f8"), ("hessian", "f8")], align=True)
-
 # What a row group sums for each class k: gradients, Hessians, and p_k times the rising class's p.
 # `_SIZES` instead holds the five numbers below, which set the units of the packed gradients.
 _GRADIENT, _HESSIAN, _PRODUCT, _SIZES = range(4)
@@ -62,11 +60,13 @@ class ClassGradients(NamedTuple):
     classes: int
 
 
-class RowsByLeaf(NamedTuple):
-    """The sampled rows of a finished tree, leaf by leaf."""
+class _Leaves(NamedTuple):
+    """The sampled rows of a finished tree, leaf by leaf, and what `_pair_leaves` finds of them."""
 
     starts: Array  # (leaves + 1,): where each leaf begins in `order`
     order: Array  # (rows,)
+    pairs: Array  # (2, leaves): the rising class and the falling one
+    sums: Array  # (1, leaves, 2, 2): the pair's gradient and Hessian, as `newton_steps` takes them
 
 
 class _PendingNodes(NamedTuple):
@@ -264,13 +264,12 @@ def requantize(rows: ClassGradients, keys: Array, space: Workspace) -> Job:
 
 
 @kernel
-def pair_leaves(
-    task: Task, leaves: RowsByLeaf, rows: ClassGradients, gradient: Array, sums: Array, out: Array
+def _pair_leaves(
+    task: Task, leaves: _Leaves, rows: ClassGradients, gradient: Array, sums: Array
 ) -> None:
-    """Find a finished leaf's pair, and its gradient and Hessian sums in full precision.
+    """Find the pair of the task's leaf, and its gradient and Hessian sums in full precision.
 
     gradient: (classes, rows), of the softmax loss. sums: (threads, 1, 4, width), scratch.
-    out: (leaves,) of `PAIR`, where each task fills one.
     """
     members = leaves.order[leaves.starts[task.number] : leaves.starts[task.number + 1]]
     parts, scratch = rows.parts[task.worker], sums[task.worker]
@@ -285,24 +284,9 @@ def pair_leaves(
             rising[row], falling[row], label == up, label == down, rows.weights[row]
         )
         gradient_sum, hessian_sum = gradient_sum + first, hessian_sum + second
-    leaf = out[task.number]
-    leaf.up, leaf.down, leaf.gradient, leaf.hessian = up, down, gradient_sum, hessian_sum
-
-
-@kernel
-def add_pairs(task: Task, leaf_of_row: Array, pairs: Array, values: Array, scores: Array) -> None:
-    """Add a vector tree, of whose values only each leaf's pair is not zero.
-
-    leaf_of_row: (rows,). pairs: (leaves,) of `PAIR`. values: (leaves, classes).
-    scores: (classes, rows).
-    """
-    start, stop = span(task, scores.shape[1])
-    for row in range(start, stop):
-        at = np.uint64(row)
-        leaf = leaf_of_row[at]
-        up, down = pairs[leaf].up, pairs[leaf].down
-        scores[up, at] += values[leaf, up]
-        scores[down, at] += values[leaf, down]
+    leaves.pairs[0, task.number], leaves.pairs[1, task.number] = up, down
+    out = leaves.sums[0, task.number]
+    out[0, 0], out[1, 0] = gradient_sum, hessian_sum
 
 
 class AosoFitter(TreeFitter):
@@ -324,7 +308,6 @@ class AosoFitter(TreeFitter):
         unused = np.zeros((1, len(data)))  # the grower gets its packed gradients from `requantize`
         placeholders = Targets(unused, unused, targets.selected)
         super().__init__(data, placeholders, trees, requantize=partial(requantize, rows, data.keys))
-        self._pairs = np.zeros(self.grower.max_leaves, PAIR)
         self._sums = aligned((threads, 1, 4, width), float)
 
     def fit(self, seed: int) -> TreeTerm:
@@ -333,24 +316,17 @@ class AosoFitter(TreeFitter):
         self._rows.peak[0] = max(-gradient.take(self._true_entries).min(), 1e-100)
         parallel.run(self._transpose, parallel.tasks_for(gradient.size))
         term = TreeTerm(self.grower.grow(seed))
-        leaves = self._pair_leaves(term.forest)
-        sums, steps = np.zeros((1, len(leaves), 2, 2)), np.empty(len(leaves))
-        sums[0, :, :, 0] = np.column_stack([leaves["gradient"], leaves["hessian"]])
+        order, sizes = np.argsort(self.leaf_of_row[0], kind="stable"), term.forest.leaf_rows
+        if self.targets.selected is not None:
+            order = order[self.targets.selected[order]]
+        pairs, sums = np.zeros((2, len(sizes)), np.int64), np.zeros((1, len(sizes), 2, 2))
+        leaves = _Leaves(starts_of(sizes), order.astype(np.uint32), pairs, sums)
+        parallel.run(_pair_leaves(leaves, self._rows, gradient, self._sums), len(sizes))
+        steps, values = np.empty(len(sizes)), np.zeros((len(gradient), len(sizes)))
         newton_steps(sums, None, self.settings, steps[None])()
-        values = np.zeros((len(gradient), len(leaves)))
-        values[(leaves["up"], leaves["down"]), np.arange(len(leaves))] = steps, -steps
+        values[pairs, np.arange(len(sizes))] = steps, -steps
         self.set_values(term, values)
         return term
 
-    def _pair_leaves(self, forest: Forest) -> Array:
-        order, size = np.argsort(self.leaf_of_row[0], kind="stable"), len(forest.leaf_rows)
-        if self.targets.selected is not None:
-            order = order[self.targets.selected[order]]
-        leaves = RowsByLeaf(starts_of(forest.leaf_rows), order.astype(np.uint32))
-        job = pair_leaves(leaves, self._rows, self._gradient, self._sums, self._pairs)
-        self.data.parallel.run(job, size)
-        return self._pairs[:size]
-
     def add_leaf_values(self, forest: Forest, leaf_of_row: Array, scores: Array) -> None:
-        job = add_pairs(leaf_of_row[0], self._pairs, forest.values, scores)
-        self.data.parallel.run(job, self.data.parallel.tasks_for(scores.shape[1]))
+        scores += forest.values.T.take(leaf_of_row[0], axis=1)
