@@ -11,9 +11,10 @@ import pytest
 
 from anyboost.cli.model_data import read_model_data
 from anyboost.cli.training_data import Choices, read_training_data
+from anyboost.data.sources.source import read
 from anyboost.io import file
 from anyboost.io.options import ReadOptions
-from anyboost.io.table import ColumnChoices
+from anyboost.io.reader import ColumnChoices
 
 
 def table(cells, separator=","):
@@ -44,7 +45,7 @@ def later(write):
         layout = train(write(table(trained))).layout
         name = write(table(cells, separator), "later.csv")
         rows = read_model_data(layout.without(*layout.roles), name, ReadOptions(**options))
-        return rows.X["x"].to_pylist()
+        return read(rows.X).column(0).to_pylist()
 
     return later
 

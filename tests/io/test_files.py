@@ -33,7 +33,7 @@ def read(name, **options):
 
 def assert_clean(rows):
     assert rows.X.to_pydict() == VALUES
-    assert rows.target.tolist() == [1.5, 2.5, 4]
+    assert rows.y.tolist() == [1.5, 2.5, 4]
 
 
 SAME = {
@@ -239,7 +239,7 @@ def test_a_cut_gzip_file_is_refused_however_long(write):
 def test_rows_are_counted_across_batches(write, monkeypatch):
     monkeypatch.setattr(file, "BATCH_CELLS", 1)
     lines = [f"{row},{row}" for row in range(1, 351)]
-    assert read(write("x,y\n" + "\n,\n".join(lines))).target.tolist() == list(range(1, 351))
+    assert read(write("x,y\n" + "\n,\n".join(lines))).y.tolist() == list(range(1, 351))
     with pytest.raises(ValueError, match="row 351 "):
         read(write("x,y\n" + "\n".join(lines) + "\n1,2,3\n"))
 
@@ -250,7 +250,7 @@ def test_svmlight_with_ids_or_a_query_file(write):
     data = read_training_data(name, ReadOptions(), choices)
     assert data.layout.task == "ranking"
     assert data.rows.X.toarray().tolist() == [[0.5, 0, 2], [0, 0, 0], [0, -1, 0]]
-    assert (data.rows.target.tolist(), data.rows.qid.tolist()) == ([2, 0, 1], ["a", "a", "b"])
+    assert (data.rows.y.tolist(), data.rows.qid.tolist()) == ([2, 0, 1], ["a", "a", "b"])
 
     name = write("2 0:0.5\n0 1:1\n1 1:-1\n", "b.txt")
     assert read_training_data(name, ReadOptions(), choices).layout.task == "regression"

@@ -11,13 +11,10 @@ from typing import Annotated
 
 import typer
 
-from anyboost.cli.commands import evaluate, export, predict, report, warmup
+from anyboost.cli.commands import evaluate, export, predict, report, train, warmup
 from anyboost.cli.flags import flag_advice, with_flag_groups
 from anyboost.cli.messages import note, say, warn
-from anyboost.cli.train import train
 from anyboost.utils.version import VERSION
-
-__all__ = ["main"]
 
 _app = typer.Typer(
     add_completion=False,

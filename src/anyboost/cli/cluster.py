@@ -1,21 +1,21 @@
 """`anyboost train --scheduler`: the workers read the files, and this process sees no rows."""
 
 import contextlib
-import functools
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import dask
 import numpy as np
 from distributed import Client
 
 import anyboost.dask
-from anyboost.cli.layout import FileRows, Layout, join_rows
+from anyboost.cli.layout import ROLES, Layout
 from anyboost.cli.messages import warn
-from anyboost.cli.model_data import ModelData
+from anyboost.cli.model_data import FileRows, ModelData, join_rows
 from anyboost.cli.output import check_output
 from anyboost.cli.training_data import Choices, TrainingData, read_columns, with_task
 from anyboost.dask.partitions import Pieces, wait_in_memory
@@ -29,7 +29,7 @@ from anyboost.io.options import ReadOptions
 from anyboost.io.table import open_parquet
 from anyboost.utils.text import listing, quoted
 
-_Doubts = list[DataError]  # the warnings about one piece
+_Task = Callable[[DataFile], Any]  # what a worker does with one piece
 
 
 @contextlib.contextmanager
@@ -43,26 +43,6 @@ def connected(address: str, output: str) -> Iterator["Cluster"]:
             yield Cluster(client, output)
         except RuntimeError as error:
             raise ValueError(str(error)) from error
-
-
-@dataclass(frozen=True)
-class _LazyRows(FileRows):
-    """Rows that stay on the workers, with what the summary says of them."""
-
-    count: int = 0
-    gaps: dict[str, int] | None = None
-
-    def __len__(self) -> int:
-        return self.count
-
-    def missing(self) -> dict[str, int]:
-        return self.gaps or {}
-
-
-class _PieceSummary(NamedTuple):
-    training: TrainingData  # whose only rows are the target's distinct values
-    missing: dict[str, int]
-    warnings: _Doubts
 
 
 class Cluster:
@@ -81,39 +61,35 @@ class Cluster:
 
     def model_data(self, layout: Layout, data: str, options: ReadOptions) -> FileRows:
         pieces = self._pieces(data)
-        weighted, warnings = zip(*self._each(_check, pieces, layout, options), strict=True)
+        weighted, warnings = self._each(partial(_has_weights, layout), pieces, options)
         # Those of the piece with the fewest: a column is not empty because one piece of it is.
         for warning in min(warnings, key=len):
             warn(warning)
-        roles = [role for role in layout.roles if role != "weight" or all(weighted)]
-        return _lazy_rows(pieces, layout, options, roles)
+        return _lazy_rows(pieces, layout if all(weighted) else layout.without("weight"), options)
 
     def training_data(self, data: str, options: ReadOptions, choices: Choices) -> TrainingData:
         pieces = self._pieces(data)
-        summaries = self._each(_summarise, pieces, options, choices)
-        if labels := _labels_in_places([summary.training.layout for summary in summaries]):
+        summaries, warnings = self._each(partial(_summary, choices), pieces, options)
+        if labels := _labels_in_places([summary.layout for summary in summaries]):
             warn(
                 f"{data} has text in {listing(labels)} in some files only, so all of it is read as "
                 "categories; --missing names text that means no value"
             )
             columns = choices.columns._replace(categorical=[*choices.columns.categorical, *labels])
-            summaries = self._each(_summarise, pieces, options, replace(choices, columns=columns))
-        training = with_task(_merged(pieces, summaries), data, sum(one.rows for one in pieces))
+            choices = replace(choices, columns=columns)
+            summaries, warnings = self._each(partial(_summary, choices), pieces, options)
+        training = with_task(_merged(pieces, summaries), data)
         layout, first_to_warn = training.layout, dict[str | None, int]()
         for number, summary in enumerate(summaries):
-            for warning in summary.warnings:
+            for warning in warnings[number]:
                 # Warn of a column from one piece only, and not because it is empty in just that.
                 name = warning.column
-                if name in layout.features and name in summary.training.left_out:
+                if name in layout.features and name in summary.left_out:
                     continue
                 if first_to_warn.setdefault(name, number) == number:
                     warn(warning)
-        gaps = {
-            name: sum(s.missing.get(name, p.rows) for p, s in zip(pieces, summaries, strict=True))
-            for name in layout.features
-        }
-        rows = _lazy_rows(pieces, layout, options, layout.roles)
-        return replace(training, rows=replace(rows, gaps=gaps))
+        rows = replace(_lazy_rows(pieces, layout, options), gaps=training.rows.gaps)
+        return replace(training, rows=rows)
 
     def _pieces(self, data: str) -> list[ParquetTable]:
         table = list_pattern(data)
@@ -122,18 +98,18 @@ class Cluster:
             raise ValueError(f"{data} has column names but no rows")
         return pieces
 
-    def _each(self, task: Callable[..., Any], pieces: list[ParquetTable], *arguments: Any) -> Any:
-        futures = self._client.map(functools.partial(task, *arguments), pieces, pure=False)
+    def _each(self, task: _Task, pieces: list[ParquetTable], options: ReadOptions) -> Any:
+        """Return the task's result for each piece, and then the warnings about each piece."""
+        futures = self._client.map(partial(_on_piece, task, options), pieces, pure=False)
         wait_in_memory(self._client, futures)
-        return self._client.gather(futures)
+        return zip(*self._client.gather(futures), strict=True)
 
 
-@contextlib.contextmanager
-def _opened(piece: ParquetTable, options: ReadOptions) -> Iterator[tuple[DataFile, _Doubts]]:
-    """Open a piece, with a list for its warnings, as nobody reads a worker's standard error."""
+def _on_piece(task: _Task, options: ReadOptions, piece: ParquetTable) -> tuple[Any, list[Any]]:
+    """Return a task's result and its warnings, as nobody reads a worker's standard error."""
     path, warnings = piece.parts[0].path, list[DataError]()
     try:
-        yield replace(open_parquet(piece, path, options), warn=warnings.append), warnings
+        return task(replace(open_parquet(piece, path, options), warn=warnings.append)), warnings
     except FileNotFoundError as error:
         raise ValueError(
             f"a worker cannot find {path}; keep the files where every worker sees them, under the "
@@ -141,40 +117,32 @@ def _opened(piece: ParquetTable, options: ReadOptions) -> Iterator[tuple[DataFil
         ) from error
 
 
-def _summarise(options: ReadOptions, choices: Choices, piece: ParquetTable) -> _PieceSummary:
-    with _opened(piece, options) as (file, warnings):
-        training = read_columns(file, options, choices)
+def _summary(choices: Choices, file: DataFile) -> TrainingData:
+    """Read a piece, and keep nothing of its rows but counts and the target's distinct values."""
+    training = read_columns(file, choices)
     # A column of ids, or a continuous target, must not travel to the client.
     layout, rows, most = training.layout, training.rows, limits.LEVELS
     features = {name: replace(c, levels=c.levels[:most]) for name, c in layout.features.items()}
-    layout, target = replace(layout, features=features), layout.classes
-    if target is None:
-        target = np.unique(rows.target)[: limits.CLASSES + 1]
-    training = replace(training, rows=FileRows(None, target), layout=layout)
-    return _PieceSummary(training, rows.missing() or {}, warnings)
+    target = np.unique(rows.y)[: limits.CLASSES + 1] if layout.classes is None else layout.classes
+    rows = FileRows(rows.count, rows.gaps, None, target)
+    return replace(training, rows=rows, layout=replace(layout, features=features))
 
 
-def _read(layout: Layout, options: ReadOptions, piece: ParquetTable) -> tuple[FileRows, _Doubts]:
-    with _opened(piece, options) as (file, warnings):
-        return join_rows(ModelData(layout, file, options).batches()), warnings
+def _rows(layout: Layout, file: DataFile) -> FileRows:
+    return join_rows(ModelData(layout, file).batches())
 
 
-def _check(*arguments: Any) -> tuple[bool, _Doubts]:
-    """Return whether `_read` finds weights, and its warnings."""
-    rows, warnings = _read(*arguments)
-    return rows.weight is not None, warnings
+def _has_weights(layout: Layout, file: DataFile) -> bool:
+    return _rows(layout, file).sample_weight is not None
 
 
-def _lazy_rows(
-    pieces: list[ParquetTable], layout: Layout, options: ReadOptions, roles: Iterable[str]
-) -> _LazyRows:
-    read = dask.delayed(functools.partial(_read, layout, options), pure=False)
+def _lazy_rows(pieces: list[ParquetTable], layout: Layout, options: ReadOptions) -> FileRows:
+    """Return rows that stay on the workers."""
+    read = dask.delayed(partial(_on_piece, partial(_rows, layout), options), pure=False)
     parts = [dask.delayed(operator.call)(read, dask.delayed(p, traverse=False))[0] for p in pieces]
-    lazy: dict[str, Any] = {
-        name: Pieces([dask.delayed(getattr)(rows, name) for rows in parts])
-        for name in ("X", *roles)
-    }
-    return _LazyRows(**lazy, count=sum(piece.rows for piece in pieces))
+    names = ["X", *(name for role, name in ROLES.items() if role in layout.roles)]
+    lazy = {name: Pieces([dask.delayed(getattr)(rows, name) for rows in parts]) for name in names}
+    return FileRows(sum(piece.rows for piece in pieces), Counter(), **lazy)
 
 
 def _labels_in_places(layouts: list[Layout]) -> list[str]:
@@ -187,13 +155,13 @@ def _labels_in_places(layouts: list[Layout]) -> list[str]:
     return names
 
 
-def _merged(pieces: list[ParquetTable], summaries: list[_PieceSummary]) -> TrainingData:
-    first, names = summaries[0].training, pieces[0].schema.names
+def _merged(pieces: list[ParquetTable], summaries: list[TrainingData]) -> TrainingData:
+    first, names = summaries[0], pieces[0].schema.names
     features: dict[str, Column] = {}
     roles: dict[str, Spelling] = {}
     levels: dict[str, dict[str, None]] = {}
     for piece, summary in zip(pieces, summaries, strict=True):
-        path, layout = piece.parts[0].path, summary.training.layout
+        path, layout = piece.parts[0].path, summary.layout
         for name, column in layout.features.items():
             earlier = features.get(name, column)
             kind = _agreed(earlier.kind, column.kind, path, name)
@@ -202,13 +170,15 @@ def _merged(pieces: list[ParquetTable], summaries: list[_PieceSummary]) -> Train
             levels.setdefault(name, {}).update(dict.fromkeys(column.levels))
         for role, spelling in layout.role_spellings.items():
             roles[role] = _agreed(roles.get(role), spelling, path, first.layout.roles[role])
-    target = np.unique(np.concatenate([summary.training.rows.target for summary in summaries]))
+    target = np.unique(np.concatenate([summary.rows.y for summary in summaries]))
     kept = [name for name in names if name in features]
     features = {n: replace(features[n], levels=tuple(levels[n])[: limits.LEVELS]) for n in kept}
     classes = None if first.layout.classes is None else target
     layout = replace(first.layout, features=features, role_spellings=roles, classes=classes)
     left_out = {name: why for name, why in first.left_out.items() if name not in features}
-    return replace(first, rows=FileRows(None, target), layout=layout, left_out=left_out)
+    gaps = {name: sum(s.rows.gaps.get(name, s.rows.count) for s in summaries) for name in kept}
+    rows = FileRows(sum(piece.rows for piece in pieces), Counter(gaps), None, target)
+    return replace(first, rows=rows, layout=layout, left_out=left_out)
 
 
 def _agreed(earlier: Any, later: Any, file: str, column: str) -> Any:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,20 +9,12 @@ import pyarrow as pa
 
 import anyboost
 from anyboost.cli.flags import ParameterFlags
-from anyboost.cli.layout import (
-    OUTCOME_ROLES,
-    ROLES,
-    Layout,
-    labels_among,
-    layout_of,
-    match_labels,
-    rows_on_disk,
-)
+from anyboost.cli.layout import OUTCOME_ROLES, ROLES, Layout, labels_among, layout_of, match_labels
 from anyboost.cli.model_data import read_model_data
 from anyboost.cli.training_data import Choices, TrainingData, read_training_data
 from anyboost.data.errors import DataError
 from anyboost.io.options import ReadOptions
-from anyboost.io.table import ColumnChoices
+from anyboost.io.reader import ColumnChoices
 from anyboost.losses import registry
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing, quoted
@@ -69,7 +60,7 @@ class Machine:
     """Reads the rows and fits the model in this process. `cluster.Cluster` is the other way."""
 
     training_data = staticmethod(read_training_data)
-    model_data = staticmethod(partial(read_model_data, join=rows_on_disk))
+    model_data = staticmethod(read_model_data)
 
     def adopt(self, model: Any) -> Any:
         """Return an estimator that can fit what this machine has read."""

@@ -1,22 +1,17 @@
 """The features and the roles that a model expects of a file's columns, and the rows so read."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
 from anyboost.data import outcomes, targets
 from anyboost.data.outcomes import BOUNDED, RIGHT_CENSORED
 from anyboost.data.schema.column import Column
-from anyboost.data.sources.source import Source, concatenate, read
-from anyboost.data.sources.stored import Spool
 from anyboost.data.spelling import Spelling
 from anyboost.io.file import loosely
 from anyboost.model.model import Model
-from anyboost.tasks.inputs import Inputs
 from anyboost.utils.text import quoted
 
 _USUAL_ROLES = {"ranking": {"qid": "qid"}, "survival": {"target": "time", "event": "event"}}
@@ -63,6 +58,11 @@ class Layout:
     def labels(self) -> list[str]:
         """Return the columns of many labels, in order."""
         return [self.roles[role] for role in labels_among(self.roles)]
+
+    @property
+    def is_matrix(self) -> bool:
+        """Whether the features are unnamed numbers."""
+        return not self.named and all(one.kind == "number" for one in self.features.values())
 
     def without(self, *unused: str) -> Self:
         roles = {role: name for role, name in self.roles.items() if role not in unused}
@@ -174,75 +174,3 @@ def labels_among(roles: Mapping[str, Any]) -> list[str]:
     """Return the roles that `label_roles` made, in order."""
     others = [role for role in roles if role.startswith("label ")]
     return ["target", *others] if others else []
-
-
-@dataclass(frozen=True)
-class FileRows:
-    X: Any
-    target: Any = None
-    weight: Any = None
-    offset: Any = None
-    qid: Any = None
-    groups: Any = None
-    position: Any = None
-    event: Any = None
-    censored: Any = None
-    upper: Any = None
-    entry: Any = None
-    kept: pa.Table | None = None  # columns carried through as they were written
-    lines: Any = None  # where each row starts in its file
-
-    @classmethod
-    def of_roles(cls, X: Any, values: dict[str, Any], **others: Any) -> Self:
-        """Make rows from each role's values. Many labels become a target of several columns."""
-        if labels := labels_among(values):
-            stacked = {"target": np.column_stack([values[role] for role in labels])}
-            values = {role: cells for role, cells in values.items() if role not in labels} | stacked
-        return cls(X, **values, **others)
-
-    def __len__(self) -> int:
-        return self.X.rows if isinstance(self.X, Source) else int(self.X.shape[0])
-
-    @property
-    def y(self) -> Any:
-        """The target that `fit` takes. In survival it is a table of the outcome's columns."""
-        entry = {} if self.entry is None else {"entry": self.entry}
-        for role, names in OUTCOME_ROLES.items():
-            if (values := getattr(self, role)) is not None:
-                return pa.table(dict(zip(names, (self.target, values), strict=True)) | entry)
-        return self.target
-
-    def missing(self) -> dict[str, int] | None:
-        """Return how many values each feature lacks, if the features have names."""
-        if not isinstance(self.X, pa.Table | Source):
-            return None
-        source = read(self.X)
-        return {name: source.column(at).null_count for at, name in enumerate(source.names or ())}
-
-    def inputs(self, **extra: Any) -> Inputs:
-        """Return the rows as a score takes them."""
-        return Inputs(self.X, self.y, self.weight, self.offset, extra={"qid": self.qid} | extra)
-
-    def fit_arguments(self) -> dict[str, Any]:
-        arguments = {name: getattr(self, role) for role, name in ROLES.items()} | {"y": self.y}
-        return {"X": self.X, "y": None} | {k: v for k, v in arguments.items() if v is not None}
-
-
-def join_rows(batches: Iterable[FileRows]) -> FileRows:
-    by_field = zip(*(vars(rows).values() for rows in batches), strict=True)
-    return FileRows(*(None if parts[0] is None else concatenate(parts) for parts in by_field))
-
-
-def rows_on_disk(batches: Iterator[FileRows]) -> FileRows:
-    """Join batches of rows. If there are several, their features go in a `Source` on disk."""
-    first = list(islice(batches, 2))
-    if len(first) < 2 or not isinstance(first[0].X, pa.Table):
-        return join_rows(chain(first, batches))
-    spool, others = Spool(), []
-    for rows in chain(first, batches):
-        for name, values in zip(rows.X.column_names, rows.X.columns, strict=True):
-            spool.append(name, values)
-        others.append(replace(rows, X=None))
-    return replace(
-        join_rows(others), X=read({name: spool.column(name) for name in rows.X.column_names})
-    )

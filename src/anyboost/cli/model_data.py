@@ -1,36 +1,92 @@
 """Reads a file whose columns are known beforehand: a model's data, or pairs of its rows."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from itertools import chain
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from anyboost.cli.layout import FileRows, Layout, join_rows, labels_among
+from anyboost.cli.layout import OUTCOME_ROLES, ROLES, Layout, labels_among
 from anyboost.data.errors import DataError
 from anyboost.data.schema.text import respelt
+from anyboost.data.sources.source import Source, read
+from anyboost.data.sources.stored import Spool
 from anyboost.io import svmlight
-from anyboost.io.file import ADD_HEADER, Batch, DataFile
+from anyboost.io.file import ADD_HEADER, Batch, DataFile, joined
 from anyboost.io.options import ReadOptions
 from anyboost.io.reader import CellReader, FileColumn, table_of
 from anyboost.io.table import open_file
+from anyboost.tasks.inputs import Inputs
 from anyboost.utils.text import counted, listing, quoted
 
 _PAIR_NAMES = ["winner", "loser"]
 
 
-def read_model_data(
-    layout: Layout,
-    data: str,
-    options: ReadOptions,
-    join: Callable[[Iterator[FileRows]], FileRows] = join_rows,
-) -> FileRows:
+@dataclass(frozen=True)
+class FileRows:
+    """Some rows of a file, as the arguments of `fit`."""
+
+    count: int
+    gaps: Counter[str]  # how many values each feature lacks, unless they are a matrix
+    X: Any
+    y: Any = None
+    sample_weight: Any = None
+    offset: Any = None
+    qid: Any = None
+    groups: Any = None
+    position: Any = None
+    kept: pa.Table | None = None  # columns carried through as they were written
+    lines: Any = None  # where each row starts in its file
+
+    @classmethod
+    def of_roles(cls, X: Any, values: dict[str, Any], **fields: Any) -> Self:
+        """Make rows from each role's values. Many labels, or an outcome, are several columns."""
+        fields |= {name: values.get(role) for role, name in ROLES.items()}
+        if labels := labels_among(values):
+            fields["y"] = np.column_stack([values[role] for role in labels])
+        if role := next((role for role in OUTCOME_ROLES if role in values), None):
+            outcome = dict(zip(OUTCOME_ROLES[role], (values["target"], values[role]), strict=True))
+            entry = {"entry": values["entry"]} if "entry" in values else {}
+            fields["y"] = pa.table(outcome | entry)
+        if not isinstance(X, pa.Table | Source):
+            return cls(X.shape[0], Counter(), X, **fields)
+        source = read(X)
+        gaps = {name: source.column(at).null_count for at, name in enumerate(source.names or ())}
+        return cls(source.rows, Counter(gaps), X, **fields)
+
+    def inputs(self, **extra: Any) -> Inputs:
+        """Return the rows as a score takes them."""
+        extra["qid"] = self.qid
+        return Inputs(self.X, self.y, self.sample_weight, self.offset, extra=extra)
+
+    def fit_arguments(self) -> dict[str, Any]:
+        names = [name for name in ROLES.values() if getattr(self, name) is not None]
+        return {name: getattr(self, name) for name in ("X", "y", *names)}
+
+
+def join_rows(batches: Iterable[FileRows]) -> FileRows:
+    counts, gaps, *others = zip(*(vars(rows).values() for rows in batches), strict=True)
+    return FileRows(sum(counts), sum(gaps, Counter()), *map(joined, others))
+
+
+def read_model_data(layout: Layout, data: str, options: ReadOptions) -> FileRows:
+    """Read all of a file. If it has several batches, their features go in a `Source` on disk."""
     with open_model_data(layout, data, options) as reader:
-        return join(reader.batches())
+        batches = reader.batches()
+        first = list(islice(batches, 2))
+        if len(first) < 2 or not isinstance(first[0].X, pa.Table):
+            return join_rows(chain(first, batches))
+        spool, names, others = Spool(), first[0].X.column_names, []
+        for rows in chain(first, batches):
+            for name in names:
+                spool.append(name, rows.X[name])
+            others.append(replace(rows, X=None))
+    return replace(join_rows(others), X=read({name: spool.column(name) for name in names}))
 
 
 @contextmanager
@@ -39,21 +95,21 @@ def open_model_data(
 ) -> Iterator["ModelData"]:
     wanted = [*(layout.features if layout.named else ()), *layout.roles.values(), *keep]
     with open_file(data, options, wanted) as file:
-        yield ModelData(layout, file, options, keep)
+        yield ModelData(layout, file, keep)
 
 
 class ModelData:
     """Reads the layout's features and roles in batches, and copies the columns to `keep`."""
 
-    def __init__(
-        self, layout: Layout, file: DataFile, options: ReadOptions, keep: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, layout: Layout, file: DataFile, keep: Sequence[str] = ()) -> None:
         roles = dict(layout.roles)
         if layout.needs_offset and "offset" not in roles:
             raise ValueError("the model was fitted with an offset; name its column with --offset")
-        options = replace(options, missing=[*layout.missing, *(options.missing or ())])
+        options = replace(file.options, missing=[*layout.missing, *(file.options.missing or ())])
         self._file, self._layout, self._first_index = file, layout, layout.first_index
-        self._reader = CellReader(file, options, file.separator == layout.separator)
+        self._reader = CellReader(
+            replace(file, options=options), file.separator == layout.separator
+        )
         self._warned: set[str | None] = set()
         if "weight" in roles and not layout.needs_weight and not file.find(roles["weight"]):
             self._warn_once(roles.pop("weight"), "is absent, so its rows weigh the same")
@@ -64,14 +120,13 @@ class ModelData:
         self._features = {} if file.sparse else self._feature_positions()
 
     def batches(self) -> Iterator[FileRows]:
-        count, empty = 0, set(self._features)
+        count, gaps = 0, Counter[str]()
         for batch in self._file.batches():
             with self._file.locating(batch):
                 rows = self._rows(batch)
-            count += len(rows)
-            empty &= {name for name, gaps in (rows.missing() or {}).items() if gaps == len(rows)}
+            count, gaps = count + rows.count, gaps + rows.gaps
             yield rows
-        if empty and count >= 20:
+        if count >= 20 and (empty := [name for name in self._features if gaps[name] == count]):
             self._warn_once(None, f"there are no values in {listing(sorted(empty), 12)}")
 
     def _feature_positions(self) -> dict[str, int]:
@@ -109,7 +164,7 @@ class ModelData:
         else:
             values = {name: self._feature(name, cells) for name, cells in features.items()}
             X = table_of(values, layout.features)
-            if not layout.named and all(one.kind == "number" for one in layout.features.values()):
+            if layout.is_matrix:
                 X = np.column_stack([one.cast(pa.float64(), safe=False) for one in X.columns])
         others = {role: self._role(role, cells) for role, cells in roles.items()}
         return FileRows.of_roles(X, others, kept=batch.table.select(self._kept), lines=batch.lines)
@@ -189,7 +244,7 @@ def read_pairs(path: str, options: ReadOptions, row_count: int) -> dict[str, np.
             *(file.position(name, "--pairs") for name in _PAIR_NAMES),
             *file.find("margin")[:1],
         ]
-        reader, batch = CellReader(file, options), file.whole()
+        reader, batch = CellReader(file), file.whole()
     cells = [reader.column(batch, position) for position in positions]
     with file.locating(batch):
         winners, losers, *margins = (reader.role("value", column) for column in cells)

@@ -6,7 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from anyboost.cli.layout import FileRows, label_names
+from anyboost.cli.layout import label_names
 from anyboost.cli.messages import note, warn
-from anyboost.cli.model_data import ModelData
+from anyboost.cli.model_data import FileRows, ModelData
 from anyboost.data.sources.arrow import take_rows
 from anyboost.data.sources.parquet import SUFFIXES
 from anyboost.explain.dependence import sample_rows
@@ -73,11 +73,11 @@ def prediction_tables(
                 raise ValueError("--interval needs a model of one target; use Python for several")
             columns["lower"], columns["upper"] = bounds.T
         if ranks is not None:
-            columns["rank"] = ranks[done : done + len(rows)]
+            columns["rank"] = ranks[done : done + rows.count]
         if reasons:
             worded = model.reasons(rows.X, reasons, offset=rows.offset)
             columns |= dict(zip(worded.column_names, worded.columns, strict=True))
-        done += len(rows)
+        done += rows.count
         assert rows.kept is not None
         for name in set(rows.kept.column_names) & set(columns):
             raise ValueError(f"--keep {quoted(name)} would clash with the output's own; rename it")
@@ -92,7 +92,7 @@ def _watching_drift(model: Model, batches: Iterator[FileRows]) -> Iterator[FileR
     check = DriftCheck(model.profile, model.schema, model.ensemble)
     for rows in batches:
         yield rows
-        sample = take_rows(rows.X, sample_rows(len(rows), _DRIFT_ROWS))
+        sample = take_rows(rows.X, sample_rows(rows.count, _DRIFT_ROWS))
         check.add(model.encode(sample, to_show=True))
     drifts = [drift for drift in check.result() if drift.matters]
     for drift in drifts[:_MOST_DRIFT_WARNINGS]:
@@ -155,7 +155,12 @@ def write_tables(tables: Iterator[pa.Table], output: str) -> int:
     if name.endswith((".xlsx", ".xls")):
         raise ValueError("workbooks cannot be written; name a .csv file, which spreadsheets open")
     first, count = next(tables), 0
-    with _opened(output) as file, ExitStack() as stack:
+    with ExitStack() as stack:
+        if output == "-":
+            file: Any = sys.stdout.buffer
+            stack.callback(file.flush)
+        else:
+            file = stack.enter_context(stack.enter_context(replacing(output)).open("wb"))
         if name.endswith(".parquet"):
             write = stack.enter_context(pq.ParquetWriter(file, first.schema)).write_table
         else:
@@ -171,16 +176,6 @@ def write_tables(tables: Iterator[pa.Table], output: str) -> int:
             write(table)
             count += table.num_rows
     return count
-
-
-@contextmanager
-def _opened(output: str) -> Iterator[Any]:
-    if output == "-":
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-    else:
-        with replacing(Path(output)) as temporary, temporary.open("wb") as file:
-            yield file
 
 
 def _lines(rows: Iterable[Iterable[str | None]], separator: str) -> bytes:

@@ -25,10 +25,12 @@ def say_how_it_was_read(training: TrainingData) -> None:
     if layout.classes is not None:
         say(f"Classes: {listing(map(str, layout.classes), 12)}")
     queries = f", in {len(set(rows.qid)):,} queries" if isinstance(rows.qid, np.ndarray) else ""
-    say(f"Read {counted(len(rows), 'row')} of {counted(len(layout.features), 'feature')}{queries}:")
+    say(
+        f"Read {counted(rows.count, 'row')} of {counted(len(layout.features), 'feature')}{queries}:"
+    )
     others = [[name, role, ""] for role, name in layout.roles.items()]
     others += [[name, "left out", why] for name, why in training.left_out.items()]
-    if (missing := rows.missing()) is None:
+    if layout.is_matrix:
         return say_table([*others, ["all others", "number", ""]])
     features, plain = [], 0
     for name, column in layout.features.items():
@@ -37,7 +39,7 @@ def say_how_it_was_read(training: TrainingData) -> None:
         if len(layout.features) > MOST_TABLE_ROWS and column.kind == "number" and not remarks:
             plain += 1
             continue
-        gaps = [f"{missing[name]:,} missing"] if missing.get(name) else []
+        gaps = [f"{rows.gaps[name]:,} missing"] if rows.gaps[name] else []
         features.append([name, column.kind, ", ".join(remarks + gaps)])
     say_table(features + [[counted(plain, "other"), "number", ""]] * bool(plain) + others)
 

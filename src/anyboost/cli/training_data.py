@@ -1,16 +1,15 @@
 """Reads a training file: the features, the columns with other roles, and the task."""
 
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from anyboost.cli.layout import OUTCOME_ROLES, FileRows, Layout, labels_among
-from anyboost.cli.model_data import role_positions
+from anyboost.cli.layout import OUTCOME_ROLES, Layout, labels_among
+from anyboost.cli.model_data import FileRows, role_positions
 from anyboost.data import limits, outcomes, targets
 from anyboost.data.errors import DataError
 from anyboost.data.schema.column import Column
@@ -18,10 +17,10 @@ from anyboost.data.sources.source import read
 from anyboost.data.sources.stored import Spool
 from anyboost.data.spelling import numbers
 from anyboost.io import svmlight
-from anyboost.io.file import Batch, DataFile
+from anyboost.io.file import Batch, DataFile, joined
 from anyboost.io.options import ReadOptions
-from anyboost.io.reader import FileColumn
-from anyboost.io.table import ColumnChoices, TableReader, open_file
+from anyboost.io.reader import ColumnChoices, FileColumn, TableReader
+from anyboost.io.table import open_file
 from anyboost.utils.text import counted, listing, quoted
 
 _MOST_NUMBERED_CLASSES = 20
@@ -50,11 +49,10 @@ class TrainingData:
 def read_training_data(data: str, options: ReadOptions, choices: Choices) -> TrainingData:
     wanted = [*choices.roles.values(), *choices.columns.categorical, *choices.columns.numeric]
     with open_file(data, options, wanted) as file:
-        training = read_columns(file, options, choices, whole_on_disk)
-    return with_task(training, file.label, len(training.rows))
+        return with_task(read_columns(file, choices, on_disk=True), file.label)
 
 
-def whole_on_disk(file: DataFile) -> Batch:
+def _whole_on_disk(file: DataFile) -> Batch:
     """Do as `DataFile.whole`, but keep the table of a file of several batches on disk."""
     batches = file.batches()
     first = list(islice(batches, 2))
@@ -62,31 +60,23 @@ def whole_on_disk(file: DataFile) -> Batch:
         return file.whole(chain(first, batches))
     if file.stored is not None:
         return Batch(read(file.stored))
-    spool, lines = Spool(), list[Any]()
+    spool, lines = Spool(), []
     for batch in chain(first, batches):
         for position, cells in enumerate(batch.table.columns):
             spool.append(position, cells)
         lines.append(batch.lines)
-    return Batch(
-        read({at: spool.column(at) for at in range(len(file.names))}),
-        None if lines[0] is None else np.concatenate(lines),
-    )
+    return Batch(read({at: spool.column(at) for at in range(len(file.names))}), joined(lines))
 
 
-def read_columns(
-    file: DataFile,
-    options: ReadOptions,
-    choices: Choices,
-    whole: Callable[[DataFile], Batch] = DataFile.whole,
-) -> TrainingData:
+def read_columns(file: DataFile, choices: Choices, on_disk: bool = False) -> TrainingData:
     """Read a file's rows. A target of numbers stays floats, with no task, until `with_task`."""
     has_entry_flag, choices = "entry" in choices.roles, _with_defaults(file, choices)
     positions = role_positions(file, choices.roles)
     for role, position in positions.items():
         if role != "target" and position == positions.get("target"):
             raise ValueError(f"--target and --{role} name the same column")
-    reader = TableReader(file, options, choices.columns)
-    with file.locating(whole(file)) as batch:
+    reader = TableReader(file, choices.columns)
+    with file.locating(_whole_on_disk(file) if on_disk else file.whole()) as batch:
         roles = {role: reader.column(batch, position) for role, position in positions.items()}
         is_entry_guessed = "entry" in roles and not has_entry_flag
         if is_entry_guessed and reader.guess_kind(roles["entry"]) != "number":
@@ -193,13 +183,13 @@ def _labels(reader: TableReader, target: FileColumn) -> np.ndarray:
     return (target.raw if target.declared == "boolean" else text).to_numpy(zero_copy_only=False)
 
 
-def with_task(training: TrainingData, label: str, rows: int) -> TrainingData:
+def with_task(training: TrainingData, label: str) -> TrainingData:
     """Settle the task of a target of numbers, of which only the distinct values need be given."""
-    layout, values, reason = training.layout, training.rows.target, training.reason
+    layout, values, reason = training.layout, training.rows.y, training.reason
     is_settled = layout.classes is not None or labels_among(layout.roles)
     if is_settled or layout.task not in ("", "classification"):
         return training
-    name, count = quoted(layout.roles["target"]), len(np.unique(values))
+    name, count, rows = quoted(layout.roles["target"]), len(np.unique(values)), training.rows.count
     whole = bool((values == np.round(values)).all() and np.abs(values).max() < 2**53)
     holds = counted(count, "different " + "whole " * whole + "number")
     if count > limits.CLASSES:
@@ -217,4 +207,4 @@ def with_task(training: TrainingData, label: str, rows: int) -> TrainingData:
         )
     labels = pa.array(values).cast(pa.int64() if whole else pa.string()).to_numpy(False)
     layout = replace(layout, task="classification", classes=np.unique(labels))
-    return TrainingData(replace(training.rows, target=labels), layout, reason, training.left_out)
+    return TrainingData(replace(training.rows, y=labels), layout, reason, training.left_out)

@@ -13,7 +13,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from anyboost.data.errors import DataError
@@ -28,39 +27,42 @@ BATCH_CELLS = 2_000_000
 LONGEST_LINE = 8_000_000  # characters
 ADD_HEADER = "its first row must hold the column names, so add a header if it has none"
 
-Opener = Callable[[], BinaryIO]  # each call reads a file from its start
-
 
 def batch_rows(width: int) -> int:
     return max(BATCH_CELLS // max(width, 8), 100)
 
 
-@contextlib.contextmanager
-def open_bytes(opener: Opener) -> Iterator[Any]:
-    with opener() as file:
-        is_packed = file.read(2) == b"\x1f\x8b"
-        file.seek(0)
-        with gzip.open(file) if is_packed else contextlib.nullcontext(file) as stream:
-            yield stream
+class RawFile(NamedTuple):
+    """A file of a kind that is not yet known, and what the user says of it."""
 
+    open: Callable[[], BinaryIO]  # each call reads it from its start
+    label: str
+    options: ReadOptions
 
-def text_lines(opener: Opener, label: str, options: ReadOptions) -> Iterator[str]:
-    """Yield the file's lines with their ends. A line that is too long is refused early."""
-    try:
-        encoding = codecs.lookup(options.encoding or "utf-8").name
-        encoding = "utf-8-sig" if encoding == "utf-8" else encoding
-        io.TextIOWrapper(io.BytesIO(), encoding)  # refuses a codec that is not for text
-    except LookupError:
-        raise ValueError(f"--encoding {options.encoding!r} is not a known text encoding") from None
-    with open_bytes(opener) as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
-        lines = iter(functools.partial(text.readline, LONGEST_LINE + 1), "")
-        for number, line in enumerate(lines, 1):
-            if len(line) > LONGEST_LINE:
-                raise ValueError(
-                    f"{label}, line {number} is too long, at over {LONGEST_LINE:,} characters; "
-                    "give each row a line of its own, and shorten any huge cell"
-                )
-            yield line
+    @contextlib.contextmanager
+    def unpacked(self) -> Iterator[Any]:
+        with self.open() as file:
+            is_packed = file.read(2) == b"\x1f\x8b"
+            file.seek(0)
+            yield gzip.GzipFile(fileobj=file, mode="rb") if is_packed else file
+
+    def lines(self) -> Iterator[str]:
+        """Yield the file's lines with their ends. A line that is too long is refused early."""
+        name = self.options.encoding or "utf-8"
+        try:
+            encoding = "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
+            io.TextIOWrapper(io.BytesIO(), encoding)  # refuses a codec that is not for text
+        except LookupError:
+            raise ValueError(f"--encoding {name!r} is not a known text encoding") from None
+        with self.unpacked() as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
+            lines = iter(functools.partial(text.readline, LONGEST_LINE + 1), "")
+            for number, line in enumerate(lines, 1):
+                if len(line) > LONGEST_LINE:
+                    raise ValueError(
+                        f"{self.label}, line {number} is too long, at over {LONGEST_LINE:,} "
+                        "characters; give each row a line of its own, and shorten any huge cell"
+                    )
+                yield line
 
 
 def loosely(name: str) -> str:
@@ -71,23 +73,29 @@ def loosely(name: str) -> str:
 class Batch(NamedTuple):
     """Consecutive rows, as text or in the file's own types."""
 
-    table: Any  # a `pyarrow.Table`; from `whole_on_disk`, it may be a `Source`
+    table: Any  # a `pyarrow.Table`; the command keeps a large one on disk, as a `Source`
     lines: Array | None = None  # where each row starts in a text file or a sheet, from 1
     matrix: Any = None  # svmlight's features, by the file's own column numbers
     first_row: int = 0
 
 
+def joined(parts: Sequence[Any]) -> Any:
+    """Return the rows of one field of several batches, or None if they lack that field."""
+    return None if parts[0] is None else concatenate(parts)
+
+
 @dataclass(frozen=True)
 class DataFile:
     label: str
+    options: ReadOptions
     names: list[str]
     read: Callable[[], Iterator[Batch]]
     separator: str | None = None
+    lacks_header: bool = False  # as it seems: what was taken for the names looks like a row
     #: Columns that the file stores as numbers, so their text always has a decimal point.
     true_numbers: Collection[str] = ()
     #: Columns with text such as 1.500 among stored numbers, which the spreadsheet could not read.
     mixed_numbers: Collection[str] = ()
-    lacks_header: bool = False  # as it seems: what was taken for the names looks like a row
     sparse: bool = False
     first_row: int = 0  # if this is a later piece of a file
     stored: Mapping[str, StoredColumn] | None = None  # if they can be read where they lie
@@ -113,28 +121,23 @@ class DataFile:
 
     def whole(self, batches: Iterable[Batch] | None = None) -> Batch:
         tables, lines, matrices, _ = zip(*(batches or self.batches()), strict=True)
-        matrix = None
         if self.sparse:
             width = max(part.shape[1] for part in matrices)
             for part in matrices:
                 part.resize(part.shape[0], width)
-            matrix = concatenate(matrices)
-        all_lines = None if lines[0] is None else np.concatenate(lines)
-        return Batch(pa.concat_tables(tables), all_lines, matrix, self.first_row)
+        return Batch(pa.concat_tables(tables), joined(lines), joined(matrices), self.first_row)
 
     @lazy
-    def _positions(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
-        exact: dict[str, list[int]] = {}
-        loose: dict[str, list[int]] = {}
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
-            exact.setdefault(name, []).append(position)
-            loose.setdefault(loosely(name), []).append(position)
-        return exact, loose
+            positions.setdefault(loosely(name), []).append(position)
+        return positions
 
     def find(self, name: str) -> list[int]:
         """Return the positions of the columns of this name or, failing that, of nearly it."""
-        exact, loose = self._positions
-        return exact.get(name) or loose.get(loosely(name), [])
+        near = self._positions.get(loosely(name), [])
+        return [position for position in near if self.names[position] == name] or near
 
     def position(self, name: str, purpose: str = "") -> int:
         positions = self.find(name)

@@ -2,27 +2,26 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from anyboost.data.errors import CellError, DataError
-from anyboost.data.schema import guessing
+from anyboost.data.schema import free_text, guessing
 from anyboost.data.schema.column import Column
 from anyboost.data.schema.text import TextColumn, respelt
 from anyboost.data.sources import arrow
-from anyboost.data.sources.source import read
-from anyboost.data.sources.stored import StoredColumn
-from anyboost.data.spelling import PARSERS, Hints, Spelling, numbers, words
-from anyboost.io.file import Batch, DataFile
-from anyboost.io.options import ReadOptions
+from anyboost.data.sources.source import Source, read
+from anyboost.data.sources.stored import Spool, StoredColumn, batch_rows
+from anyboost.data.spelling import PARSERS, Hints, Spelling, numbers, units, words
+from anyboost.io.file import ADD_HEADER, Batch, DataFile
 from anyboost.utils.arrays import Array
 from anyboost.utils.lazy import lazy
-from anyboost.utils.text import counted, listing
+from anyboost.utils.text import counted, listing, quoted
 
 
 class FileColumn:
@@ -76,10 +75,11 @@ class FileColumn:
 class CellReader:
     """Reads the columns of one file. What a batch of rows settles holds for the later ones."""
 
-    def __init__(self, file: DataFile, options: ReadOptions, as_in_training: bool = False) -> None:
+    def __init__(self, file: DataFile, as_in_training: bool = False) -> None:
         """`as_in_training` says that the file is written like the one that a model learned from."""
-        self.file, self._options, self._as_in_training = file, options, as_in_training
-        self.missing = tuple(dict.fromkeys(filter(None, map(str.strip, options.missing or ()))))
+        self.file, self._as_in_training = file, as_in_training
+        self._formats, missing = file.options.date_format or (), file.options.missing or ()
+        self.missing = tuple(dict.fromkeys(filter(None, map(str.strip, missing))))
         self._marks: set[str] = set()
         self._settled: dict[str, Spelling] = {}
 
@@ -92,7 +92,7 @@ class CellReader:
         return self._settled.get(name) or Spelling(missing=self.missing)
 
     def guess_kind(self, cells: FileColumn) -> str:
-        return cells.declared or guessing.guess_kind(cells.text, self._options.date_format or ())
+        return cells.declared or guessing.guess_kind(cells.text, self._formats)
 
     def note_decimal_marks(self, number_columns: Iterable[FileColumn]) -> None:
         """Note the decimal marks that are beyond doubt. They decide the doubtful columns."""
@@ -124,13 +124,12 @@ class CellReader:
 
     def _hints(self, name: str, trained: Spelling) -> Hints:
         decimal = (
-            ("." if name in self.file.true_numbers else self._options.decimal)
+            ("." if name in self.file.true_numbers else self.file.options.decimal)
             or (min(self._marks) if len(self._marks) == 1 else None)
             or (trained.decimal if self._as_in_training else None)
         )
-        formats = self._options.date_format or ()
         commas = self.file.separator == ";" or name in self.file.mixed_numbers
-        return Hints(self.spelling(name), trained, decimal, commas, formats)
+        return Hints(self.spelling(name), trained, decimal, commas, self._formats)
 
     def new_levels(self, cells: FileColumn, keep_words: bool = False) -> pa.Array:
         """Read a category for training. `keep_words` takes NA and the like as levels."""
@@ -182,6 +181,107 @@ class CellReader:
         problem = f"is not among the classes of the training data ({listing(map(str, classes))})"
         cells.reject(positions.is_null(), problem)
         return classes[positions.to_numpy()]
+
+
+class ColumnChoices(NamedTuple):
+    """The columns to leave out, and those to read as a given kind."""
+
+    ignore: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+
+
+class TableReader(CellReader):
+    def __init__(self, file: DataFile, choices: ColumnChoices) -> None:
+        super().__init__(file)
+        if file.lacks_header:
+            template = "the header ({names}) looks like a row of data; " + ADD_HEADER
+            file.warn(DataError(template, names=listing(file.names), file=file.label))
+        self._ignored = set(file.listed(choices.ignore, "--ignore"))
+        categorical = file.listed(choices.categorical, "--categorical")
+        #: By name, the kinds that the user chose.
+        self.chosen = {file.names[position]: "category" for position in categorical}
+        for name in (file.names[i] for i in file.listed(choices.numeric, "--numeric")):
+            if self.chosen.setdefault(name, "number") != "number":
+                raise ValueError(f"{quoted(name)} is given to both --categorical and --numeric")
+        #: The columns that are not used, and why.
+        self.left_out: dict[str, str] = {}
+
+    def guess_kind(self, cells: FileColumn) -> str:
+        return self.chosen.get(cells.name) or super().guess_kind(cells)
+
+    def read(
+        self, batch: Batch, others: Collection[int] = (), keep_empty: bool = False
+    ) -> tuple[Any, dict[str, Column]]:
+        """Return the values and the description of every column but the `others`.
+
+        A batch on disk is read a column at a time, and its numbers stay on disk.
+        """
+        file, kinds, cells = self.file, {}, {}
+        is_on_disk = isinstance(batch.table, Source)
+        for position, name in enumerate(file.names):
+            if position in others:
+                continue
+            if position in self._ignored:
+                self.left_out[name] = "ignored"
+                continue
+            column = self.column(batch, position)
+            if not name:
+                if not column.is_empty:
+                    column.warn(DataError(f"column {position + 1} has no name and is left out"))
+            elif column.is_empty and not keep_empty:
+                self.left_out[name] = "empty"
+                column.warn(DataError("{column} has no values and is left out"))
+            else:
+                file.position(name)  # refuses a repeated name
+                kinds[name] = self._feature_kind(column)
+                self.note_decimal_marks([column] * (kinds[name] == "number"))
+                cells[name] = None if is_on_disk else column
+        if not cells:
+            raise ValueError(f"{file.label} has no columns left to learn from")
+        values, spool, step = {}, Spool(), batch_rows(len(kinds))
+        for name, kind in kinds.items():
+            position = file.position(name)
+            column = cells.pop(name) or self.column(batch, position)  # its text is freed once read
+            values[name] = self._values(column, kind)
+            if is_on_disk and kind in ("number", "boolean"):
+                if file.stored is None:
+                    for start in range(0, len(values[name]), step):
+                        spool.append(name, values[name][start : start + step])
+                    values[name] = spool.column(name)
+                elif column.declared == kind:
+                    values[name] = batch.table.stored[position]
+        columns = {
+            name: Column(name, kinds[name], _levels(array), spelling=self.spelling(name))
+            for name, array in values.items()
+        }
+        return table_of(values, columns), columns
+
+    def _feature_kind(self, cells: FileColumn) -> str:
+        """Guess the kind. A feature's numbers may have a unit; a target's would be labels."""
+        is_open = not cells.declared and self.chosen.get(cells.name) != "category"
+        has_unit = is_open and any(units.split(text)[1] for text in cells.text.examples[:20])
+        if has_unit and (unit := units.common_unit(free_text.sample_of(cells.text.distinct))):
+            self._settled[cells.name] = replace(self.spelling(cells.name), unit=unit, lenient=True)
+            return "number"
+        return self.guess_kind(cells)
+
+    def _values(self, cells: FileColumn, kind: str) -> pa.Array:
+        if kind == "ordinal":
+            return arrow.to_arrow(cells.raw, cells.name)
+        try:
+            values = self.new_levels(cells) if kind == "category" else self.values(cells, kind)
+        except CellError as error:
+            error.advice += " (or --categorical, if the column holds labels)"
+            raise
+        if guessing.looks_like_row_id(cells.name, values, kind):
+            problem = "looks like a row id, as no value repeats; --ignore leaves it out"
+            cells.warn(DataError("{column} " + problem))
+        return values.dictionary_encode() if kind == "category" else values
+
+
+def _levels(values: pa.Array) -> tuple[str, ...]:
+    return tuple(filter(None, arrow.to_levels(values)[0])) if hasattr(values, "dictionary") else ()
 
 
 def table_of(values: Mapping[str, Any], columns: Mapping[str, Column]) -> Any:

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import NamedTuple
 
 import numpy as np
@@ -18,17 +18,7 @@ from python_calamine import CalamineError, load_workbook
 
 from anyboost.data.errors import DataError
 from anyboost.data.spelling import words
-from anyboost.io.file import (
-    LONGEST_LINE,
-    Batch,
-    DataFile,
-    Opener,
-    batch_rows,
-    loosely,
-    open_bytes,
-    text_lines,
-)
-from anyboost.io.options import ReadOptions
+from anyboost.io.file import LONGEST_LINE, Batch, DataFile, RawFile, batch_rows, loosely
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import counted, listing, quoted
 
@@ -41,18 +31,24 @@ _VALUE = re.compile(r"[-+($€£]*\.?\d[-+\d.,:/eETZ%€) ]*")  # a number, a da
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt(summe)?)\s*:?", re.IGNORECASE)
 
 
-def open_delimited(
-    opener: Opener, label: str, options: ReadOptions, wanted: Collection[str]
-) -> DataFile:
+class _Header(NamedTuple):
+    names: list[str]
+    line: int  # where it ends, from 1
+    hits: int  # how many wanted names it has
+    looks_like_data: bool
+    is_even: bool  # it has several cells, and each of the first rows below it has as many
+
+
+def open_delimited(raw: RawFile, wanted: Collection[str]) -> DataFile:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-    head, size, filled = [], 0, 0
-    for line in text_lines(opener, label, options):
+    label, head, size, filled = raw.label, [], 0, 0
+    for line in raw.lines():
         head.append(line)
         size, filled = size + len(line), filled + bool(line.strip())
         if filled == _HEAD_ROWS or (filled >= 10 and size > _HEAD_CHARACTERS):
             break
     headers = []
-    for separator in options.separator or _SEPARATORS:
+    for separator in raw.options.separator or _SEPARATORS:
         reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
         try:
             rows = [(reader.line_num, row) for row in reader]
@@ -69,23 +65,19 @@ def open_delimited(
     header, separator = max(headers, key=lambda pair: merit(pair[0]))
 
     def batches() -> Iterator[Batch]:
-        lines = islice(text_lines(opener, label, options), header.line, None)
-        width = len(header.names)
-        split_at = separator if width > 1 else _NO_SEPARATOR  # a lone column is never split: "1,5"
-        blocks = _blocks(lines, header.line, split_at, width, label)
-        return _body(blocks, header.names, label, separator)
+        return _body(_blocks(raw, header, separator), header.names, label, separator)
 
-    return DataFile(label, header.names, batches, separator, lacks_header=header.looks_like_data)
+    return DataFile(label, raw.options, header.names, batches, separator, header.looks_like_data)
 
 
-def _blocks(
-    text: Iterator[str], done: int, separator: str, width: int, label: str
-) -> Iterator[pa.Table]:
-    """Yield the rows in blocks, as `_block` makes them. `done` counts the lines before them."""
+def _blocks(raw: RawFile, header: _Header, separator: str) -> Iterator[pa.Table]:
+    """Yield the rows below the header in blocks, as `_block` makes them."""
+    text, done, width = islice(raw.lines(), header.line, None), header.line, len(header.names)
+    separator = separator if width > 1 else _NO_SEPARATOR  # a lone column is never split: "1,5"
     while lines := list(islice(text, batch_rows(width))):
         needs_parser = ('"' in line or separator + " " in line for line in lines)
         if separator in (" ", _NO_SEPARATOR) or any(needs_parser):
-            rows, starts = _parse(lines, text, done, separator, label)
+            rows, starts = _parse(lines, text, done, separator, raw.label)
         else:  # without quotes, Arrow's split is several times faster
             bare = pc.utf8_rtrim(pc.utf8_ltrim(pa.array(lines, pa.large_string()), " "), "\r\n")
             rows, starts = pc.split_pattern(bare, separator), range(len(lines) + 1)
@@ -97,21 +89,15 @@ def _parse(
     lines: list[str], rest: Iterator[str], done: int, separator: str, label: str
 ) -> tuple[pa.Array, range | list[int]]:
     """Return the rows that start in these lines, where each starts, and where the last ends."""
-
-    def and_more() -> Iterator[str]:
-        yield from lines
-        for line in chain(rest, [""]):  # so that a quote left open in the last line spans two
-            lines.append(line)
-            yield line
-
-    count, rows, starts = len(lines), [], [0]
-    reader = csv.reader(and_more(), delimiter=separator, skipinitialspace=True)
+    # The last, empty line makes a quote that is left open in the line before span two.
+    text, again = tee(chain(lines, rest, [""]))
+    reader, rows, starts = csv.reader(text, delimiter=separator, skipinitialspace=True), [], [0]
     try:
-        while starts[-1] < count:
+        while starts[-1] < len(lines):
             rows.append(next(reader))
-            if reader.line_num > starts[-1] + 1:
+            if len(spanned := [*islice(again, reader.line_num - starts[-1])]) > 1:
                 # A stray quote would swallow rows, so a cell of several lines must be well formed.
-                next(csv.reader(lines[starts[-1] : reader.line_num], reader.dialect, strict=True))
+                next(csv.reader(spanned, reader.dialect, strict=True))
             starts.append(reader.line_num)
     except csv.Error:
         raise _unclosed_quote(label, done + starts[-1] + 1) from None
@@ -125,11 +111,10 @@ def _unclosed_quote(label: str, line: int) -> ValueError:
     )
 
 
-def open_excel(
-    opener: Opener, label: str, options: ReadOptions, wanted: Collection[str]
-) -> DataFile:
+def open_excel(raw: RawFile, wanted: Collection[str]) -> DataFile:
+    label, options = raw.label, raw.options
     try:
-        with open_bytes(opener) as stream:
+        with raw.unpacked() as stream:
             workbook = load_workbook(io.BytesIO(stream.read()))
         sheets = workbook.sheet_names
         name = options.sheet or sheets[0]
@@ -155,7 +140,7 @@ def open_excel(
             (mixed if has_marks else true_numbers).add(name)
     block = _block(pa.array(rows[start:], _ROW), top + 1 + np.arange(start, len(rows)))
     batches = partial(_body, [block], names, label, ",")
-    file = DataFile(label, names, batches, lacks_header=lacks_header)
+    file = DataFile(label, options, names, batches, lacks_header=lacks_header)
     return replace(file, true_numbers=true_numbers, mixed_numbers=mixed)
 
 
@@ -166,14 +151,6 @@ def _text(value: object) -> str:
     if isinstance(value, float):
         return str(int(value) if value.is_integer() and abs(value) < 1e19 else value)
     return f"{value} 00:00:00" if type(value) is datetime.date else str(value)
-
-
-class _Header(NamedTuple):
-    names: list[str]
-    line: int  # where it ends, from 1
-    hits: int  # how many wanted names it has
-    looks_like_data: bool
-    is_even: bool  # it has several cells, and each of the first rows below it has as many
 
 
 def _filled(row: Sequence[str]) -> list[str]:

@@ -6,39 +6,24 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
-from anyboost.data.errors import CellError, DataError
-from anyboost.data.schema import free_text, guessing
-from anyboost.data.schema.column import Column
-from anyboost.data.sources import arrow, parquet, stored
-from anyboost.data.sources.source import Source
-from anyboost.data.spelling import units
+from anyboost.data.sources import parquet
 from anyboost.io import svmlight
-from anyboost.io.file import ADD_HEADER, Batch, DataFile, Opener, batch_rows, open_bytes
+from anyboost.io.file import Batch, DataFile, RawFile, batch_rows
 from anyboost.io.options import ReadOptions
-from anyboost.io.reader import CellReader, FileColumn, table_of
+from anyboost.io.reader import ColumnChoices, TableReader
 from anyboost.io.sheets import open_delimited, open_excel
-from anyboost.utils.text import listing, quoted
 
 _MOST_DENSE_CELLS = 1 << 28
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-
-
-class ColumnChoices(NamedTuple):
-    """The columns to leave out, and those to read as a given kind."""
-
-    ignore: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    numeric: Sequence[str] = ()
 
 
 def read_table(
@@ -94,7 +79,7 @@ def read_table(
     choices = ColumnChoices(*map(_texts, (ignore, categorical, numeric)))
     options = ReadOptions(encoding, separator, decimal, _texts(date_format), _texts(missing), sheet)
     with open_file(os.fspath(path), options, [name for part in choices for name in part]) as file:
-        reader = TableReader(file, options, choices)
+        reader = TableReader(file, choices)
         with file.locating(file.whole()) as batch:
             table, _ = reader.read(batch, keep_empty=True)
     if not file.sparse:
@@ -110,99 +95,6 @@ def _texts(value: str | Sequence[str]) -> list[str]:
     return [] if value is None else list(map(str, [value] if np.isscalar(value) else value))
 
 
-class TableReader(CellReader):
-    def __init__(self, file: DataFile, options: ReadOptions, choices: ColumnChoices) -> None:
-        super().__init__(file, options)
-        if file.lacks_header:
-            template = "the header ({names}) looks like a row of data; " + ADD_HEADER
-            file.warn(DataError(template, names=listing(file.names), file=file.label))
-        self._ignored = set(file.listed(choices.ignore, "--ignore"))
-        categorical = file.listed(choices.categorical, "--categorical")
-        #: By name, the kinds that the user chose.
-        self.chosen = {file.names[position]: "category" for position in categorical}
-        for name in (file.names[i] for i in file.listed(choices.numeric, "--numeric")):
-            if self.chosen.setdefault(name, "number") != "number":
-                raise ValueError(f"{quoted(name)} is given to both --categorical and --numeric")
-        #: The columns that are not used, and why.
-        self.left_out: dict[str, str] = {}
-
-    def guess_kind(self, cells: FileColumn) -> str:
-        return self.chosen.get(cells.name) or super().guess_kind(cells)
-
-    def read(
-        self, batch: Batch, others: Collection[int] = (), keep_empty: bool = False
-    ) -> tuple[Any, dict[str, Column]]:
-        """Return the values and the description of every column but the `others`.
-
-        A batch on disk is read a column at a time, and its numbers stay on disk.
-        """
-        file, kinds, cells = self.file, {}, {}
-        is_on_disk = isinstance(batch.table, Source)
-        for position, name in enumerate(file.names):
-            if position in others:
-                continue
-            if position in self._ignored:
-                self.left_out[name] = "ignored"
-                continue
-            column = self.column(batch, position)
-            if not name:
-                if not column.is_empty:
-                    column.warn(DataError(f"column {position + 1} has no name and is left out"))
-            elif column.is_empty and not keep_empty:
-                self.left_out[name] = "empty"
-                column.warn(DataError("{column} has no values and is left out"))
-            else:
-                file.position(name)  # refuses a repeated name
-                kinds[name] = self._feature_kind(column)
-                self.note_decimal_marks([column] * (kinds[name] == "number"))
-                cells[name] = None if is_on_disk else column
-        if not cells:
-            raise ValueError(f"{file.label} has no columns left to learn from")
-        values, spool, step = {}, stored.Spool(), stored.batch_rows(len(kinds))
-        for name, kind in kinds.items():
-            position = file.position(name)
-            column = cells.pop(name) or self.column(batch, position)  # its text is freed once read
-            values[name] = self._values(column, kind)
-            if is_on_disk and kind in ("number", "boolean"):
-                if file.stored is None:
-                    for start in range(0, len(values[name]), step):
-                        spool.append(name, values[name][start : start + step])
-                    values[name] = spool.column(name)
-                elif column.declared == kind:
-                    values[name] = batch.table.stored[position]
-        columns = {
-            name: Column(name, kinds[name], _levels(array), spelling=self.spelling(name))
-            for name, array in values.items()
-        }
-        return table_of(values, columns), columns
-
-    def _feature_kind(self, cells: FileColumn) -> str:
-        """Guess the kind. A feature's numbers may have a unit; a target's would be labels."""
-        is_open = not cells.declared and self.chosen.get(cells.name) != "category"
-        has_unit = is_open and any(units.split(text)[1] for text in cells.text.examples[:20])
-        if has_unit and (unit := units.common_unit(free_text.sample_of(cells.text.distinct))):
-            self._settled[cells.name] = replace(self.spelling(cells.name), unit=unit, lenient=True)
-            return "number"
-        return self.guess_kind(cells)
-
-    def _values(self, cells: FileColumn, kind: str) -> pa.Array:
-        if kind == "ordinal":
-            return arrow.to_arrow(cells.raw, cells.name)
-        try:
-            values = self.new_levels(cells) if kind == "category" else self.values(cells, kind)
-        except CellError as error:
-            error.advice += " (or --categorical, if the column holds labels)"
-            raise
-        if guessing.looks_like_row_id(cells.name, values, kind):
-            problem = "looks like a row id, as no value repeats; --ignore leaves it out"
-            cells.warn(DataError("{column} " + problem))
-        return values.dictionary_encode() if kind == "category" else values
-
-
-def _levels(values: pa.Array) -> tuple[str, ...]:
-    return tuple(filter(None, arrow.to_levels(values)[0])) if hasattr(values, "dictionary") else ()
-
-
 @contextmanager
 def open_file(data: str, options: ReadOptions, wanted: Collection[str] = ()) -> Iterator[DataFile]:
     """Open a file, a folder of Parquet, or "-" for standard input.
@@ -214,18 +106,18 @@ def open_file(data: str, options: ReadOptions, wanted: Collection[str] = ()) -> 
         yield open_parquet(parquet.list_local(data), label, options)
         return
     is_pipe = data == "-" or not path.is_file()
-    opener: Opener = _copied(data) if is_pipe else lambda: path.open("rb")
+    raw = RawFile(_copied(data) if is_pipe else lambda: path.open("rb"), label, options)
     try:
-        with open_bytes(opener) as stream:
+        with raw.unpacked() as stream:
             start = stream.read(4)
         if start == b"PAR1":
-            yield open_parquet(parquet.read_file(label, opener), label, options)
+            yield open_parquet(parquet.read_file(label, raw.open), label, options)
         elif start in (_ZIP, _OLD_EXCEL):
-            yield open_excel(opener, label, options, wanted)
-        elif svmlight.is_svmlight(opener, label, options):
-            yield svmlight.open_svmlight(opener, label, options)
+            yield open_excel(raw, wanted)
+        elif svmlight.is_svmlight(raw):
+            yield svmlight.open_svmlight(raw)
         else:
-            yield open_delimited(opener, label, options, wanted)
+            yield open_delimited(raw, wanted)
     except UnicodeDecodeError as error:
         raise ValueError(
             f"{label} is not {options.encoding or 'UTF-8'} text; name its encoding, such as "
@@ -245,10 +137,10 @@ def open_parquet(table: parquet.ParquetTable, label: str, options: ReadOptions) 
     def batches() -> Iterator[Batch]:
         return map(Batch, table.tables(batch_rows(len(names))))
 
-    return DataFile(label, names, batches, first_row=table.first_row, stored=columns)
+    return DataFile(label, options, names, batches, first_row=table.first_row, stored=columns)
 
 
-def _copied(data: str) -> Opener:
+def _copied(data: str) -> Callable[[], BinaryIO]:
     """Copy a pipe, which can be read only once, as some formats keep their index at the end.
 
     The copy has no name, so it goes with this process however that ends.
