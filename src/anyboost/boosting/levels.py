@@ -85,7 +85,10 @@ def with_stand_ins(ensemble: Ensemble, data: Dataset) -> Ensemble:
         if is_scarce.any() and counts[:unseen].any():
             level = _most_typical(ensemble, sample, column, counts[:unseen])
             stand_ins += [StandIn(column, unseen + at, level) for at in np.flatnonzero(is_scarce)]
-    return _substituted(ensemble, stand_ins) if stand_ins else ensemble
+    if not stand_ins:
+        return ensemble
+    ensemble = _with_features(ensemble, lambda one: one.with_stand_ins(stand_ins), ensemble.levels)
+    return replace(ensemble, stages=tuple(_in_terms(stage, stand_ins) for stage in ensemble.stages))
 
 
 def _most_typical(ensemble: Ensemble, sample: Dataset, column: int, counts: Array) -> int:
@@ -103,11 +106,6 @@ def _most_typical(ensemble: Ensemble, sample: Dataset, column: int, counts: Arra
     mean = (scores * shares[:, None, None]).sum(axis=0)
     distances = sample.parallel.sum(((scores - mean) ** 2).sum(axis=2))
     return int(candidates[np.argmin(distances)])
-
-
-def _substituted(ensemble: Ensemble, stand_ins: list[StandIn]) -> Ensemble:
-    ensemble = _with_features(ensemble, lambda one: one.with_stand_ins(stand_ins), ensemble.levels)
-    return replace(ensemble, stages=tuple(_in_terms(stage, stand_ins) for stage in ensemble.stages))
 
 
 def _in_terms(stage: Stage, stand_ins: list[StandIn]) -> Stage:

@@ -15,7 +15,7 @@ from anyboost.explain.outputs import Outputs, output_names
 from anyboost.explain.shapley import needs_background, shap_values
 from anyboost.explain.wording import MISSING, UNSEEN, value_text
 from anyboost.learners.effects import EffectTerm, LineTerm, locate
-from anyboost.learners.linear_leaves.term import LinearTreeTerm
+from anyboost.learners.linear_tree_term import LinearTreeTerm
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.losses.links import LINKS
 from anyboost.parallel.context import ParallelContext

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from anyboost.learners.base import BaseLearner
-from anyboost.learners.linear import ColumnsLearner, LinearLearner
+from anyboost.learners.componentwise import ColumnsLearner, LinearLearner
 from anyboost.learners.sklearn_adapter import Learner, RegressorAdapter
 from anyboost.learners.spline import Spline, SplineLearner
 

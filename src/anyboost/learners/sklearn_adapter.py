@@ -273,11 +273,6 @@ def estimator_type(estimator: Learner) -> str | None:
     return tags.estimator_type if tags else None
 
 
-def _seed_parameters(estimator: Learner) -> list[str]:
-    names = estimator.get_params() if hasattr(estimator, "get_params") else ()
-    return sorted(name for name in names if name.rpartition("__")[2] == "random_state")
-
-
 class AdapterFitter(Fitter[AdapterTerm]):
     """Fits copies of an estimator to the training rows. A subclass says to what, in `fit`."""
 
@@ -298,13 +293,10 @@ class AdapterFitter(Fitter[AdapterTerm]):
         self._routed = _routes_weights(estimator)
         parameter = "sample_weight" if self._routed else _weight_parameter(estimator)
         self._weight_parameter = None if resample else parameter
-        self._seed_parameters = _seed_parameters(estimator)
+        self.resamples = self._weight_parameter is None  # weights reach it as a draw of rows
+        names = estimator.get_params() if hasattr(estimator, "get_params") else ()
+        self.seed_parameters = [name for name in names if name.split("__")[-1] == "random_state"]
         self._latest: tuple[AdapterTerm, Array] | None = None
-
-    @property
-    def resamples(self) -> bool:
-        """Whether weights reach the estimator as a draw of rows."""
-        return self._weight_parameter is None
 
     def fit_copy(
         self, y: Array, weights: Array | None, seed: int, selected: Array | None = None
@@ -322,7 +314,7 @@ class AdapterFitter(Fitter[AdapterTerm]):
         elif weights is not None and self._weight_parameter is not None:
             options[self._weight_parameter] = weights[rows]
         if hasattr(self.estimator, "get_params"):
-            seeds = {name: derive(seed, name) >> 1 for name in self._seed_parameters}
+            seeds = {name: derive(seed, name) >> 1 for name in self.seed_parameters}
             model = clone(self.estimator).set_params(**seeds)
         else:
             model = copy.deepcopy(self.estimator)
@@ -364,7 +356,7 @@ class RegressorAdapter(BaseLearner):
                 "fits numbers, whatever y holds: pass a regressor, or use AdaBoostClassifier"
             )
         draws_rows = fitter.resamples and targets.hessian is not None
-        self.is_random = draws_rows or bool(_seed_parameters(self.estimator))
+        self.is_random = draws_rows or bool(fitter.seed_parameters)
         return fitter
 
 

@@ -68,7 +68,9 @@ class SplineLearner(BaseLearner):
         return replace(self, signs=signs, earlier=earlier)
 
     def start(self, data: Dataset, targets: Targets) -> "SplineFitter":
-        return SplineFitter(data, targets, self)
+        if self.signs is None:
+            return SplineFitter(data, targets, self.settings)
+        return MonotoneFitter(data, targets, self.settings, self.signs, self.earlier)
 
 
 class SplineFitter(ComponentFitter):
@@ -79,8 +81,7 @@ class SplineFitter(ComponentFitter):
 
     term_class = SplineTerm
 
-    def __init__(self, data: Dataset, targets: Targets, learner: SplineLearner) -> None:
-        settings, signs, origins = learner.settings, learner.signs, data.table.origins
+    def __init__(self, data: Dataset, targets: Targets, settings: Spline) -> None:
         bins = find_bins(data, int(settings.pieces))
         lows, highs, _ = column_ranges(data)
         cuts = zip(lows, np.split(bins.edges, bins.starts[1:-1]), highs, strict=True)
@@ -97,16 +98,6 @@ class SplineFitter(ComponentFitter):
             self.bases[place, :pieces] = _basis_polynomials(self.edges[column])
             for row, bands in enumerate(_SECOND_DIFFERENCE_SQUARED):
                 self.roughness[place, row : row + pieces + 1] += bands
-        self.monotone = None
-        if signs is not None:
-            signs = signs if origins is None else signs[origins[:, 0]]
-            self.monotone = MonotoneSplines(signs, self.edges, learner.earlier)
-
-    def fit(self, seed: int) -> EffectTerm | None:
-        term = super().fit(seed)
-        if term is not None and self.monotone is not None:
-            self.monotone.follow(term)
-        return term
 
     def prepare(self, weights: Array) -> None:
         bases, rows = self.bases, self.data.total_rows
@@ -135,9 +126,7 @@ class SplineFitter(ComponentFitter):
         totals = np.zeros(self._products.shape[:2])
         for shift in range(4):
             totals[:, shift : shift + parts.shape[1]] += parts[:, :, shift]
-        solution = self._systems.solve(totals)
-        if self.monotone is not None:
-            self.monotone.constrain(solution, self._matrices, totals, self._least, output)
+        solution = self.solve(totals, output)
 
         def polynomials(place: int) -> Array:
             pieces = self.pieces[place]
@@ -146,6 +135,10 @@ class SplineFitter(ComponentFitter):
 
         gains = 2 * (solution * totals).sum(axis=1) - quadratic_forms(self._products, solution)
         return gains, polynomials
+
+    def solve(self, totals: Array, output: int) -> Array:
+        """Return the B-splines' coefficients, shaped (numeric columns, coefficients)."""
+        return self._systems.solve(totals)
 
 
 def _basis_polynomials(edges: Array) -> Array:
@@ -179,8 +172,8 @@ def _rises(effect: Effect) -> Array:
     return np.r_[first, linear + square, last]
 
 
-class MonotoneSplines:
-    """Keeps a fit's splines monotone, by an active-set method. `signs` and `edges` are by column.
+class MonotoneFitter(SplineFitter):
+    """Keeps a fit's splines monotone, by an active-set method.
 
     A B-spline is monotone if its coefficients are. That is asked of the sum of the rounds, not of
     each one, or no round could take back a rise that an earlier one had put in the wrong place.
@@ -188,28 +181,27 @@ class MonotoneSplines:
     is cut short where the sum becomes level.
     """
 
-    def __init__(self, signs: Array, edges: list[Array], earlier: Sequence[Term]) -> None:
-        self._signs, self._edges = signs, edges
-        numeric = [column for column, cuts in enumerate(edges) if len(cuts)]
-        self._places = {column: place for place, column in enumerate(numeric) if signs[column]}
+    def __init__(
+        self, data: Dataset, targets: Targets, spline: Spline, signs: Array, earlier: Sequence[Term]
+    ) -> None:
+        super().__init__(data, targets, spline)
+        self._signs = signs if data.table.origins is None else signs[data.table.origins[:, 0]]
+        self._places = np.flatnonzero(self._signs[self.numeric])  # among the numeric columns
         self._rises: dict[tuple[int, int], Array] = {}  # of the sum, by output and column, signed
         self._pending: list[EffectTerm] = [term for term in earlier if isinstance(term, SplineTerm)]
 
-    def constrain(
-        self, solutions: Array, matrices: Array, totals: Array, least: float, output: int
-    ) -> None:
-        """Correct the `solutions`, (numeric columns, coefficients), of these banded systems.
+    def solve(self, totals: Array, output: int) -> Array:
+        """Put a heavy penalty on wrong differences, and then cut off what is left of them.
 
-        Wrong differences get a heavy penalty until they no longer change (Bollaerts, Eilers and van
-        Mechelen, 2006), and what is left of them is then cut off.
+        The penalty is set anew until they no longer change (Bollaerts and others, 2006).
         """
         self._add_pending()
-        places = list(self._places.values())
+        solutions, places = super().solve(totals, output), self._places
         signs = np.zeros((len(places), solutions.shape[1] - 1))
-        for column_signs, column in zip(signs, self._places, strict=True):
-            is_level = self._is_level(output, column)
-            column_signs[: len(self._edges[column]) + 1] = self._signs[column] * is_level
-        fitted, matrices, totals = solutions[places], matrices[places], totals[places]
+        for column_signs, column in zip(signs, self.numeric[places].tolist(), strict=True):
+            is_level = self._is_flat(output, column)
+            column_signs[: len(self.edges[column]) + 1] = self._signs[column] * is_level
+        fitted, matrices, totals = solutions[places], self._matrices[places], totals[places]
         stiffness = _STIFFNESS * matrices[:, :, 0].max(axis=1, keepdims=True)
         penalised = np.zeros(signs.shape, bool)
         for _ in range(_MOST_PASSES):
@@ -218,20 +210,24 @@ class MonotoneSplines:
             penalised, stiffened = is_wrong, matrices.copy()
             stiffened[:, :-1, :2] += (stiffness * penalised)[:, :, None] * (1, -1)
             stiffened[:, 1:, 0] += stiffness * penalised
-            fitted = BandedSystems(stiffened, least).solve(totals)
+            fitted = BandedSystems(stiffened, self._least).solve(totals)
         differences = np.diff(fitted)
         fitted[:, 1:] -= np.where(signs * differences < 0, differences, 0).cumsum(axis=1)
         solutions[places] = fitted
+        return solutions
 
-    def follow(self, term: EffectTerm) -> None:
-        """Limit a new term's step. It joins the sum next round, once the step has scaled it."""
+    def fit(self, seed: int) -> EffectTerm | None:
+        """Limit the new term's step. It joins the sum next round, once the step has scaled it."""
+        if (term := super().fit(seed)) is None:
+            return None
         for effect in filter(self._is_constrained, term.effects):
             key = effect.output, effect.column
             falls = -self._signs[effect.column] * _rises(effect)
-            if (blocks := (falls > 0) & ~self._is_level(*key)).any():
+            if (blocks := (falls > 0) & ~self._is_flat(*key)).any():
                 room = float((self._rises[key][blocks] / falls[blocks]).min())
                 term.largest_factor = min(term.largest_factor, room)
         self._pending.append(term)
+        return term
 
     def _add_pending(self) -> None:
         for term in self._pending:
@@ -242,9 +238,9 @@ class MonotoneSplines:
 
     def _is_constrained(self, effect: Effect) -> bool:
         """Return False also for old splines with other edges, which a warm start leaves alone."""
-        edges = self._edges[effect.column]
-        return effect.column in self._places and np.array_equal(effect.edges, edges)
+        edges, sign = self.edges[effect.column], self._signs[effect.column]
+        return bool(sign and len(edges)) and np.array_equal(effect.edges, edges)
 
-    def _is_level(self, output: int, column: int) -> Array:
+    def _is_flat(self, output: int, column: int) -> Array:
         rises = self._rises.get((output, column), np.zeros(1))
         return rises <= _LEVEL * max(rises.max(), 0)

@@ -19,7 +19,7 @@ from anyboost.features.dates import learn_calendar
 from anyboost.features.statistics import learn_target_statistics
 from anyboost.features.text import learn_text
 from anyboost.learners.base import Term
-from anyboost.learners.linear_leaves.learner import LinearLeafLearner
+from anyboost.learners.linear_trees import LinearLeafLearner
 from anyboost.learners.registry import find_learner
 from anyboost.learners.trees import TreeLearner
 from anyboost.losses.base import Objective

@@ -8,7 +8,7 @@ from anyboost.boosting.ensemble import Part
 from anyboost.export.onnx.columns import GraphColumns
 from anyboost.export.onnx.graph import INT64, Graph
 from anyboost.learners.effects import Effect, EffectTerm
-from anyboost.learners.linear_leaves.term import REGRESSORS, LinearTreeTerm, numbered
+from anyboost.learners.linear_tree_term import REGRESSORS, LinearTreeTerm, numbered
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.tree.forest import Forest
 from anyboost.utils.arrays import Array

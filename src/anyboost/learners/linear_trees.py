@@ -1,4 +1,4 @@
-"""Fitting linear leaves: a tree is grown as usual, and then each leaf gets a ridge regression.
+"""Piecewise linear trees: a tree is grown as usual, and then each leaf gets a ridge regression.
 
 Every summand of the regressions is first rounded to a fixed grid, as in `parallel.sums`, so that
 the sums do not depend on the order of the rows.
@@ -18,7 +18,7 @@ from anyboost.jit.intrinsics import add_vector, pointer
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.learners.banded import BandedSystems
 from anyboost.learners.base import Targets, Updater
-from anyboost.learners.linear_leaves.term import (
+from anyboost.learners.linear_tree_term import (
     REGRESSORS,
     LeafSlopes,
     LinearTreeTerm,
@@ -41,14 +41,7 @@ _LEAF_PENALTY, _TREE_PENALTY = 10.0, 0.01
 _LEAST_OUTER_ROWS = 3
 _ROW, _COLUMN = np.indices((REGRESSORS, REGRESSORS))
 _SIZE = REGRESSORS + 1  # with the constant
-
-
-class Extent(NamedTuple):
-    """Where a column's lines turn level, and the factor that frees its slopes of its unit."""
-
-    low: float = 0.0
-    high: float = 1.0
-    scale: float = 1.0  # at most one over the distance between the two
+_NO_EXTENT = 0.0, 1.0, 1.0  # of the padding among a tree's regressors
 
 
 @dataclass
@@ -76,9 +69,7 @@ class LinearLeafFitter(TreeFitter):
         forest = super().fit(seed).forest
         each = np.split(forest.splits, forest.starts[1:-1])
         self._columns = columns = np.array([self._choose_columns(splits) for splits in each])
-        extents = np.array(
-            [[self._extent(at) if at >= 0 else Extent() for at in row] for row in columns]
-        )
+        extents = np.array([[self._extent(at) or _NO_EXTENT for at in row] for row in columns])
         self._regressors = Regressors.of(self.data.table, columns)
         self._scale_derivatives()
         fits = [self._fit_tree(forest, n, columns[n], extents[n]) for n in range(len(forest))]
@@ -229,14 +220,15 @@ def _line_columns(table: Table, dates: Sequence[int]) -> Array:
     return lines
 
 
-def _extent(data: Dataset, bins: Bins, is_exponent: bool, column: int) -> Extent | None:
-    """Return a column's extent, or None if it can have no lines.
+def _extent(data: Dataset, bins: Bins, is_exponent: bool, column: int) -> tuple[float, ...] | None:
+    """Return the two bounds where a column's lines turn level, and a scale; None for no lines.
 
-    Only bin edges with several rows on each side count, so that no one row sets the bounds.
+    The scale frees slopes of the column's unit, and is at most one over the distance between the
+    bounds. Only bin edges with several rows on each side count, so that no one row sets those.
     """
     edges = bins.edges[bins.starts[column] : bins.starts[column + 1]]
     edges = edges[np.abs(edges) < 1e150]
-    if bins.levels[column] or len(edges) < 2:
+    if column < 0 or bins.levels[column] or len(edges) < 2:
         return None
     values = data.table.column(column)
     counts = np.bincount(edges.searchsorted(values[values == values]), minlength=len(edges) + 1)
@@ -250,7 +242,7 @@ def _extent(data: Dataset, bins: Bins, is_exponent: bool, column: int) -> Extent
     if is_exponent:  # a line along a long tail would explode, so it ends at Tukey's far fences
         quartiles = below[0] + (below[-1] - below[0]) * np.array([0.25, 0.75])
         low, high = edges[below.searchsorted(quartiles) - [1, 0]]
-    return Extent(low - _REACH * (high - low), high + _REACH * (high - low), scale)
+    return low - _REACH * (high - low), high + _REACH * (high - low), scale
 
 
 class TreeRows(NamedTuple):
