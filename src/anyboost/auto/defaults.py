@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anyboost.auto.config import Config, Plan
-from anyboost.classic.doom2 import STEEPNESSES
+from anyboost.classic.convex import STEEPNESSES
 from anyboost.data import limits
 from anyboost.data.table import Dataset
 from anyboost.features.statistics import MANY_LEVELS

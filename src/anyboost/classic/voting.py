@@ -208,14 +208,6 @@ class VoteStep(Step):
         return term
 
 
-class ConvexStep(VoteStep):
-    """A convex combination of votes: the first counts one, and each later one the learning rate."""
-
-    def coefficient(self, fitter: VotingFitter, earlier_rounds: int) -> float:
-        self.divisor = 1.0 + self.learning_rate * earlier_rounds
-        return self.learning_rate if earlier_rounds else 1.0
-
-
 @kernel
 def _arrive(
     task: Task, keys: Array, rates: Array, seed: int, horizon: float, counts: Array, times: Array

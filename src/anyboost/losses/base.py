@@ -58,7 +58,8 @@ class Objective:
     newton_factor = 1.0  # multiplies each Newton step, such as (K - 1) / K for K classes
     quantiles: tuple[float, ...] = ()  # the levels that it estimates, if it is a quantile loss
 
-    # A loss works these two out, and does not declare them.
+    # A loss works these out, and does not declare them.
+    reach: Array | float = np.inf  # how far a search may go along each output
     outputs: int | None = None  # if the loss chooses, and not the shape of y
     score_units: Array | None = None  # (outputs,), if the latest derivatives are by scores / units
 
@@ -125,11 +126,7 @@ class Objective:
             self.derivatives(data, moved, gradient, None)
             return leaves.sum(data, gradient[output])
 
-        return find_minima(slope, leaves.size, self.reach(output))
-
-    def reach(self, output: int | None = None) -> float:
-        """Return how far a search may go along one output, or along a direction if it is None."""
-        return np.inf
+        return find_minima(slope, leaves.size, np.resize(self.reach, len(scores))[output])
 
     def line_search(
         self, data: Dataset, scores: Array, direction: Array, selected: Array | None
@@ -141,7 +138,7 @@ class Objective:
             self.derivatives(data, scores + step * direction, gradient, None)
             return data.parallel.sum(only(selected, gradient * direction)).sum(keepdims=True)
 
-        return float(find_minima(slope, 1, self.reach())[0])
+        return float(find_minima(slope, 1, np.max(self.reach))[0])
 
 
 class NewtonLeaves(Objective):

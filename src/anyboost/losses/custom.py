@@ -31,6 +31,8 @@ class CustomLoss(NewtonLeaves):
     `classes` is None for a regressor, and 0 for many labels. A built-in loss has a `name`.
     """
 
+    reach: Array
+
     def __init__(self, loss: object, classes: int | None = None, name: str | None = None) -> None:
         self._code = code = UserCode(loss)
         self._classes, self._rounds, self._sets = classes, 0, deque[tuple[Array, LossRows]]([], 8)
@@ -67,12 +69,12 @@ class CustomLoss(NewtonLeaves):
             )
         links = [LINKS[part] for part in self._link.parts] or [self._link] * outputs
         self._is_linear = np.array([link.is_identity for link in links])
-        self.largest_step, self._reach = Logistic.largest_step, _REACH
+        self.largest_step, self.reach = Logistic.largest_step, np.full(outputs, _REACH)
         if self._code.largest_step:
             self.largest_step = self._code.largest_step
         elif self._is_linear.any():
             peaks = data.parallel.peaks(np.vstack([data.y, data.offsets(outputs)]))
-            self.largest_step = self._reach = 4 * float(peaks.max()) + _REACH
+            self.largest_step = self.reach[self._is_linear] = 4 * float(peaks.max()) + _REACH
         if self._code.has_information:
             self.largest_step = np.inf  # each row's is bounded
             self.score_units = np.ones(outputs)
@@ -141,15 +143,12 @@ class CustomLoss(NewtonLeaves):
                 if abs(slope) > 1e-10 * size:
                     step = self.search(data, moved, output, root)[0]
                     start[output] += step
-                    if abs(step) >= self._reach and self._is_linear[output]:
+                    if abs(step) >= self.reach[output] and self._is_linear[output]:
                         raise FloatingPointError("it falls without end")
         except FloatingPointError as error:
             advice = "The gradient must be the loss's derivative: score - y for squared error"
             raise self._failure("before round 1", f"{error}. {advice}") from error
         return start
-
-    def reach(self, output: int | None = None) -> float:
-        return self._reach if output is None or self._is_linear[output] else _REACH
 
     def leaf_values(self, data: Dataset, scores: Array, output: int, leaves: Leaves) -> Array:
         if not self._code.couples_rows:

@@ -1,5 +1,9 @@
-"""The losses of ranking: LambdaMART for grades, QBRank for pairs, and a model of clicks."""
+"""The losses of ranking: LambdaMART for grades, QBRank for pairs, and a model of clicks.
 
+The metrics share LambdaMART's sorting of a query, and its parts of NDCG.
+"""
+
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,9 +12,8 @@ import numpy as np
 from anyboost.data.queries import Lists, Preferences
 from anyboost.data.table import Dataset
 from anyboost.jit.exponential import exp, log1p
-from anyboost.jit.intrinsics import larger
+from anyboost.jit.intrinsics import larger, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span
-from anyboost.losses import ordering
 from anyboost.losses.base import NewtonLeaves
 from anyboost.parallel import portable
 from anyboost.parallel.sums import sum_in_order
@@ -26,13 +29,83 @@ _GRADIENT, _APPEARANCES, _COST, _SCRATCH = range(4)
 _SWEEPS = 4  # of the click model; one is enough if every query has the same positions
 
 
+class SortSpace(NamedTuple):
+    """Each thread's two buffers for a merge sort."""
+
+    scores: Array  # (threads, 2, longest query and padding)
+    places: Array  # the same: places in `Lists`
+
+
+def sort_space(threads: int, longest: int) -> SortSpace:
+    shape = threads, 2, longest + 8  # the padding keeps threads off each other's cache lines
+    return SortSpace(np.zeros(shape), np.zeros(shape, np.int64))
+
+
+@functools.lru_cache(16)
+def discounts(longest: int, top: int | None) -> Array:
+    """Return NDCG's discount for each position, which is zero beyond the first `top`."""
+    discount = portable.LN2 / portable.log(np.arange(longest) + 2.0)
+    discount[longest if top is None else top :] = 0
+    return discount
+
+
+@inline
+def sort_query(
+    lists: Lists, query: int, scores: Array, space: SortSpace, worker: int
+) -> tuple[Array, Array]:
+    """Return the query's scores from the highest down, and their places in `lists`.
+
+    `scores` is (rows,). This merge sort is stable, so tied rows stay in the order of their grades.
+    """
+    first, size = lists.starts[query], lists.starts[query + 1] - lists.starts[query]
+    keys, places = space.scores[worker], space.places[worker]
+    for at in range(size):
+        keys[0, at], places[0, at] = scores[lists.rows[first + at]], first + at
+    side, width = 0, 1
+    while width < size:
+        old_keys, old_places = keys[side], places[side]
+        new_keys, new_places = keys[1 - side], places[1 - side]
+        for low in range(0, size, 2 * width):
+            middle, high = smaller(low + width, size), smaller(low + 2 * width, size)
+            left, right = low, middle
+            for at in range(low, high):
+                ahead = old_keys[np.uint64(right)] > old_keys[np.uint64(left)]
+                from_right = (right < high) & ((left >= middle) | ahead)
+                source = np.uint64(left + from_right * (right - left))
+                new_keys[np.uint64(at)] = old_keys[source]
+                new_places[np.uint64(at)] = old_places[source]
+                left, right = left + 1 - from_right, right + from_right
+        side, width = 1 - side, 2 * width
+    return keys[side, :size], places[side, :size]
+
+
+@inline
+def end_of_tie(ordered: Array, first: int) -> int:
+    """Return where a run of equal scores that starts at `first` ends in the sorted scores."""
+    end = first + 1
+    while end < len(ordered) and ordered[end] == ordered[first]:
+        end += 1
+    return end
+
+
+@inline
+def best_dcg(lists: Lists, query: int, gains: Array, discount: Array) -> float:
+    """Return the ideal DCG, from `gains` in the order of `lists` and each position's discount."""
+    ranked, total = gains[lists.starts[query] : lists.starts[query + 1]], 0.0
+    for at in range(len(ranked)):
+        if discount[at] == 0 or ranked[at] == 0:
+            break
+        total += ranked[at] * discount[at]
+    return total
+
+
 class _Queries(NamedTuple):
     lists: Lists
     gains: Array  # (listed rows,): NDCG's gain, in the order of `lists`
     weights: Array  # (queries,)
     discount: Array  # (longest query,): NDCG's discount for each position
     normalize: int
-    sorting: ordering.SortSpace
+    sorting: SortSpace
     groups: Array  # (threads, 10, longest query and padding): from `_SCORE` to `_PAIR_HESSIAN`
 
 
@@ -43,7 +116,7 @@ def _make_groups(
     """Fill a thread's `groups` from the result of `sort_query`, and return their number."""
     count = first = 0
     while first < len(ordered):
-        end = ordering.end_of_tie(ordered, first)
+        end = end_of_tie(ordered, first)
         size = end - first
         # The mean discount of the tie's positions, and the mean gap between two of them.
         mean, gap = discount[first], 0.0
@@ -106,9 +179,9 @@ def _lambdas(task: Task, queries: _Queries, scores: Array, gradient: Array, hess
     groups = queries.groups[task.worker]
     start, stop = span(task, len(weights))
     for query in range(start, stop):
-        ordered, places = ordering.sort_query(lists, query, scores, sorting, task.worker)
+        ordered, places = sort_query(lists, query, scores, sorting, task.worker)
         count = _make_groups(ordered, places, gains, discount, groups)
-        best, reference, total = ordering.best_dcg(lists, query, gains, discount), np.inf, 0.0
+        best, reference, total = best_dcg(lists, query, gains, discount), np.inf, 0.0
         for upper in range(count if best > 0 else 0):
             if groups[_DISCOUNT, upper] == 0:
                 break
@@ -150,7 +223,7 @@ class LambdaMART(NewtonLeaves):
     def prepare(self, data: Dataset) -> int:
         threads, longest = data.parallel.threads, data.structure.longest
         groups = np.zeros((threads, _PAIR_HESSIAN + 1, longest + 8))
-        self._space = ordering.sort_space(threads, longest), groups
+        self._space = sort_space(threads, longest), groups
         self._weights = data.structure.query_weights(data.weight)
         return 1
 
@@ -168,7 +241,7 @@ class LambdaMART(NewtonLeaves):
     ) -> None:
         graded: Preferences = data.structure
         hessian = np.empty_like(gradient) if hessian is None else hessian
-        discount = ordering.discounts(graded.longest, self.truncation)
+        discount = discounts(graded.longest, self.truncation)
         gains, normalize = graded.gains(self.gain), int(self.normalize)
         queries = _Queries(graded.lists, gains, self._weights, discount, normalize, *self._space)
         job = _lambdas(queries, scores[0], gradient[0], hessian[0])

@@ -10,7 +10,7 @@ from anyboost.data.queries import Lists, Preferences
 from anyboost.data.table import Dataset
 from anyboost.jit.intrinsics import larger, smaller
 from anyboost.jit.kernel import Task, kernel, span
-from anyboost.losses import ordering
+from anyboost.losses import ranking
 from anyboost.metrics.base import ValidationMetric, weighted_rows
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
@@ -39,7 +39,7 @@ def _score_lists(
     discount: Array,
     top: int,
     scores: Array,
-    space: ordering.SortSpace,
+    space: ranking.SortSpace,
     out: Array,
 ) -> None:
     """NDCG, average precision and reciprocal rank of each query, down to position `top`.
@@ -52,14 +52,14 @@ def _score_lists(
     """
     start, stop = span(task, out.shape[1])
     for query in range(start, stop):
-        best = ordering.best_dcg(lists, query, gains, discount)
+        best = ranking.best_dcg(lists, query, gains, discount)
         if best == 0:
             continue
-        ordered, places = ordering.sort_query(lists, query, scores, space, task.worker)
+        ordered, places = ranking.sort_query(lists, query, scores, space, task.worker)
         dcg = precision = reciprocal = 0.0
         first = found = 0
         while first < smaller(top, len(ordered)):
-            end = ordering.end_of_tie(ordered, first)
+            end = ranking.end_of_tie(ordered, first)
             size, gain, relevant = end - first, 0.0, 0
             for at in range(first, end):
                 gain += gains[places[at]]
@@ -115,8 +115,8 @@ def _evaluate(name: str, top: int | None, gain: str, data: Dataset, scores: Arra
     else:
         out, longest = np.zeros((4, len(preferences.sizes))), preferences.longest
         gains = preferences.gains(gain) if name == "ndcg" else (lists.grades > 0).astype(float)
-        discount, top = ordering.discounts(longest, top), min(top or longest, longest)
-        space = ordering.sort_space(parallel.threads, longest)
+        discount, top = ranking.discounts(longest, top), min(top or longest, longest)
+        space = ranking.sort_space(parallel.threads, longest)
         job = _score_lists(lists, gains, discount, top, scores, space, out)
         parallel.run_long(job, 30 * len(scores))
         parts = out[[_OF_LISTS.index(name), -1]] * preferences.query_weights(weight)

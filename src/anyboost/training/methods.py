@@ -8,8 +8,7 @@ from anyboost.boosting.loop import Method
 from anyboost.boosting.sampling import Sampler
 from anyboost.boosting.steps import STEPS
 from anyboost.classic.adaboost import adaboost
-from anyboost.classic.arc_x4 import arc_x4
-from anyboost.classic.doom2 import doom2
+from anyboost.classic.convex import arc_x4, doom2
 from anyboost.classic.logitboost import logitboost
 from anyboost.classic.voting import weak_learner
 from anyboost.data import limits

@@ -1,6 +1,13 @@
-"""DOOM II (Mason, Baxter, Bartlett and Frean 2000), for two classes.
+"""Arc-x4 and DOOM II, whose score F is a convex combination of votes.
 
-It descends the cost 1 - tanh(λyF), where F is a convex combination of ±1 classifiers. Each round
+Each round of Arc-x4 (Breiman 1996)
+
+1. weights each row by 1 + m⁴, where m counts the classifiers that got it wrong (`ArcingCost`);
+2. draws as many rows as there are by those weights, and fits a classifier (`VotingFitter`);
+3. gives that classifier one vote, as all the others have (`ConvexStep`).
+
+DOOM II (Mason, Baxter, Bartlett and Frean 2000) descends the cost 1 - tanh(λyF) of two classes,
+whose votes are ±1. Each round
 
 1. weights each row by 1 - tanh²(λyF), which gives up on rows far on the wrong side (`SigmoidCost`);
 2. fits a classifier to those weights. The first one tends to be a local minimum, so it is barred
@@ -8,22 +15,65 @@ It descends the cost 1 - tanh(λyF), where F is a convex combination of ±1 clas
 3. gives it a small fixed coefficient, where the first has one (`_DoomStep`).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.boosting.loop import Method
-from anyboost.classic.voting import ConvexStep, MarginCost, VotingFitter, WeakLearner, relative_exp
+from anyboost.classic.voting import MarginCost, VoteStep, VotingFitter, WeakLearner, relative_exp
 from anyboost.data.table import Dataset
 from anyboost.learners.base import SimpleLearner, Targets, Term
 from anyboost.parallel import portable
 from anyboost.parallel.random import derive
+from anyboost.tree.settings import TreeSettings
 from anyboost.utils.arrays import Array
 
 STEEPNESSES = (4.0, 7.0, 2.0, 12.0, 20.0)  # to try on validation data; the earliest wins a tie
-
 _LOG_LOG_PENALTIES = np.arange(-4, 5.5, 0.5)  # in base 2: the penalties go from 1.04 to 4e9
+# Small nodes have many splits that are equally good. Always taking the first column's would make
+# the trees alike, so this much noise breaks the ties.
+_TIE_NOISE = 1e-7
+
+
+class ConvexStep(VoteStep):
+    """A convex combination of votes: the first counts one, and each later one the learning rate."""
+
+    def coefficient(self, fitter: VotingFitter, earlier_rounds: int) -> float:
+        self.divisor = 1.0 + self.learning_rate * earlier_rounds
+        return self.learning_rate if earlier_rounds else 1.0
+
+
+def arc_x4(classes: int, weak: WeakLearner, earlier_rounds: int) -> Method:
+    """Return the parts of one run."""
+    if isinstance(weak.model, TreeSettings):
+        weak = weak._replace(model=replace(weak.model, split_noise=_TIE_NOISE))
+    voting = SimpleLearner(VotingFitter, classes=classes, weak=weak)
+    return Method(ArcingCost(classes, earlier_rounds), voting, ConvexStep(1.0), from_zero=True)
+
+
+@dataclass
+class ArcingCost(MarginCost):
+    """Arc-x4's weights. Scores are means of votes, so they tell how many of them missed a row."""
+
+    earlier_rounds: int = 0
+    name = "arc_x4"
+    link = "shares"
+
+    def refresh(self, data: Dataset, scores: Array) -> None:
+        self._misses = np.rint(self.earlier_rounds * self._missed_share(data, scores))
+        self.earlier_rounds += 1
+
+    def row_weights(self, data: Dataset, scores: Array) -> Array:
+        return 1 + np.square(np.square(self._misses))
+
+    def values(self, data: Dataset, scores: Array) -> Array:
+        """Return the cost whose slope the weights approach (Mason, Baxter, Bartlett and Frean)."""
+        missed = self._missed_share(data, scores)
+        return np.square(np.square(missed)) * missed
+
+    def _missed_share(self, data: Dataset, scores: Array) -> Array:
+        return (1 - self.true_scores(data, scores)) / (2 if len(scores) == 1 else 1)
 
 
 def doom2(classes: int, steepness: float, weak: WeakLearner, learning_rate: float) -> Method:
