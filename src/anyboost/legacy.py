@@ -3,7 +3,7 @@
 Later pickles hold the versioned content of a model file instead of its parts' classes.
 """
 
-import importlib
+import pkgutil
 import sys
 from types import ModuleType
 
@@ -31,8 +31,7 @@ class _OldModule(ModuleType):
     def __getattr__(self, name: str) -> type:
         if name not in _MOVED[self.__name__]:
             raise AttributeError(name)
-        module, _, new_name = _MOVED[self.__name__][name].rpartition(".")
-        return getattr(importlib.import_module(module), new_name)
+        return pkgutil.resolve_name(_MOVED[self.__name__][name])
 
 
 def register_old_modules() -> None:

@@ -17,9 +17,10 @@ from anyboost.data import limits
 from anyboost.estimators import allowed
 from anyboost.estimators.parameters import check_values, estimator_class, parameter
 from anyboost.estimators.spellings import unknown_name
-from anyboost.model import content, notebook
+from anyboost.model import content
 from anyboost.model.container import FilePath
 from anyboost.model.model import Model, TaskName
+from anyboost.model.report import to_html
 from anyboost.parallel.context import ParallelContext, thread_count
 from anyboost.tasks.inputs import Inputs, validation_inputs
 from anyboost.training.checkpoint import discarded_if_refused
@@ -233,7 +234,7 @@ class Estimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             return str(super()._html_repr())
         model, title = self._model, " ".join(repr(self).split())
-        return notebook.to_html(title, model.feature_names, model.ensemble, model.report)
+        return to_html(title, model.feature_names, model.ensemble, model.report)
 
     def __getstate__(self) -> dict[str, Any]:
         implied = _attributes(self._model) if self.__sklearn_is_fitted__() else {}

@@ -11,9 +11,8 @@ from numpy.polynomial.polynomial import polyder, polyval
 from anyboost.boosting.ensemble import Ensemble, Part, Round, Stage
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Table
-from anyboost.explain.outputs import Outputs, output_names
-from anyboost.explain.shapley import needs_background, shap_values
-from anyboost.explain.wording import MISSING, UNSEEN, value_text
+from anyboost.explain.shapley import Explainer, needs_background
+from anyboost.explain.wording import MISSING, UNSEEN, Outputs, output_names, value_text
 from anyboost.learners.effects import EffectTerm, LineTerm, locate
 from anyboost.learners.linear_tree_term import LinearTreeTerm
 from anyboost.learners.tree_term import TreeTerm
@@ -222,19 +221,17 @@ def _values_at(
 ) -> Array:
     """Return SHAP values at the probes, which are an additive model's effects less their means."""
     levels = ensemble.derivation.levels
-    matrix = np.full((max(map(len, probes), default=1), len(levels)), np.nan)
+    table = Table(np.full((max(map(len, probes), default=1), len(levels)), np.nan), levels)
     for section, points in zip(sections, probes, strict=True):
         if section.position is not None:
-            matrix[: len(points), section.position] = points
+            table.matrix[: len(points), section.position] = points
         for position, function in section.derived.items():
-            matrix[: len(points), position] = function(points)
+            table.matrix[: len(points), position] = function(points)
     # The same terms, as a model whose own columns are the derived ones.
     stages = (Stage((Round(p.term, ensemble.divisor),), outside=p.outside) for p in ensemble.parts)
-    direct, table = (
-        Ensemble(ensemble.base, ensemble.link, levels, (*stages,)),
-        Table(matrix, levels),
-    )
-    return shap_values(direct, table, table if needs_background(ensemble) else None, parallel)
+    direct = Ensemble(ensemble.base, ensemble.link, levels, tuple(stages))
+    background = table if needs_background(ensemble) else None
+    return Explainer(direct, table, background, parallel).shap_values()
 
 
 def _higher_powers(term: EffectTerm, column: int | None, output: int, values: Array) -> Array:

@@ -1,14 +1,20 @@
 """SHAP values as users read them: as sentences, or as a `shap.Explanation` for its plots."""
 
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
 from anyboost.data.schema import Column
 from anyboost.data.table import Table
-from anyboost.explain.outputs import Outputs, find_output, output_names
-from anyboost.explain.wording import MISSING, UNSEEN, cell_texts, number_text
+from anyboost.explain.wording import (
+    MISSING,
+    UNSEEN,
+    Outputs,
+    cell_texts,
+    find_output,
+    number_text,
+    output_names,
+)
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import printable, quoted
 
@@ -19,13 +25,6 @@ _YEAR = 365.2425 * 86_400
 _LONGEST_TEXT = 40
 
 
-def check_choices(top: Any, direction: Any) -> None:
-    if not isinstance(top, Integral) or top < 1:
-        raise ValueError(f"top must be a whole number of at least 1; got {top!r}")
-    if direction not in _SIZES:
-        raise ValueError(f"direction must be 'both', 'up' or 'down'; got {direction!r}")
-
-
 def reasons(
     model: Outputs, table: Table, values: Array, top: int, direction: str, output: Any
 ) -> dict[str, Any]:
@@ -33,7 +32,7 @@ def reasons(
     import pyarrow as pa
 
     places, subjects = _chosen_outputs(model, values, output), _subjects(model, values.shape[2])
-    values, are_logarithms = values[np.arange(len(values)), :-1, places], model.link.is_positive
+    values = values[np.arange(len(values)), :-1, places]
     sizes = _SIZES[direction](values)
     order = np.argsort(-sizes, axis=1, kind="stable")[:, :top]
     least = _NEGLIGIBLE * np.abs(values).sum(axis=1, keepdims=True)
@@ -45,7 +44,7 @@ def reasons(
         causes = {cell: _cause(column, cell) for cell in set(cells)}
         cases = zip(places[rows].tolist(), cells, values[rows, position].tolist(), strict=True)
         sentences[rows, ranks] = [
-            f"{causes[cell]} {_change(value, subjects[place], are_logarithms)}"
+            f"{causes[cell]} {_change(value, subjects[place], model.link.is_positive)}"
             for place, cell, value in cases
         ]
     return {f"reason_{n}": pa.array(texts, pa.string()) for n, texts in enumerate(sentences.T, 1)}

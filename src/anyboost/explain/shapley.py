@@ -31,23 +31,6 @@ _STEP = 1e-6  # of its central differences, and the least move that a secant is 
 _PREPARED: WeakKeyDictionary[Part, tuple[TreeShap, Array]] = WeakKeyDictionary()
 
 
-def shap_values(
-    ensemble: Ensemble, table: Table, background: Table | None, parallel: ParallelContext
-) -> Array:
-    """Return values that sum to the raw scores: (rows, columns + 1, outputs), the base last."""
-    return _Explainer(ensemble, table, background, parallel, has_pairs=False).explain()
-
-
-def interaction_values(
-    ensemble: Ensemble, table: Table, background: Table | None, parallel: ParallelContext
-) -> Array:
-    """Return (rows, columns, columns, outputs): symmetric, and summing to the SHAP values."""
-    explainer = _Explainer(ensemble, table, background, parallel, has_pairs=True)
-    values, pairs, diagonal = explainer.explain(), explainer.pairs, range(len(table.levels))
-    pairs[:, diagonal, diagonal] += values[:, :-1] - pairs.sum(axis=2)  # the main effects
-    return pairs
-
-
 def needs_background(ensemble: Ensemble) -> bool:
     """Return whether an ensemble lacks the record of its training rows that SHAP values need."""
     if ensemble.typical is None and len(ensemble.derivation.joint_sources):
@@ -57,14 +40,14 @@ def needs_background(ensemble: Ensemble) -> bool:
 
 
 @dataclass
-class _Explainer:
-    """Sums the SHAP values of an ensemble's parts, and any interaction values off the diagonal."""
+class Explainer:
+    """Explains some rows, once, by summing the values of an ensemble's parts."""
 
     ensemble: Ensemble
     table: Table
     background: Table | None  # None stands for the training rows
     parallel: ParallelContext
-    has_pairs: bool
+    has_pairs: bool = False  # whether it sums interaction values too
 
     def __post_init__(self) -> None:
         ensemble, background, derivation = self.ensemble, self.background, self.ensemble.derivation
@@ -84,8 +67,14 @@ class _Explainer:
         self.values = np.zeros((rows, columns + 1, outputs))
         self.pairs = np.zeros((rows, columns, columns if self.has_pairs else 0, outputs))
 
-    def explain(self) -> Array:
-        """Return the SHAP values, and leave the interaction values in `pairs`."""
+    def interaction_values(self) -> Array:
+        """Return (rows, columns, columns, outputs): symmetric, and summing to the SHAP values."""
+        values, diagonal = self.shap_values(), range(len(self.table.levels))
+        self.pairs[:, diagonal, diagonal] += values[:, :-1] - self.pairs.sum(axis=2)  # main effects
+        return self.pairs
+
+    def shap_values(self) -> Array:
+        """Return (rows, columns + 1, outputs), the base last. They sum to the raw scores."""
         self.values[:, -1] = self.ensemble.base
         for part in self.ensemble.parts:
             if isinstance(term := part.term, EffectTerm):

@@ -47,7 +47,7 @@ class _ShapForest(NamedTuple):
     forest: ForestArrays
     first_points: Array  # (trees,): where a tree's part of `points` and `weights` starts
     point_counts: Array  # (trees,)
-    points: Array  # of the Gauss-Legendre rules, end to end
+    points: Array  # of the Gauss-Legendre rules on [0, 1], end to end
     weights: Array
 
 
@@ -248,7 +248,10 @@ class TreeShap:
         points = np.ones(len(forest), np.int64)
         np.maximum.at(points, tree, (nodes["players"] + 1) // 2)
         arrays = forest.arrays._replace(values=np.ascontiguousarray(forest.values))
-        self._trees = _ShapForest(nodes, arrays, *_quadrature(points))
+        sizes, rules = np.unique(points, return_inverse=True)
+        t, weights = np.hstack([np.polynomial.legendre.leggauss(int(size)) for size in sizes])
+        firsts = starts_of(sizes)[rules]
+        self._trees = _ShapForest(nodes, arrays, firsts, points, (t + 1) / 2, weights / 2)
         self._depths, self._points = int(nodes["depth"].max(initial=0)) + 2, int(points.max())
         self.block = int(np.clip(_SCRATCH_FLOATS // (self._depths * self._points), 1, _BLOCK))
         self.row_cost = 2 * int(counts @ points) * forest.values.shape[1]  # in nanoseconds
@@ -273,10 +276,3 @@ class TreeShap:
         columns = np.ascontiguousarray(columns, np.float64)
         parallel.run(_explain(self._trees, scratch, columns, out), -(-rows // block))
         return out
-
-
-def _quadrature(sizes: Array) -> tuple[Array, ...]:
-    """Return Gauss-Legendre rules on [0, 1], as the last four fields of `_ShapForest`."""
-    distinct, places = np.unique(sizes, return_inverse=True)
-    points, weights = np.hstack([np.polynomial.legendre.leggauss(int(size)) for size in distinct])
-    return starts_of(distinct)[places], sizes, (points + 1) / 2, weights / 2

@@ -92,19 +92,19 @@ class TreeReader:
         position, threshold = int(split["column"]), float(split["threshold"])
         derivation, missing_left = self.ensemble.derivation, bool(split["missing_left"])
         column = derivation.describe(position, self.schema)
-        if position < len(derivation.kept):
-            if split["table"] < 0:
-                return _describe_number(node, column, threshold, missing_left)
+        if split["table"] >= 0:
             bits = forest.tables[split["table"] :][: len(column.levels) // 8 + 1]
             sides = np.unpackbits(bits, count=len(column.levels) + 1, bitorder="little")
             return _describe_levels(node, column, np.append(sides > 0, not missing_left), listed)
-        features, part = derivation.locate(position)
-        if position not in self._by_level:
-            self._by_level[position] = features.by_level(part)
-        if (values := self._by_level[position]) is not None:  # a threshold is a set of categories
-            column = self.schema.columns[features.origins[part, 0]]
-            return _describe_levels(node, column, values > threshold, listed)
-        return _describe_number(node, column, threshold, missing_left)
+        if position >= len(derivation.kept):
+            features, part = derivation.locate(position)
+            if position not in self._by_level:
+                self._by_level[position] = features.by_level(part)
+            if (values := self._by_level[position]) is not None:  # a threshold picks categories
+                column = self.schema.columns[features.origins[part, 0]]
+                return _describe_levels(node, column, values > threshold, listed)
+        _describe_number(node, column, threshold, missing_left)
+        return 0
 
     def _describe_slopes(self, leaves: list[Node], term: LinearTreeTerm, tree: int) -> None:
         derivation, linear = self.ensemble.derivation, term.linear
@@ -154,15 +154,14 @@ class TreeReader:
         return "\n".join(lines)
 
 
-def _describe_number(node: Node, column: Column, threshold: float, missing_left: bool) -> int:
+def _describe_number(node: Node, column: Column, threshold: float, missing_left: bool) -> None:
     node.column, node.threshold, node.missing = column.name, threshold + column.origin, missing_left
     name = printable(column.name)
     if column.kind == "ordinal":
         node.unseen = missing_left
     if threshold == np.inf and not missing_left:
         node.condition = f"{name} is not missing"
-        return 0
-    if column.kind == "boolean" and 0 <= threshold < 1:
+    elif column.kind == "boolean" and 0 <= threshold < 1:
         node.condition = f"{name} is False"
     elif column.kind == "ordinal":
         node.categories = [level for rank, level in enumerate(column.levels) if rank <= threshold]
@@ -170,7 +169,6 @@ def _describe_number(node: Node, column: Column, threshold: float, missing_left:
     else:
         node.condition = f"{name} <= {value_text(column, threshold, digits=10)}"
     node.condition += " or missing" * missing_left
-    return 0
 
 
 def _describe_levels(node: Node, column: Column, right: Array, listed: int) -> int:

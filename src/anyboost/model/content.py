@@ -24,7 +24,7 @@ from anyboost.model.intervals import Calibration
 from anyboost.model.profile import Profile
 from anyboost.model.report import FitReport
 from anyboost.utils.arrays import Array
-from anyboost.utils.checks import require, require_array, within
+from anyboost.utils.checks import checked, require
 from anyboost.utils.version import VERSION
 
 Fields = dict[str, Any]  # of a `Model`, by name
@@ -62,7 +62,7 @@ _COLUMN_FLAGS = {
 
 
 def save(fields: Fields, path: container.FilePath) -> None:
-    document, arrays = _pack(fields)
+    document, arrays = pack(fields)
     for term in fields["ensemble"].terms:
         if isinstance(term, AdapterTerm):
             raise TypeError(
@@ -78,18 +78,8 @@ def load(path: container.FilePath) -> Fields:
         if "checkpoint" not in document:
             for name in document.keys() & _PYTHON_VALUES:
                 document[name] = values.decode(document[name])
-            return _unpack(document, arrays)
+            return unpack(document, arrays)
     raise ValueError(f"{path} is a checkpoint, not a model: run the same fit again to finish it")
-
-
-def to_pickle(fields: Fields) -> Document:
-    document, arrays = _pack(fields)
-    return document | {"version": container.VERSION, "arrays": arrays, "n_jobs": fields["n_jobs"]}
-
-
-def from_pickle(state: Document) -> Fields:
-    container.check_version(state["version"], "the pickle")
-    return _unpack(state, state["arrays"]) | {"n_jobs": state["n_jobs"]}
 
 
 def from_first_pickle(estimator: str, parameters: Fields, attributes: Fields) -> Fields:
@@ -103,7 +93,7 @@ def from_first_pickle(estimator: str, parameters: Fields, attributes: Fields) ->
         "schema": pack_schema(attributes["_schema"]),
         "ensemble": ensemble,
     }
-    return _unpack(document, arrays)
+    return unpack(document, arrays)
 
 
 def check_threshold(threshold: Any, classes: Array | None, link: Link) -> None:
@@ -115,7 +105,7 @@ def check_threshold(threshold: Any, classes: Array | None, link: Link) -> None:
         raise ValueError(f"threshold must be between 0 and 1, such as 0.3; got {threshold!r}")
 
 
-def _pack(fields: Fields) -> tuple[Document, Arrays]:
+def pack(fields: Fields) -> tuple[Document, Arrays]:
     check_threshold(fields["threshold"], fields["classes"], LINKS[fields["ensemble"].link])
     schema, used = forget_unused(fields["schema"], fields["ensemble"])
     fields = fields | {"profile": fields["profile"] and fields["profile"].for_schema(schema)}
@@ -133,7 +123,7 @@ def _pack(fields: Fields) -> tuple[Document, Arrays]:
     return document, arrays
 
 
-def _unpack(document: Document, arrays: Arrays) -> Fields:
+def unpack(document: Document, arrays: Arrays) -> Fields:
     # Copies, as joblib may have mapped a pickle's arrays into read-only memory.
     arrays = {name: np.array(array) for name, array in arrays.items()}
     parameters = values.decode(document["parameters"])
@@ -230,7 +220,7 @@ def pack_ensemble(ensemble: Ensemble) -> tuple[Document, Arrays]:
     if len(ensemble.derivation.joint_sources) and ensemble.typical is not None:
         arrays["typical_rows"] = ensemble.typical
     for number, one in enumerate(features):
-        arrays |= _in_folder(f"features{number}/", one.pack())
+        arrays |= {f"features{number}/{name}": array for name, array in one.pack().items()}
     for number, stage in enumerate(ensemble.stages):
         kind = type(stage.rounds[0].term)
         entry = {"terms": kind.kind, "start": stage.start, "outside": stage.outside, "features": []}
@@ -241,7 +231,7 @@ def pack_ensemble(ensemble: Ensemble) -> tuple[Document, Arrays]:
         if stage.weight is not None:
             packed["weight"] = stage.weight
         stages.append(entry)
-        arrays |= _in_folder(f"stage{number}/", packed)
+        arrays |= {f"stage{number}/{name}": array for name, array in packed.items()}
     kinds = [one.kind for one in features]
     return {"link": ensemble.link, "features": kinds, "stages": stages}, arrays
 
@@ -249,8 +239,8 @@ def pack_ensemble(ensemble: Ensemble) -> tuple[Document, Arrays]:
 def unpack_ensemble(document: Document, arrays: Arrays, levels: Array) -> Ensemble:
     if "stages" not in document:
         document, arrays = migration.as_one_stage(document, arrays)
-    base, link, typical = arrays["base"], document["link"], arrays.get("typical_rows")
-    require_array(base, float, (None,), "scores")
+    base = checked(arrays, "base", float, (None,))
+    link, typical = document["link"], arrays.get("typical_rows")
     require(len(base) and len(LINKS[link].parts) in (0, len(base)), "link")
     kinds = {kind.kind: kind for kind in registry.KINDS}
     features = [
@@ -274,20 +264,16 @@ def _unpack_stage(
 ) -> Stage:
     derivation, numbers = None, entry["features"]
     if "kept_columns" in arrays:
-        kept = arrays["kept_columns"]
-        require_array(kept, np.int64, (None,), "columns")
-        require(within(kept, 0, len(levels)), "columns")
+        kept = checked(arrays, "kept_columns", np.int64, (None,), 0, len(levels))
         require(all(_is_below(number, len(features)) for number in numbers), "features")
         derivation = Derivation(levels, kept, tuple(features[number] for number in numbers))
         levels = derivation.levels
     start, outside = entry["start"], entry["outside"]
-    divisors, weight = arrays["divisors"], arrays.get("weight")
+    divisors = checked(arrays, "divisors", float, (None,))
+    weight = checked(arrays, "weight", float, (outputs,)) if "weight" in arrays else None
     require(_is_below(start, np.inf), "start")
     require(outside is None or (_is_below(outside, len(levels)) and not levels[outside]), "range")
-    require_array(divisors, float, (None,), "scores")
-    require(len(divisors) and (divisors > 0).all(), "scores")
-    if weight is not None:
-        require_array(weight, float, (outputs,), "weight")
+    require(len(divisors) and (divisors > 0).all(), "divisors")
     terms = TERM_KINDS[entry["terms"]].unpack(arrays, levels, outputs)
     rounds = tuple(Round(*pair) for pair in zip(terms, divisors.tolist(), strict=True))
     return Stage(rounds, derivation, start, weight, outside)
@@ -295,10 +281,6 @@ def _unpack_stage(
 
 def _is_below(number: Any, end: float) -> bool:
     return type(number) is int and 0 <= number < end
-
-
-def _in_folder(folder: str, arrays: Arrays) -> Arrays:
-    return {folder + name: array for name, array in arrays.items()}
 
 
 def _folder(folder: str, arrays: Arrays) -> Arrays:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import repeat
+from numbers import Integral
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -14,19 +15,18 @@ from anyboost.data.queries import QueryColumn
 from anyboost.data.schema import Absent, completed, find_column
 from anyboost.data.sources.source import read
 from anyboost.data.table import Table
-from anyboost.explain import dependence, explanation, shapley
+from anyboost.explain import dependence, explanation
 from anyboost.explain.additive import rating_table
-from anyboost.explain.outputs import Outputs
+from anyboost.explain.shapley import Explainer, on_response_scale
 from anyboost.explain.trees import TreeReader
-from anyboost.explain.wording import natural, with_texts
+from anyboost.explain.wording import Outputs, natural, with_texts
 from anyboost.losses.distributions import DISTRIBUTIONS, Distribution
 from anyboost.losses.links import LINKS
-from anyboost.model import content, notebook
-from anyboost.model.container import FilePath
+from anyboost.model import container, content
 from anyboost.model.curves import BaselineSurvival
 from anyboost.model.intervals import Calibration, find_intervals
 from anyboost.model.profile import Drift, DriftCheck, Profile
-from anyboost.model.report import FitReport
+from anyboost.model.report import FitReport, to_html
 from anyboost.parallel.context import ParallelContext, thread_count
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing
@@ -96,7 +96,7 @@ class Model(Outputs):
         )
 
     def _repr_html_(self) -> str:
-        return notebook.to_html(self.estimator, self.feature_names, self.ensemble, self.report)
+        return to_html(self.estimator, self.feature_names, self.ensemble, self.report)
 
     @property
     def feature_names(self) -> list[str]:
@@ -222,7 +222,7 @@ class Model(Outputs):
         table, offset = self._rows(X, offset)
         usual = None if background is None else self.encode(background)
         with self.threads() as parallel:
-            values = shapley.interaction_values(self.ensemble, table, usual, parallel)
+            values = Explainer(self.ensemble, table, usual, parallel, True).interaction_values()
         if len(self.quantiles) > 1:
             order = self.raw_scores(table, offset).argsort()
             values = np.take_along_axis(values, order[:, None, None], axis=3)
@@ -252,7 +252,10 @@ class Model(Outputs):
         "up" or "down" keeps only what raises or lowers the prediction. `output` is the class, the
         target's name, or the position of the quantile or target, to explain.
         """
-        explanation.check_choices(top, direction)
+        if not isinstance(top, Integral) or top < 1:
+            raise ValueError(f"top must be a whole number of at least 1; got {top!r}")
+        if direction not in ("both", "up", "down"):
+            raise ValueError(f"direction must be 'both', 'up' or 'down'; got {direction!r}")
         table, offset = self._rows(X, offset, to_show=True)
         values = self._shap_values(table, offset, background, as_response=not self.link.is_positive)
         sentences = explanation.reasons(self, table, values, top, direction, output)
@@ -286,14 +289,15 @@ class Model(Outputs):
         It is a share of the vote for a voting method, and otherwise of the probability.
         """
         scores, says = self.raw_scores(X), self.report.details.get("coefficients_")
-        return self._margins(scores, self._ranks(y, len(scores)), 0 if says is None else says.sum())
+        numbers = self.class_numbers(y, len(scores))
+        return self._margins(scores, numbers, 0 if says is None else says.sum())
 
     def staged_margins(self, X: Any, y: Any) -> Iterator[Array]:
         """Yield what `margins` would give after each round."""
         table, says = self.encode(X), self.report.details.get("coefficients_")
         totals = repeat(0.0) if says is None else says.cumsum()
-        ranks = repeat(self._ranks(y, len(table)))
-        return map(self._margins, self._staged(table, None), ranks, totals)
+        numbers = repeat(self.class_numbers(y, len(table)))
+        return map(self._margins, self._staged(table, None), numbers, totals)
 
     def apply(self, X: Any) -> Array:
         """Return the leaf that each row reaches in each tree, shaped (rows, trees)."""
@@ -311,20 +315,22 @@ class Model(Outputs):
 
     # Saving and exporting.
 
-    def save(self, path: FilePath) -> None:
+    def save(self, path: container.FilePath) -> None:
         """Write one file, which `Model.load` and `anyboost.load` read."""
         content.save(vars(self), path)
 
     @classmethod
-    def load(cls, path: FilePath) -> Self:
+    def load(cls, path: container.FilePath) -> Self:
         """Read a file that `save` or `anyboost train` wrote, in this or any earlier release."""
         return cls(**content.load(path))
 
     def __getstate__(self) -> dict[str, Any]:
-        return content.to_pickle(vars(self))
+        document, arrays = content.pack(vars(self))
+        return document | {"version": container.VERSION, "arrays": arrays, "n_jobs": self.n_jobs}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(content.from_pickle(state))
+        container.check_version(state["version"], "the pickle")
+        vars(self).update(content.unpack(state, state["arrays"]), n_jobs=state["n_jobs"])
 
     def to_onnx(self) -> Any:
         """Return the model as an `onnx.ModelProto`, whose first output is what `predict` gives.
@@ -423,12 +429,7 @@ class Model(Outputs):
         labels, classes = targets.as_array(y, "y", rows), self.require_classes("margins")
         return targets.number_labels(labels, classes, "y").astype(np.intp)
 
-    def _ranks(self, y: Any, rows: int) -> Array:
-        """Return each label's position in `ranked_classes`."""
-        numbers = self.class_numbers(y, rows)
-        return numbers if self.class_ranks is None else self.class_ranks[numbers]
-
-    def _margins(self, scores: Array, ranks: Array, total_vote: float) -> Array:
+    def _margins(self, scores: Array, numbers: Array, total_vote: float) -> Array:
         """Return the margins (Schapire et al. 1998) in the vote or, without one, in probability."""
         if not total_vote or self.link.averages_votes:
             shares = self.link.inverse(scores)
@@ -436,6 +437,7 @@ class Model(Outputs):
             shares = scores * (-0.5, 0.5) / total_vote
         else:
             shares = scores / (self.link.vote_range * total_vote)
+        ranks = numbers if self.class_ranks is None else self.class_ranks[numbers]
         is_true = ranks[:, None] == np.arange(shares.shape[1])
         return (shares[is_true] - np.where(is_true, -np.inf, shares).max(axis=1)).clip(-1, 1)
 
@@ -465,7 +467,7 @@ class Model(Outputs):
         usual = None if background is None else self.encode(background)
         checked = self.check_offset(offset, len(table))
         with self.threads() as parallel:
-            values = shapley.shap_values(self.ensemble, table, usual, parallel)
+            values = Explainer(self.ensemble, table, usual, parallel).shap_values()
         if checked is not None:
             values[:, -1] += checked
         if len(self.quantiles) > 1:  # as `predict` puts quantiles that cross in order
@@ -473,7 +475,7 @@ class Model(Outputs):
         if as_response and (family := self.link.distribution) and family.is_symmetric:
             return values[..., :1]
         if as_response and not self.link.is_identity:
-            return shapley.on_response_scale(values, self._response)
+            return on_response_scale(values, self._response)
         return values
 
     def _staged(self, X: Any, offset: Any) -> Iterator[Array]:

@@ -205,15 +205,14 @@ class DriftCheck:
         kept = np.zeros(len(table), bool)
         kept[sample_rows(len(table), _MOST_ROWS)] = True
         table = table.take(kept)
-        for texts, position in zip(self._texts, self.profile.positions.tolist(), strict=True):
-            if position in table.texts:
-                pairs = zip(table.column(position), table.texts[position].to_list(), strict=True)
-                texts.update((code, text) for code, text in pairs if text)
         cells, ranges = np.sort(_cells(table, self.profile.positions)), self.profile.ranges
         self._counts += _count(cells, self.profile.marks, self._columns)
-        for column, codes, line in zip(self._columns, self._codes, cells, strict=True):
-            if column.has_levels:
-                codes.update(line[line < len(column.levels)].tolist())
+        for line, position in enumerate(self.profile.positions.tolist()):
+            if levels := self._columns[line].levels:
+                self._codes[line].update(cells[line, cells[line] < len(levels)].tolist())
+            if position in table.texts:
+                pairs = zip(table.column(position), table.texts[position].to_list(), strict=True)
+                self._texts[line].update((code, text) for code, text in pairs if text)
         if ranges is not None:
             low, high = ranges.T[:2, :, None].clip(-LARGEST, LARGEST).astype(np.float32)
             self._outside += np.count_nonzero([cells < low, cells > high], axis=2).T

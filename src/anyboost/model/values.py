@@ -1,12 +1,13 @@
 """Labels, parameters and fitted attributes as JSON. Reading them runs no code from the file."""
 
 import dataclasses
-import datetime
-import decimal
 import math
 import os
 import re
 from collections.abc import Mapping, Set
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from anyboost.learners import Spline
 from anyboost.losses import Huber, Tweedie
 
 _LONGEST_TEXT = 1 << 16
+_TICK = timedelta(microseconds=1)
 _DTYPE = re.compile(r"[<>|][biufUSOmM]\d*(\[\w+\])?")
 
 
@@ -29,14 +31,15 @@ class NotSaved:
 RECORDS: dict[str, Any] = {
     kind.__name__: kind for kind in (Huber, Tweedie, Spline, PrintScores, TimeLimit, NotSaved)
 }
-_FROM_TEXT: dict[str, Any] = {
-    "float": float,
-    "decimal": decimal.Decimal,
-    "datetime": datetime.datetime.fromisoformat,
-    "date": datetime.date.fromisoformat,
-    "time": datetime.time.fromisoformat,
-    "microseconds": lambda text: datetime.timedelta(microseconds=int(text)),
-    "bytes": bytes.fromhex,
+#: By its tag, each type that is saved as text, with the functions to and from that text.
+_AS_TEXT: dict[str, Any] = {
+    "float": (float, str, float),
+    "decimal": (Decimal, str, Decimal),
+    "datetime": (datetime, methodcaller("isoformat"), datetime.fromisoformat),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "time": (time, time.isoformat, time.fromisoformat),
+    "microseconds": (timedelta, lambda span: str(span // _TICK), lambda text: int(text) * _TICK),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
 }
 
 
@@ -52,12 +55,12 @@ def encode(value: Any, *, lenient: bool = False) -> Any:
             array = array.astype(object)
         items = array.astype(np.int64) if array.dtype.kind in "mM" else array
         return {"array": [array.dtype.str, list(array.shape), each(items.ravel().tolist())]}
-    if isinstance(value, float | decimal.Decimal):
-        if isinstance(value, float) and math.isfinite(value):
-            return value
-        return {"float" if isinstance(value, float) else "decimal": str(value)}
-    if value is None or type(value) in (bool, int, str):
+    is_number = isinstance(value, float) and math.isfinite(value)
+    if is_number or value is None or type(value) in (bool, int, str):
         return value
+    for tag, (kind, to_text, _) in _AS_TEXT.items():
+        if isinstance(value, kind):
+            return {tag: to_text(value)}
     if isinstance(value, list):
         return each(value)
     if isinstance(value, tuple | range):
@@ -66,13 +69,6 @@ def encode(value: Any, *, lenient: bool = False) -> Any:
         return {"set": sorted(each(value), key=repr)}  # or each process has its own order
     if isinstance(value, Mapping):
         return {"dict": [each(pair) for pair in value.items()]}
-    for name in ("datetime", "date", "time"):
-        if isinstance(value, getattr(datetime, name)):
-            return {name: value.isoformat()}
-    if isinstance(value, datetime.timedelta):
-        return {"microseconds": str(value // datetime.timedelta(microseconds=1))}
-    if isinstance(value, bytes):
-        return {"bytes": value.hex()}
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if RECORDS.get(type(value).__name__) is type(value):
@@ -93,8 +89,8 @@ def decode(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     ((tag, content),) = value.items()
-    if tag in _FROM_TEXT:
-        return _FROM_TEXT[tag](content)
+    if tag in _AS_TEXT:
+        return _AS_TEXT[tag][-1](content)
     if tag == "record":
         return RECORDS[content[0]](**decode(content[1]))
     if tag == "array":

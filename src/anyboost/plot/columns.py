@@ -13,9 +13,15 @@ from anyboost.data.schema import Column
 from anyboost.data.schema.offsets import DAY
 from anyboost.data.table import Table
 from anyboost.explain.dependence import labelled, sample_rows
-from anyboost.explain.outputs import find_output, output_names
 from anyboost.explain.shapley import needs_background
-from anyboost.explain.wording import cell_texts, natural, number_text, value_text
+from anyboost.explain.wording import (
+    cell_texts,
+    find_output,
+    natural,
+    number_text,
+    output_names,
+    value_text,
+)
 from anyboost.features.dates import placeholder_days
 from anyboost.losses.links import LINKS
 from anyboost.model.model import Fitted, Model, as_model

@@ -5,9 +5,8 @@ from numbers import Integral
 import numpy as np
 from matplotlib.axes import Axes
 
-from anyboost.explain.outputs import output_names
 from anyboost.explain.trees import Node, TreeReader
-from anyboost.explain.wording import number_text
+from anyboost.explain.wording import number_text, output_names
 from anyboost.model.model import Fitted, as_model
 from anyboost.plot import style
 from anyboost.utils.text import counted, printable

@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from scipy.stats import binom
 
 from anyboost.data import outcomes, targets
-from anyboost.explain.outputs import find_output, output_names
+from anyboost.explain.wording import find_output, output_names
 from anyboost.metrics.survival import kaplan_meier
 from anyboost.model.model import Fitted, as_model
 from anyboost.plot import style

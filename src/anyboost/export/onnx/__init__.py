@@ -7,7 +7,7 @@ import numpy as np
 
 from anyboost.boosting.levels import forget_unused
 from anyboost.data.sources.values import level_text
-from anyboost.explain.outputs import Outputs
+from anyboost.explain.wording import Outputs
 from anyboost.export.onnx.columns import GraphColumns
 from anyboost.export.onnx.graph import DOUBLE, INT64, Graph
 from anyboost.export.onnx.terms import add_part
@@ -88,7 +88,7 @@ def _response(graph: Graph, scores: str, outputs: int, link: str) -> str:
 # The inverse links, as `losses.links` computes them.
 
 
-def _sigmoid(graph: Graph, scores: str) -> str:
+def _sigmoid(graph: Graph, scores: str, _: int = 0) -> str:
     # The runtime's own Sigmoid loses the small values' digits.
     odds_against = graph.add("Exp", graph.add("Neg", scores))
     return graph.add("Reciprocal", graph.add("Add", odds_against, 1.0))
@@ -133,18 +133,15 @@ def _ordered_classes(graph: Graph, scores: str, outputs: int) -> str:
 _LINKS: dict[str, Callable[[Graph, str, int], str]] = {
     "identity": lambda graph, scores, _: scores,
     "log": lambda graph, scores, _: graph.add("Exp", scores),
-    "sigmoid": lambda graph, scores, _: _sigmoid(graph, scores),
+    **dict.fromkeys(("sigmoid", "each_logit", "multi_logit"), _sigmoid),
     "sorted": _sorted,
     "logit": lambda graph, scores, _: _sigmoid(graph, graph.add("Mul", scores, [-1.0, 1.0])),
     "half_logit": lambda graph, scores, _: _sigmoid(graph, graph.add("Mul", scores, [-2.0, 2.0])),
     "softmax": lambda graph, scores, _: graph.add("Softmax", scores),
-    "each_logit": lambda graph, scores, _: _sigmoid(graph, scores),
     "shares": _shares,
     "against_rest": _against_rest,
-    "multi_logit": lambda graph, scores, _: _sigmoid(graph, scores),
     "ordinal": _ordered_classes,
-    "normal": lambda graph, scores, _: graph.column(scores, 0),
-    "student_t": lambda graph, scores, _: graph.column(scores, 0),
+    **dict.fromkeys(("normal", "student_t"), lambda graph, scores, _: graph.column(scores, 0)),
     "lognormal": _lognormal_mean,
     "negative_binomial": lambda graph, scores, _: graph.add("Exp", graph.column(scores, 0)),
 }
