@@ -12,13 +12,16 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
+import typer
+
 import anyboost
+from anyboost.cli import _app
 
 _NOT_PUBLIC = "They are not public."  # the comment above a class's methods for internal use
 
 
 def reference_pages() -> dict[str, str]:
-    """By dotted name: a page for each of the package's own names, and for each public module."""
+    """Return a page for each of the package's own names, each public module and the command."""
     pages = {
         f"anyboost.{name}": [*_describe(f"anyboost.{name}", getattr(anyboost, name), 1)]
         for name in anyboost.__all__
@@ -30,7 +33,21 @@ def reference_pages() -> dict[str, str]:
         pages[path] = [f"# {path}", *_docstring(module)]
         for name in module.__all__:
             pages[path] += _describe(name, getattr(module, name), 2)
+    pages["command"] = [*_commands()]
     return {name: "\n\n".join(blocks) for name, blocks in pages.items()}
+
+
+def _commands() -> Iterator[str]:
+    """Describe each command with its arguments and flags, as `--help` does."""
+    yield "# The command's flags"
+    for name, command in typer.main.get_command(_app).commands.items():
+        yield f"## anyboost {name}"
+        yield _prose(command.help)
+        for one in command.params:
+            is_option = one.param_type_name == "option"
+            usage = f"{', '.join(one.opts) * is_option} {one.metavar or ''}".strip()
+            if not one.hidden:
+                yield f"`{usage or one.name.upper()}`\n:   {_prose(one.help or '') or '&nbsp;'}"
 
 
 def _public_modules() -> Iterator[str]:
