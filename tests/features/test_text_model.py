@@ -8,7 +8,7 @@ import pytest
 from support.texts import AWKWARD, plain_ngrams, reviews
 
 from anyboost.data import ngrams
-from anyboost.data.corpus import Corpus, TextCells
+from anyboost.data.ngrams import Corpus, TextCells
 from anyboost.data.table import Dataset, Table
 from anyboost.features.text import model as text_model
 from anyboost.features.text.model import UNKNOWN, fit_text_model

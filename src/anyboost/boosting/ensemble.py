@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from anyboost.data.corpus import TextCells
+from anyboost.data.ngrams import TextCells
 from anyboost.data.table import Dataset, Table
 from anyboost.features.derivation import Derivation, are_equal
 from anyboost.features.numeric_sample import typical_rows

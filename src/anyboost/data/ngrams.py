@@ -7,13 +7,16 @@ Models of format version 2 were trained on plainly folded text, without accents 
 """
 
 import unicodedata
+import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from anyboost.jit.kernel import Task, inline, kernel
 from anyboost.utils.arrays import Array, starts_of
+from anyboost.utils.lazy import lazy
 
 BUCKETS = 1 << 20
 HALF = BUCKETS // 2  # words and their pairs lie below it, and runs of characters from it up
@@ -70,6 +73,37 @@ class Ngrams(NamedTuple):
     starts: Array
     terms: Array  # int32
     lengths: Array  # of each text, in characters, once folded and with one space between words
+
+
+class Corpus:
+    """A column's distinct texts, which are hashed once for all subsets of its rows."""
+
+    def __init__(self, texts: list[str], is_plainly_folded: bool = False) -> None:
+        self.texts = texts  # a missing one is empty
+        self.is_plainly_folded = is_plainly_folded
+
+    @lazy
+    def ngrams(self) -> Ngrams:
+        return hash_ngrams(self.texts, self.is_plainly_folded)
+
+
+@dataclass(frozen=True)
+class TextCells:
+    """The cells of a column of free text, which a `Table` carries beside its matrix."""
+
+    corpus: Corpus
+    places: Array  # int64: each row's place in the corpus
+
+    def take(self, rows: Array | slice) -> "TextCells":
+        return TextCells(self.corpus, np.ascontiguousarray(self.places[rows]))
+
+    def to_list(self) -> list[str]:
+        return [self.corpus.texts[place] for place in self.places.tolist()]
+
+    def checksums(self) -> Array:
+        """Return a number for each row, which differs where the texts do."""
+        by_text = [zlib.crc32(text.encode(errors="replace")) for text in self.corpus.texts]
+        return np.array(by_text, np.float64)[self.places]
 
 
 def hash_ngrams(texts: Sequence[str], plainly: bool = False) -> Ngrams:

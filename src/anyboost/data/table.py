@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from anyboost.data.corpus import TextCells
+from anyboost.data.ngrams import TextCells
 from anyboost.data.sources.lazy_matrix import LazyMatrix
 from anyboost.data.sources.stored import is_small
 from anyboost.data.targets import check_offset_width

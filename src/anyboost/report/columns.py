@@ -5,8 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from anyboost.data.corpus import Corpus, TextCells
-from anyboost.data.ngrams import words_of
+from anyboost.data.ngrams import Corpus, TextCells, words_of
 from anyboost.data.schema import Column
 from anyboost.explain.wording import derived_from_dates, value_text
 from anyboost.features.text import TextFeatures

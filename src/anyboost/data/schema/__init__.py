@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from anyboost.data.corpus import TextCells
 from anyboost.data.errors import check_unique
+from anyboost.data.ngrams import TextCells
 from anyboost.data.schema.column import Column
 from anyboost.data.sources.lazy_matrix import LazyMatrix, is_numeric
 from anyboost.data.sources.source import Source, float_type, is_sparse, read

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from anyboost.data.corpus import Corpus, TextCells
 from anyboost.data.errors import CellError, DataError, DataTypeError
+from anyboost.data.ngrams import Corpus, TextCells
 from anyboost.data.schema import offsets
 from anyboost.data.schema.levels import aliases_of, hash_in, hash_texts
 from anyboost.data.sources import values as scalars
@@ -255,6 +255,7 @@ class Column:
         return offsets.with_offset(numbers, ahead)
 
     def _offsets_in(self, zone: str, moments: Array) -> Array:
+        """Return a zone's offset at each of these moments, which are seconds since 1970."""
         if zone == "UTC" and self.was_off_utc:
             warnings.warn(
                 f"column {self.name!r} had local times with their offsets in training, but is now "
@@ -262,7 +263,8 @@ class Column:
                 "its local time zone",
                 stacklevel=2,
             )
-        return offsets.offsets_in_zone(zone, moments)
+        changes, ahead = offsets.zone_changes(zone)
+        return ahead[np.searchsorted(changes, moments, "right")]
 
     def _encode_levels(self, values: Any) -> Array:
         values = arrow.to_arrow(values, self.name, as_levels=True)

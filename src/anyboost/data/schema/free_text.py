@@ -27,6 +27,7 @@ _WORD = re.compile(rf"(?<![^\W_]){_LETTER}{{3,}}+(?![^\W_])")
 _ID = re.compile("[0-9a-f]{8}[0-9a-f-]*|[a-z]{3} [0-9]+")  # a hash, or a plate such as abc 1234
 _HASH = re.compile("[0-9a-f-]{8,}")
 _PIECE = re.compile(rf"(?=({_LETTER}{{4}}|(?<!{_LETTER}){_LETTER}{{2,3}}(?!{_LETTER})))")
+_LONG_RUN = re.compile(f"{_LETTER}{{3,}}")
 _LEAST_USES = 5
 _PREFIX = re.compile(f"{_LETTER}*")
 
@@ -39,18 +40,13 @@ def sample_of(texts: Iterable[str]) -> tuple[str, ...]:
 
 
 def is_prose(counts: Counter[str], sample: tuple[str, ...], rows: int) -> bool:
-    """Return whether a column's values are phrases, too many or too rare to learn one by one."""
-    if len(counts) <= _MANY_VALUES and not _is_often_rare(counts, rows):
-        return False
-    return _are_varied(list(map(_words_of_phrase, sample)))
-
-
-def is_free_text(counts: Counter[str], sample: tuple[str, ...], rows: int) -> bool:
-    """Return whether a column's parts are worth trying.
+    """Return whether a column's values are phrases, too many or too rare to learn one by one.
 
     `counts` may lack values of a single row, so `rows` is the number of rows that have a value.
     """
-    return is_prose(counts, sample, rows) or has_shared_parts(counts, sample, rows)
+    if len(counts) <= _MANY_VALUES and not _is_often_rare(counts, rows):
+        return False
+    return _are_varied(list(map(_words_of_phrase, sample)))
 
 
 def has_shared_parts(counts: Counter[str], sample: tuple[str, ...], rows: int) -> bool:
@@ -65,7 +61,7 @@ def has_shared_parts(counts: Counter[str], sample: tuple[str, ...], rows: int) -
     texts = ["" if _ID.fullmatch(text) else text for text in texts]
     if _has_common_piece(texts):
         return True
-    parts = list(map(_parts, texts))
+    parts = [{*words_of(text), *_LONG_RUN.findall(text)} for text in texts]
     uses = Counter(part for text_parts in parts for part in text_parts)
     shared = sum(any(1 < uses[part] < _NEARLY_ALL * len(texts) for part in one) for one in parts)
     are_names = len({*map(len, texts)}) > 1 and _are_varied(list(map(_WORD.findall, texts)))
@@ -93,11 +89,6 @@ def _are_varied(words: list[list[str]]) -> bool:
     """Return whether enough of the texts have words, and not all the same ones."""
     has_words = sum(map(bool, words)) >= _LEAST_SHARE * len(words)
     return has_words and len(set().union(*words)) >= _LEAST_WORDS
-
-
-def _parts(text: str) -> set[str]:
-    """Return a text's words and signs, and its longer runs of letters."""
-    return {*words_of(text), *re.findall(f"{_LETTER}{{3,}}", text)}
 
 
 def _words_of_phrase(text: str) -> list[str]:

@@ -10,13 +10,16 @@ import numpy as np
 
 from anyboost.data import limits
 from anyboost.data.errors import check_unique
-from anyboost.data.schema import Column, Schema, find_column, free_text, levels, spelt_columns
+from anyboost.data.schema import Column, Schema, find_column, free_text, levels
 from anyboost.data.sources.source import Source, is_sparse
 from anyboost.data.sources.stored import is_small
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.lazy import LazyModule
 
-arrow = LazyModule("anyboost.data.sources.arrow")  # which a matrix of numbers does not need
+# These load Arrow, which a matrix of numbers does not need.
+arrow = LazyModule("anyboost.data.sources.arrow")
+guessing = LazyModule("anyboost.data.schema.guessing")
+
 _MANY_LEVELS = 254  # beyond about so many, shards do not share values of a single row
 _LEAST_IDS = 50
 _ORIGIN_STEPS = {"number": 2**32, "datetime": 2**20}  # an origin is round, and so no row's value
@@ -90,7 +93,7 @@ def infer_schema(
 def find_levels(values: Any, name: str, parallel: ParallelContext) -> tuple[str, ...]:
     """Return the levels that a column would have if it were named in `categorical_features`."""
     survey = _survey_levels(arrow.to_arrow(values, name, as_levels=True), True, False)
-    return _merge(name, *_of_all_shards([survey], parallel)).levels
+    return _merge(name, _of_all_shards([survey], parallel)[0]).levels
 
 
 def relearn_levels(schema: Schema, source: Source, parallel: ParallelContext) -> Schema:
@@ -123,8 +126,9 @@ def _survey_column(
 ) -> _Survey:
     values = arrow.to_arrow(source.column(position), name, as_levels=is_declared)
     if not is_declared and (kind := arrow.kind_of(values)) != "category":
-        zone, empty = getattr(values.type, "tz", None) or "", arrow.is_empty(values)
-        return _Survey(kind, None, *arrow.extent(values), zone, empty=empty)
+        origin, needs_origin = arrow.extent(values)
+        zone = getattr(values.type, "tz", None) or ""
+        return _Survey(kind, None, origin, needs_origin, zone, empty=arrow.is_empty(values))
     is_text = not (is_declared or hasattr(values, "dictionary"))
     hashed = values.dictionary_encode()
     if is_small(source.rows, source.width):
@@ -142,7 +146,7 @@ def _survey_levels(values: Any, is_declared: bool, ordinal: bool) -> _Survey:
     if is_declared:
         return _Survey("category", counts, rows=counts.total())
     order = arrow.level_order(values) if ordinal else ()
-    sample = free_text.sample_of(counts) + spelt_columns.scaled_examples(counts)
+    sample = free_text.sample_of(counts) + guessing.scaled_examples(counts)
     return _Survey("category", counts, order=order, sample=sample, rows=counts.total())
 
 
@@ -203,22 +207,27 @@ def _merge(
     for part in parts:
         counts.update(part.counts or {})
     sampled = sorted({text for part in parts for text in part.sample})
-    sample, scaled = free_text.sample_of(sampled), spelt_columns.scaled_examples(sampled)
+    sample, scaled = free_text.sample_of(sampled), guessing.scaled_examples(sampled)
     rows = sum(part.rows for part in parts)
     if not is_listed and (order := _merged_order(name, parts)):
         ranked = levels.ordinal_levels(order, counts, free_text.is_prose(counts, sample, rows))
         return Column(name, "ordinal", ranked, has_aliases=True)
     is_open = not is_listed and any(part.is_text for part in parts)
-    if is_open and (column := spelt_columns.spelt_column(name, counts, sample, scaled)):
+    if is_open and (column := guessing.spelt_column(name, counts, sample, scaled)):
         return column
     is_prose = is_listed or bool(sample and free_text.is_prose(counts, sample, rows))
     is_free_text = is_listed
     if finds_text and sample and not is_listed:
         is_free_text = is_prose or free_text.has_shared_parts(counts, sample, rows)
     if is_open and not (is_free_text and is_prose):
-        advice = _doubt_about_categories(counts, sample, is_free_text)
+        advice = guessing.doubt_about(sample)
+        if not (advice or is_free_text) and _LEAST_IDS <= len(counts) == counts.total():
+            advice = (
+                "has a different value in every row, like an id, and can teach nothing: drop it, "
+                "list it in text_features if it has words"
+            )
     else:  # phrases and a categorical type are taken as they are, but dates lose too much by it
-        advice = None if is_listed else spelt_columns.doubt_about_dates(sample)
+        advice = None if is_listed else guessing.doubt_about_dates(sample)
     if advice:
         warnings.warn(f"column {name!r} {advice}, or list it in categorical_features", stacklevel=2)
     kept = levels.category_levels(counts, is_prose=is_prose, is_declared=not (sample or is_prose))
@@ -238,15 +247,3 @@ def _merged_order(name: str, parts: tuple[_Survey, ...]) -> tuple[str, ...]:
         )
         return ()
     return order if len(order) <= limits.LEVELS else ()
-
-
-def _doubt_about_categories(
-    counts: Counter[str], sample: tuple[str, ...], is_free_text: bool
-) -> str | None:
-    advice = spelt_columns.doubt_about(sample)
-    if not (advice or is_free_text) and _LEAST_IDS <= len(counts) == counts.total():
-        advice = (
-            "has a different value in every row, like an id, and can teach nothing: drop it, list "
-            "it in text_features if it has words"
-        )
-    return advice

@@ -77,8 +77,10 @@ def _private(values: Sequence[str], counts: Counter[str]) -> list[str]:
 
 
 def _hashed(values: Sequence[str], private: Iterable[str]) -> list[str]:
+    """Return the values, with a label that gives its hash in place of each private one."""
     texts = list(private)
-    labels = dict(zip(texts, map(label_of, hash_texts(texts)), strict=True)) if texts else {}
+    hashes = hash_texts(texts) if texts else []
+    labels = {text: f"(hash {number:08x})" for text, number in zip(texts, hashes, strict=True)}
     return [labels.get(value, value) for value in values]
 
 
@@ -95,11 +97,6 @@ def aliases_of(levels: Sequence[str]) -> dict[str, str]:
     return {
         text: level for text, level in sorted(pairs) if meanings[text] == 1 and text not in known
     }
-
-
-def label_of(number: int) -> str:
-    """Return what stands among a column's levels in place of the text with this hash."""
-    return f"(hash {number:08x})"
 
 
 def hash_in(level: str) -> int | None:

@@ -35,12 +35,6 @@ def offset_in(time: Number, floor: Floor = np.floor) -> Number:
     return (ticks - floor(ticks + 0.5)) * (_CODES * _QUARTER)
 
 
-def offsets_in_zone(name: str, moments: Array) -> Array:
-    """Return a zone's offset at each of these moments, which are seconds since 1970."""
-    changes, offsets = zone_changes(name)
-    return offsets[np.searchsorted(changes, moments, "right")]
-
-
 @functools.cache
 def zone_changes(name: str) -> tuple[Array, Array]:
     """Return when a zone's clocks change, and its offset from UTC before and after each."""

@@ -17,12 +17,6 @@ from anyboost.utils.lazy import lazy
 _MOMENT = pa.timestamp("us", "UTC")
 
 
-def without(text: pa.Array, words: Collection[str]) -> pa.Array:
-    """Return the text with null for each of these words."""
-    is_word = pc.is_in(text, pa.array(list(words), text.type))
-    return pc.if_else(is_word, None, text) if is_word.true_count else text
-
-
 def respelt(text: pa.Array, spell: Callable[[str], str | None]) -> pa.Array:
     """Return the text with a function applied to each distinct cell."""
     encoded = text.dictionary_encode()
@@ -47,7 +41,9 @@ class TextColumn:
                 "{column} holds {type}, not numbers, dates or text; convert it or leave it out"
             )
             raise DataError(problem, column=name, type=str(values.type)) from error
-        self.cells = without(pc.utf8_trim_whitespace(text), {"", *missing})
+        text = pc.utf8_trim_whitespace(text)
+        is_missing = pc.is_in(text, pa.array(["", *missing], text.type))
+        self.cells = pc.if_else(is_missing, None, text) if is_missing.true_count else text
         self.name, self._warn = name, warn
 
     @lazy

@@ -12,8 +12,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from anyboost.data.corpus import Corpus, TextCells
-from anyboost.data.ngrams import BUCKETS, HALF, Ngrams
+from anyboost.data.ngrams import BUCKETS, HALF, Corpus, Ngrams, TextCells
 from anyboost.data.table import Dataset
 from anyboost.jit.intrinsics import add_vector
 from anyboost.jit.kernel import Task, inline, kernel, span
