@@ -1,6 +1,6 @@
 """Free text as sets of hashed n-grams (the hashing trick): words, word pairs and character runs.
 
-Saved models depend on every detail here, and `features.text.graph` does the same in a graph. That
+Saved models depend on every detail here, and `features.text` does the same in a graph. That
 is why characters are folded one at a time, and why the hash needs only products and remainders.
 
 Models of format version 2 were trained on plainly folded text, without accents or punctuation.

@@ -89,10 +89,7 @@ class Derivation:
         return self.features[number], position - int(self._starts[number])
 
     def number_of(self, features: Features) -> int:
-        """Return the position in `features` of these, or else of their equal."""
-        identities = [*map(id, self.features)]
-        if id(features) in identities:
-            return identities.index(id(features))
+        """Return the position in `features` of those that equal these."""
         return [*map(_content, self.features)].index(_content(features))
 
     def describe(self, position: int, schema: Schema) -> Column:

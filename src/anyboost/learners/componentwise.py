@@ -298,17 +298,16 @@ class LinearLearner(BaseLearner):
     """Component-wise linear least squares (Bühlmann 2006)."""
 
     names: Sequence[str]
+    fitter = LinearFitter
     default_rate = 0.5
 
     def start(self, data: Dataset, targets: Targets) -> LinearFitter:
-        return LinearFitter(data, targets, self.names)
+        return self.fitter(data, targets, self.names)
 
 
 class ColumnsLearner(LinearLearner):
     """Each column as a ready-made prediction, for blending."""
 
+    fitter = ColumnsFitter
     default_rate = 1.0
     is_finite = True
-
-    def start(self, data: Dataset, targets: Targets) -> ColumnsFitter:
-        return ColumnsFitter(data, targets, self.names)

@@ -172,7 +172,7 @@ class LinearTreePredictor:
     def add_to(self, table: Table, scores: Array, parallel: ParallelContext) -> None:
         step = _ROWS_AT_ONCE * parallel.threads
         for start in range(0, len(table), step):
-            rows = Table(table.matrix[start : start + step], table.levels)
+            rows = table.take(slice(start, start + step))
             out = scores[start : start + step].T.copy()
             for part in self._parts:
                 forest, linear = part.term.forest, part.term.linear

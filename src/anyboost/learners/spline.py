@@ -1,16 +1,15 @@
 """The spline learner: cubic B-splines with a penalty on second differences (Eilers and Marx)."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Self
 
 import numpy as np
 
 from anyboost.data.binning.edges import find_bins
 from anyboost.data.table import Dataset
 from anyboost.learners.banded import BandedSystems, quadratic_forms
-from anyboost.learners.base import BaseLearner, Targets, Term
+from anyboost.learners.base import BaseLearner, SimpleLearner, Targets, Term
 from anyboost.learners.componentwise import FREEDOM, ComponentFitter, column_ranges, penalty_for
 from anyboost.learners.effects import Effect, EffectTerm, SplineTerm
 from anyboost.utils.arrays import Array
@@ -53,8 +52,6 @@ class SplineLearner(BaseLearner):
 
     names: Sequence[str]
     settings: Spline = field(default_factory=Spline)
-    signs: Array | None = None  # of the monotone constraints
-    earlier: Sequence[Term] = ()
     default_rate = 0.3
 
     def __post_init__(self) -> None:
@@ -64,13 +61,11 @@ class SplineLearner(BaseLearner):
         if not isinstance(pieces, Integral) or pieces not in range(2, _MOST_PIECES + 1):
             raise ValueError(f"{self.settings!r} needs from 2 to {_MOST_PIECES} pieces")
 
-    def monotone(self, signs: Array, earlier: Sequence[Term]) -> Self:
-        return replace(self, signs=signs, earlier=earlier)
+    def monotone(self, signs: Array, earlier: Sequence[Term]) -> BaseLearner:
+        return SimpleLearner(MonotoneFitter, spline=self.settings, signs=signs, earlier=earlier)
 
     def start(self, data: Dataset, targets: Targets) -> "SplineFitter":
-        if self.signs is None:
-            return SplineFitter(data, targets, self.settings)
-        return MonotoneFitter(data, targets, self.settings, self.signs, self.earlier)
+        return SplineFitter(data, targets, self.settings)
 
 
 class SplineFitter(ComponentFitter):

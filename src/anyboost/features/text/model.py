@@ -72,9 +72,7 @@ class TextModel:
     def emptied(self) -> Self:
         """Return a model that has no terms, and gives every text a score of zero."""
         scales, weights = self.scales[:UNKNOWN], 0 * self.weights[:UNKNOWN]
-        return replace(
-            self, buckets=self.buckets[:0], scales=scales, weights=weights, units=0 * self.units
-        )
+        return type(self)(self.buckets[:0], scales, weights, 0 * self.units, self.errors)
 
     def checked(self) -> Self:
         buckets, scales, weights = self.buckets, self.scales, self.weights
