@@ -183,7 +183,7 @@ def _were_seen(data: Dataset, amounts: Array, statistics: Array, counts: Array) 
 def _ordered_statistics(
     data: Dataset, amounts: Array, chosen: list[Combination], seed: int
 ) -> tuple[Lookups, Array]:
-    """The lookups for new rows, and the training rows' own columns, shaped (columns, rows)."""
+    """Return the lookups for new rows, and the training rows' own columns, shaped (columns, rows)."""
     # Early stages are small, so that few rows have little to go on.
     stages = (np.sqrt(uniforms(data.split_keys, derive(seed, "stages"))) * _STAGES).astype(np.int64)
     width = len(amounts)
@@ -205,19 +205,20 @@ def _ordered_statistics(
 def _sums_by_stage(
     data: Dataset, amounts: Array, stages: Array, places: Array, cells: int
 ) -> tuple[Array, Array]:
-    """The sums of each row's cell in the stages before its own, and of each cell in all of them."""
+    """Return the sums of each row's cell in the stages before its own, and of each cell in all."""
     earlier, whole = np.empty_like(amounts), np.empty((len(amounts), cells))
     bins = stages * cells + places
     for amount, own in enumerate(amounts):  # one at a time, as stages times cells can be many
         sums = data.parallel.allreduce_sum(np.bincount(bins, own, _STAGES * cells).astype(float))
         through = sums.reshape(_STAGES, cells)
-        np.cumsum(through, axis=0, out=through)
+        for before, stage in itertools.pairwise(through):  # far quicker than `cumsum` down columns
+            stage += before
         earlier[amount], whole[amount] = np.where(stages > 0, sums[bins - cells], 0), through[-1]
     return earlier, whole
 
 
 def _exact_amounts(data: Dataset, gradient: Array) -> Array:
-    """Weighted pseudo-residuals, then the weights, on a grid so coarse that sums are exact."""
+    """Return weighted pseudo-residuals, then the weights, on a grid that makes sums exact."""
     sizes = data.parallel.sum(np.abs(gradient)) / data.total_rows
     outputs = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_TARGETS])
     scaled = -gradient[outputs] / np.where(sizes > 0, sizes, 1)[outputs, None]

@@ -26,7 +26,7 @@ Combination = tuple[int, ...]
 
 
 def number_cells(data: Dataset, columns: Combination) -> tuple[Array, Array]:
-    """The keys that occur (see `Lookups`) and each row's place among them; none if too many."""
+    """Return the keys that occur (see `Lookups`) and each row's place among them, unless too many."""
     levels, parallel = data.table.levels, data.parallel
     keys, space = np.zeros(len(data), np.int64), key_count(levels, columns)
     for column in columns:
@@ -36,11 +36,12 @@ def number_cells(data: Dataset, columns: Combination) -> tuple[Array, Array]:
         occurs = parallel.allreduce_sum(np.bincount(keys, minlength=space)) > 0
         return np.flatnonzero(occurs), (occurs.cumsum() - 1)[keys]
     own, places = np.unique(keys, return_inverse=True)
-    if not parallel.count(len(own) > _MOST_CELLS):
+    if parallel.count(len(own) > _MOST_CELLS):
+        return keys[:0], keys[:0]
+    if parallel.sharded:
         present = np.unique(np.concatenate(parallel.allgather(own)))
-        if len(present) <= _MOST_CELLS:
-            return present, np.searchsorted(present, own)[places]
-    return keys[:0], keys[:0]
+        own, places = present, np.searchsorted(present, own)[places]
+    return (own, places) if len(own) <= _MOST_CELLS else (keys[:0], keys[:0])
 
 
 def sum_cells(data: Dataset, amounts: Array, places: Array, size: int) -> Array:
@@ -50,7 +51,7 @@ def sum_cells(data: Dataset, amounts: Array, places: Array, size: int) -> Array:
 
 
 def best_combinations(data: Dataset, amounts: Array, count: int, seed: int) -> list[Combination]:
-    """Up to `count` pairs, and a few of each greater length, found by adding a column at a time.
+    """Return up to `count` pairs, and a few of each greater length, which add a column at a time.
 
     They are those whose cells differ most, beyond chance and beyond each column's own effect.
     """
@@ -83,7 +84,7 @@ def best_combinations(data: Dataset, amounts: Array, count: int, seed: int) -> l
 def _without_main_effects(
     data: Dataset, amounts: Array, columns: list[int]
 ) -> tuple[Array, dict[int, float]]:
-    """The amounts that are left, and how much more each column explained than in the control."""
+    """Return the amounts that are left, and how much each column explained beyond the control."""
     grid = 2.0 ** (48 - data.total_rows.bit_length())
     left, explained = amounts.copy(), dict.fromkeys(columns, 0.0)
     numbered = {column: number_cells(data, (column,)) for column in columns}
@@ -93,12 +94,12 @@ def _without_main_effects(
         means = sums[:-1] / (sums[-1] + PRIOR_ROWS)
         real, control = (means * sums[:-1]).reshape(2, -1).sum(axis=1)
         explained[column] += real - control
-        left[:-1] -= np.round(means[:, places] * left[-1] * grid) / grid
+        left[:-1] -= np.rint(means.take(places, axis=1) * left[-1] * grid) / grid
     return left, explained
 
 
 def _share_explained(data: Dataset, left: Array, variances: Array, columns: Combination) -> float:
-    """Of the variance, by the cells' means, beyond the control's; zero if chance could give it.
+    """Return the share of the variance that the cells explain beyond the control and chance.
 
     `left` has the real amounts, then the control's, then the weights; `variances` is (2,).
     """
