@@ -33,7 +33,7 @@ _FEW_QUERIES = 50  # a sample of fewer could be empty
 _LEAST_PROGRESS, _RANKING_PATIENCE = 8.0, 10.0
 _PLAIN = (
     "reg_lambda", "subsample", "colsample", "split_noise", "target_statistics", "column_pairs",
-    "vector_leaves", "match_total", "max_leaves", "max_depth", "learning_rate",
+    "vector_leaves", "match_total", "max_leaves", "max_depth", "learning_rate", "max_bins",
 )  # fmt: skip
 
 
@@ -259,10 +259,12 @@ def _extras(config: Config, data: Dataset, loss: Objective) -> dict[str, Any]:
         rate = min(0.3, max(0.06, 0.12 * (rows / 3000) ** 0.3) * (1.5 if many_classes else 1))
     # Trees see a column of many levels only as its statistic, so cannot find its interactions.
     coded = int(np.count_nonzero(data.table.levels > MANY_LEVELS + 1))
+    has_dates = any(column.kind == "datetime" for column in config.task.schema.columns)
     choices = {
         "learning_rate": round(rate, 3),
         "subsample": 0.8 if 100 <= rows < _MANY_ROWS and not many_classes else 1.0,
         "split_noise": 0.9 if rows < _MANY_ROWS or many_classes else 0.6,
+        "max_bins": 255 if rows >= _MANY_ROWS or has_dates else 127,
         "target_statistics": True,
         "column_pairs": 0 if config.has_stumps else min(28, max(3, coded * (coded - 1) // 2)),
         "match_total": isinstance(loss, Deviance),

@@ -66,7 +66,7 @@ def _train(fitting: Fitting, candidates: list[Config]) -> None:
     if given.is_auto("n_estimators") and not fitting.validation:
         session.runs_left += len(candidates) + candidates[0].plan.holdouts - 1
         if given.has_extras:
-            fitting.data = data = replace(data, bins=find_bins(data, given.max_bins))
+            fitting.data = data = replace(data, bins=find_bins(data, candidates[0].max_bins))
     session.runs_left += defaults.BLEND_RUNS * (given.effort == "best")
 
     candidates, axis = settle_dates(fitting, candidates)

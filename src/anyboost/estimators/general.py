@@ -100,9 +100,10 @@ class AnyBoost(Estimator):
     reg_alpha: float = parameter(0.0, allowed.NOT_NEGATIVE)
     """The L1 penalty, which is taken off the size of a leaf's gradient sum."""
 
-    max_bins: int = parameter(255, allowed.whole(2, limits.BINS))
+    max_bins: int | str = parameter("auto", allowed.whole(2, limits.BINS))
     """The most histogram bins for a numeric column. Missing values have one more. Above 255, a bin
-    takes two bytes."""
+    takes two bytes. "auto" is 127 on fewer than 20,000 rows without dates.
+    The plain value is 255."""
 
     subsample: float | str = parameter("auto", allowed.SHARE)
     """Each row's chance of being in a round's sample. The plain value is 1."""
