@@ -22,6 +22,7 @@ from anyboost.training.fold import Fold
 from anyboost.training.out_of_fold import HeldOut, out_of_fold
 from anyboost.training.stopping import Stopping, badness, scale_rounds
 from anyboost.training.train import Run, after, train
+from anyboost.utils.arrays import Array
 
 WEIGHTS = "member_weights_"  # among a report's details
 _FOLDS = 3
@@ -44,7 +45,8 @@ def add_members(fitting: Fitting, order: bool | str) -> None:
     if not (splits or fitting.validation):
         return
     configs = members(fitting.config, data, standard.config)
-    start = standard.config.earlier or standard.ensemble.first(0)
+    earlier, rescales = standard.config.earlier, standard.config.task.class_count > 0
+    start = standard.ensemble.first(0) if earlier is None else earlier
     runs, judged = {STANDARD: standard.run}, dict[str, HeldOut]()
     for place, (name, config) in enumerate(configs.items()):
         config = replace(config, seed=derive(config.seed, name))
@@ -57,18 +59,14 @@ def add_members(fitting: Fitting, order: bool | str) -> None:
             folds = (Fold.of(data, split, validates=validates) for split in splits)
             held = out_of_fold(config, data, folds, session)
         assert held is not None
-        blend = find_blend(
-            judged | {name: held}, start, session.metrics[0], config.task.class_count > 0
-        )
+        blend = find_blend(judged | {name: held}, start, session.metrics[0], rescales)
         if name in blend.weights:
             runs[name] = runs.get(name) or _refit(fitting, config, held, standard)
             judged[name] = held
             weights = [weight * blend.scale for weight in blend.weights.values()]
             added = Ensemble.blend([runs[one].added for one in blend.weights], weights, start.base)
-            ensemble = after(standard.config.earlier, added)
-            fitting.best = replace(
-                standard, ensemble=ensemble, held=blend.held, weights=blend.weights
-            )
+            blended = replace(standard, ensemble=after(earlier, added), weights=blend.weights)
+            fitting.best = replace(blended, held=blend.held)
 
 
 def find_blend(
@@ -84,14 +82,13 @@ def find_blend(
     first.prepare(metric)
     rows, loss, origin = first.rows, first.loss, np.ascontiguousarray(start.scores(first.rows))
     loss.refresh(rows, first.scores)
+
+    def score(scores: Array) -> float:
+        return badness(metric.compute(loss, rows, scores), metric.higher_is_better)
+
     total, votes = np.zeros_like(origin), Counter[str]()
     for step in range(1, _STEPS + 1 if len(judged) > 1 else 2):
-        scores = {
-            name: badness(
-                metric.compute(loss, rows, (total + own.scores) / step), metric.higher_is_better
-            )
-            for name, own in judged.items()
-        }
+        scores = {name: score((total + own.scores) / step) for name, own in judged.items()}
         best = min(scores, key=scores.__getitem__)
         total += judged[best].scores
         votes[best] += 1

@@ -103,9 +103,8 @@ class Config(Settings):
         chosen = {name: value for name, value in choices.items() if name in self.auto}
         return replace(self, auto=tuple(n for n in self.auto if n not in chosen), **chosen)
 
-    def chosen(self, rounds: int) -> dict[str, Any]:
-        """Return what each "auto" came to, in a model of so many rounds."""
-        each = self.stopping.rounds
+    def chosen(self, rounds: int, each: int | tuple[int, ...]) -> dict[str, Any]:
+        """Return what each "auto" came to, in a model of so many rounds in all and by output."""
         differ = isinstance(each, tuple) and len(set(each)) > 1 and self.earlier is None
         values = {name: value for name, value in vars(self).items() if name not in self.auto}
         values |= self.task.choices() | {

@@ -80,7 +80,8 @@ def _report(draft: Draft, outcome: Outcome, metric: ValidationMetric) -> FitRepo
     history = search.history if search else {}
     best_round = config.earlier_rounds + search.best_round if search and history else rounds
     scores = _scores(draft.held, config, metric) if draft.held else None
-    return FitReport(best_round, history, scores, config.chosen(rounds), details=details)
+    chosen = config.chosen(rounds, outcome.run.settings.stopping.kept(outcome.run.record.curves))
+    return FitReport(best_round, history, scores, chosen, details=details)
 
 
 def _scores(held: HeldOut, config: Config, metric: ValidationMetric) -> ValidationScores:

@@ -61,42 +61,42 @@ def fit(
 
 
 def _train(fitting: Fitting, candidates: list[Config]) -> None:
-    """Choose a configuration, predict held-out rows with it, and fit it to all the rows."""
-    given, data, session = fitting.config, fitting.data, fitting.session
+    """Choose a configuration, fit it to all the rows, and under effort="best" blend others in."""
+    given, session = fitting.config, fitting.session
+    session.runs_left += defaults.BLEND_RUNS * (given.effort == "best")
     if given.is_auto("n_estimators") and not fitting.validation:
         session.runs_left += len(candidates) + candidates[0].plan.holdouts - 1
-        if given.has_extras:
-            fitting.data = data = replace(data, bins=find_bins(data, candidates[0].max_bins))
-    session.runs_left += defaults.BLEND_RUNS * (given.effort == "best")
+        if given.has_extras:  # the plain booster's hold-outs find their own bins
+            fitting.data = replace(
+                fitting.data, bins=find_bins(fitting.data, candidates[0].max_bins)
+            )
 
     candidates, axis = settle_dates(fitting, candidates)
-    order = given.time_ordered or axis or False
-    config, search = _choose(fitting, candidates, axis)
-    held = within = None
-    if config.stopping.patience and not fitting.validation:  # the model keeps its hold-out
-        fold = Search(fitting, given.time_ordered).fold(config, 0) or Fold(data)
+    if axis is None:
+        choice = Search(fitting, given.time_ordered, fitting.offer_search).choose(candidates)
     else:
-        fold = Fold(data, fitting.validation)
-    if not fold.validation and not (search and given.effort == "best"):
-        held, within = _predict_held_out(fitting, Choice(config, search), order)
-
-    def offer(run: Run[Config]) -> None:
-        own = HeldOut(data, [run]) if run.rows is not None else None
-        settled = config
-        if own is not None:
-            settled = replace(config, stopping=replace(config.stopping, rounds=own.kept))
-        judged = own if fitting.validation else search or own
-        fitting.offer_fit(Outcome(settled, run.ensemble, run, judged, held or judged, within))
-
-    train(config, fold, session, offer=offer)
+        choice = choose_in_time(fitting, candidates, axis)
+    order = given.time_ordered or axis or False
+    _fit_choice(fitting, choice, order)
     if given.effort == "best":
         add_members(fitting, order)
 
 
-def _choose(fitting: Fitting, candidates: list[Config], axis: str | None) -> Choice:
-    if axis is not None:
-        return choose_in_time(fitting, candidates, axis)
-    return Search(fitting, fitting.config.time_ordered, fitting.offer_search).choose(candidates)
+def _fit_choice(fitting: Fitting, choice: Choice, order: bool | str) -> None:
+    """Predict held-out rows first, so that the final model has them whenever it is stopped."""
+    (config, search), data = choice, fitting.data
+    fold, held, within = Fold(data, fitting.validation), None, None
+    if config.stopping.patience and not fitting.validation:  # the model keeps its hold-out
+        fold = Search(fitting, config.time_ordered).fold(config, 0) or fold
+    if not fold.validation and not (search and config.effort == "best"):  # whose blend has its own
+        held, within = _predict_held_out(fitting, choice, order)
+
+    def offer(run: Run[Config]) -> None:
+        own = HeldOut(data, [run]) if fold.validation else None
+        judged = own if fitting.validation else search or own
+        fitting.offer_fit(Outcome(run.settings, run.ensemble, run, judged, held or judged, within))
+
+    train(config, fold, fitting.session, offer=offer)
 
 
 def _predict_held_out(

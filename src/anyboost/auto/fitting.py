@@ -1,6 +1,6 @@
 """What the steps of one fit share: its rows, its session, and the best model so far."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from anyboost.auto.config import Config
 from anyboost.boosting.ensemble import Ensemble
@@ -37,10 +37,7 @@ class Fitting:
         """Take the model of a search, if no other has done better on the same held-out rows."""
         held, best = HeldOut(self.data, [run]), self.best
         if best is None or (best.held is not None and held.badness <= best.held.badness):
-            config = replace(
-                run.settings, stopping=replace(run.settings.stopping, rounds=held.kept)
-            )
-            self.best = Outcome(config, run.ensemble, run, held, held)
+            self.best = Outcome(run.settings, run.ensemble, run, held, held)
 
     def offer_fit(self, outcome: Outcome) -> None:
         """Take the final model, unless it was cut short before it went as far as the search's."""

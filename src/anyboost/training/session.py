@@ -44,7 +44,7 @@ class Session:
 
     member: str = ""  # of a blend, which the runs are now for
     runs_left: int = 1  # as the fit expects; it may change its mind
-    runs_begun: int = 0
+    runs_done: int = 0
     _done: float = 0.0
 
     def aside(self, metrics: Sequence[ValidationMetric] | None = None) -> "Session":
@@ -68,7 +68,8 @@ class Session:
         return bool(parallel.count(any(isinstance(a, bool | np.bool_) and a for a in answers)))
 
     def finish_run(self, purpose: str) -> None:
-        self._done, self.runs_left = self._share_done(purpose, 1.0), self.runs_left - 1
+        self._done = self._share_done(purpose, 1.0)
+        self.runs_done, self.runs_left = self.runs_done + 1, self.runs_left - 1
 
     def _share_done(self, purpose: str, share_of_run: float) -> float:
         runs = max(self.runs_left, 2 if purpose == "search" else 1)  # a search is never the last

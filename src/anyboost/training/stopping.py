@@ -1,7 +1,6 @@
 """Early stopping: when a run should end, and which of its rounds are the best."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -44,7 +43,7 @@ class EarlyStopping:
 
     def __init__(self, stopping: Stopping, curves: Sequence[Curve], is_search: bool) -> None:
         self._stopping, self._curves, self._is_search = stopping, curves, is_search
-        self._best = defaultdict(int, enumerate(map(stopping.best, curves)))
+        self._best = [stopping.best(curve) for curve in curves]
 
     def should_stop(self) -> bool:
         """Return whether the round that was just scored should be the last."""

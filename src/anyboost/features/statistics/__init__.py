@@ -183,7 +183,7 @@ def _were_seen(data: Dataset, amounts: Array, statistics: Array, counts: Array) 
 def _ordered_statistics(
     data: Dataset, amounts: Array, chosen: list[Combination], seed: int
 ) -> tuple[Lookups, Array]:
-    """Return the lookups for new rows, and the training rows' own columns, shaped (columns, rows)."""
+    """Return the lookups for new rows, and the training rows' own columns: (columns, rows)."""
     # Early stages are small, so that few rows have little to go on.
     stages = (np.sqrt(uniforms(data.split_keys, derive(seed, "stages"))) * _STAGES).astype(np.int64)
     width = len(amounts)
@@ -205,7 +205,7 @@ def _ordered_statistics(
 def _sums_by_stage(
     data: Dataset, amounts: Array, stages: Array, places: Array, cells: int
 ) -> tuple[Array, Array]:
-    """Return the sums of each row's cell in the stages before its own, and of each cell in all."""
+    """Return the sums of each row's cell in the stages before its own, and each cell's total."""
     earlier, whole = np.empty_like(amounts), np.empty((len(amounts), cells))
     bins = stages * cells + places
     for amount, own in enumerate(amounts):  # one at a time, as stages times cells can be many

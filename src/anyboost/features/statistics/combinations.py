@@ -26,7 +26,7 @@ Combination = tuple[int, ...]
 
 
 def number_cells(data: Dataset, columns: Combination) -> tuple[Array, Array]:
-    """Return the keys that occur (see `Lookups`) and each row's place among them, unless too many."""
+    """Return the keys that occur (see `Lookups`) and each row's place in them, unless too many."""
     levels, parallel = data.table.levels, data.parallel
     keys, space = np.zeros(len(data), np.int64), key_count(levels, columns)
     for column in columns:
