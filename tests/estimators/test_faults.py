@@ -134,13 +134,13 @@ def test_predicting_after_a_fork_during_another_threads_first_prediction(monkeyp
     model, inside, release = regressor().fit(X, Y), threading.Event(), threading.Event()
     predictor = TreeTerm.predictor
 
-    def slow_predictor(terms):
+    def slow_predictor(term):
         if not inside.is_set():
             inside.set()
             release.wait()
-        return predictor(terms)
+        return predictor(term)
 
-    monkeypatch.setattr(TreeTerm, "predictor", staticmethod(slow_predictor))
+    monkeypatch.setattr(TreeTerm, "predictor", slow_predictor)
     child = multiprocessing.get_context("fork").Process(target=model.predict, args=[X])
     with ThreadPoolExecutor(1) as threads:
         threads.submit(model.predict, X)

@@ -35,7 +35,7 @@ _SIGNIFICANT = 3.0  # standard deviations
 
 
 def date_columns(config: Config, schema: Schema) -> list[int]:
-    """The positions of the columns to derive from."""
+    """Return the positions of the columns to derive from."""
     given = config.date_features
     if isinstance(given, Iterable):
         names = [given] if isinstance(given, str) else given
@@ -64,7 +64,7 @@ def check_plan(
 def plan_dates(
     config: Config, schema: Schema, data: Dataset, residuals: Array | None
 ) -> tuple[dict[str, list[str]], str | None]:
-    """A `DatePlan`, and the name of the time axis if there is one, whose trend is still open.
+    """Return a `DatePlan`, and the name of any time axis, whose trend is still open.
 
     Every cycle that has come round is kept, but on the axis a cycle may stand in for the trend. So
     the axis starts with those that the `residuals` (outputs, rows) of a model without dates plainly
@@ -169,7 +169,7 @@ class _Date:
         return matters
 
     def tells_time(self, config: Config, cycles: list[str]) -> bool:
-        """Whether it says when the rows happened, and that matters to the target."""
+        """Tell whether the column says when the rows happened, and that matters to the target."""
         rows = self.summary.counts.sum()
         # The commonest date may be one that stands for a missing one.
         others = rows - self.summary.counts.max()
@@ -185,7 +185,7 @@ class _Date:
         return any(self._differ(residuals, self._periods(size), size) for size in sizes)
 
     def correlation(self, other: "_Date") -> float:
-        """Spearman's, nearly, on the rows that have both dates."""
+        """Return nearly Spearman's correlation, on the rows that have both dates."""
         both, parallel = self._known & other._known, self.data.parallel  # noqa: SLF001
         ranks = np.stack([date._periods(100)[both[date._known]] for date in (self, other)])  # noqa: SLF001
         a, b = ranks - parallel.sum(ranks)[:, None] / max(1, parallel.count(ranks.shape[1]))
@@ -200,14 +200,14 @@ class _Date:
         return values - (sums / np.maximum(counts, 1))[:, groups.astype(np.intp)]
 
     def _less_line(self, values: Array, periods: Array) -> Array:
-        """The values less their least-squares line through the periods' numbers."""
+        """Return the values less their least-squares line through the periods' numbers."""
         counts, sums, _ = self._moments(values, periods, _PERIODS)
         places = np.arange(_PERIODS) - np.average(np.arange(_PERIODS), weights=counts)
         slopes = (sums * places).sum(axis=1, keepdims=True) / ((counts * places**2).sum() or 1)
         return values - slopes * places[periods]
 
     def _moments(self, values: Array, groups: Array, size: int) -> tuple[Array, Array, Array]:
-        """Each group's count, sums (outputs, groups), and sum of squares over all outputs."""
+        """Return each group's count, sums (outputs, groups), and sum of squares over all outputs."""
         stacked = np.vstack([np.ones(len(groups)), values, (values**2).sum(axis=0)])
         sums = self.data.parallel.sum(stacked, groups.astype(np.uint16), size)
         return sums[0], sums[1:-1], sums[-1]
@@ -215,7 +215,7 @@ class _Date:
     def _differ(
         self, values: Array, groups: Array, size: int, from_neighbours: bool = False
     ) -> bool:
-        """One-way analysis of variance. Against their neighbours, only rough changes count."""
+        """Tell if the groups' means differ. Against neighbours, only rough changes count."""
         counts, sums, squares = self._moments(values, groups, size)
         counts, means = counts[counts > 0], sums[:, counts > 0] / counts[counts > 0]
         freedom, spare = len(counts) - 1, counts.sum() - len(counts)

@@ -9,9 +9,8 @@ from anyboost.auto.blend import WEIGHTS
 from anyboost.auto.calibrators import CALIBRATORS, Draft
 from anyboost.auto.config import Config
 from anyboost.auto.fitting import Fitting, Outcome
-from anyboost.checks.fits import check_beats_constant, check_some_vote
+from anyboost.checks.fits import check_beats_constant, check_some_vote, has_seen
 from anyboost.checks.leaks import find_leaks
-from anyboost.checks.seen_rows import has_seen
 from anyboost.metrics.base import ValidationMetric
 from anyboost.metrics.registry import find_metrics
 from anyboost.model.model import Model

@@ -51,18 +51,18 @@ class Step:
         """Raise if the parts cannot work together."""
 
     def take(self, term: Term, state: RoundState) -> Term | None:
-        """The term to add, scaled or with its leaves set; None ends the fit."""
+        """Return the term to add, scaled or with its leaves set. None ends the fit."""
         raise NotImplementedError
 
     def replay(self, terms: Sequence[Term], loss: Objective, data: Dataset, start: Array) -> None:
         """Before a fit resumes, leave the loss as taking these terms from `start` had left it."""
 
     def records(self) -> dict[str, list[float]]:
-        """What it noted of each round that it took, by the estimator's attribute."""
+        """Return what the step noted of each round that it took, by the estimator's attribute."""
         return {}
 
     def rounds_to_keep(self, ensemble: Ensemble, data: Dataset) -> int:
-        """After a run, how many of its rounds belong in the model."""
+        """Return how many of a finished run's rounds belong in the model."""
         return len(ensemble)
 
 
@@ -96,7 +96,7 @@ class Newton(Step):
 
 
 def _overshoots(term: Term, state: RoundState) -> bool:
-    """Whether the term goes so far that the loss climbs half as steeply as it first fell."""
+    """Return whether the term goes so far that the loss climbs half as steeply as it first fell."""
     data, targets, direction = state.data, state.targets, state.direction(term)
     if data.parallel.peaks(direction).max() > state.loss.largest_step:
         return True

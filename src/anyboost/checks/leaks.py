@@ -118,7 +118,7 @@ class _Sample:
         return self._agrees(pairs[:, np.not_equal(*contents[pairs])])
 
     def _agrees(self, pairs: Array) -> bool:
-        """Whether one of the targets is nearly the same within the pairs, (2, pairs)."""
+        """Return whether one of the targets is nearly the same within the pairs, (2, pairs)."""
         return any(_agree(y[pairs], bool(self._classes)) for y in self._targets)
 
     def _gathered(self, own: Array) -> Any:
@@ -126,7 +126,7 @@ class _Sample:
 
 
 def _ranks(values: Array) -> Array:
-    """Each value's place among the distinct ones, of which all gaps are one."""
+    """Return each value's place among the distinct ones, of which all gaps are one."""
     return np.unique(values, return_inverse=True)[1].astype(np.uint16)
 
 
@@ -142,7 +142,7 @@ def _agree(places: Array, are_classes: bool) -> bool:
 
 
 def _word_scores(texts: Array, targets: Array) -> Array:
-    """A least-squares fit to the commonest words, which are too few to memorise the rows."""
+    """Return a least-squares fit to the commonest words, which are too few to memorise the rows."""
     rows = [dict.fromkeys(words_of(text[:_CHARACTERS])) for text in texts]
     common = Counter(word for words in rows for word in words).most_common(_WORDS)
     design = np.array([[True, *(word in words for word, _ in common)] for words in rows], float)

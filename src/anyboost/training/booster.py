@@ -18,7 +18,7 @@ from anyboost.utils.rounding import power_of_ten
 
 
 class Booster:
-    """Goes on from any earlier model, and then from any rounds that the run is `resumed` with."""
+    """A booster goes on from any earlier model, and then from any rounds that are `resumed`."""
 
     def __init__(self, settings: Settings, fold: Fold, resumed: Ensemble | None) -> None:
         self._settings, self._fold = settings, fold

@@ -38,7 +38,7 @@ class Record:
 
 
 class Checkpoint:
-    """Keeps nothing. Subclasses keep the records of a fit's runs, in order, somewhere safe."""
+    """This class keeps nothing. Subclasses keep the records of a fit's runs somewhere safe."""
 
     def __init__(self) -> None:
         self.records: list[Record] = []
@@ -64,11 +64,11 @@ class Checkpoint:
         """Put `records` where they outlive this process."""
 
     def clear(self) -> None:
-        """The fit is complete."""
+        """Discard what was kept, as the fit is complete."""
 
 
 class FileCheckpoint(Checkpoint):
-    """Keeps the records in a file, with the fit's seed, which may have been drawn at random."""
+    """A file keeps the records, with the fit's seed, which may have been drawn at random."""
 
     def __init__(
         self, path: FilePath, parameters: Mapping[str, Any], seed: int, sets: list[Dataset]

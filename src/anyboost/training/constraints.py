@@ -40,7 +40,7 @@ def _is_collection(value: Any) -> bool:
 
 
 def interaction_groups(given: Any, schema: Schema) -> Array | None:
-    """Flags, shaped (groups, columns). Columns that no group names form one more group."""
+    """Return flags shaped (groups, columns). Columns that no group names form one more group."""
     if given is None:
         return None
     if not _is_collection(given) or not all(map(_is_collection, given)):

@@ -22,7 +22,7 @@ class Derived(NamedTuple):
 
 @dataclass(eq=False)
 class Fold:
-    """Remembers its latest derived tables, and with them their bins."""
+    """A fold remembers its latest derived tables, and with them their bins."""
 
     training: Dataset
     validation: Sequence[Dataset] = ()

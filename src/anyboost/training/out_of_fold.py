@@ -21,7 +21,7 @@ from anyboost.utils.lazy import lazy
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Like runs on one or more folds. Their curves are averaged, so they share a best round."""
+    """The runs of one setting on some folds. Their curves are averaged, to find one best round."""
 
     data: Dataset  # of which the folds were cut
     runs: Sequence[Run[Any]]

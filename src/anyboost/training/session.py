@@ -22,7 +22,7 @@ class Stopped(Exception):
 
 @dataclass(frozen=True)
 class Clock:
-    """Starts when it is made."""
+    """A clock starts when it is made."""
 
     time_limit: float | None = None
     started: float = field(default_factory=lambda: monotonic())

@@ -27,7 +27,7 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Splitter:
-    """Holds out the latest rows, or whole groups, or a share of each class."""
+    """A splitter holds out the latest rows, or whole groups, or a share of each class."""
 
     task: Task
     seed: int

@@ -39,7 +39,7 @@ class Stopping:
 
 
 class EarlyStopping:
-    """Follows the curves of a run as they grow. A search also ends once they have levelled."""
+    """This follows a run's curves as they grow. A search also ends once they have levelled."""
 
     def __init__(self, stopping: Stopping, curves: Sequence[Curve], is_search: bool) -> None:
         self._stopping, self._curves, self._is_search = stopping, curves, is_search
