@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import pytest
 
-from anyboost.jit import cache, fingerprint, loader, numba_backend
+from anyboost.jit import cache, loader, numba_backend
 
 SOURCE = """
 from typing import NamedTuple
@@ -89,7 +89,7 @@ def test_comments_and_line_numbers_do_not_matter(source, monkeypatch):
 
 
 def test_code_from_an_edited_compiler_is_not_kept(source, monkeypatch):
-    monkeypatch.setattr(fingerprint, "hash_compiler", lambda: "edited")
+    monkeypatch.setattr(cache, "hash_compiler", lambda: "edited")
     assert result(imported(source)) == TOTAL
     assert not cached_files()
 

@@ -141,7 +141,7 @@ print(json.dumps([support.workout.run(), missing(), "numba" in sys.modules]))
 def test_a_process_that_compiles_only_one_modules_kernels_skips_none():
     code = """if True:
         from anyboost.jit import precompile, signature_list
-        lines = [line for line in signature_list.read() if ".predict.rows." in line]
+        lines = [line for line in signature_list.read() if "._predict_rows(" in line]
         compiled = []
         precompile.compile_lines(compiled.append, lines)
         print(len(compiled) == len(lines) > 0)

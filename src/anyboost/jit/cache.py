@@ -1,15 +1,33 @@
-"""Object files on disk: those that the wheel brings, and the cache of those compiled on demand."""
+"""Object files on disk, from the wheel or compiled on demand, and the keys that name them.
+
+A key is a hash of everything that a kernel's code depends on. Numba's own cache misses edits to a
+callee in another file, and to constants. These keys follow every function and constant that a
+kernel names, to any depth.
+"""
 
 import contextlib
+import enum
+import functools
 import hashlib
 import os
 import sys
-import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import get_args
+
+import numpy as np
+from llvmlite import ir
+
+from anyboost.jit.extending import Inline, Intrinsic
+from anyboost.jit.signature import Signature
+from anyboost.utils.atomic import replacing
 
 PRECOMPILED = Path(__file__).with_name("precompiled")
 
 _CHECKSUM_BYTES = 32
+_COMPILER_FILES = ("signature.py", "extending.py", "targets.py", "numba_backend.py", "codegen.py")
+_PLAIN = (int, float, str, bytes, range, np.generic, np.dtype, type(None))
 
 
 def folder() -> Path:
@@ -36,7 +54,110 @@ def read(path: Path) -> bytes | None:
 def write(path: Path, code: bytes) -> None:
     """Save object code atomically, behind its checksum."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        draft = Path(scratch, path.name)
+    with replacing(path) as draft:
         draft.write_bytes(hashlib.sha256(code).digest() + code)
-        draft.replace(path)
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+@functools.cache
+def _hash_file(path: str) -> str:
+    return _hash(Path(path).read_bytes())
+
+
+def hash_compiler() -> str:
+    """Return a hash of the compiler's own source files, as they are now."""
+    return _hash(b"".join(Path(__file__).with_name(name).read_bytes() for name in _COMPILER_FILES))
+
+
+COMPILER = hash_compiler()
+
+
+def bytecode_key(signature: Signature) -> str:
+    """Return the key in the cache. It hashes the code in memory, which no later edit changes."""
+    return _key(signature, _bytecode, sys.implementation.cache_tag)
+
+
+def source_key(signature: Signature) -> str:
+    """Return the key in a wheel. It hashes source files, and so suits every Python."""
+    return _key(signature, lambda code: _hash_file(code.co_filename), COMPILER)
+
+
+def _key(signature: Signature, identify: Callable[[CodeType], str], compiler: str) -> str:
+    walk = _DependencyWalk(identify, signature.function.__module__)
+    root = walk.describe((signature.function, signature.types))
+    content = repr((root, sorted(walk.definitions), compiler)).encode()
+    return f"{signature.function.__name__}-{_hash(content)}"
+
+
+def _bytecode(code: CodeType) -> str:
+    """Return what the code does, without its place in the file."""
+    constants = [_bytecode(c) if isinstance(c, CodeType) else c for c in code.co_consts]
+    return repr((code.co_code, constants, code.co_names, code.co_varnames))
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+class _DependencyWalk:
+    """Describes values, and collects the definition of each function and class met on the way."""
+
+    def __init__(self, identify: Callable[[CodeType], str], module: str) -> None:
+        self._identify = identify
+        self._packages = {"anyboost", module.partition(".")[0]}
+        self._seen: set[object] = set()
+        self.definitions: list[str] = []
+
+    def describe(self, value: object) -> object:
+        if isinstance(value, _PLAIN):
+            # NumPy's scalars and dtypes print differently from one version to the next.
+            if isinstance(value, np.dtype):
+                return value.descr
+            return (value.dtype.str, value.item()) if isinstance(value, np.generic) else value
+        if isinstance(value, np.ndarray):
+            return value.dtype.descr, value.shape, value.tobytes()
+        if isinstance(value, ir.Type | enum.Enum):
+            return str(value), getattr(value, "value", None)
+        if isinstance(value, tuple | list):
+            return [self.describe(item) for item in value]
+        if isinstance(value, Inline):
+            return self.describe(value.function), value.reassociate
+        if isinstance(value, Intrinsic):
+            kinds = [get_args(kind)[1:] for kind in value.function.__annotations__.values()]
+            return self.describe(value.function), kinds
+        if isinstance(value, type) and hasattr(value, "_fields"):
+            return value._fields, self.describe(list(vars(value)["_field_defaults"].values()))
+        if isinstance(value, FunctionType | type):
+            if self._is_ours(value.__module__) and value not in self._seen:
+                self._seen.add(value)
+                self.definitions.append(repr((value.__qualname__, self._define(value))))
+            return value.__qualname__
+        return None
+
+    def _is_ours(self, module: str) -> bool:
+        return module.partition(".")[0] in self._packages
+
+    def _define(self, value: FunctionType | type) -> object:
+        if isinstance(value, type):
+            return self._members(dict(vars(value)), [n for n in vars(value) if n[0] != "_"])
+        names = sorted(set(_names(value.__code__)))
+        captured = [cell.cell_contents for cell in value.__closure__ or ()]
+        constants = self.describe((value.__defaults__, captured))
+        return self._identify(value.__code__), constants, self._members(value.__globals__, names)
+
+    def _members(self, namespace: dict[str, object], names: list[str]) -> object:
+        members = []
+        for name in filter(namespace.__contains__, names):
+            value = namespace[name]
+            if isinstance(value, ModuleType) and self._is_ours(value.__name__):
+                others = [other for other in names if other != name]
+                members.append((name, self._members(vars(value), others)))
+            else:
+                members.append((name, self.describe(value)))
+        return members

@@ -14,8 +14,6 @@ from anyboost.jit import loader
 from anyboost.jit.extending import Inline
 from anyboost.jit.signature import Signature, Task, Type, pack
 
-__all__ = ["Job", "Kernel", "Task", "inline", "kernel", "reduction", "span"]
-
 # int64 entry(job's address, task number, number of tasks, worker); non-zero is a failure.
 _EntryPoint = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
 

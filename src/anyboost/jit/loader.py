@@ -10,7 +10,7 @@ from pathlib import Path
 
 from llvmlite import binding as llvm
 
-from anyboost.jit import cache, fingerprint, signature_list, targets
+from anyboost.jit import cache, signature_list, targets
 from anyboost.jit.signature import Signature
 
 _UNTESTED_NUMBA = (0, 69)  # the first such version
@@ -70,7 +70,7 @@ def _precompiled(signature: Signature) -> tuple[str, bytes] | None:
     if _checks_bounds() or not cache.PRECOMPILED.is_dir():
         return None
     try:
-        key = fingerprint.source_key(signature)
+        key = cache.source_key(signature)
     except OSError:  # a kernel without a source file is none of the wheel's
         return None
     for level in targets.host_levels():
@@ -81,8 +81,8 @@ def _precompiled(signature: Signature) -> tuple[str, bytes] | None:
 
 def _cache_path(signature: Signature) -> Path:
     target = targets.host()
-    settings = zlib.crc32(repr((fingerprint.COMPILER, target, _checks_bounds())).encode())
-    key = f"{fingerprint.bytecode_key(signature)}-{settings:08x}"
+    settings = zlib.crc32(repr((cache.COMPILER, target, _checks_bounds())).encode())
+    key = f"{cache.bytecode_key(signature)}-{settings:08x}"
     return cache.folder() / f"{target.name}-{settings:08x}" / key
 
 
@@ -92,7 +92,7 @@ def _on_demand(signature: Signature) -> tuple[str, bytes]:
     if code is None:
         code = _compile(signature, path)
         # The compiler was imported only now, and may have been edited since its key was taken.
-        if fingerprint.hash_compiler() == fingerprint.COMPILER:
+        if cache.hash_compiler() == cache.COMPILER:
             with contextlib.suppress(OSError):  # the next process will compile it again
                 cache.write(path, code)
     return path.name, code

@@ -16,7 +16,7 @@ from pathlib import Path
 import joblib
 from llvmlite import binding as llvm
 
-from anyboost.jit import cache, fingerprint, loader, signature_list, targets
+from anyboost.jit import cache, loader, signature_list, targets
 from anyboost.jit.signature import Signature
 
 _MOST_PROCESSES = 8  # each takes several hundred megabytes
@@ -28,7 +28,7 @@ def write_objects(signature: Signature, folder: Path, triple: str) -> None:
     """Write a signature's object file for each CPU level, lowering it only once."""
     from anyboost.jit import codegen, numba_backend
 
-    key = fingerprint.source_key(signature)
+    key = cache.source_key(signature)
     entry = loader.symbol(key)
     module = codegen.simplify(numba_backend.lower(signature, entry), entry)
     for level in targets.levels(triple):

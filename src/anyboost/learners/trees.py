@@ -12,7 +12,7 @@ from anyboost.jit.exponential import exp, log
 from anyboost.jit.kernel import Job, Task, kernel, span
 from anyboost.learners.base import BaseLearner, Fitter, Targets, Updater
 from anyboost.learners.tree_term import TreeTerm
-from anyboost.parallel.pipeline import Pipeline, Stage
+from anyboost.parallel.context import Pipeline, Stage
 from anyboost.parallel.random import derive, uniform
 from anyboost.tree.forest import Forest
 from anyboost.tree.grow.constraints import enforce_monotone

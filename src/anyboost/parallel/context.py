@@ -8,16 +8,16 @@ import functools
 import multiprocessing
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from anyboost.jit.intrinsics import call_job
+from anyboost.jit.intrinsics import call_job, float_of, larger
 from anyboost.jit.kernel import Job, Kernel, Task, kernel
 from anyboost.parallel import sums
-from anyboost.parallel.pool import ThreadPool
+from anyboost.parallel.pool import ThreadPool, parallel_for
 from anyboost.parallel.quantiles import Summary, by_quickselect, by_radix, summarise
 from anyboost.utils.arrays import Array
 
@@ -197,3 +197,62 @@ class ParallelContext(ThreadPool):
     def summarise(self, values: Array, starts: Array, points: int) -> Summary:
         """Return summaries of sorted runs of values, one run a column, over all the shards."""
         return summarise(values, starts, points)
+
+
+class Stage(NamedTuple):
+    job: Job
+    tasks: int = 1
+    # On a cluster, an array that the job has filled, and the allreduce that completes it.
+    collective: tuple[Array, Callable[[Array], Array]] | None = None
+
+
+@kernel
+def _run_stages(task: Task, scheduler: Job, stages: Array) -> None:
+    """Run `stages`, (stages, 2), each of which is a job's address and its number of tasks."""
+    for stage in stages:
+        parallel_for(scheduler, stage[0], stage[1], 0)
+
+
+@kernel
+def _reduce(task: Task, parts: Array, is_peak: int, out: Array) -> None:
+    """Put in `out`, (size,), the sums or the largest magnitudes of `parts`, (tasks, size)."""
+    for index in range(len(out)):
+        out[index] = parts[0, index]
+    for part in parts[1:]:
+        for index in range(len(out)):
+            peak = float_of(larger(sums.magnitude(out[index]), sums.magnitude(part[index])))
+            out[index] = peak if is_peak else out[index] + part[index]
+
+
+def reduced(
+    parallel: ParallelContext, job: Job, parts: Array, out: Array, *, is_peak: bool = False
+) -> list[Stage]:
+    """Return a job whose tasks fill `parts`, (tasks, ...), and then their sum or peak, in `out`."""
+    reduce = _reduce(parts.reshape(len(parts), -1), is_peak, out.reshape(-1))
+    allreduce = parallel.allreduce_max if is_peak else parallel.allreduce_sum
+    return [Stage(job, len(parts)), Stage(reduce, collective=(out, allreduce))]
+
+
+class Pipeline:
+    """Runs stages in order on a single call, each on all the threads that it has tasks for.
+
+    On a small table a round's kernels take microseconds, about as long as calling them does.
+    """
+
+    def __init__(self, parallel: ParallelContext, stages: Sequence[Stage]) -> None:
+        self._parallel, self._stages = parallel, stages
+        self._is_shared = any(stage.tasks > 1 for stage in stages)
+        table = np.array([(stage.job.address, stage.tasks) for stage in stages], np.int64)
+        self._job = _run_stages(parallel.scheduler, table)
+
+    def __call__(self) -> None:
+        if self._parallel.sharded:
+            for job, tasks, collective in self._stages:
+                self._parallel.run(job, tasks)
+                if collective:
+                    out, allreduce = collective
+                    out[...] = allreduce(out)
+        elif self._is_shared:
+            self._parallel.run_main(self._job)
+        else:
+            self._job()

@@ -148,8 +148,8 @@ class ThreadPool:
         """Run one task on this thread, with the workers awake for its calls of `parallel_for`."""
         self._queue[_BUSY] = 1
         try:
-            if len(self._workers) < self.threads - 1:
-                self._start()
+            while len(self._workers) < self.threads - 1:
+                self._start(len(self._workers) + 1)
             for _, wake in self._workers:
                 if not wake.is_set():
                     wake.set()
@@ -165,13 +165,11 @@ class ThreadPool:
             if thread.is_alive():
                 thread.join()
 
-    def _start(self) -> None:
-        poll = _poll(self._queue)
-        for worker in range(len(self._workers) + 1, self.threads):
-            wake = threading.Event()
-            thread = threading.Thread(target=self._work, args=(poll, worker, wake), daemon=True)
-            self._workers.append((thread, wake))  # first, in case Ctrl-C interrupts the start
-            thread.start()
+    def _start(self, worker: int) -> None:
+        poll, wake = _poll(self._queue), threading.Event()
+        thread = threading.Thread(target=self._work, args=(poll, worker, wake), daemon=True)
+        self._workers.append((thread, wake))  # first, in case Ctrl-C interrupts the start
+        thread.start()
 
     def _work(self, poll: Job, worker: int, wake: threading.Event) -> None:
         while not self._queue[_CLOSED]:

@@ -10,6 +10,15 @@ from anyboost.jit.intrinsics import add_vector, bits_of, float_of, larger
 from anyboost.jit.kernel import Task, inline, kernel, reduction, span
 from anyboost.utils.arrays import Array
 
+ROUNDER = 1.5 * 2.0**52  # adding it leaves a float's nearest integer in the low bits
+ROUNDER_BITS = 0x4338000000000000
+
+
+@inline
+def to_float(integer: int) -> float:
+    """Convert an integer below 2**51. This vectorises on CPUs that have no instruction for it."""
+    return float_of(integer + ROUNDER_BITS) - ROUNDER
+
 
 @inline
 def magnitude(value: float) -> int:

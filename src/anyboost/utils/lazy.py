@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 Value = TypeVar("Value")
 
 
-class Lazy(Generic[Value]):
+class lazy(Generic[Value]):
     """Like `functools.cached_property`, without the lock that all instances share in Python 3.11.
 
     Under that lock, fits that wait for other shards can wait for each other, and a process that
@@ -21,9 +21,6 @@ class Lazy(Generic[Value]):
         if instance is None:
             return self  # type: ignore[return-value]
         return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
-
-
-lazy = Lazy
 
 
 class LazyModule:

@@ -8,23 +8,12 @@ part the two.
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from anyboost.data.binning import (
-    BLOCK,
-    Binned,
-    Bins,
-    ColumnBlock,
-    Csr,
-    bin_table,
-    bisect,
-    count_below,
-    forms_of,
-    load_column,
-    new_scratch,
-)
+from anyboost.data import binning
+from anyboost.data.binning import BLOCK, Binned, Bins, ColumnBlock, Csr, bisect, load_column
 from anyboost.data.table import Dataset, Table
 from anyboost.jit.intrinsics import pointer, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span
@@ -32,20 +21,11 @@ from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.quantiles import Summary
 from anyboost.utils.arrays import Array, starts_of
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
 _SAMPLE_ROWS = 100_000
 _POINTS_PER_BIN = 8
 _VALUES_AT_ONCE = 1 << 18
 _STEPS_AT_ONCE = 8  # of so many values, in a pass over a lazy table
 _FIRST_ROOM = 1 << 16  # missed values for each task; if there are more, the pass is run again
-
-
-@inline
-def _between(low: float, high: float) -> float:
-    middle = low / 2 + high / 2
-    return middle if low <= middle < high else low
 
 
 @inline
@@ -70,7 +50,8 @@ def _place_edges(values: Array, counts: Array, max_bins: int, out: Array) -> int
         full = (filled + counts[place + 1] / 2) * light_bins > rest
         spare = len(values) - place <= max_bins - written
         if (needed or full or spare) and written + (0 if needed else reserved) < max_bins - 1:
-            out[written] = _between(values[place], values[place + 1])
+            middle = values[place] / 2 + values[place + 1] / 2
+            out[written] = middle if values[place] <= middle < values[place + 1] else values[place]
             written += 1
             rest, light_bins, filled = rest - filled, light_bins - (filled > 0), 0.0
     return written
@@ -136,8 +117,8 @@ def _sort_dense(
         yield from parallel.map(sort, zip(firsts[start:], blocks, strict=False))
 
 
-def _sort_sparse(matrix: "csr_array", rows: Array) -> Iterator[tuple[Array, ...]]:
-    columns = (matrix if len(rows) == matrix.shape[0] else matrix[rows]).tocsc()
+def _sort_sparse(table: Table, sampled: Array) -> Iterator[tuple[Array, ...]]:
+    columns = (table.matrix if sampled.all() else table.matrix[np.flatnonzero(sampled)]).tocsc()
     columns.eliminate_zeros()
     zeros = columns.shape[0] - np.diff(columns.indptr).astype(np.int64)
     columns.data[np.isnan(columns.data)] = 0
@@ -153,7 +134,7 @@ def _sort(
 ) -> Iterator[tuple[Array, ...]]:
     """As `_sort_dense`, for the rows at a mask of any table."""
     if table.is_sparse:
-        yield from _sort_sparse(table.matrix, np.flatnonzero(sampled))
+        yield from _sort_sparse(table, sampled)
     elif not table.is_lazy:
         yield from _sort_dense(table.matrix, np.flatnonzero(sampled), step, parallel)
     else:
@@ -175,19 +156,15 @@ def _summaries(data: Dataset, sampled: Array, points: int) -> Iterator[Summary]:
         yield Summary(values, counts, starts + starts_of(zeros > 0))
 
 
-def _joined(summaries: Iterable[Summary]) -> Summary:
-    values, counts, starts = zip(*summaries, strict=True)
-    sizes = np.concatenate([np.diff(part) for part in starts])
-    return Summary(np.concatenate(values), np.concatenate(counts), starts_of(sizes))
-
-
 def find_bins(data: Dataset, max_bins: int) -> Bins:
     """Quantile bins, from a sample of the rows and the rare values that it missed."""
     sampled = data.keys <= min(2**32 * _SAMPLE_ROWS // data.total_rows, 2**32 - 1)
     summaries: Iterable[Summary] = _summaries(data, sampled, _POINTS_PER_BIN * max_bins)
     if data.total_rows > _SAMPLE_ROWS:
-        share = _SAMPLE_ROWS / data.total_rows
-        summaries = [_add_rare_values(data, _joined(summaries), share, max_bins)]
+        values, counts, starts = zip(*summaries, strict=True)
+        lengths = np.concatenate([np.diff(part) for part in starts])
+        sample = Summary(np.concatenate(values), np.concatenate(counts), starts_of(lengths))
+        summaries = [_add_rare_values(data, sample, max_bins)]
     edges, sizes, first = [], [], 0
     for summary in summaries:
         lengths = np.diff(summary.starts)
@@ -216,7 +193,7 @@ def bin_rows(data: Dataset, max_bins: int) -> Binned:
             more = find_bins(replace(data, table=rest), max_bins)
             starts = np.append(bins.starts, more.starts[1:] + bins.starts[-1])
             bins = Bins(np.append(bins.edges, more.edges), starts, table.levels)
-        data.binned[max_bins] = bin_table(table, bins, data.parallel)
+        data.binned[max_bins] = binning.bin_table(table, bins, data.parallel)
     return data.binned[max_bins]
 
 
@@ -273,7 +250,7 @@ def _may_have_missed(seen: _Seen, column: int, size: int, block: ColumnBlock) ->
         value = values[row]
         doubtful += (value < low) | (value >= low + consecutive) | (value > np.floor(value))
     if doubtful and len(listed):
-        count_below(block, listed[:-1])
+        binning.count_below(block, listed[:-1])
         nearest, doubtful = pointer(listed, 0), 0
         for row in range(size):
             doubtful += (values[row] != nearest[places[row]]) & (values[row] == values[row])
@@ -314,10 +291,10 @@ def _find_missed(
     table: Table, seen: _Seen, parallel: ParallelContext, room: int
 ) -> tuple[Array, Array]:
     """The column and the value of each missed entry."""
-    (dense, sparse), tasks = forms_of(table), parallel.tasks_for(len(table))
+    (dense, sparse), tasks = binning.forms_of(table), parallel.tasks_for(len(table))
     out = _Missed(np.empty((tasks, room), np.int32), np.empty((tasks, room)), np.zeros(tasks, int))
     if sparse is None:
-        parallel.run(_scan_dense(dense, seen, new_scratch(parallel.threads), out), tasks)
+        parallel.run(_scan_dense(dense, seen, binning.new_scratch(parallel.threads), out), tasks)
     else:
         parallel.run(_scan_sparse(sparse, seen, np.zeros((tasks, len(seen.low)), int), out), tasks)
     if out.counts.max() > room:
@@ -326,8 +303,8 @@ def _find_missed(
     return out.columns[filled], out.values[filled] + 0.0  # which turns -0.0 into 0.0
 
 
-def _add_rare_values(data: Dataset, sample: Summary, share: float, max_bins: int) -> Summary:
-    """Complete the summary of a sample that holds this `share` of the rows.
+def _add_rare_values(data: Dataset, sample: Summary, max_bins: int) -> Summary:
+    """Complete the summary of a sample of about `_SAMPLE_ROWS` rows.
 
     A column with bins to spare gains each missed value that repeats or is next to a common value
     (one that fills a bin alone). Other columns gain the nearest value beyond a common extreme.
@@ -357,7 +334,7 @@ def _add_rare_values(data: Dataset, sample: Summary, share: float, max_bins: int
     firsts = np.flatnonzero(np.r_[True, ~same_column | (values[1:] != values[:-1])][: len(values)])
     repeats = np.diff(firsts, append=len(values))
     columns, values, in_sample = columns[firsts], values[firsts], order[firsts] < len(is_common)
-    counts, common = repeats * share, np.zeros(len(firsts), bool)
+    counts, common = repeats * (_SAMPLE_ROWS / data.total_rows), np.zeros(len(firsts), bool)
     counts[in_sample], common[in_sample] = sample.counts, is_common
     kept = in_sample | ((repeats > 1) & is_listed[columns])
     same_column = columns[1:] == columns[:-1]

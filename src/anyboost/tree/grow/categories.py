@@ -9,8 +9,8 @@ import numpy as np
 
 from anyboost.jit.intrinsics import larger, smaller
 from anyboost.jit.kernel import inline
-from anyboost.parallel.sums import add_freely
-from anyboost.tree.grow.quantize import gradient_in, hessian_in, to_float
+from anyboost.parallel.sums import add_freely, to_float
+from anyboost.tree.grow.quantize import gradient_in, hessian_in
 from anyboost.tree.grow.state import GRADIENT, HESSIAN, Leaf, Plan
 from anyboost.utils.arrays import Array
 

@@ -6,14 +6,8 @@ import numpy as np
 
 from anyboost.jit.intrinsics import bits_of, float_of, interleave, larger, smaller
 from anyboost.jit.kernel import inline
-from anyboost.tree.grow.quantize import (
-    ROUNDER,
-    ROUNDER_BITS,
-    gradient_in,
-    hessian_in,
-    rows_in,
-    to_float,
-)
+from anyboost.parallel.sums import ROUNDER, ROUNDER_BITS, to_float
+from anyboost.tree.grow.quantize import gradient_in, hessian_in, rows_in
 from anyboost.tree.grow.state import HESSIAN, NO_GAIN, Leaf, Plan
 from anyboost.utils.arrays import Array
 

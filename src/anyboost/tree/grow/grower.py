@@ -10,7 +10,7 @@ from anyboost.data.binning import Binned
 from anyboost.data.table import Dataset
 from anyboost.jit.intrinsics import call_job
 from anyboost.jit.kernel import Job, Task, kernel
-from anyboost.parallel.pipeline import Pipeline
+from anyboost.parallel.context import Pipeline
 from anyboost.parallel.pool import ThreadPool
 from anyboost.parallel.random import uniforms
 from anyboost.tree.forest import Forest
@@ -19,7 +19,7 @@ from anyboost.tree.grow.categories import RANKS, LevelRanks
 from anyboost.tree.grow.constraints import Interactions, constrain
 from anyboost.tree.grow.loop import ALLREDUCING, FINISHED, NEW_ROUND, GrowthJobs, LeafLists, grow
 from anyboost.tree.grow.quantize import RoundGradients, lay_out_fields, quantize, scale_stages
-from anyboost.tree.grow.split import CANDIDATE, SCAN_BINS, SplitSearch, choose_splits, find_splits
+from anyboost.tree.grow.split import SCAN_BINS, SplitSearch, choose_splits, find_splits
 from anyboost.tree.grow.state import GROWTHS, LEAF, PLAN, RANGE, SPLIT, GrowerState, GrownTrees
 from anyboost.tree.settings import TreeSettings
 from anyboost.utils.arrays import Array, aligned, starts_of
@@ -186,14 +186,13 @@ class Workspace:
             partition.label_leaves(state, trees, rows, lists.renumbered),
         )
         self.grow = grow(state, lists, trees, jobs)
-        # Views, which are quicker to read than a record's fields.
-        self.seed, self.phase, self._pending_count = plans["seed"], plans["phase"], plans["pending"]
-        self._sources, self._slots = state.leaves["source"], state.leaves["slot"]
+        self.seed, self.phase = plans["seed"], plans["phase"]  # quicker than a record's fields
 
     def local_slots(self) -> list[int]:
         """Return the slots of pending histograms that hold only this machine's rows."""
-        pending = self.state.pending[: self._pending_count.item()].tolist()
-        return [self._slots.item(leaf) for leaf in pending if self._sources.item(leaf) < 0]
+        sources, slots = self.state.leaves["source"], self.state.leaves["slot"]
+        pending = self.state.pending[: self.plan["pending"]].tolist()
+        return [slots.item(leaf) for leaf in pending if sources.item(leaf) < 0]
 
 
 def _new_plan(grower: Grower, threads: int) -> Array:
@@ -281,6 +280,6 @@ def _new_search(
         grower.sampled_columns, allowed, settings.monotone,
         ranks, np.zeros((threads, 3, bins), np.int64) if settings.votes else None,
         aligned((threads, bins), float), aligned((threads, 2, bins), np.int64),
-        aligned((blocks, pending), CANDIDATE),
+        aligned((blocks, pending), SPLIT),
     )  # fmt: skip
     return search, interactions

@@ -7,7 +7,7 @@ import numpy as np
 from anyboost.data.table import Dataset
 from anyboost.jit.intrinsics import add_vector, larger, pointer, smaller
 from anyboost.jit.kernel import Job, Task, inline, kernel, span
-from anyboost.parallel.pipeline import Stage, reduced
+from anyboost.parallel.context import Stage, reduced
 from anyboost.parallel.sums import cut, grids
 from anyboost.tree.grow.quantize import peak_stages
 from anyboost.tree.grow.state import GRADIENT, HESSIAN

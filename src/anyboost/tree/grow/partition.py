@@ -1,5 +1,6 @@
 """Row partitioning: moving a leaf's rows to the children of its split, in growth and validation."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ SIMD_ROWS = 8  # are partitioned at once, by a table of shuffles (as in vectoris
 IN_BAG, OUT_OF_BAG = range(2)  # rows outside a round's sample follow the splits uncounted
 _PADDING = 24  # histograms read this far ahead in a list of rows, to prefetch
 _STRIPES = 16  # runs of rows in each row group
+
+_Column = tuple[Array, int, int]  # (bins, step, flip): a row's bin is `bins[row * step] ^ flip`
 
 
 def _order(goes_right: int) -> list[int]:
@@ -83,17 +86,9 @@ def new_partition(binned: Binned, groups: int, max_leaves: int, in_bag: Array) -
     return RowPartition(indices, ranges, in_bag, np.zeros(size, dtype))
 
 
-class _SplitColumn(NamedTuple):
-    """Where to read a split's column: a row's bin is `bins[row * step] ^ flip`."""
-
-    bins: Array  # a pointer
-    step: int
-    flip: int
-
-
 @inline
 def _partition_rows(
-    rows: Array, column: _SplitColumn, split: Split, missing_bin: int, tables: Array, out: Array
+    rows: Array, column: _Column, split: Split, missing_bin: int, tables: Array, out: Array
 ) -> int:
     """Fill `out` with left rows from the front and right rows from the back; count the left."""
     bins, step, flip = column
@@ -125,14 +120,14 @@ def _partition_rows(
 @inline
 def _locate(
     dense: DenseBins | None, sparse: SparseBins | None, buffer: Array, column: int
-) -> _SplitColumn:
+) -> _Column:
     if dense is not None:
-        located = _SplitColumn(pointer(dense.columns, column * dense.columns.shape[1]), 1, 0)
+        located = pointer(dense.columns, column * dense.columns.shape[1]), 1, 0
         if not len(dense.columns):
             group = dense.groups[column // dense.width]
-            located = _SplitColumn(pointer(group, column % dense.width), group.shape[1], 0)
+            located = pointer(group, column % dense.width), group.shape[1], 0
     if sparse is not None:  # zero in the buffer stands for the bin of the value zero
-        located = _SplitColumn(pointer(buffer, 0), 1, sparse.zero_bins[column])
+        located = pointer(buffer, 0), 1, sparse.zero_bins[column]
     return located
 
 
@@ -244,14 +239,11 @@ def _route(task: Task, trees: GrownTrees, binned: Binned, rows: RowPartition, ou
 
 
 class Router:
-    """Finds `leaf_of_row`, (trees, rows), in a grower's latest trees, for other rows."""
+    """Calling `route` finds `leaf_of_row`, (trees, rows), in a grower's latest trees."""
 
     def __init__(self, binned: Binned, trees: GrownTrees, parallel: ParallelContext) -> None:
         count, max_leaves = trees.splits.shape
-        self._parallel, self._tasks = parallel, parallel.tasks_for(binned.rows * count)
+        tasks = parallel.tasks_for(binned.rows * count)
         self.leaf_of_row = np.zeros((count, binned.rows), np.uint16)
-        rows = new_partition(binned, self._tasks, max_leaves, np.zeros(0, bool))
-        self._job = _route(trees, binned, rows, self.leaf_of_row)
-
-    def route(self) -> None:
-        self._parallel.run(self._job, self._tasks)
+        rows = new_partition(binned, tasks, max_leaves, np.zeros(0, bool))
+        self.route = partial(parallel.run, _route(trees, binned, rows, self.leaf_of_row), tasks)

@@ -15,18 +15,15 @@ import numpy as np
 
 from anyboost.jit.intrinsics import bits_of, float_of, larger, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span
-from anyboost.parallel.context import ParallelContext
-from anyboost.parallel.pipeline import Stage, reduced
+from anyboost.parallel.context import ParallelContext, Stage, reduced
 from anyboost.parallel.random import scramble
-from anyboost.parallel.sums import add_freely, find_peaks, grids
+from anyboost.parallel.sums import ROUNDER, ROUNDER_BITS, add_freely, find_peaks, grids, to_float
 from anyboost.tree.grow.state import GRADIENT, HESSIAN, GrowerState, Leaf, Plan
 from anyboost.utils.arrays import Array
 
 ABSOLUTE_SUM, HESSIAN_SUM, SQUARE_SUM = range(3)  # of |g|, h and g²
 
 _ROWS_TO_FILL = 2.0**17  # this many average rows fill a field, which leaves room for hard ones
-ROUNDER = 1.5 * 2.0**52  # adding it leaves a float's nearest integer in the low bits
-ROUNDER_BITS = 0x4338000000000000
 _EXPONENT_BITS = 0x7FF0000000000000
 _COUNT_BITS = 14  # of a packed gradient whose sums are widened
 _ROW_BITS = 6  # sums stay packed only if that leaves a row's derivatives about so many bits each
@@ -40,12 +37,6 @@ class RoundGradients(NamedTuple):
     peaks: Array  # (`GRADIENT` or `HESSIAN`, outputs): the largest magnitudes
     sums: Array  # (3, outputs): `ABSOLUTE_SUM`, `HESSIAN_SUM` and `SQUARE_SUM`
     keys: Array  # (rows,): for stochastic rounding
-
-
-@inline
-def to_float(integer: int) -> float:
-    """Convert an integer below 2**51. This vectorises on CPUs that have no instruction for it."""
-    return float_of(integer + ROUNDER_BITS) - ROUNDER
 
 
 @inline

@@ -11,14 +11,8 @@ import numpy as np
 from anyboost.jit.intrinsics import bits_of, float_of, larger
 from anyboost.jit.kernel import Task, inline, kernel
 from anyboost.parallel.random import scramble, uniform
-from anyboost.tree.grow.categories import (
-    RANKS,
-    LevelRanks,
-    is_hopeless,
-    most_varied_channel,
-    rank_levels,
-    sum_by_rank,
-)
+from anyboost.tree.grow import categories
+from anyboost.tree.grow.categories import RANKS, LevelRanks
 from anyboost.tree.grow.gain import (
     SplitSums,
     add_gains,
@@ -29,23 +23,11 @@ from anyboost.tree.grow.gain import (
 from anyboost.tree.grow.histogram import add_histogram
 from anyboost.tree.grow.quantize import rows_in
 from anyboost.tree.grow.state import GRADIENT, HESSIAN, NO_GAIN, SYMMETRIC, GrowerState, Leaf, Plan
-from anyboost.utils.arrays import Array, record_dtype
+from anyboost.utils.arrays import Array
 
 SCAN_BINS = 512  # neighbouring numeric columns are scanned together, up to about this many bins
 _INDEX_BITS = 0x1FFFF
 _HOPELESS = -1.0
-
-
-class Candidate:
-    """The best split found so far in a block of columns."""
-
-    gain: float
-    column: int
-    bin: int
-    missing_left: int
-
-
-CANDIDATE = record_dtype(Candidate)
 
 
 class SplitSearch(NamedTuple):
@@ -58,7 +40,7 @@ class SplitSearch(NamedTuple):
     majorities: Array | None  # (threads, 3, bins), to split by 0-1 error: see `set_vote_gains`
     gains: Array  # (threads, bins): those of the current scan
     by_rank: Array  # (threads, 2, bins): scratch for categorical columns
-    candidates: Array  # (blocks, pending leaves) of `Candidate`: the result
+    candidates: Array  # (blocks, pending leaves) of `Split`: each block's best so far
 
 
 class _Scan(NamedTuple):
@@ -147,22 +129,21 @@ def _rank_column(
     state: GrowerState, search: SplitSearch, scan: _Scan, ranks: LevelRanks | None
 ) -> float:
     """Order a categorical column's levels. Returns the penalty on its gain, or `_HOPELESS`."""
-    if ranks is None:
+    if ranks is None or not scan.is_categorical:
         return 0.0
     plan, leaf = state.plans[0], state.leaves[scan.first_leaf]
-    if not scan.is_categorical:
-        return 0.0
     if plan.growth == SYMMETRIC and plan.leaves > 1:  # the root's order holds for the whole tree
         return ranks.penalties[scan.column]
     histogram = state.histograms[leaf.slot]
-    sums = histogram[most_varied_channel(plan, histogram, scan.bins)]
+    sums = histogram[categories.most_varied_channel(plan, histogram, scan.bins)]
     gradients, hessians = sums[GRADIENT, scan.bins], sums[HESSIAN, scan.bins]
     has_bound = search.majorities is None and plan.growth != SYMMETRIC and len(histogram) == 1
-    if has_bound and is_hopeless(plan, leaf, gradients, hessians):
+    if has_bound and categories.is_hopeless(plan, leaf, gradients, hessians):
         return _HOPELESS
     out, scratch = ranks.tried[scan.entry, scan.bins], search.by_rank[scan.worker]
-    ranks.penalties[scan.column] = rank_levels(plan, leaf, gradients, hessians, scratch, out)
-    return ranks.penalties[scan.column]
+    penalty = categories.rank_levels(plan, leaf, gradients, hessians, scratch, out)
+    ranks.penalties[scan.column] = penalty
+    return penalty
 
 
 @inline
@@ -176,7 +157,7 @@ def _best_of(
     plan = state.plans[0]
     only_l2 = plan.reg_alpha == 0 and state.histograms.shape[1] == 1 and not scan.is_categorical
     while True:
-        _find_gains(state, search, scan, only_l2, gains)
+        _find_gains(state, search, scan, search.monotone, search.majorities, only_l2, gains)
         index, gain = _argmax(gains, plan.split_noise, seed + scan.bins.start)
         if not (only_l2 and plan.leaf_bound < np.inf and _meets_bound(state, search, scan, index)):
             return index, gain
@@ -185,17 +166,26 @@ def _best_of(
 
 @inline
 def _find_gains(
-    state: GrowerState, search: SplitSearch, scan: _Scan, only_l2: bool, gains: Array
-) -> None:
+    state: GrowerState, search: SplitSearch, scan: _Scan, monotone: Array | None,
+    majorities: Array | None, only_l2: bool, gains: Array,
+) -> None:  # fmt: skip
     """Put in `gains` that of each of a scan's candidates, summed over its leaves and channels."""
-    _clear(gains, search.majorities, scan.worker)
-    plan, monotone, majorities = state.plans[0], search.monotone, search.majorities
+    for index in range(len(gains)):
+        gains[index] = 0.0
+    if majorities is not None:
+        majorities[scan.worker, :, : len(gains)] = 0
     for number in range(scan.first_leaf, scan.stop_leaf):
-        leaf = state.leaves[number]
-        if _may_split(plan, search, scan, leaf, number):
-            for channel in range(state.histograms.shape[1]):
-                sums = _sums_of(state.histograms[leaf.slot, channel], search, scan, search.ranks)
-                _add_gains(plan, leaf, scan, sums, monotone, majorities, only_l2, gains)
+        plan, leaf = state.plans[0], state.leaves[number]
+        if not _may_split(plan, search, scan, leaf, number):
+            continue
+        for channel in range(state.histograms.shape[1]):
+            sums = _sums_of(state.histograms[leaf.slot, channel], search, scan, search.ranks)
+            if majorities is not None:
+                set_vote_gains(plan, leaf, sums, majorities[scan.worker], gains)
+            elif monotone is not None:
+                add_monotone_gains(plan, leaf, sums, monotone[scan.column], gains)
+            else:
+                add_gains(plan, leaf, sums, only_l2, gains)
 
 
 @inline
@@ -221,14 +211,6 @@ def is_allowed(allowed: Array, leaf: int, column: int) -> bool:
 
 
 @inline
-def _clear(gains: Array, majorities: Array | None, worker: int) -> None:
-    for index in range(len(gains)):
-        gains[index] = 0.0
-    if majorities is not None:
-        majorities[worker, :, : len(gains)] = 0
-
-
-@inline
 def _sums_of(
     channel: Array, search: SplitSearch, scan: _Scan, ranks: LevelRanks | None
 ) -> SplitSums:
@@ -239,22 +221,9 @@ def _sums_of(
         missing = gradients[-1] - gradients[-2], hessians[-1] - hessians[-2]
     if ranks is not None and scan.is_categorical:
         by_rank = search.by_rank[scan.worker]
-        sum_by_rank(gradients, hessians, ranks.tried[scan.entry, scan.bins], by_rank)
+        categories.sum_by_rank(gradients, hessians, ranks.tried[scan.entry, scan.bins], by_rank)
         gradients, hessians = by_rank[GRADIENT], by_rank[HESSIAN]
     return SplitSums(gradients, hessians, missing, totals)
-
-
-@inline
-def _add_gains(
-    plan: Plan, leaf: Leaf, scan: _Scan, sums: SplitSums, monotone: Array | None,
-    majorities: Array | None, only_l2: bool, gains: Array,
-) -> None:  # fmt: skip
-    if majorities is not None:
-        set_vote_gains(plan, leaf, sums, majorities[scan.worker], gains)
-    elif monotone is not None:
-        add_monotone_gains(plan, leaf, sums, monotone[scan.column], gains)
-    else:
-        add_gains(plan, leaf, sums, only_l2, gains)
 
 
 @inline

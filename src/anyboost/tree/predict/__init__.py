@@ -1,28 +1,45 @@
-"""Prediction with a forest, by whichever kernel suits the number of rows and the trees' size."""
+"""Prediction with a forest: by traversal for few rows or very large trees, and else by `blocks`."""
 
 import itertools
 from collections.abc import Callable
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from anyboost.data.binning import forms_of
+from anyboost.data.binning import Csr, forms_of
 from anyboost.data.table import Table
+from anyboost.jit.intrinsics import pointer, smaller
+from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.parallel.context import ParallelContext
-from anyboost.tree.forest import Forest
-from anyboost.tree.predict.blocks import (
-    MaskForest,
-    cut_trees,
-    new_block_scratch,
-    predict_blocks,
-    to_masks,
-)
+from anyboost.tree.forest import Forest, ForestArrays, has_bit
+from anyboost.tree.predict import blocks
 from anyboost.tree.predict.conditions import MOST_LEAVES
-from anyboost.tree.predict.rows import NodeForest, new_row_scratch, predict_rows, to_nodes
-from anyboost.utils.arrays import Array
+from anyboost.utils.arrays import Array, record_dtype
 from anyboost.utils.lazy import lazy
 
 _FEW_ROWS = 16
 _CATEGORICAL_SPLITS = 1 << 14  # a forest is taken in parts whose masks stay within the cache
+_INTERLEAVED = 64  # trees traversed in step, so that the waits for their nodes overlap
+_CURSORS = 2 * _INTERLEAVED  # each of those trees' node, and the trees not yet done
+
+
+class _PackedNode:
+    threshold: float
+    table: int
+    children: Annotated[Array, ("i4", 2)]  # see `Forest.children`
+    column: Annotated[int, "i4"]
+    missing_right: Annotated[int, "i4"]
+
+
+_NODE = record_dtype(_PackedNode)
+
+
+class NodeForest(NamedTuple):
+    """A forest whose nodes point to their children."""
+
+    nodes: Array  # (splits,) of `_PackedNode`
+    roots: Array  # (trees,): a node, or the complement (~) of the tree's only leaf
+    arrays: ForestArrays
 
 
 class ForestPredictor:
@@ -33,17 +50,21 @@ class ForestPredictor:
 
     @lazy
     def _nodes(self) -> NodeForest:
-        return to_nodes(self.forest)
+        forest = self.forest
+        splits, nodes = forest.splits, np.empty(len(forest.splits), _NODE)
+        for field in ("threshold", "table", "column"):
+            nodes[field] = splits[field]
+        nodes["children"], nodes["missing_right"] = forest.children(), splits["missing_left"] == 0
+        roots = np.where(np.diff(forest.starts) > 0, forest.starts[:-1], ~forest.leaf_starts[:-1])
+        return NodeForest(nodes, roots, forest.arrays)
 
     @lazy
-    def _parts(self) -> list[MaskForest]:
-        if (forest := cut_trees(self.forest, MOST_LEAVES)) is None:
+    def _parts(self) -> list[blocks.MaskForest]:
+        if (forest := blocks.cut_trees(self.forest, MOST_LEAVES)) is None:
             return []
         parts = 1 + np.count_nonzero(forest.splits["table"] >= 0) // _CATEGORICAL_SPLITS
-        if parts == 1:
-            return [to_masks(forest)]
-        cuts = np.unique(np.linspace(0, len(forest), parts + 1).astype(int))
-        return [to_masks(forest.part(*ends)) for ends in itertools.pairwise(cuts)]
+        cuts = sorted({len(forest) * part // parts for part in range(parts + 1)})
+        return [blocks.to_masks(forest.part(*ends)) for ends in itertools.pairwise(cuts)]
 
     def add_to(self, table: Table, scores: Array, parallel: ParallelContext) -> None:
         """Add the predictions to `scores`, which is (rows, outputs) and contiguous."""
@@ -51,8 +72,8 @@ class ForestPredictor:
             self._traverse(table, scores, None, parallel)
             return
         for part in self._parts:
-            scratch = new_block_scratch(part, parallel.threads)
-            job = predict_blocks(part, *forms_of(table), scratch, scores)
+            scratch = blocks.new_block_scratch(part, parallel.threads)
+            job = blocks.predict_blocks(part, *forms_of(table), scratch, scores)
             cost = 1 + len(part.columns.sources) + len(part.groups) * (1 + len(part.values))
             parallel.run_long(job, len(table) * cost)
 
@@ -65,12 +86,85 @@ class ForestPredictor:
 
     def bind_row(self, row: Array, scores: Array) -> Callable[[], None]:
         """Return a quick call that adds the prediction for what the one-row arrays then hold."""
-        scratch = new_row_scratch(1, len(self.forest.levels))
-        return predict_rows(self._nodes, row, None, scratch, scores, None)
+        return _predict_rows(self._nodes, row, None, self._scratch(1), scores, None)
 
     def _traverse(
         self, table: Table, scores: Array | None, leaves: Array | None, parallel: ParallelContext
     ) -> None:
-        scratch = new_row_scratch(parallel.threads, len(self.forest.levels))
-        job = predict_rows(self._nodes, *forms_of(table), scratch, scores, leaves)
+        scratch = self._scratch(parallel.threads)
+        job = _predict_rows(self._nodes, *forms_of(table), scratch, scores, leaves)
         parallel.run_long(job, len(table) * len(self.forest) * 16)
+
+    def _scratch(self, threads: int) -> Array:
+        """Return zeros for each thread's cursors and row, padded against false sharing."""
+        return np.zeros((threads, _CURSORS + len(self.forest.levels) + 8))
+
+
+@inline
+def _descend(forest: NodeForest, first: int, count: int, values: Array, cursors: Array) -> None:
+    """Leave in `cursors` the complement of the leaf that a row reaches in each of some trees."""
+    at, moving, row = pointer(cursors, 0), pointer(cursors, _INTERLEAVED), pointer(values, 0)
+    active = 0
+    for tree in range(count):
+        at[tree], moving[active] = forest.roots[first + tree], tree
+        active += at[tree] >= 0
+    while active:
+        before, active = active, 0
+        for place in range(before):
+            tree = moving[place]
+            node = forest.nodes[np.uint64(at[tree])]
+            value = row[node.column]
+            right = np.int64(value > node.threshold) | ((value != value) & node.missing_right)
+            if node.table >= 0 and value == value:
+                right = has_bit(forest.arrays.tables[node.table :], np.int64(value))
+            child = node.children[np.uint64(right)]
+            at[tree], moving[active] = child, tree
+            active += child >= 0
+
+
+@inline
+def _predict_row(
+    forest: NodeForest, row: int, values: Array, cursors: Array, scores: Array | None,
+    leaves: Array | None,
+) -> None:  # fmt: skip
+    outputs, leaf_values = forest.arrays.outputs, forest.arrays.values
+    for first in range(0, len(forest.roots), _INTERLEAVED):
+        count = smaller(_INTERLEAVED, len(forest.roots) - first)
+        _descend(forest, first, count, values, cursors)
+        for tree in range(count):
+            if leaves is not None:
+                leaves[row, first + tree] = ~cursors[tree]
+            if scores is not None:
+                out, leaf = scores[row, outputs[first + tree] :], leaf_values[~cursors[tree]]
+                for output in range(len(leaf)):
+                    out[output] += leaf[output]
+
+
+@kernel
+def _predict_rows(
+    task: Task,
+    forest: NodeForest,
+    dense: Array | None,
+    sparse: Csr | None,
+    scratch: Array,
+    scores: Array | None,
+    leaves: Array | None,
+) -> None:
+    """Add to `scores`, (rows, outputs), or put in `leaves`, (rows, trees), rows of `Forest.values`.
+
+    The table is either `dense`, (rows, columns), or `sparse`.
+    """
+    own = scratch[task.worker]
+    cursors, values = own[:_CURSORS].view(np.int64), own[_CURSORS:]  # zeros between sparse rows
+    if dense is not None:
+        for row in range(*span(task, len(dense))):
+            for column in range(dense.shape[1]):
+                values[column] = dense[row, column]
+            _predict_row(forest, row, values, cursors, scores, leaves)
+    if sparse is not None:
+        for row in range(*span(task, len(sparse.starts) - 1)):
+            for entry in range(sparse.starts[row], sparse.starts[row + 1]):
+                values[sparse.columns[entry]] = sparse.values[entry]
+            _predict_row(forest, row, values, cursors, scores, leaves)
+            for entry in range(sparse.starts[row], sparse.starts[row + 1]):
+                values[sparse.columns[entry]] = 0.0

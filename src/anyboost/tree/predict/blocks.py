@@ -16,14 +16,8 @@ from anyboost.jit.intrinsics import pointer, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.jit.simd import VECTOR_WORDS, load_vector, store_vector
 from anyboost.tree.forest import Forest
-from anyboost.tree.predict.conditions import (
-    MASK_ROWS,
-    ByteColumns,
-    bin_dense,
-    bin_sparse,
-    encode_splits,
-    make_masks,
-)
+from anyboost.tree.predict import conditions
+from anyboost.tree.predict.conditions import MASK_ROWS, ByteColumns
 from anyboost.utils.arrays import Array, aligned, record_dtype, starts_of
 
 TREES_AT_ONCE = 4  # this many share a load and a store of each score
@@ -72,7 +66,7 @@ def to_masks(forest: Forest) -> MaskForest:
     value_starts = starts_of(entries)
     leaves = np.empty(value_starts[-2], np.int64)
     _index_values(forest.splits, forest.starts, value_starts, leaves)()
-    columns, masks = encode_splits(splits, forest)
+    columns, masks = conditions.encode_splits(splits, forest)
     tests = np.empty(len(splits), _MASK_TEST)
     tests["condition"], tests["allowed"] = masks * VECTOR_WORDS
     tests["leaf"] = np.where(level < 0, splits["leaf"], 1 << level.clip(0)) * VECTOR_WORDS
@@ -331,8 +325,8 @@ def predict_blocks(
     for first in range(start * MASK_ROWS, stop * MASK_ROWS, MASK_ROWS):
         size = smaller(MASK_ROWS, len(scores) - first)
         if dense is not None:
-            bin_dense(forest.columns, dense[first:], scratch.columns[task.worker], block)
+            conditions.bin_dense(forest.columns, dense[first:], scratch.columns[task.worker], block)
         if sparse is not None:
-            bin_sparse(forest.columns, sparse, first, size, block)
-        make_masks(forest.columns, block, masks)
+            conditions.bin_sparse(forest.columns, sparse, first, size, block)
+        conditions.make_masks(forest.columns, block, masks)
         _add_trees(forest, masks, leaves, sums, scores[first : first + size])
