@@ -207,7 +207,7 @@ class _Date:
         return values - slopes * places[periods]
 
     def _moments(self, values: Array, groups: Array, size: int) -> tuple[Array, Array, Array]:
-        """Return each group's count, sums (outputs, groups), and sum of squares over all outputs."""
+        """Return each group's count, sums (outputs, groups), and sum of squares of all outputs."""
         stacked = np.vstack([np.ones(len(groups)), values, (values**2).sum(axis=0)])
         sums = self.data.parallel.sum(stacked, groups.astype(np.uint16), size)
         return sums[0], sums[1:-1], sums[-1]
@@ -215,7 +215,7 @@ class _Date:
     def _differ(
         self, values: Array, groups: Array, size: int, from_neighbours: bool = False
     ) -> bool:
-        """Tell if the groups' means differ. Against neighbours, only rough changes count."""
+        """Tell whether the groups differ. Against neighbours, only rough changes count."""
         counts, sums, squares = self._moments(values, groups, size)
         counts, means = counts[counts > 0], sums[:, counts > 0] / counts[counts > 0]
         freedom, spare = len(counts) - 1, counts.sum() - len(counts)
