@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from anyboost.cli.fitting import Choices, read_training_data
 from anyboost.cli.model_data import read_model_data
-from anyboost.cli.training_data import Choices, read_training_data
 from anyboost.data.sources.source import read
 from anyboost.io import file
 from anyboost.io.options import ReadOptions

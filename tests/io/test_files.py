@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from anyboost.cli.training_data import Choices, read_training_data
+from anyboost.cli.fitting import Choices, read_training_data
 from anyboost.io import file
 from anyboost.io.options import ReadOptions
 from anyboost.io.table import open_file

@@ -7,12 +7,11 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
 
 import typer
 
 from anyboost.cli.commands import evaluate, export, predict, report, train, warmup
-from anyboost.cli.flags import flag_advice, with_flag_groups
+from anyboost.cli.flags import flag_advice, switch, with_flag_groups
 from anyboost.cli.messages import note, say, warn
 from anyboost.utils.version import VERSION
 
@@ -25,18 +24,12 @@ for _command in (train, predict, evaluate, report, export, warmup):
     _app.command()(with_flag_groups(_command))
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+@_app.callback(invoke_without_command=True)
+def _anyboost(version: bool = switch("Print the version.", "--version")) -> None:
+    """Gradient boosting on a table in a file."""
+    if version:
         say(f"anyboost {VERSION}")
         raise typer.Exit
-
-
-_VERSION_FLAG = typer.Option("--version", callback=_show_version, help="Print the version.")
-
-
-@_app.callback()
-def _anyboost(version: Annotated[bool, _VERSION_FLAG] = False) -> None:
-    """Gradient boosting on a table in a file."""
 
 
 class _WithoutPandas:
@@ -72,7 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ValueError, TypeError, MemoryError, OSError, ImportError) as error:
         if os.environ.get("ANYBOOST_TRACEBACK"):
             raise
-        return _fail(_explanation(error), 1)
+        message, status = _explanation(error), 1
     except (KeyboardInterrupt, typer.Abort):
         return 128 + signal.SIGINT
     except Exception as error:
@@ -81,7 +74,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         option, similar = getattr(error, "option_name", ""), getattr(error, "possibilities", None)
         advice = flag_advice(option, similar or ()) if arguments[0] == "train" else None
-        return _fail(advice or error.format_message(), 2)
+        message, status = advice or error.format_message(), 2
+    note("error: " + " ".join(line.strip() for line in message.splitlines()))
+    return status
 
 
 def _explanation(error: Exception) -> str:
@@ -90,8 +85,3 @@ def _explanation(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return str(error)
-
-
-def _fail(message: str, status: int) -> int:
-    note("error: " + " ".join(line.strip() for line in message.splitlines()))
-    return status

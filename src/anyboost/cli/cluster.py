@@ -8,16 +8,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import anyboost.dask  # first, as it says how to install Dask
+
+# isort: split
 import dask
 import numpy as np
 from distributed import Client
 
-import anyboost.dask
+from anyboost.cli.fitting import Choices, TrainingData, read_columns, with_task
 from anyboost.cli.layout import ROLES, Layout
 from anyboost.cli.messages import warn
 from anyboost.cli.model_data import FileRows, ModelData, join_rows
 from anyboost.cli.output import check_output
-from anyboost.cli.training_data import Choices, TrainingData, read_columns, with_task
 from anyboost.dask.partitions import Pieces, wait_in_memory
 from anyboost.data import limits
 from anyboost.data.errors import DataError
@@ -159,24 +161,22 @@ def _merged(pieces: list[ParquetTable], summaries: list[TrainingData]) -> Traini
     first, names = summaries[0], pieces[0].schema.names
     features: dict[str, Column] = {}
     roles: dict[str, Spelling] = {}
-    levels: dict[str, dict[str, None]] = {}
     for piece, summary in zip(pieces, summaries, strict=True):
         path, layout = piece.parts[0].path, summary.layout
         for name, column in layout.features.items():
             earlier = features.get(name, column)
             kind = _agreed(earlier.kind, column.kind, path, name)
             spelling = _agreed(earlier.spelling, column.spelling, path, name)
-            features[name] = Column(name, kind, spelling=spelling)
-            levels.setdefault(name, {}).update(dict.fromkeys(column.levels))
+            levels = tuple(dict.fromkeys(earlier.levels + column.levels))[: limits.LEVELS]
+            features[name] = Column(name, kind, levels, spelling=spelling)
         for role, spelling in layout.role_spellings.items():
             roles[role] = _agreed(roles.get(role), spelling, path, first.layout.roles[role])
     target = np.unique(np.concatenate([summary.rows.y for summary in summaries]))
-    kept = [name for name in names if name in features]
-    features = {n: replace(features[n], levels=tuple(levels[n])[: limits.LEVELS]) for n in kept}
+    features = {name: features[name] for name in names if name in features}
     classes = None if first.layout.classes is None else target
     layout = replace(first.layout, features=features, role_spellings=roles, classes=classes)
     left_out = {name: why for name, why in first.left_out.items() if name not in features}
-    gaps = {name: sum(s.rows.gaps.get(name, s.rows.count) for s in summaries) for name in kept}
+    gaps = {name: sum(s.rows.gaps.get(name, s.rows.count) for s in summaries) for name in features}
     rows = FileRows(sum(piece.rows for piece in pieces), Counter(gaps), None, target)
     return replace(first, rows=rows, layout=layout, left_out=left_out)
 

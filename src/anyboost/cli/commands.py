@@ -3,26 +3,26 @@
 import json
 import os
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
+from typing import Annotated, Any
+
+import typer
 
 import anyboost
-from anyboost.cli.flags import (
-    Data,
-    FileFlags,
-    ModelPath,
-    ParameterFlags,
-    Repeated,
-    column_flag,
-    flag,
-    output_flag,
-    switch,
-)
+from anyboost.cli.flags import FileFlags, ParameterFlags, Repeated, column_flag, flag, switch
 from anyboost.cli.messages import MOST_TABLE_ROWS, note, say, say_table
 from anyboost.utils.atomic import replacing
+from anyboost.utils.lazy import LazyModule
 from anyboost.utils.text import counted
 
+cluster = LazyModule("anyboost.cli.cluster")  # which needs Dask
+
+_KINDS = "A CSV, TSV, Parquet, xlsx or svmlight file, a Parquet folder, or - for standard input."
+Data = Annotated[str, typer.Argument(metavar="DATA", help=_KINDS)]
+ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
 TaskFlag = StrEnum("TaskFlag", ["regression", "classification", "ranking", "survival"])
 _AS_TRAINED = "Default: as in training."
 _OFFSET = flag("COLUMN", f"Scores to start from. {_AS_TRAINED}")
@@ -37,13 +37,17 @@ _ONNX_INPUTS = {
 }
 
 
+def _output(help: str, default: str) -> Any:
+    return flag("FILE", help, "--output", "-o", default=default)
+
+
 def train(
     data: Data,
     *,
     target: str | None = flag("COLUMN", "The column to predict.", "--target", "-t"),
     labels: str | None = flag("A,B,...", "Predict many labels: columns of 0 and 1."),
     class_order: str | None = flag("A,B,...", "For --loss ordinal: the classes, lowest first."),
-    output: str = output_flag("Where to save the model. Default: model.abm.", "model.abm"),
+    output: str = _output("Where to save the model. Default: model.abm.", "model.abm"),
     task: TaskFlag | None = flag("TASK", "regression, classification, ranking or survival."),
     valid: str | None = flag("FILE", "Rows to validate on. Default: hold some out."),
     cv: int | None = flag("N", "Cross-validate on N folds, before the fit on all rows."),
@@ -73,7 +77,6 @@ def train(
     from anyboost.cli.layout import given_roles
     from anyboost.cli.model_data import read_pairs
     from anyboost.cli.output import check_output
-    from anyboost.cli.training_data import Choices
     from anyboost.io.reader import ColumnChoices
 
     inputs = [data, valid, pairs]
@@ -101,8 +104,9 @@ def train(
     if scheduler and chosen == "survival":
         raise ValueError("survival needs all the rows on one machine: drop --scheduler")
     columns = ColumnChoices(ignore or (), categorical or (), numeric or ())
-    choices = Choices(roles, columns, chosen, reason, has_pairs=pairs is not None)
-    with fitting.machine_for(scheduler, output) as machine:
+    choices = fitting.Choices(roles, columns, chosen, reason, has_pairs=pairs is not None)
+    where = cluster.connected(scheduler, output) if scheduler else nullcontext(fitting.Machine())
+    with where as machine:
         if warm_start:
             model, training = fitting.resumed(warm_start, data, files, choices, machine)
         else:
@@ -151,7 +155,7 @@ def predict(
     path: ModelPath,
     data: Data,
     *,
-    output: str = output_flag("A .csv, .tsv, .gz or .parquet file. Default: standard output.", "-"),
+    output: str = _output("A .csv, .tsv, .gz or .parquet file. Default: standard output.", "-"),
     keep: Repeated = flag("COLUMN", "Copy this column into the output. Repeatable."),
     rank: bool = switch("Add each row's rank within its query, from 1.", "--rank"),
     reasons: int | None = flag("N", "Add each row's N strongest reasons, in words."),
@@ -238,7 +242,7 @@ def report(
     data: Data,
     *,
     roles: RoleFlags,
-    output: str = output_flag("The page to write. Default: report.html.", "report.html"),
+    output: str = _output("The page to write. Default: report.html.", "report.html"),
     files: FileFlags,
 ) -> None:
     """Write one self-contained web page: how well a model does on a file, and what it relies on."""
@@ -262,7 +266,7 @@ def report(
 def export(
     path: ModelPath,
     *,
-    output: str = output_flag("The file to write. Default: model.onnx.", "model.onnx"),
+    output: str = _output("The file to write. Default: model.onnx.", "model.onnx"),
 ) -> None:
     """Write a model as ONNX, to serve it without Python."""
     from anyboost.cli.output import check_output

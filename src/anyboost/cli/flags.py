@@ -5,16 +5,12 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
 from anyboost.io.options import ReadOptions
 from anyboost.utils.text import listing, quoted
-
-_KINDS = "A CSV, TSV, Parquet, xlsx or svmlight file, a Parquet folder, or - for standard input."
-Data = Annotated[str, typer.Argument(metavar="DATA", help=_KINDS)]
-ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
 
 # Where our flag is not the parameter's name, or a peer's command has a word of its own.
 _OUR_FLAGS = {
@@ -47,10 +43,6 @@ def switch(help: str, *names: str, panel: str | None = None) -> Any:
 
 def column_flag(help: str) -> Any:
     return flag("COLUMN", help, panel="Columns")
-
-
-def output_flag(help: str, default: str) -> Any:
-    return flag("FILE", help, "--output", "-o", default=default)
 
 
 Repeated = list[str] | None

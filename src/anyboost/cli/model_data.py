@@ -105,11 +105,10 @@ class ModelData:
         roles = dict(layout.roles)
         if layout.needs_offset and "offset" not in roles:
             raise ValueError("the model was fitted with an offset; name its column with --offset")
-        options = replace(file.options, missing=[*layout.missing, *(file.options.missing or ())])
+        missing = [*layout.missing, *(file.options.missing or ())]
+        file = replace(file, options=replace(file.options, missing=missing))
         self._file, self._layout, self._first_index = file, layout, layout.first_index
-        self._reader = CellReader(
-            replace(file, options=options), file.separator == layout.separator
-        )
+        self._reader = CellReader(file, file.separator == layout.separator)
         self._warned: set[str | None] = set()
         if "weight" in roles and not layout.needs_weight and not file.find(roles["weight"]):
             self._warn_once(roles.pop("weight"), "is absent, so its rows weigh the same")
@@ -240,10 +239,8 @@ def read_pairs(path: str, options: ReadOptions, row_count: int) -> dict[str, np.
             first = pa.table([[name] for name in file.names], file.names)
             tables = chain([first], (batch.table.cast(first.schema) for batch in file.read()))
             file = replace(file, names=_PAIR_NAMES, read=lambda: map(Batch, tables))
-        positions = [
-            *(file.position(name, "--pairs") for name in _PAIR_NAMES),
-            *file.find("margin")[:1],
-        ]
+        positions = [file.position(name, "--pairs") for name in _PAIR_NAMES]
+        positions += file.find("margin")[:1]
         reader, batch = CellReader(file), file.whole()
     cells = [reader.column(batch, position) for position in positions]
     with file.locating(batch):

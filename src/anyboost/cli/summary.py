@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 import anyboost
+from anyboost.cli.fitting import TrainingData
 from anyboost.cli.layout import labels_among
 from anyboost.cli.messages import MOST_TABLE_ROWS, say, say_table
 from anyboost.cli.output import probability_name, write_tables
-from anyboost.cli.training_data import TrainingData
 from anyboost.explain.wording import derived_from_dates
 from anyboost.model.model import Model
 from anyboost.model.profile import top_columns
@@ -25,9 +25,8 @@ def say_how_it_was_read(training: TrainingData) -> None:
     if layout.classes is not None:
         say(f"Classes: {listing(map(str, layout.classes), 12)}")
     queries = f", in {len(set(rows.qid)):,} queries" if isinstance(rows.qid, np.ndarray) else ""
-    say(
-        f"Read {counted(rows.count, 'row')} of {counted(len(layout.features), 'feature')}{queries}:"
-    )
+    size = f"{counted(rows.count, 'row')} of {counted(len(layout.features), 'feature')}"
+    say(f"Read {size}{queries}:")
     others = [[name, role, ""] for role, name in layout.roles.items()]
     others += [[name, "left out", why] for name, why in training.left_out.items()]
     if layout.is_matrix:

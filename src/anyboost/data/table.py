@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from anyboost.data.ngrams import TextCells
-from anyboost.data.sources.lazy_matrix import LazyMatrix
-from anyboost.data.sources.stored import is_small
+from anyboost.data.sources.stored import LazyMatrix, is_small
 from anyboost.data.targets import check_offset_width
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import numbers_of

@@ -200,15 +200,15 @@ class TableReader(CellReader):
         self._ignored = set(file.listed(choices.ignore, "--ignore"))
         categorical = file.listed(choices.categorical, "--categorical")
         #: By name, the kinds that the user chose.
-        self.chosen = {file.names[position]: "category" for position in categorical}
+        self._chosen = {file.names[position]: "category" for position in categorical}
         for name in (file.names[i] for i in file.listed(choices.numeric, "--numeric")):
-            if self.chosen.setdefault(name, "number") != "number":
+            if self._chosen.setdefault(name, "number") != "number":
                 raise ValueError(f"{quoted(name)} is given to both --categorical and --numeric")
         #: The columns that are not used, and why.
         self.left_out: dict[str, str] = {}
 
     def guess_kind(self, cells: FileColumn) -> str:
-        return self.chosen.get(cells.name) or super().guess_kind(cells)
+        return self._chosen.get(cells.name) or super().guess_kind(cells)
 
     def read(
         self, batch: Batch, others: Collection[int] = (), keep_empty: bool = False
@@ -257,9 +257,15 @@ class TableReader(CellReader):
         }
         return table_of(values, columns), columns
 
+    def new_classes(self, target: FileColumn) -> Array:
+        """Read a target of labels."""
+        text = self.new_levels(target, keep_words=target.name in self._chosen)
+        target.require(text, "target")
+        return (target.raw if target.declared == "boolean" else text).to_numpy(zero_copy_only=False)
+
     def _feature_kind(self, cells: FileColumn) -> str:
         """Guess the kind. A feature's numbers may have a unit; a target's would be labels."""
-        is_open = not cells.declared and self.chosen.get(cells.name) != "category"
+        is_open = not cells.declared and self._chosen.get(cells.name) != "category"
         has_unit = is_open and any(units.split(text)[1] for text in cells.text.examples[:20])
         if has_unit and (unit := units.common_unit(free_text.sample_of(cells.text.distinct))):
             self._settled[cells.name] = replace(self.spelling(cells.name), unit=unit, lenient=True)

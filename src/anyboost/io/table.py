@@ -8,6 +8,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -132,12 +133,9 @@ def open_file(data: str, options: ReadOptions, wanted: Collection[str] = ()) -> 
 def open_parquet(table: parquet.ParquetTable, label: str, options: ReadOptions) -> DataFile:
     names = table.schema.names
     is_as_written = not options.missing and len(set(names)) == len(names)
-    columns = table.columns() if is_as_written else None
-
-    def batches() -> Iterator[Batch]:
-        return map(Batch, table.tables(batch_rows(len(names))))
-
-    return DataFile(label, options, names, batches, first_row=table.first_row, stored=columns)
+    columns, rows = table.columns() if is_as_written else None, batch_rows(len(names))
+    file = DataFile(label, options, names, lambda: map(Batch, table.tables(rows)))
+    return replace(file, first_row=table.first_row, stored=columns)
 
 
 def _copied(data: str) -> Callable[[], BinaryIO]:

@@ -9,9 +9,8 @@ import numpy as np
 from anyboost.data.errors import check_unique
 from anyboost.data.ngrams import TextCells
 from anyboost.data.schema.column import Column
-from anyboost.data.sources.lazy_matrix import LazyMatrix, is_numeric
 from anyboost.data.sources.source import Source, float_type, is_sparse, read
-from anyboost.data.sources.stored import is_small
+from anyboost.data.sources.stored import LazyMatrix, is_numeric, is_small
 from anyboost.data.spelling import Spelling
 from anyboost.data.table import Table, compact
 from anyboost.utils.arrays import Array

@@ -90,10 +90,8 @@ def take_rows(values: Any, positions: Array) -> Any:
 
 
 def is_empty(values: Any) -> bool:
-    def all_missing(part: Any) -> bool:
-        return pc.all(part.is_null(nan_is_null=True), min_count=0).as_py()
-
-    return all_missing(values[:16]) and all_missing(values)
+    parts = values[:16], values  # the first rows usually settle it
+    return all(pc.all(part.is_null(nan_is_null=True), min_count=0).as_py() for part in parts)
 
 
 def kind_of(values: Any) -> str | None:

@@ -29,8 +29,6 @@ from anyboost.utils.text import listing, quoted
 ds = LazyModule("pyarrow.dataset")  # which loads pandas
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # of pandas and of Dask
-# In nanoseconds, Spark's INT96 timestamps would wrap around outside 1677 to 2262.
-_INT96_UNIT = "us"
 _PIECE_BYTES = 1 << 27
 SUFFIXES = (".parquet", ".parq", ".pq")
 # As Spark has it, `_temporary` and `_SUCCESS` are hidden, but `_year=2024` gives a column.
@@ -40,8 +38,9 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # a code such as 02134 stay
 
 def _reader(file: Any) -> pq.ParquetFile:
     """Return a reader that holds a batch at a time, however large the row groups are."""
+    # In nanoseconds, Spark's INT96 timestamps would wrap around outside 1677 to 2262.
     return pq.ParquetFile(
-        file, pre_buffer=False, buffer_size=1 << 16, coerce_int96_timestamp_unit=_INT96_UNIT
+        file, pre_buffer=False, buffer_size=1 << 16, coerce_int96_timestamp_unit="us"
     )
 
 
@@ -76,9 +75,7 @@ class ParquetPart(NamedTuple):
         """Return a column. One that the file lacks comes from its folder, or is missing."""
         name, kind, place, rows = field.name, field.type, next(places, None), len(batch)
         values = pa.repeat(self.constants.get(name), rows) if place is None else batch[place]
-        if values.type == kind:
-            return values
-        if values.null_count == rows:
+        if values.type != kind and values.null_count == rows:
             return pa.nulls(rows, kind)
         try:
             return values.cast(kind, safe=not pa.types.is_floating(kind))
