@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice, tee
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -89,15 +89,21 @@ def _parse(
     lines: list[str], rest: Iterator[str], done: int, separator: str, label: str
 ) -> tuple[pa.Array, range | list[int]]:
     """Return the rows that start in these lines, where each starts, and where the last ends."""
-    # The last, empty line makes a quote that is left open in the line before span two.
-    text, again = tee(chain(lines, rest, [""]))
-    reader, rows, starts = csv.reader(text, delimiter=separator, skipinitialspace=True), [], [0]
+
+    def and_more() -> Iterator[str]:
+        yield from lines
+        for line in chain(rest, [""]):  # so that a quote left open in the last line spans two
+            lines.append(line)
+            yield line
+
+    count, rows, starts = len(lines), [], [0]
+    reader = csv.reader(and_more(), delimiter=separator, skipinitialspace=True)
     try:
-        while starts[-1] < len(lines):
+        while starts[-1] < count:
             rows.append(next(reader))
-            if len(spanned := [*islice(again, reader.line_num - starts[-1])]) > 1:
+            if reader.line_num > starts[-1] + 1:
                 # A stray quote would swallow rows, so a cell of several lines must be well formed.
-                next(csv.reader(spanned, reader.dialect, strict=True))
+                next(csv.reader(lines[starts[-1] : reader.line_num], reader.dialect, strict=True))
             starts.append(reader.line_num)
     except csv.Error:
         raise _unclosed_quote(label, done + starts[-1] + 1) from None
