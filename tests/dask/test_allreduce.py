@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from support.shards import on_shards
 
-from anyboost.dask.rows import Part
-from anyboost.dask.shard import assemble
+from anyboost.dask.partitions import Part, assemble
 from anyboost.parallel.quantiles import summarise
 from anyboost.tasks.inputs import Inputs
 from anyboost.utils.arrays import starts_of

@@ -11,7 +11,7 @@ from support.shards import contents, fit_on_shards, on_shards
 from support.textbook import PLAIN, booster, classifier, regressor
 
 from anyboost import AnyBoostClassifier, AnyBoostRanker, AnyBoostRegressor
-from anyboost.dask.fitting import check_same_model
+from anyboost.dask.estimators import check_same_model
 from anyboost.data import limits
 from anyboost.data.schema.inference import infer_schema
 from anyboost.data.sources.source import read

@@ -9,7 +9,7 @@ from support.shards import on_shards
 
 import anyboost
 from anyboost import AnyBoostRegressor, plot
-from anyboost.dask.rows import join
+from anyboost.dask.partitions import join_rows
 from anyboost.data.schema.inference import infer_schema
 from anyboost.data.sources.source import read
 
@@ -111,7 +111,7 @@ def test_explanations_name_the_levels_in_order(model, expected):
 @pytest.mark.parametrize("first", [SIZES, ["tiny", "huge"]])
 def test_the_partitions_of_a_worker_keep_their_order(first):
     start = pd.DataFrame({"size": pd.Categorical(["tiny"], first, ordered=True)})
-    pd.testing.assert_frame_equal(join([start, FRAME[1:]]).reset_index(drop=True), FRAME)
+    pd.testing.assert_frame_equal(join_rows([start, FRAME[1:]]).reset_index(drop=True), FRAME)
 
 
 def test_shards_agree_on_one_order():

@@ -32,7 +32,7 @@ def local_cluster(workers, **options):
 def _shards_running(dask_worker):
     from anyboost.dask import links
 
-    return sum(address == dask_worker.address for address, _ in links._mailboxes)
+    return sum(address == dask_worker.address for address, _ in links._open_links)
 
 
 def wait_until_idle(client):

@@ -10,8 +10,7 @@ import numpy as np
 
 from anyboost.auto.fit import fit
 from anyboost.dask.allreduce import ClusterContext
-from anyboost.dask.rows import Part, count
-from anyboost.dask.shard import assemble
+from anyboost.dask.partitions import Part, assemble, count_rows
 from anyboost.model import container
 from anyboost.tasks.inputs import Inputs
 
@@ -56,7 +55,7 @@ def fit_on_shards(model, owners, eval_set=(), **arguments):
     """Each shard's model. `owners(rows)` gives each row's shard; one more shard has no rows."""
 
     def own(parallel, given):
-        rows = count(given["X"])
+        rows = count_rows(given["X"])
         by_row = {n: v for n, v in given.items() if not isinstance(v, str | dict | None)}
         part = Part(by_row, np.arange(rows, dtype=np.uint32))
         mine = np.flatnonzero(owners(rows) == parallel.rank)
@@ -72,7 +71,7 @@ def fit_on_shards(model, owners, eval_set=(), **arguments):
         fitted = fit(model.make_config(), sets[0], sets[1:], parallel, earlier)
         return copy.deepcopy(model).adopt_model(fitted)
 
-    return on_shards(owners(count(arguments["X"])).max() + 2, work)
+    return on_shards(owners(count_rows(arguments["X"])).max() + 2, work)
 
 
 def contents(model):

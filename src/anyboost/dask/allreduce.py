@@ -1,15 +1,14 @@
-"""Allreduce across Dask workers, by pairwise exchange (recursive doubling and halving)."""
+"""The collectives across Dask workers, by pairwise exchange (recursive doubling and halving)."""
 
 import functools
 import pickle
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from anyboost.dask import sketch
-from anyboost.dask.links import CommLinks
+from anyboost.dask.links import Links
 from anyboost.parallel.context import Item, ParallelContext
 from anyboost.parallel.quantiles import Summary
 from anyboost.utils.arrays import Array, starts_of
@@ -17,6 +16,7 @@ from anyboost.utils.arrays import Array, starts_of
 _MIN_HALVING_BYTES = 1 << 18  # below this, one more trip costs more than the bytes it saves
 _MAX_BUFFER_BYTES = 1 << 28  # larger buffers are not kept between calls
 _TAG_BYTES, _PICKLE_TAG = 8, 0  # a message starts with a tag that says what it is for
+_SIGN = np.uint64(1 << 63)
 
 
 @functools.lru_cache(maxsize=256)
@@ -34,7 +34,7 @@ class ClusterContext(ParallelContext):
 
     sharded = True
 
-    def __init__(self, threads: int, links: CommLinks) -> None:
+    def __init__(self, threads: int, links: Links) -> None:
         super().__init__(threads)
         self._links, self.rank, self.size = links, links.rank, links.size
         self.round_trips = self.bytes_sent = 0
@@ -61,7 +61,7 @@ class ClusterContext(ParallelContext):
         return self._reduce(array.copy(), np.maximum)
 
     def allgather(self, item: Item) -> list[Item]:
-        items = self.merge({self.rank: item}, dict.__or__)
+        items = self._merge({self.rank: item}, dict.__or__)
         return [items[rank] for rank in range(self.size)]
 
     def number_rows(self, kept: Array | None, rows: int, layout: Any) -> Array:
@@ -81,9 +81,24 @@ class ClusterContext(ParallelContext):
         return (numbers - before).astype(np.uint32)
 
     def summarise(self, values: Array, starts: Array, points: int) -> Summary:
-        return sketch.summarise(self, self.merge, values, starts, points)
+        """Return the sketches that one machine would make, from this shard's sorted values."""
+        lengths = np.diff(starts)
+        columns, none = np.arange(len(lengths)).repeat(lengths), np.zeros(len(lengths), bool)
+        local = _condensed(_Tally(columns, values, np.ones(len(values)), none), points)
+        tally = self._merge(local, functools.partial(_joined, points=points))
+        shares = np.ones(len(lengths))
+        if len(crowded := np.flatnonzero(tally.crowded)):
+            sizes = self.allreduce_sum(lengths)[crowded]
+            ranks = (2 * np.arange(points) + 1) * sizes[:, None] // (2 * points)
+            runs = [values[starts[column] : starts[column + 1]] for column in crowded]
+            quantiles = _select(self, runs, ranks).ravel()
+            picked = _Tally(crowded.repeat(points), quantiles, np.ones(len(quantiles)), none)
+            tally = _joined(tally._replace(crowded=none), picked, points)
+            shares[crowded] = sizes / points
+        starts = starts_of(np.bincount(tally.columns, minlength=len(lengths)))
+        return Summary(tally.values, tally.counts * shares[tally.columns], starts)
 
-    def merge(self, item: Item, join: Callable[[Item, Item], Item]) -> Item:
+    def _merge(self, item: Item, join: Callable[[Item, Item], Item]) -> Item:
         """Reduce Python objects over all shards. `join` must be commutative and associative."""
         partner = self._partner
         if partner is not None and self._is_extra:
@@ -157,3 +172,44 @@ class ClusterContext(ParallelContext):
                 "and every worker the same version of anyboost"
             )
         return np.frombuffer(incoming, array.dtype, expected, _TAG_BYTES)
+
+
+class _Tally(NamedTuple):
+    """How often each value occurs, by column and value, in the columns that have few values."""
+
+    columns: Array
+    values: Array
+    counts: Array
+    crowded: Array  # for each column, whether it has too many to list
+
+
+def _condensed(tally: _Tally, points: int) -> _Tally:
+    """Merge the repeats among sorted entries, and drop the columns that have too many values."""
+    columns, values, counts, crowded = tally
+    new = np.ones(len(values), bool)
+    new[1:] = (columns[1:] != columns[:-1]) | (values[1:] != values[:-1])
+    firsts = np.flatnonzero(new)
+    columns = columns[firsts]
+    crowded = crowded | (np.bincount(columns, minlength=len(crowded)) > points)
+    kept = ~crowded[columns]
+    counts = np.add.reduceat(counts, firsts)[kept] if kept.any() else counts[:0]
+    return _Tally(columns[kept], values[firsts[kept]].astype(np.float64), counts, crowded)
+
+
+def _joined(first: _Tally, second: _Tally, points: int) -> _Tally:
+    columns, values, counts = map(np.concatenate, zip(first[:3], second[:3], strict=True))
+    order, crowded = np.lexsort((values, columns)), first.crowded | second.crowded
+    return _condensed(_Tally(columns[order], values[order], counts[order], crowded), points)
+
+
+def _select(parallel: ParallelContext, runs: list[Array], ranks: Array) -> Array:
+    """Return the values at some ranks of each column, found over all shards a bit at a time."""
+    # As integers, these keys order as the values do.
+    bits = [(run.astype(np.float64) + 0.0).view(np.uint64) for run in runs]
+    keys = [np.where(run < _SIGN, run | _SIGN, ~run) for run in bits]
+    found = np.zeros(ranks.shape, np.uint64)
+    for bit in reversed(range(64)):
+        trials = found | 1 << bit
+        below = np.array([*map(np.searchsorted, keys, trials)], np.uint32)
+        found = np.where(parallel.allreduce_sum(below) <= ranks, trials, found)
+    return np.where(found < _SIGN, ~found, found ^ _SIGN).view(np.float64)

@@ -1,23 +1,24 @@
-"""The client's driver: runs a task on each worker that holds rows, and retries if one is lost."""
+"""Running a job on each worker that holds rows, and again if one of them is lost."""
 
 import asyncio
 import concurrent.futures
 import contextlib
+import functools
 import math
+import threading
 import time
 import uuid
 import warnings
 from collections import Counter
-from collections.abc import Coroutine, Sequence
-from dataclasses import dataclass
-from typing import Any, cast
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
-from distributed import Client, Future, KilledWorker, get_client
+from distributed import Client, Future, KilledWorker, get_client, secede
 from distributed.protocol import pickle
 
-from anyboost.dask import links
-from anyboost.dask.partitions import PartitionedData, align_partitions, wait_in_memory
-from anyboost.dask.shard import ShardJob, ShardResult, Work, run_shard
+from anyboost.dask.allreduce import ClusterContext
+from anyboost.dask.links import POLL_HANDLER, LinkLost, Links, install_poll_handler
+from anyboost.dask.partitions import Part, PartitionedData, align, assemble, wait_in_memory
 from anyboost.data.errors import in_validation_data
 from anyboost.tasks.inputs import Inputs
 
@@ -28,50 +29,73 @@ _LIVENESS_CHECK_SECONDS = 1.0
 _ROOT_CAUSE_TIMEOUT_SECONDS = 10.0
 _NO_CLIENT = "anyboost.dask needs a cluster: create a distributed.Client first"
 
+CaughtWarning = tuple[str, type[Warning]]
 
-@dataclass
-class ClusterJob:
-    """A function to run on every worker that holds rows (SPMD), and the client's side of it."""
+_lock = threading.Lock()
+_catching = contextlib.ExitStack()
+_by_thread: dict[int, list[CaughtWarning]] = {}
 
-    work: Work
+
+class Shard(NamedTuple):
+    """What a job's work has at hand on one worker."""
+
+    parallel: ClusterContext
+    sets: list[Inputs]
+    ask: Callable[[Any], Any]  # sends a question from the first shard to the client, and waits
+    checkpoint: bytes | None  # the last that an earlier attempt sent, as a question
+
+
+class Job(NamedTuple):
+    work: Callable[[Shard], Any]
+    rests: list[Inputs]  # for each data set, the arguments that do not go row by row
     n_jobs: int | None
-    checkpoints_kept = 0  # a new one resets the count of retries
+    checkpoint: bytes | None = None
 
-    def answer(self, question: Any) -> Any:
-        """Return the client's reply to a question from rank 0."""
+
+class ShardResult(NamedTuple):
+    value: Any  # from the first shard only
+    warnings: list[CaughtWarning]
 
 
 class _WorkerLost(Exception):
     """An attempt has failed in a way that another attempt may not."""
 
 
-def run(job: ClusterJob, sets: Sequence[Inputs]) -> Any:
-    """Run the job on the rows of these data sets, and return the result of rank 0."""
+def run(
+    work: Callable[[Shard], Any],
+    sets: Sequence[Inputs],
+    n_jobs: int | None,
+    answer: Callable[[Any], Any] = lambda question: None,
+) -> Any:
+    """Run `work` on every worker that holds rows of the data sets, and return rank 0's result.
+
+    The client gives its questions to `answer`, but keeps those that are bytes as checkpoints.
+    """
     try:
         client = get_client()
     except ValueError:
         raise ValueError(_NO_CLIENT) from None
-    datasets = [align_partitions(client, sets[0])]
+    datasets = [align(client, sets[0])]
     with in_validation_data():
-        datasets += [align_partitions(client, inputs) for inputs in sets[1:]]
+        datasets += [align(client, inputs) for inputs in sets[1:]]
     parts = [part for data in datasets for part in data.parts]
     wait_in_memory(client, parts)
-    failures: Counter[int] = Counter()
+    job, failures = Job(work, [data.rest for data in datasets], n_jobs), 0
     while True:
         try:
-            with contextlib.closing(_Attempt(client)) as attempt:
-                results = attempt.run(job, datasets)
+            with contextlib.closing(_Attempt(client, job)) as attempt:
+                results = attempt.run(datasets, answer)
             break
         except _WorkerLost as lost:
             cause = str(lost)
-        failures[job.checkpoints_kept] += 1
-        if (count := failures[job.checkpoints_kept]) > _MAX_RETRIES:
+        job, failures = attempt.job, failures + 1 if attempt.job is job else 1
+        if failures > _MAX_RETRIES:
             raise RuntimeError(
-                f"the fit broke off {count} times at the same point ({cause}): see "
+                f"the fit broke off {failures} times at the same point ({cause}): see "
                 "the workers' logs for lack of memory, and check that they can reach each other "
                 "on any port"
             )
-        time.sleep(_RETRY_DELAY_SECONDS * count)
+        time.sleep(_RETRY_DELAY_SECONDS * failures)
         wait_in_memory(client, parts)
         warnings.warn(f"{cause}; going on from the last checkpoint", RuntimeWarning, stacklevel=4)
     for message, category in dict.fromkeys(w for shard in results for w in shard.warnings):
@@ -97,15 +121,15 @@ def _placement(client: Client, datasets: list[PartitionedData]) -> dict[str, lis
 class _Attempt:
     """One run of a job: the workers' rendezvous, their questions, and their results."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, job: Job) -> None:
+        self.job = job  # which is replaced at each checkpoint
         self._client, self._name = client, f"anyboost-{uuid.uuid4().hex}"
-        self._loop = cast(Any, client.loop).asyncio_loop
         self._shards: dict[str, Future] = {}
         self._next_liveness_check = time.monotonic() + _LIVENESS_CHECK_SECONDS
         self._ended: dict[str, Any] = {}
         self._deadline = math.inf
 
-    def run(self, job: ClusterJob, datasets: list[PartitionedData]) -> list[ShardResult]:
+    def run(self, datasets: list[PartitionedData], answer: Callable[..., Any]) -> list[ShardResult]:
         client, placed = self._client, _placement(self._client, datasets)
         for rank, (worker, parts) in enumerate(placed.items()):
             self._shards[worker] = client.submit(
@@ -114,9 +138,9 @@ class _Attempt:
             )  # fmt: skip
         workers = list(placed)
         install = client.run(
-            links.install_poll_handler, workers=workers, on_error="return", asynchronous=True
+            install_poll_handler, workers=workers, on_error="return", asynchronous=True
         )
-        for outcome in (self._await(install) or {}).values():
+        for outcome in (self._await(install, self._results) or {}).values():
             if isinstance(outcome, ImportError):
                 raise ImportError(
                     'every worker needs anyboost and Dask: in the clone, run pip install ".[dask]"'
@@ -125,11 +149,14 @@ class _Attempt:
                 raise _WorkerLost(f"a worker did not answer ({outcome})")
         self._broadcast(self._gather_questions())  # rendezvous: all learn all addresses
         self._gather_questions()  # barrier: all are connected
-        self._broadcast(ShardJob(job.work, [data.rest for data in datasets], job.n_jobs))
-        answer = None
+        self._broadcast(self.job)
+        reply = None
         while (results := self._results()) is None:
-            asked = self._poll(workers[:1], answer)
-            answer = pickle.dumps(job.answer(asked[workers[0]])) if asked else None
+            asked, reply = self._poll(workers[:1], reply), None
+            for question in asked.values():
+                if is_checkpoint := isinstance(question, bytes):
+                    self.job = self.job._replace(checkpoint=question)
+                reply = pickle.dumps(None if is_checkpoint else answer(question))
         return results
 
     def close(self) -> None:
@@ -148,18 +175,18 @@ class _Attempt:
 
     def _poll(self, workers: list[str], answer: bytes | None, wait: bool = True) -> dict[str, Any]:
         """Deliver an answer to these workers' mailboxes, and fetch their next questions."""
-        message = {"op": links.POLL_HANDLER, "name": self._name, "answer": answer, "wait": wait}
+        message = {"op": POLL_HANDLER, "name": self._name, "answer": answer, "wait": wait}
         call = self._client.scheduler.broadcast(msg=message, workers=workers, on_error="ignore")
-        replies = self._await(call)
+        replies = self._await(call, self._results)
         if replies is not None and len(replies) < len(workers):
             raise _WorkerLost(f"the worker {min(set(workers) - set(replies))} was lost")
         return {worker: pickle.loads(reply) for worker, reply in (replies or {}).items() if reply}
 
-    def _await(self, call: Coroutine[Any, Any, Any]) -> Any:
-        """Return the call's result, checking the tasks meanwhile, or None if they all end."""
-        pending = asyncio.run_coroutine_threadsafe(call, self._loop)
+    def _await(self, call: Coroutine[Any, Any, Any], is_moot: Callable[[], object]) -> Any:
+        """Return the result of a call of the client's, or None as soon as it `is_moot`."""
+        pending = asyncio.run_coroutine_threadsafe(call, cast(Any, self._client.loop).asyncio_loop)
         try:
-            while self._results() is None:
+            while not is_moot():
                 if concurrent.futures.wait([pending], _POLL_SECONDS).done:
                     return pending.result()
             return None
@@ -191,9 +218,50 @@ class _Attempt:
     def _fetch(self, worker: str, shard: Future) -> Any:
         # If the worker went just now, `Future.result` would wait for it to come back.
         call = self._client.gather(shard, asynchronous=True)
-        pending = asyncio.run_coroutine_threadsafe(call, self._loop)
-        while not concurrent.futures.wait([pending], _POLL_SECONDS).done:
-            if shard.status != "finished":
-                pending.cancel()
-                raise _WorkerLost(f"the worker {worker} was lost")
-        return pending.result()
+        if (result := self._await(call, lambda: shard.status != "finished")) is None:
+            raise _WorkerLost(f"the worker {worker} was lost")
+        return result
+
+
+def run_shard(name: str, rank: int, size: int, parts: list[list[Part]]) -> ShardResult | LinkLost:
+    """The task of one worker: connect to the others, gather its rows, and do the client's job."""
+    # Two fits that each held one worker's only thread would wait for each other for ever.
+    secede()
+    try:
+        with contextlib.closing(Links(name, rank, size)) as links:
+            links.connect()
+            job: Job = links.ask("ready")
+            n_jobs, available = job.n_jobs or -1, links.worker.state.nthreads
+            threads = n_jobs if n_jobs > 0 else max(1, available + 1 + n_jobs)
+            with ClusterContext(threads, links) as parallel, _capture_warnings() as caught:
+                sets = [assemble(parallel, *pair) for pair in zip(parts, job.rests, strict=True)]
+                result = job.work(Shard(parallel, sets, links.ask, job.checkpoint))
+    except LinkLost as lost:
+        return lost  # not this shard's fault, so no error of its task
+    return ShardResult(None if rank else result, caught)
+
+
+@contextlib.contextmanager
+def _capture_warnings() -> Iterator[list[CaughtWarning]]:
+    """Record warnings for the client. Unlike `catch_warnings`, this takes only this thread's."""
+    thread = threading.get_ident()
+    with _lock:
+        if not _by_thread:
+            _catching.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("always", module="anyboost")
+            warnings.showwarning = functools.partial(_keep_warning, warnings.showwarning)
+        caught = _by_thread[thread] = []
+    try:
+        yield caught
+    finally:
+        with _lock:
+            del _by_thread[thread]
+            if not _by_thread:
+                _catching.close()
+
+
+def _keep_warning(show: Callable[..., None], message: Any, category: Any, *place: Any) -> None:
+    if (caught := _by_thread.get(threading.get_ident())) is None:
+        show(message, category, *place)
+    else:
+        caught.append((str(message), category))

@@ -1,25 +1,33 @@
 """The three general estimators, for rows that lie on a cluster."""
 
-import contextlib
 import functools
+import hashlib
 import math
+import pickle
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
 
-from anyboost.dask import driver
-from anyboost.dask.fitting import FitJob
+import anyboost
+from anyboost.auto.config import Config
+from anyboost.auto.fit import fit
+from anyboost.callbacks import Progress
+from anyboost.dask.driver import Shard, run
 from anyboost.dask.partitions import is_lazy, narrowed, partitions_of
 from anyboost.estimators import allowed, classifier, ranker, regressor
 from anyboost.estimators.general import AnyBoost
 from anyboost.estimators.parameters import estimator_class, parameter
+from anyboost.model.content import pack_ensemble
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.inputs import Inputs
+from anyboost.training.checkpoint import Checkpoint
+from anyboost.training.progress import with_progress_bar
 from anyboost.utils.arrays import Array
 
 Reduction = Callable[[Model, ParallelContext, Inputs], Any]  # gives every shard the same result
@@ -45,15 +53,13 @@ class _OnCluster(AnyBoost):
     checkpoint: Any = parameter(None, allowed.checked_later("None"))
     """A cluster refuses a file, because the client keeps checkpoints by itself."""
 
-    _local: ClassVar[type[AnyBoost]]
-
     def fit_model(
         self, inputs: Inputs, validation: Sequence[Inputs], earlier: Model | None
     ) -> Model:
         if not is_lazy(inputs.X):
             raise TypeError(
                 f"X must be a Dask array or frame; for a {type(inputs.X).__name__} in memory, use "
-                f"anyboost.{self._local.__name__}"
+                f"anyboost.{self._own_class().__name__}"
             )
         if self.checkpoint is not None:
             raise ValueError(
@@ -64,8 +70,18 @@ class _OnCluster(AnyBoost):
             _refuse_pairs(rows.extra.get("pairs"))
             if rows.extra.pop("position", None) is not None:
                 raise ValueError("position cannot work on a cluster: use one machine")
-        with contextlib.closing(FitJob(self.make_config(), earlier, self.n_jobs)) as job:
-            model, self._traffic = driver.run(job, [inputs, *validation])
+        config, started = self.make_config(), time.monotonic()
+
+        def should_stop(progress: Progress) -> bool:
+            progress = replace(progress, seconds=time.monotonic() - started)
+            answers = [callback(progress) for callback in callbacks]
+            return any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
+
+        # Callbacks stay with the client, and every attempt needs the same seed, even a drawn one.
+        with with_progress_bar(config.callbacks or (), config.verbose > 0) as callbacks:
+            config = replace(config, callbacks=None, verbose=0, random_state=config.draw_seed())
+            work = functools.partial(_fit_shard, config, earlier, bool(callbacks))
+            model, self._traffic = run(work, [inputs, *validation], self.n_jobs, should_stop)
         return model
 
     def call_model(self, method: Callable[..., Any], *positional: Any, **named: Any) -> Any:
@@ -89,18 +105,53 @@ class _OnCluster(AnyBoost):
         if inputs.extra.get("qid") is None and (column := self.model_.query_column):
             inputs.extra["qid"] = column.name  # the workers must first bring each query together
         work = functools.partial(_reduce_shard, function, self.model_)
-        return driver.run(driver.ClusterJob(work, self.n_jobs), [inputs])
+        return run(work, [inputs], self.n_jobs)
 
     def to_local(self) -> Any:
         """Return the ordinary estimator with the same parameters and model. It needs no Dask."""
-        local = self._local(**self.get_params(deep=False))
+        local = getattr(anyboost, self._own_class().__name__)(**self.get_params(deep=False))
         return local.adopt_model(self.model_) if self.__sklearn_is_fitted__() else local
 
 
-def _reduce_shard(
-    function: Reduction, model: Model, parallel: ParallelContext, sets: list[Inputs], ask: object
-) -> Any:
-    return function(replace(model, n_jobs=parallel.threads), parallel, sets[0])
+class _ClientCheckpoint(Checkpoint):
+    """The first shard sends its records to the client, which gives them to any later attempt."""
+
+    def __init__(self, shard: Shard) -> None:
+        super().__init__()
+        self._ask = shard.ask
+        if shard.checkpoint is not None:
+            self.records = pickle.loads(shard.checkpoint)
+        if shard.parallel.rank == 0:
+            self.schedule()
+
+    def write(self) -> None:
+        self._ask(pickle.dumps(self.records))
+
+
+def _fit_shard(config: Config, earlier: Model | None, has_callbacks: bool, shard: Shard) -> Any:
+    """Run the ordinary `fit`. Return the model, and how much this shard sent."""
+    parallel, (inputs, *validation) = shard.parallel, shard.sets
+    if has_callbacks:
+        config = replace(config, callbacks=[lambda now: parallel.rank == 0 and shard.ask(now)])
+    model = fit(config, inputs, validation, parallel, earlier, _ClientCheckpoint(shard))
+    check_same_model(parallel, model)
+    return model, {"round_trips": parallel.round_trips, "bytes_sent": parallel.bytes_sent}
+
+
+def check_same_model(parallel: ParallelContext, model: Model) -> None:
+    """Each shard builds the model for itself from shared sums, so they must all end alike."""
+    digest = hashlib.sha256()
+    for array in pack_ensemble(model.ensemble)[1].values():
+        digest.update(array.tobytes())
+    if len(set(parallel.allgather(digest.digest()))) > 1:
+        raise RuntimeError(
+            "the workers ended with different models: install the same versions of anyboost and "
+            "its dependencies on all of them"
+        )
+
+
+def _reduce_shard(function: Reduction, model: Model, shard: Shard) -> Any:
+    return function(replace(model, n_jobs=shard.parallel.threads), shard.parallel, shard.sets[0])
 
 
 def _refuse_pairs(pairs: Any) -> None:
@@ -111,13 +162,11 @@ def _refuse_pairs(pairs: Any) -> None:
 @estimator_class
 class AnyBoostRegressor(_OnCluster, regressor.AnyBoostRegressor):
     __doc__ = _DOCSTRING.format("AnyBoostRegressor", 'frame[["rooms", "town"]], frame["price"]')
-    _local = regressor.AnyBoostRegressor
 
 
 @estimator_class
 class AnyBoostClassifier(_OnCluster, classifier.AnyBoostClassifier):
     __doc__ = _DOCSTRING.format("AnyBoostClassifier", 'frame[["calls", "plan"]], frame["churned"]')
-    _local = classifier.AnyBoostClassifier
 
 
 @estimator_class
@@ -125,7 +174,6 @@ class AnyBoostRanker(_OnCluster, ranker.AnyBoostRanker):
     __doc__ = _DOCSTRING.format(
         "AnyBoostRanker", 'frame[["match", "id"]], frame["grade"], qid="id"'
     )
-    _local = ranker.AnyBoostRanker
 
 
 def _predict_lazily(

@@ -15,10 +15,9 @@ import queue
 import selectors
 import socket
 import time
-from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
-from distributed import Worker
+from distributed import Status, Worker, get_worker
 from distributed.comm import Comm, addressing, connect, listen
 from distributed.protocol import pickle
 
@@ -29,36 +28,51 @@ _yield_cpu = getattr(os, "sched_yield", lambda: time.sleep(0))
 POLL_HANDLER = "anyboost_poll"
 _LONG_POLL_SECONDS = 5.0
 
-_mailboxes: dict[tuple[str, str], "Mailbox"] = {}
+_open_links: dict[tuple[str, str], "Links"] = {}  # by the worker's address and the job's name
 
 
 class LinkLost(ConnectionError):
     """Another worker of the fit has gone or has failed, or the client has given up."""
 
 
-class CommLinks:
-    """One worker's end of a full mesh of connections."""
+class Links:
+    """One task's end of a full mesh of connections, and its mailbox for the client.
 
-    def __init__(
-        self, worker: Worker, name: str, rank: int, size: int, wanted: Callable[[], bool]
-    ) -> None:
-        """Waiting ends with `LinkLost` once the fit is no longer `wanted`."""
+    Any wait ends with `LinkLost` once the task is cancelled or its worker closes.
+    """
+
+    def __init__(self, name: str, rank: int, size: int) -> None:
+        self.worker: Any = get_worker()
         self.rank, self.size = rank, size
-        self._worker, self._name, self._wanted = worker, name, wanted
+        self.questions: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self.answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._name, self._task = name, self.worker.get_current_task()
         self._comms: dict[int, Any] = {}
         self._listener: Any = None
         self._loop = asyncio.SelectorEventLoop()  # Dask's comms need it; not Windows' default
+        _open_links[self.worker.address, name] = self
 
-    def listen(self) -> str:
-        """Start listening, and return the address at which the other workers can connect."""
-        return self._run(self._listen())
+    def ask(self, question: Any) -> Any:
+        """Send a question to the client, and block until its answer comes."""
+        self.worker.loop.add_callback(self.questions.put_nowait, pickle.dumps(question))
+        while True:
+            self._check()
+            with contextlib.suppress(queue.Empty):
+                return pickle.loads(self.answers.get(timeout=_SECONDS_BETWEEN_CHECKS))
 
-    def connect(self, addresses: Sequence[str]) -> None:
-        """Connect to the lower ranks, and accept the higher ones.
+    def connect(self) -> None:
+        """Learn from the client where the others are, call the lower ranks, and accept the higher.
 
         No worker may send until all have returned from this, or an event loop would read its bytes.
         """
-        self._run(self._connect(addresses))
+        task = self._loop.create_task(self._connect())
+        try:
+            while not task.done():
+                self._check()
+                self._loop.run_until_complete(asyncio.wait([task], timeout=_SECONDS_BETWEEN_CHECKS))
+            task.result()
+        except OSError as error:
+            raise self._lost(error) from error
 
     def sendrecv(self, peer: int, outgoing: memoryview, incoming: memoryview) -> None:
         """Send bytes to a peer and fill `incoming` with the peer's, as MPI's Sendrecv does."""
@@ -85,6 +99,8 @@ class CommLinks:
             raise self._lost(error) from error
 
     def close(self) -> None:
+        del _open_links[self.worker.address, self._name]
+        self.worker.loop.add_callback(self.questions.put_nowait, None)
         self._loop.run_until_complete(self._close())
         self._loop.close()
 
@@ -96,25 +112,17 @@ class CommLinks:
         self._check()
 
     def _check(self) -> None:
-        if not self._wanted():
-            raise ConnectionAbortedError("the client has given up")
+        state = getattr(self.worker.state.tasks.get(self._task), "state", None)
+        is_closing = self.worker.status in (Status.closing, Status.closed, Status.failed)
+        if is_closing or state not in ("executing", "long-running"):
+            raise LinkLost("the client has given up")
 
     def _lost(self, error: OSError) -> LinkLost:
-        return LinkLost(f"the worker {self._worker.address} lost touch with another ({error})")
-
-    def _run(self, step: Coroutine[Any, Any, Any]) -> Any:
-        task = self._loop.create_task(step)
-        try:
-            while not task.done():
-                self._check()
-                self._loop.run_until_complete(asyncio.wait([task], timeout=_SECONDS_BETWEEN_CHECKS))
-            return task.result()
-        except OSError as error:
-            raise self._lost(error) from error
+        return LinkLost(f"the worker {self.worker.address} lost touch with another ({error})")
 
     async def _listen(self) -> str:
         """Listen on the worker's own interface, and advertise the worker's own host name."""
-        worker: Any = self._worker
+        worker = self.worker
         scheme, _ = addressing.parse_address(worker.address)
         own = known = "127.0.0.1"
         if scheme != "inproc":
@@ -134,9 +142,10 @@ class CommLinks:
                     return self._register(peer, comm)
         comm.abort()
 
-    async def _connect(self, addresses: Sequence[str]) -> None:
+    async def _connect(self) -> None:
+        addresses = self.ask(await self._listen())
         for peer, address in enumerate(addresses[: self.rank]):
-            self._register(peer, comm := await connect(address, **self._worker.connection_args))
+            self._register(peer, comm := await connect(address, **self.worker.connection_args))
             await comm.write((self._name, self.rank))
         while len(self._comms) < self.size - 1:
             await asyncio.sleep(0.001)
@@ -163,41 +172,19 @@ class CommLinks:
         await asyncio.gather(*others, return_exceptions=True)
 
 
-class Mailbox:
-    """The queues of questions and answers between one task and the client."""
-
-    def __init__(self, worker: Worker, name: str, wanted: Callable[[], bool]) -> None:
-        self._worker, self._key, self._wanted = worker, (worker.address, name), wanted
-        self.questions: asyncio.Queue[bytes | None] = asyncio.Queue()
-        self.answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        _mailboxes[self._key] = self
-
-    def ask(self, question: Any) -> Any:
-        """Send a question to the client, and block until its answer comes."""
-        self._worker.loop.add_callback(self.questions.put_nowait, pickle.dumps(question))
-        while self._wanted():
-            with contextlib.suppress(queue.Empty):
-                return pickle.loads(self.answers.get(timeout=_SECONDS_BETWEEN_CHECKS))
-        raise LinkLost("the client has given up")
-
-    def close(self) -> None:
-        del _mailboxes[self._key]
-        self._worker.loop.add_callback(self.questions.put_nowait, None)
-
-
 def install_poll_handler(dask_worker: Worker) -> None:
     """Register the worker's RPC handler for polls. `Client.run` would log every one."""
 
     async def poll(name: str, answer: bytes | None, wait: bool) -> bytes | None:
         """Leave the answer to the last question and, with `wait`, bring back the next, if any."""
-        if (box := _mailboxes.get((dask_worker.address, name))) is None:  # not yet, or no more
+        if (links := _open_links.get((dask_worker.address, name))) is None:  # not yet, or no more
             await asyncio.sleep(0.01)
             return None
         if answer is not None:
-            box.answers.put(answer)
+            links.answers.put(answer)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LONG_POLL_SECONDS):
-                return await box.questions.get() if wait else None
+                return await links.questions.get() if wait else None
         return None
 
     dask_worker.handlers[POLL_HANDLER] = poll

@@ -1,4 +1,4 @@
-"""Aligns the arguments of `fit` with the partitions of X, as parts held by the workers."""
+"""The rows of a cluster: aligned with the partitions of X, and then joined on each worker."""
 
 import functools
 import time
@@ -6,22 +6,27 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from dask.dataframe.dask_expr._expr import Expr
+from dask.dataframe.dispatch import concat
 from dask.delayed import Delayed
 from dask.utils import parse_timedelta
 from distributed import Client, Future, wait
+from scipy import sparse
 
-from anyboost.dask import rows
-from anyboost.data import limits
-from anyboost.tasks.inputs import Inputs
-from anyboost.utils.arrays import starts_of
+from anyboost.data import limits, queries, targets
+from anyboost.data.sources.arrow import common_order
+from anyboost.data.sources.source import concatenate, read
+from anyboost.parallel.context import ParallelContext
+from anyboost.tasks.inputs import Inputs, rows_numbered_by
+from anyboost.utils.arrays import Array, starts_of
 
 _PER_ROW = ("X", "y", "sample_weight", "offset", "groups")
 
@@ -34,8 +39,35 @@ class Pieces:
 
 
 @dataclass(frozen=True)
+class Part:
+    """Some rows of one data set. `places`, (rows,), has their ascending global positions."""
+
+    arguments: dict[str, Any]
+    places: Array
+
+    def take(self, rows: Array) -> Self:
+        arguments = {name: _take(values, rows) for name, values in self.arguments.items()}
+        return type(self)(arguments, self.places[rows])
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        parts = sorted(parts, key=lambda part: part.places[:1].tolist())
+        names = parts[0].arguments
+        arguments = {name: join_rows([part.arguments[name] for part in parts]) for name in names}
+        whole = cls(arguments, np.concatenate([part.places for part in parts]))
+        in_order = (whole.places[1:] > whole.places[:-1]).all()
+        return whole if in_order else whole.take(whole.places.argsort())
+
+    def within(self, rest: Inputs) -> Inputs:
+        """These rows as `Inputs`. `rest` holds the arguments that are not per row."""
+        extra = {name: values for name, values in self.arguments.items() if name in rest.extra}
+        plain = {name: values for name, values in self.arguments.items() if name not in extra}
+        return replace(rest, **plain, extra=rest.extra | extra, layout=self.places)
+
+
+@dataclass(frozen=True)
 class PartitionedData:
-    """One data set on the cluster: a future of a `rows.Part` for each partition of X."""
+    """One data set on the cluster: a future of a `Part` for each partition of X."""
 
     parts: list[Future]
     sizes: list[int]
@@ -58,7 +90,7 @@ def partitions_of(values: Any, name: str) -> list[Any]:
     return list(np.ravel(values.to_delayed(optimize_graph=False)))  # see `narrowed`
 
 
-def align_partitions(client: Client, inputs: Inputs) -> PartitionedData:
+def align(client: Client, inputs: Inputs) -> PartitionedData:
     """Repartition every argument like X. Rows are matched by position, as on one machine."""
     by_row = {name: getattr(inputs, name) for name in _PER_ROW} | {"qid": inputs.extra.get("qid")}
     by_row["X"] = _as_table(by_row["X"])
@@ -70,10 +102,10 @@ def align_partitions(client: Client, inputs: Inputs) -> PartitionedData:
     lazy = {name: partitions_of(values, name) for name, values in by_row.items() if is_lazy(values)}
     computed = iter(client.compute([task for tasks in lazy.values() for task in tasks]))
     futures = {name: [next(computed) for _ in tasks] for name, tasks in lazy.items()}
-    counts = {name: [client.submit(rows.count, piece) for piece in futures[name]] for name in lazy}
+    counts = {name: [client.submit(count_rows, piece) for piece in futures[name]] for name in lazy}
     wait_in_memory(client, [count for name in lazy for count in counts[name]])
     starts = {name: starts_of(client.gather(counts[name])) for name in lazy}
-    in_memory = {name: rows.sliceable(by_row[name]) for name in by_row if name not in lazy}
+    in_memory = {name: _sliceable(by_row[name]) for name in by_row if name not in lazy}
     totals = {name: edges[-1] for name, edges in starts.items()}
     _check_totals(totals | {name: len(values) for name, values in in_memory.items()})
 
@@ -88,7 +120,7 @@ def align_partitions(client: Client, inputs: Inputs) -> PartitionedData:
                 first, end = edges[piece : piece + 2].tolist()
                 slices.append((name, end - first, slice(max(start - first, 0), stop - first)))
                 sources.append(futures[name][piece])
-        ready = {name: rows.take(values, slice(start, stop)) for name, values in in_memory.items()}
+        ready = {name: _take(values, slice(start, stop)) for name, values in in_memory.items()}
         make = functools.partial(_make_part, slices, ready, start, stop)
         parts.append(client.submit(make, *sources, pure=False))
         sizes.append(stop - start)
@@ -122,17 +154,113 @@ def _check_totals(totals: dict[str, Any]) -> None:
 
 def _make_part(
     slices: list[tuple[str, int, slice]], ready: dict[str, Any], start: int, stop: int, *pieces: Any
-) -> rows.Part:
+) -> Part:
     taken: dict[str, list[Any]] = {}
     for (name, size, span), piece in zip(slices, pieces, strict=True):
-        if rows.count(piece) != size:
+        if count_rows(piece) != size:
             raise RuntimeError(
                 f"a lost partition of {name} was computed again, and now has "
-                f"{rows.count(piece):,} rows instead of {size:,}: save the data to files first"
+                f"{count_rows(piece):,} rows instead of {size:,}: save the data to files first"
             )
-        taken.setdefault(name, []).append(rows.take(piece, span))
-    arguments = ready | {name: rows.join(group) for name, group in taken.items()}
-    return rows.Part(arguments, np.arange(start, stop, dtype=np.uint32))
+        taken.setdefault(name, []).append(_take(piece, span))
+    arguments = ready | {name: join_rows(group) for name, group in taken.items()}
+    return Part(arguments, np.arange(start, stop, dtype=np.uint32))
+
+
+def assemble(parallel: ParallelContext, parts: Sequence[Part], rest: Inputs) -> Inputs:
+    """Return this shard's inputs for one data set, of which it may hold no rows at all."""
+    held = Part.join(parts) if parts else None
+    blanks = parallel.allgather(held and held.take(np.arange(0)))
+    part = held or next(blank for blank in blanks if blank)
+    if (inputs := part.within(rest)).extra.get("qid") is None:
+        return inputs
+    with rows_numbered_by(part.places):
+        return _shuffle_queries(parallel, part, inputs).within(rest)
+
+
+def _shuffle_queries(parallel: ParallelContext, part: Part, inputs: Inputs) -> Part:
+    """Return this worker's rows once each query lies on one worker. `inputs` are of `part`.
+
+    A query that is already whole on one worker stays there.
+    """
+    qid = inputs.extra["qid"]
+    if queries.names_column(qid):
+        source = read(inputs.X)
+        _, qid = queries.split_column(source, queries.QueryColumn.find(source, qid).position)
+    ids, numbers = queries.number_queries(qid, len(part.places))
+    # Two queries with the same key merely travel together.
+    keys, places = np.unique(targets.group_keys(ids, "qid"), return_inverse=True)
+    owners = _owners(parallel, keys)[places][numbers]
+    if not parallel.count(np.count_nonzero(owners != parallel.rank)):
+        return part
+    return Part.join(parallel.all_to_all(lambda peer: part.take(np.flatnonzero(owners == peer))))
+
+
+def _owners(parallel: ParallelContext, keys: Array) -> Array:
+    """Return the rank that gets each key's rows, which is one of the shards that hold some.
+
+    The keys are hash-partitioned, and each shard decides for its own share of them.
+    """
+    arbiters = keys % parallel.size
+    reports = parallel.all_to_all(lambda peer: keys[arbiters == peer])
+    reported = np.concatenate(reports)
+    senders = np.arange(parallel.size).repeat(list(map(len, reports)))
+    holders = senders[reported.argsort(kind="stable")]
+    distinct, counts = np.unique(reported, return_counts=True)
+    chosen = holders[counts.cumsum() - counts + distinct // parallel.size % counts]
+    owners = np.empty(len(keys), np.int64)
+    decisions = parallel.all_to_all(lambda peer: chosen[np.searchsorted(distinct, reports[peer])])
+    for arbiter, decision in enumerate(decisions):
+        owners[arbiters == arbiter] = decision
+    return owners
+
+
+def count_rows(values: Any) -> int:
+    return values.shape[0] if sparse.issparse(values) else len(values)
+
+
+def _sliceable(values: Any) -> Any:
+    """Return an argument in memory as one that `_take` suits, with its names and its order."""
+    if not (targets.column_names(values) or targets.declared_order(values)):
+        return np.asanyarray(values)
+    if hasattr(values, "to_pandas"):
+        return values.to_pandas()
+    return values if hasattr(values, "iloc") else pd.Series(values)
+
+
+def _take(values: Any, rows: Array | slice) -> Any:
+    if isinstance(values, pa.Table) and not isinstance(rows, slice):
+        return values.take(rows)
+    if sparse.issparse(values):
+        values = values.tocsr()
+    return getattr(values, "iloc", values)[rows]
+
+
+def join_rows(pieces: Sequence[Any]) -> Any:
+    # The types of an empty piece are often only a guess.
+    pieces = [piece for piece in pieces if count_rows(piece)] or pieces[:1]
+    first = pieces[0]
+    if len(pieces) == 1:
+        return first
+    if isinstance(first, pd.DataFrame | pd.Series):
+        # Unlike pandas', Dask's concat keeps categories whose levels differ.
+        whole = concat([piece.reset_index(drop=True) for piece in pieces], ignore_order=True)
+        if isinstance(first, pd.DataFrame):
+            return _restore_order(whole, pieces)
+        return _restore_order(whole.to_frame(), [piece.to_frame() for piece in pieces]).iloc[:, 0]
+    return concatenate(pieces)
+
+
+def _restore_order(whole: pd.DataFrame, pieces: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Make the columns ordered again that are ordered alike in every piece."""
+    for position, dtypes in enumerate(zip(*(piece.dtypes for piece in pieces), strict=False)):
+        if all(getattr(dtype, "ordered", False) for dtype in dtypes):
+            orders = [tuple(dtype.categories) for dtype in dtypes]
+            if order := common_order(orders):
+                levels = dtypes[orders.index(order)].categories
+                column = whole.iloc[:, position].astype("category")
+                whole.isetitem(position, column.cat.set_categories(levels, ordered=True))
+    return whole
 
 
 def wait_in_memory(client: Client, futures: list[Future]) -> None:
