@@ -48,6 +48,18 @@ def test_learning_curve(ax):
     np.testing.assert_allclose(ax.lines[0].get_xydata(), np.c_[1:10, errors])
 
 
+def test_the_curve_of_a_search_does_not_pass_for_the_model_s(ax):
+    X, y = numbers()
+    model = AnyBoostRegressor().fit(X, y)
+    curve, best = plot.learning_curve(model, ax=ax).lines
+    assert best.get_xdata()[0] == curve.get_ydata().argmin() + 1 < model.n_estimators_
+    assert ax.get_xlabel() == f"round of the search (the final model has {model.n_estimators_})"
+    assert "of the search" in model._repr_html_()
+    model.fit(X[50:], y[50:], X_val=X[:50], y_val=y[:50])
+    assert plot.learning_curve(model, ax=ax).get_xlabel() == "round"
+    assert "of the search" not in model._repr_html_()
+
+
 def test_partial_dependence(ax):
     model, X = fitted("classes"), mixed()[0]
     plot.partial_dependence(model, X, "day", output=20, ax=ax)

@@ -250,7 +250,7 @@ def report(
     from anyboost.cli.model_data import join_rows, open_model_data
     from anyboost.cli.output import check_output
     from anyboost.report.page import page
-    from anyboost.report.subject import Subject
+    from anyboost.report.parts import Subject
 
     check_output(output, [path, data])
     model = anyboost.Model.load(path)

@@ -15,12 +15,13 @@ from anyboost.auto.config import Config
 from anyboost.auto.fit import fit
 from anyboost.data import limits
 from anyboost.estimators import allowed
-from anyboost.estimators.parameters import check_values, estimator_class, parameter
+from anyboost.estimators.parameters import declarations, estimator_class, parameter
 from anyboost.estimators.spellings import unknown_name
 from anyboost.model import content
 from anyboost.model.container import FilePath
 from anyboost.model.model import Model, TaskName
 from anyboost.model.report import to_html
+from anyboost.model.values import NotSaved
 from anyboost.parallel.context import ParallelContext, thread_count
 from anyboost.tasks.inputs import Inputs, validation_inputs
 from anyboost.training.checkpoint import discarded_if_refused
@@ -256,7 +257,16 @@ class Estimator(BaseEstimator):
 
     def check_parameters(self) -> None:
         """Raise a ValueError if a parameter has a value that its declaration does not allow."""
-        check_values(self._own_class(), self._own_parameters())
+        for name, declared in declarations(self._own_class()).items():
+            value = getattr(self, name)
+            items = value if isinstance(value, list | tuple) else [value]
+            if any(isinstance(item, NotSaved) for item in items):
+                raise ValueError(
+                    f"{name} was code or another library's, and the model does not hold it: set it "
+                    "again before fitting"
+                )
+            if not declared.allowed.holds(value):
+                raise ValueError(f"{name} must be {declared.allowed.words}; got {value!r}")
 
     def make_config(self) -> Config:
         own, given = self._own_class(), self._own_parameters()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 from anyboost.boosting.steps import STEPS
 from anyboost.data import limits
@@ -10,7 +10,6 @@ from anyboost.estimators import allowed
 from anyboost.estimators.base import Estimator
 from anyboost.estimators.parameters import estimator_class, parameter
 from anyboost.explain.additive import Coefficients, coefficients_of
-from anyboost.model.model import Model
 from anyboost.utils.arrays import Array
 
 
@@ -198,7 +197,7 @@ class AnyBoost(Estimator):
     @property
     def oof_predictions_(self) -> Array:
         """Out-of-fold predictions; for a classifier, probabilities."""
-        if (found := vars(self).get("_oof_predictions")) is None:
+        if (found := self.model_.oof_predictions) is None:
             raise AttributeError(
                 "oof_predictions_ needs a fit with effort='best' on one machine, without "
                 "validation rows, and with the rows and the time for folds. A file or a pickle "
@@ -212,13 +211,6 @@ class AnyBoost(Estimator):
         if (found := vars(self).get("member_weights_")) is None:
             raise AttributeError("member_weights_ needs a fit with effort='best'")
         return found
-
-    def adopt_model(self, model: Model) -> Self:
-        self._oof_predictions = model.oof_predictions
-        return super().adopt_model(model)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_oof_predictions": None}  # they are of single rows
 
     def _coefficients(self) -> Coefficients:
         ensemble = self.model_.ensemble

@@ -14,11 +14,9 @@ import itertools
 import re
 import sys
 import textwrap
-from collections.abc import Mapping
 from typing import Any, TypeVar, dataclass_transform
 
 from anyboost.estimators.allowed import Allowed, one_of
-from anyboost.model.values import NotSaved
 
 Class = TypeVar("Class", bound=type[Any])
 
@@ -69,20 +67,6 @@ def estimator_class(cls: Class) -> Class:
     parts = (f"{title}\n{'-' * len(title)}\n{text}" for title, text in sections.items())
     cls.__doc__ = "\n\n".join([summary, *parts])
     return cls
-
-
-def check_values(cls: type, values: Mapping[str, Any]) -> None:
-    """Raise a ValueError for the first value that the class's declaration does not allow."""
-    for name, declared in declarations(cls).items():
-        value = values[name]
-        items = value if isinstance(value, list | tuple) else [value]
-        if any(isinstance(item, NotSaved) for item in items):
-            raise ValueError(
-                f"{name} was code or another library's, and the model does not hold it: set it "
-                "again before fitting"
-            )
-        if not declared.allowed.holds(value):
-            raise ValueError(f"{name} must be {declared.allowed.words}; got {value!r}")
 
 
 def _attribute_docstrings(cls: type) -> dict[str, str]:

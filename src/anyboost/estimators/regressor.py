@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import RegressorMixin
 
 from anyboost import scoring
@@ -18,10 +17,6 @@ from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.base import Task
 from anyboost.tasks.inputs import Inputs
 from anyboost.utils.arrays import Array
-
-
-def _is_numeric(value: Any) -> bool:
-    return np.asarray(value).dtype.kind in "fiu"
 
 
 @estimator_class
@@ -47,7 +42,7 @@ class AnyBoostRegressor(RegressorMixin, AnyBoost):
     own. "normal", "lognormal", "student_t" and "negative_binomial" fit a whole distribution. "auto"
     is "squared_error", or "poisson" for counts with a logarithmic offset."""
 
-    quantile: Any = parameter(None, allowed.Allowed("a level or a list of levels", _is_numeric))
+    quantile: Any = parameter(None, allowed.LEVELS)
     """The level to predict, or an ascending list of levels. It selects the quantile loss, whose
     level is otherwise 0.5."""
 

@@ -40,6 +40,8 @@ def log_model(
 ) -> Any:
     """Log a fitted model to the active run, with its parameters and validation curves.
 
+    The curves are `evals_result_`, so their steps may be a search's rounds and not the model's.
+
     Parameters
     ----------
     model : fitted estimator or Model
@@ -62,7 +64,14 @@ def log_model(
         raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}; got {method!r}")
     if method == "predict_proba":
         fitted.require_classes("method='predict_proba'")
-    offset = _offset_column(fitted, offset)
+    if offset is None:  # the command records its column in a model that it trains
+        offset = fitted.notes.get("roles", {}).get("offset")
+    can_be_found = isinstance(offset, str) and fitted.schema.named
+    if (fitted.needs_offset or offset is not None) and not can_be_found:
+        raise ValueError(
+            "a served model takes its offset from a column of each request: fit on a table whose "
+            "columns have names, and call log_model(model, offset='log_exposure')"
+        )
     if options.get("signature") is None:
         options["signature"] = _signature_of(fitted, method, offset, options.get("input_example"))
     # The name anyboost is not ours on any public index, so the package travels with the model.
@@ -102,18 +111,6 @@ def load_model(model_uri: str) -> Any:
     if flavor.get("loader_module") != __name__:
         raise ValueError(f"{model_uri} is not a model that anyboost's log_model logged")
     return load(Path(folder, flavor["data"]))
-
-
-def _offset_column(model: Model, offset: str | None) -> str | None:
-    """Return the offset's column, which the command records in a model that it trains."""
-    offset = model.notes.get("roles", {}).get("offset") if offset is None else offset
-    can_be_found = isinstance(offset, str) and model.schema.named
-    if (model.needs_offset or offset is not None) and not can_be_found:
-        raise ValueError(
-            "a served model takes its offset from a column of each request: fit on a table whose "
-            "columns have names, and call log_model(model, offset='log_exposure')"
-        )
-    return offset
 
 
 def _requirements() -> list[str]:

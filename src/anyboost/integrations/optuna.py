@@ -47,7 +47,8 @@ class PruningCallback:
     """A callback that reports validation scores to a trial, and raises `TrialPruned` if it is poor.
 
     It reports the score that decides early stopping, negated if the study's direction is the other
-    one. Of a fit that makes several runs, or of several folds, it reports the first.
+    one. Of a fit that makes several runs, or of several folds, it reports the first, which
+    is a search under `n_estimators="auto"` without validation data.
 
     Parameters
     ----------

@@ -42,6 +42,14 @@ class FitReport:
     warnings: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # of one method, such as `errors_`
 
+    @property
+    def has_curves(self) -> bool:
+        return any(any(curves.values()) for curves in self.evals_result.values())
+
+    def is_of_search(self, fitted_rounds: int) -> bool:
+        """Return whether the curves are of a search, and not of a model with so many rounds."""
+        return "n_estimators" in self.chosen_params and fitted_rounds != self.best_iteration
+
     def attributes(self) -> dict[str, Any]:
         shared = {f"{one.name}_": getattr(self, one.name) for one in fields(self)}
         del shared["details_"]
@@ -134,5 +142,5 @@ def _learning_curve(report: FitReport, fitted_rounds: int) -> Markup:
         aria_label="Score by round",
         style=f"width:100%;max-width:{_WIDTH + 30}px;font-size:11px;fill:currentColor",
     )
-    of = " of the search for the rounds" * (fitted_rounds > len(curve))
+    of = " of the search for the rounds" * report.is_of_search(fitted_rounds)
     return _panel(f"Learning curve{of}", picture)

@@ -154,10 +154,7 @@ def _title_and_legend(ax: Axes, title: str, lines: list[Any], names: list[str]) 
 
 def _draw_levels(ax: Axes, column: Column, grid: Array, average: Array) -> list[Any]:
     order = np.argsort(grid if column.kind == "ordinal" else -average[:, 0], kind="stable")
-    lines = [
-        ax.plot(values[order], range(len(grid)), "o", color=colour, markersize=5)[0]
-        for values, colour in zip(average.T, style.SERIES, strict=False)
-    ]
+    lines = ax.plot(average[order], range(len(grid)), "o", markersize=5)
     style.label_y_axis(ax, style.labels([value_text(column, code) for code in grid[order]], 22))
     ax.grid(axis="y", alpha=0.25)
     ax.locator_params(axis="x", nbins=4)
@@ -180,10 +177,7 @@ def _draw_curves(ax: Axes, column: Column, grid: Array, average: Array, values: 
         grid, average = grid[is_real], average[is_real]
         values = values[~np.isin(np.floor(values / DAY), days)]
     marker = "o" if len(grid) <= _MOST_LEVELS else ""
-    lines = [
-        ax.plot(placed(grid), curve, color=colour, marker=marker, markersize=4)[0]
-        for curve, colour in zip(average.T, style.SERIES, strict=False)
-    ]
+    lines = ax.plot(placed(grid), average, marker=marker, markersize=4)
     deciles = np.quantile(values[np.isfinite(values)], np.arange(1, 10) / 10, method="nearest")
     on_axis = ax.get_xaxis_transform()
     ax.plot(placed(deciles), np.zeros(9), marker=2, ls="", color=style.INK, transform=on_axis)

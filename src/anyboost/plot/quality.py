@@ -1,13 +1,12 @@
 """Plots of a model's quality: learning curves, margins, calibration and survival curves."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
-from scipy.stats import binom
+from scipy.stats import binom, binomtest
 
 from anyboost.data import outcomes, targets
 from anyboost.explain.wording import find_output, output_names
@@ -23,34 +22,36 @@ _POINTS, _MOST_AVERAGED = 300, 2000
 def learning_curve(model: Fitted, *, metric: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw the learning curve: a metric after each round, on each validation set of the fit.
 
+    If the fit searched for its number of rounds, the curve is that of the search.
+
     Parameters
     ----------
     metric : str, optional
         A name in `evals_result_`. By default, the first.
     """
     model = as_model(model)
-    recorded = model.report.evals_result
-    history = {name: curves for name, curves in recorded.items() if any(curves.values())}
-    if not history:
+    report, history = model.report, model.report.evals_result
+    if not report.has_curves:
         raise ValueError(
-            "the fit had no validation rows, so it has no learning curve: give fit an eval_set, or "
-            "leave n_estimators at 'auto'"
+            "the fit scored no rows after each round, so it has no learning curve: give fit an "
+            "eval_set, or leave n_estimators at 'auto'"
         )
     known = list(next(iter(history.values())))
     if metric is not None and metric not in known:
         raise ValueError(f"the fit recorded {listing(known)}: add {metric!r} to eval_metric")
     metric, ax = metric or known[0], style.axes(ax)
-    lines, names = [], list(history)
-    for place, curves in enumerate(history.values()):
-        curve, colour = curves[metric], style.SERIES[place % len(style.SERIES)]
-        marker = "o" if len(curve) < 9 else ""
-        lines += ax.plot(range(1, len(curve) + 1), curve, color=colour, marker=marker)
-    resumed = model.parameters.get("warm_start")
-    if not resumed:
-        lines.append(ax.axvline(model.report.best_iteration, color=style.GREY, linestyle="--"))
-        names.append(f"best round: {model.report.best_iteration:,}")
+    curves, names = np.transpose([own[metric] for own in history.values()]), list(history)
+    lines = ax.plot(range(1, len(curves) + 1), curves, marker="o" if len(curves) < 9 else "")
+    rounds = "round"
+    if model.parameters.get("warm_start"):
+        rounds += " of the latest fit"
+    else:
+        lines.append(ax.axvline(report.best_iteration, color=style.GREY, linestyle="--"))
+        names.append(f"best round: {report.best_iteration:,}")
+    if report.is_of_search(fitted := len(model.ensemble)):
+        rounds = f"round of the search (the final model has {fitted:,})"
     style.legend(ax, lines, names)
-    ax.set(xlabel="round of the latest fit" if resumed else "round", ylabel=style.label(metric))
+    ax.set(xlabel=rounds, ylabel=style.label(metric))
     ax.locator_params(axis="x", integer=True, nbins=7)
     return ax
 
@@ -81,10 +82,9 @@ def margins(
         curves = {number: stage for number, stage in stages if number in wanted}
     style.require_rows(len(next(iter(curves.values()))))
     ax, lines = style.axes(ax), []
-    for place, values in enumerate(curves.values()):
+    for values in curves.values():
         steps, counts = np.unique(values, return_counts=True)
-        shares, colour = counts.cumsum() / len(values), style.SERIES[place % len(style.SERIES)]
-        lines += ax.step([-1, *steps, 1], [0, *shares, 1], where="post", color=colour)
+        lines += ax.step([-1, *steps, 1], [0, *counts.cumsum() / len(values), 1], where="post")
     ax.axvline(0, color=style.INK, linewidth=0.6)
     style.legend(ax, lines, [counted(number, "round") for number in curves])
     ax.set(xlabel="margin (below 0 is a mistake)", ylabel="share of rows at or below it")
@@ -128,16 +128,13 @@ def calibration(
         name = style.label(output_names(model, count)[place], 22)
     edges = np.quantile(predicted, np.arange(1, bins) / bins)
     groups = np.unique(np.searchsorted(edges, predicted), return_inverse=True)[1]
-    rows = np.bincount(groups)
-    means, shares = np.bincount(groups, predicted) / rows, np.bincount(groups, happened) / rows
-    correction = 1.96**2 / rows  # Wilson's interval, which stays within 0 and 1
-    centres = (shares + correction / 2) / (1 + correction)
-    half_widths = np.sqrt(correction * shares * (1 - shares) + correction**2 / 4) / (1 + correction)
+    rows, hits = np.bincount(groups), np.bincount(groups[happened], minlength=groups.max() + 1)
+    means, tests = np.bincount(groups, predicted) / rows, map(binomtest, hits, rows)
+    lows, highs = np.transpose([test.proportion_ci(method="wilson") for test in tests])
     ax = style.axes(ax, 4.5, 5.0)
     (ideal,) = ax.plot([0, 1], [0, 1], color=style.GREY, linestyle="--", linewidth=1)
-    lows, highs = centres - half_widths, centres + half_widths
     ax.vlines(means, lows, highs, style.BLUE, linewidth=1, alpha=0.6)
-    (observed,) = ax.plot(means, shares, "o-", color=style.BLUE, markersize=4)
+    (observed,) = ax.plot(means, hits / rows, "o-", markersize=4)
     style.legend(ax, [observed, ideal], ["the model", "perfect calibration"])
     ax.set(xlabel=f"predicted probability of {name}", ylabel="how often it occurs")
     return ax
@@ -212,8 +209,7 @@ def survival_curves(
     baseline, risks = model.require_baseline("survival_curves"), model.predict(X, offset=offset)
     style.require_rows(len(risks))
     bounds = None if y is None else outcomes.as_intervals(y, len(risks))
-    if not isinstance(groups, Integral) or not 1 <= groups <= len(style.SERIES):
-        raise ValueError(f"groups must be from 1 to {len(style.SERIES)}; got {groups!r}")
+    style.require_count("groups", groups, len(style.SERIES))
     members = np.array_split(np.argsort(risks, kind="stable"), min(groups, len(risks)))
     names = [f"risk {k / groups:.0%} to {(k + 1) / groups:.0%}" for k in range(groups)]
     if len(risks) <= groups:

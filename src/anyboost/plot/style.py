@@ -2,13 +2,14 @@
 
 import textwrap
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
+from matplotlib import cycler
 from matplotlib.axes import Axes
 from rich.cells import cell_len
 
+from anyboost.estimators import allowed
 from anyboost.utils.arrays import Array
 from anyboost.utils.docstrings import completed_from
 from anyboost.utils.text import printable
@@ -41,7 +42,7 @@ def axes(ax: Axes | None, height: float = 4.0, width: float = 7.0) -> Axes:
 
         ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
-    ax.set_axisbelow(True)
+    ax.set(axisbelow=True, prop_cycle=cycler(color=SERIES))
     ax.grid(alpha=0.25)
     return ax
 
@@ -95,9 +96,9 @@ def require_rows(rows: int) -> None:
         raise ValueError("X has no rows: there is nothing to draw")
 
 
-def require_count(name: str, value: object) -> None:
-    if not isinstance(value, Integral) or value < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1; got {value!r}")
+def require_count(name: str, value: Any, most: float = np.inf) -> None:
+    if not (counts := allowed.whole(1, most)).holds(value):
+        raise ValueError(f"{name} must be {counts.words}; got {value!r}")
 
 
 def largest(amounts: Array, top: int) -> Array:

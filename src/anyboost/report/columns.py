@@ -7,12 +7,12 @@ import numpy as np
 
 from anyboost.data.ngrams import Corpus, TextCells, words_of
 from anyboost.data.schema import Column
+from anyboost.data.table import Table
 from anyboost.explain.wording import derived_from_dates, value_text
 from anyboost.features.text import TextFeatures
 from anyboost.features.text.model import TextModel
 from anyboost.parallel.context import ParallelContext
-from anyboost.report.markup import note, section, table
-from anyboost.report.subject import Subject
+from anyboost.report.parts import Subject, note, section, table
 from anyboost.utils.arrays import Array
 from anyboost.utils.markup import Markup
 from anyboost.utils.text import counted
@@ -26,13 +26,7 @@ def columns_section(subject: Subject) -> Markup:
     cells, gains = model.encode(subject.rows.X, to_show=True), model.importances()
     gains = gains / (gains.sum() or 1)
     shown = np.sort(np.argsort(-gains, kind="stable")[:_MOST_LINES])
-    columns = model.schema.columns
-    lines = [[*_describe(columns[i], cells.column(i)), f"{gains[i]:.1%}"] for i in shown]
-    for line, position in zip(lines, shown.tolist(), strict=True):
-        if position in cells.texts:
-            line[2] = _describe_texts(cells.texts[position].to_list())
-        if columns[position].is_unused:
-            line[4] = ""  # without its levels, none can be told to be unseen
+    lines = [[*_describe(model.schema.columns[i], cells, i), f"{gains[i]:.1%}"] for i in shown]
     text = "Values and counts are of this file. An unseen category was absent or rare in training."
     if len(shown) < len(gains):
         text += f" These are the {len(shown)} columns of {len(gains):,} with the most gain."
@@ -42,10 +36,15 @@ def columns_section(subject: Subject) -> Markup:
     return section("How each column was read", note(text), table(header, lines, "columns"))
 
 
-def _describe(column: Column, values: Array) -> list[str]:
+def _describe(column: Column, cells: Table, position: int) -> list[str]:
+    values = cells.column(position)
     kind, present, unseen = [column.kind, *column.remarks()], values[~np.isnan(values)], ""
     kind = kind[1:] if column.is_free_text else kind
-    if column.kind in ("category", "ordinal", "boolean"):
+    if position in cells.texts:
+        texts = Counter(filter(None, cells.texts[position].to_list()))
+        summary = counted(len(texts), "different text")
+        summary += "".join(f", such as {_shortened(text)}" for text, _ in texts.most_common(1))
+    elif column.kind in ("category", "ordinal", "boolean"):
         codes, counts = np.unique(present, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:3]
         summary = ", ".join(
@@ -56,15 +55,9 @@ def _describe(column: Column, values: Array) -> list[str]:
     else:
         ends = [present.min(), present.max()] if len(present) else []
         summary = " to ".join(dict.fromkeys(value_text(column, end, 6) for end in ends))
-    if column.kind == "category":
+    if column.kind == "category" and not column.is_unused:  # which has no levels to go by
         unseen = f"{np.count_nonzero(present == len(column.levels)):,}"
     return [column.name, ", ".join(kind), summary, f"{len(values) - len(present):,}", unseen]
-
-
-def _describe_texts(texts: list[str]) -> str:
-    counts = Counter(filter(None, texts))
-    examples = [f", such as {_shortened(text)}" for text, _ in counts.most_common(1)]
-    return counted(len(counts), "different text") + "".join(examples)
 
 
 def _shortened(text: str) -> str:

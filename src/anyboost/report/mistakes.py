@@ -10,8 +10,7 @@ from anyboost.data import outcomes
 from anyboost.explain.dependence import sample_rows
 from anyboost.explain.wording import number_text
 from anyboost.plot import style
-from anyboost.report.markup import chart, grid, note, section, table
-from anyboost.report.subject import Subject
+from anyboost.report.parts import Subject, chart, grid, note, section, table
 from anyboost.utils.arrays import Array
 from anyboost.utils.markup import Markup, tag
 
@@ -26,10 +25,8 @@ def _regression(subject: Subject) -> Markup:
     residuals, dots = y - predicted, sample_rows(len(y), _MOST_DOTS)
 
     def scatter(ax: Any) -> None:
-        style.axes(ax).scatter(
-            predicted[dots], y[dots], 8, style.BLUE, alpha=np.clip(30 / len(dots) ** 0.5, 0.3, 1),
-            linewidths=0, rasterized=True,
-        )  # fmt: skip
+        alpha = np.clip(30 / len(dots) ** 0.5, 0.3, 1)
+        style.axes(ax).scatter(predicted[dots], y[dots], 8, alpha=alpha, lw=0, rasterized=True)
         ends = [predicted[dots].min(), predicted[dots].max()]
         ax.plot(ends, ends, color=style.INK, linewidth=0.8, linestyle="--")
         ax.set(xlabel="predicted", ylabel=style.label(subject.target, 40))
@@ -93,17 +90,15 @@ def _classification(subject: Subject) -> Markup:
 
 def _confusion(names: list[str], actual: Array, predicted: Array) -> Markup:
     text = "Each line is an actual class; its cells count the rows by predicted class."
+    is_right = actual == predicted
     if len(names) > _MOST_CLASSES:
         shown = np.sort(style.largest(np.bincount(actual, minlength=len(names)), _MOST_CLASSES - 1))
         places = np.full(len(names), len(shown))
         places[shown] = np.arange(len(shown))
         text += f" The {len(names) - len(shown):,} rarest classes are put together."
         names = [*(names[place] for place in shown), "(others)"]
-        right = np.bincount(places[actual], actual == predicted, len(names))
         actual, predicted = places[actual], places[predicted]
-    else:
-        right = np.bincount(actual, actual == predicted, len(names))
-    size = len(names)
+    size, right = len(names), np.bincount(actual, is_right, len(names))
     counts = np.bincount(actual * size + predicted, minlength=size**2).reshape(size, size)
     headings = names
     if sum(map(len, names)) > (40 if size <= 5 else 100):  # too long to head the columns as well

@@ -15,8 +15,7 @@ from anyboost.parallel.context import ParallelContext
 from anyboost.plot import columns, style
 from anyboost.report import mistakes
 from anyboost.report.columns import columns_section, words_sections
-from anyboost.report.markup import chart, document, grid, note, section, table
-from anyboost.report.subject import Subject
+from anyboost.report.parts import Subject, chart, document, grid, note, section, table
 from anyboost.scoring import Score, scored_rows, with_labels
 from anyboost.utils.markup import Markup, tag
 from anyboost.utils.text import counted, listing
@@ -73,12 +72,11 @@ def _scores(subject: Subject, scores: dict[str, Score]) -> Markup:
 
 def _learning(subject: Subject, name: str) -> Markup:
     model = subject.model
-    if any(any(curves.values()) for curves in model.report.evals_result.values()):
+    if model.report.has_curves:
         picture = chart(partial(plot.learning_curve, model), "Score by round", height=2.9)
         text = "On the validation rows of training."
-        is_longer = len(model.ensemble) > model.report.best_iteration
-        if model.parameters["n_estimators"] == "auto" and is_longer:
-            text += " The final fit had more rows and rounds."
+        if model.report.is_of_search(len(model.ensemble)):
+            text += " This search chose how far to go, and the final model was trained after it."
         return section("Learning curve", picture, note(text))
     if not len(model.ensemble):
         return section("Learning curve", note("The model has no rounds: it is a constant."))
@@ -98,7 +96,7 @@ def _learning(subject: Subject, name: str) -> Markup:
         ax.set(xlabel="round", ylabel=name)
         ax.locator_params(axis="x", integer=True, nbins=7)
 
-    text = f"Training had no validation set, so this is on {counted(count, 'row')} of the file."
+    text = f"Training recorded no curve, so this is on {counted(count, 'row')} of the file."
     return section("Learning curve", chart(draw, "Score by round", height=2.9), note(text))
 
 
