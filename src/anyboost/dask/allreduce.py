@@ -19,11 +19,6 @@ _TAG_BYTES, _PICKLE_TAG = 8, 0  # a message starts with a tag that says what it 
 _SIGN = np.uint64(1 << 63)
 
 
-@functools.lru_cache(maxsize=256)
-def _tag(join: np.ufunc, dtype: np.dtype, shape: tuple[int, ...]) -> int:
-    return zlib.crc32(f"{join.__name__} {dtype.str} {shape}".encode())
-
-
 class ClusterContext(ParallelContext):
     """The communicator of a cluster: hypercube allreduce, allgather and all-to-all.
 
@@ -48,9 +43,6 @@ class ClusterContext(ParallelContext):
         return self._reduce(array.copy(), np.add)
 
     def allreduce_slices(self, array: Array, entries: list[int]) -> None:
-        if len(entries) == 1:
-            self._reduce(array[entries[0]], np.add)
-            return
         size = len(entries) * array[0].size
         if self._staging.dtype != array.dtype or len(self._staging) < size:
             self._staging = np.empty(size, array.dtype)
@@ -72,8 +64,6 @@ class ClusterContext(ParallelContext):
         _, counts = np.unique(layout[dropped] - dropped, return_counts=True)
         firsts = layout[dropped[starts_of(counts)[:-1]]]
         gathered = self.allgather((firsts, counts))
-        if not any(len(part) for part, _ in gathered):
-            return layout
         gathered[self.rank] = layout[dropped], np.ones(len(dropped), np.int64)
         places, counts = map(np.concatenate, zip(*gathered, strict=True))
         order, numbers = places.argsort(), layout[kept]
@@ -122,7 +112,7 @@ class ClusterContext(ParallelContext):
 
     def _reduce(self, array: Array, join: np.ufunc) -> Array:
         """Reduce a contiguous array over all shards, in place."""
-        tag = _tag(join, array.dtype, array.shape)
+        tag = zlib.crc32(f"{join.__name__} {array.dtype.str} {array.shape}".encode())
         flat, partner = array.reshape(-1), self._partner
         if partner is not None and self._is_extra:
             self._sendrecv(partner, tag, flat, 0)
@@ -192,7 +182,7 @@ def _condensed(tally: _Tally, points: int) -> _Tally:
     columns = columns[firsts]
     crowded = crowded | (np.bincount(columns, minlength=len(crowded)) > points)
     kept = ~crowded[columns]
-    counts = np.add.reduceat(counts, firsts)[kept] if kept.any() else counts[:0]
+    counts = np.add.reduceat(counts, firsts)[kept]
     return _Tally(columns[kept], values[firsts[kept]].astype(np.float64), counts, crowded)
 
 

@@ -147,9 +147,8 @@ class _Attempt:
                 ) from outcome
             if outcome is not None:
                 raise _WorkerLost(f"a worker did not answer ({outcome})")
-        self._broadcast(self._gather_questions())  # rendezvous: all learn all addresses
-        self._gather_questions()  # barrier: all are connected
-        self._broadcast(self.job)
+        self._answer_all(list)  # rendezvous: all learn all addresses
+        self._answer_all(lambda _: self.job)  # barrier: all are connected
         reply = None
         while (results := self._results()) is None:
             asked, reply = self._poll(workers[:1], reply), None
@@ -164,14 +163,13 @@ class _Attempt:
         if self._client.status == "running":
             self._client.cancel(list(self._shards.values()))
 
-    def _gather_questions(self) -> list[Any]:
+    def _answer_all(self, answer: Callable[[list[Any]], Any]) -> None:
+        """Wait for a question from every shard, and give all of them one answer."""
         questions: dict[str, Any] = {}
         while waiting := [worker for worker in self._shards if worker not in questions]:
             questions |= self._poll(waiting, None)
-        return [questions[worker] for worker in self._shards]
-
-    def _broadcast(self, answer: Any) -> None:
-        self._poll(list(self._shards), pickle.dumps(answer), wait=False)
+        reply = answer([questions[worker] for worker in self._shards])
+        self._poll(list(self._shards), pickle.dumps(reply), wait=False)
 
     def _poll(self, workers: list[str], answer: bytes | None, wait: bool = True) -> dict[str, Any]:
         """Deliver an answer to these workers' mailboxes, and fetch their next questions."""

@@ -66,10 +66,7 @@ class _OnCluster(AnyBoost):
                 "checkpoint cannot work on a cluster: drop it. The client keeps checkpoints by "
                 "itself, and goes on from them if a worker is lost"
             )
-        for rows in inputs, *validation:
-            _refuse_pairs(rows.extra.get("pairs"))
-            if rows.extra.pop("position", None) is not None:
-                raise ValueError("position cannot work on a cluster: use one machine")
+        _refuse_extras(inputs, *validation)
         config, started = self.make_config(), time.monotonic()
 
         def should_stop(progress: Progress) -> bool:
@@ -101,7 +98,7 @@ class _OnCluster(AnyBoost):
     def reduce_rows(self, function: Reduction, inputs: Inputs) -> Any:
         if not is_lazy(inputs.X):
             return super().reduce_rows(function, inputs)
-        _refuse_pairs(inputs.extra.get("pairs"))
+        _refuse_extras(inputs)
         if inputs.extra.get("qid") is None and (column := self.model_.query_column):
             inputs.extra["qid"] = column.name  # the workers must first bring each query together
         work = functools.partial(_reduce_shard, function, self.model_)
@@ -154,9 +151,11 @@ def _reduce_shard(function: Reduction, model: Model, shard: Shard) -> Any:
     return function(replace(model, n_jobs=shard.parallel.threads), shard.parallel, shard.sets[0])
 
 
-def _refuse_pairs(pairs: Any) -> None:
-    if pairs is not None:
+def _refuse_extras(*sets: Inputs) -> None:
+    if any(rows.extra.get("pairs") is not None for rows in sets):
         raise ValueError("pairs cannot work on a cluster: give qid and grades, or use one machine")
+    if any(rows.extra.get("position") is not None for rows in sets):
+        raise ValueError("position cannot work on a cluster: use one machine")
 
 
 @estimator_class

@@ -3,7 +3,7 @@
 import functools
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -14,7 +14,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from dask.dataframe.dask_expr._expr import Expr
+from dask.dataframe.dask_expr._expr import Expr, Projection
 from dask.dataframe.dispatch import concat
 from dask.delayed import Delayed
 from dask.utils import parse_timedelta
@@ -142,8 +142,7 @@ def _is_per_row(values: Any) -> bool:
 
 
 def _check_totals(totals: dict[str, Any]) -> None:
-    wanted = totals["X"]
-    if not wanted:
+    if not (wanted := totals["X"]):
         raise ValueError("X has no rows (0 samples): there is nothing to learn from")
     if wanted > limits.ROWS:
         raise ValueError(f"X has {wanted:,} rows; the limit is {limits.ROWS:,}")
@@ -310,12 +309,8 @@ def narrowed(arguments: dict[str, Any]) -> dict[str, Any]:
     frames = {n: one for n, one in arguments.items() if isinstance(one, dd.DataFrame | dd.Series)}
     before = _Together(*(frame.expr for frame in frames.values()))
     after = before.simplify()
-    steps, later_steps = _count_steps(before.walk()), _count_steps(after.walk())
-    if any(later_steps[kind] > count for kind, count in steps.items() if kind != "Projection"):
+    steps, later_steps = (Counter(map(type, one.walk())) for one in (before, after))
+    if any(later_steps[kind] > count for kind, count in steps.items() if kind is not Projection):
         return arguments
     pairs = zip(frames.items(), after.operands, strict=True)
     return arguments | {name: type(frame)(expression) for (name, frame), expression in pairs}
-
-
-def _count_steps(expressions: Iterable[object]) -> Counter[str]:
-    return Counter(type(expression).__name__ for expression in expressions)

@@ -73,7 +73,7 @@ class Estimator(BaseEstimator):
         scored no rows that were new to the model.
     chosen_params_ : dict
         The value that each "auto" became. Passed back as parameters, these give the same model,
-        unless it is a blend, or was warm-started, stopped, or stopped early on held-out rows.
+        except after a blend, a stop or a warm start, or if `early_stopping_rounds` holds rows out.
     warnings_ : list of str
         A message for each thing that the fit found suspect, such as a column that gives the target
         away.

@@ -118,9 +118,8 @@ def cross_validate(
             _score(fitted, inputs, weight, fold, metrics, parallel)
             for fitted, fold in zip(models, folds, strict=True)
         ]
-        classes = None
-        if (labels := _labels(models[0].model_, inputs)) is not None:
-            classes = targets.find_classes(labels[weight > 0], parallel)
+        labels = _labels(models[0].model_, inputs)
+        classes = None if labels is None else targets.find_classes(labels[weight > 0], parallel)
     pairs = zip(models, folds, strict=True)
     parts = [_predictions(fitted.model_, inputs, fold.held, classes) for fitted, fold in pairs]
     numbers = np.full(len(weight), -1)

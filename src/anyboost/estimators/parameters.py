@@ -12,7 +12,6 @@ import dataclasses
 import inspect
 import itertools
 import re
-import sys
 import textwrap
 from typing import Any, TypeVar, dataclass_transform
 
@@ -71,13 +70,10 @@ def estimator_class(cls: Class) -> Class:
 
 def _attribute_docstrings(cls: type) -> dict[str, str]:
     """Read the strings that follow a class's attributes, which Python itself discards."""
-    module = ast.parse(inspect.getsource(sys.modules[cls.__module__]))
-    body = next(
-        n.body for n in module.body if isinstance(n, ast.ClassDef) and n.name == cls.__name__
-    )
+    definition: Any = ast.parse(inspect.getsource(cls)).body[0]
     return {
         ast.unparse(attribute.target): " ".join(ast.literal_eval(following.value).split())
-        for attribute, following in itertools.pairwise(body)
+        for attribute, following in itertools.pairwise(definition.body)
         if isinstance(attribute, ast.AnnAssign) and isinstance(following, ast.Expr)
     }
 

@@ -315,8 +315,7 @@ def shap_breakdown(
     if not isinstance(row, Integral) or not -len(table) <= row < len(table):
         raise ValueError(f"row must be a position among the {len(table):,} rows of X; got {row!r}")
     one, offset = table.take(np.array([row])), model.check_offset(offset, len(table))
-    offset = None if offset is None else offset[[row]]
-    values = _shap_values(model, one, offset, table)[0]
+    values = _shap_values(model, one, None if offset is None else offset[[row]], table)[0]
     if output is None and values.shape[1] > 1 and not model.link.has_one_target:
         highest = values.sum(axis=0).argmax()
         output = model.classes.tolist()[highest] if model.classes is not None else highest

@@ -54,10 +54,9 @@ def tree(model: Fitted, tree: int = 0, *, depth: int = 4, ax: Axes | None = None
         ax.text(x, y, text, fontsize=8, ha="center", va="center", bbox=frame, linespacing=1)
     ax.set(xlim=(-0.5, levels - 0.5), ylim=(len(ends) - 0.4, -0.6))
     ax.set_axis_off()
-    root = nodes[0]
-    title = f"tree {root.tree}"
-    if (outputs := len(model.ensemble.base)) > 1 and root.output is not None:
-        title += f", for {style.label(output_names(model, outputs)[root.output])}"
+    title, output = f"tree {nodes[0].tree}", nodes[0].output
+    if (outputs := len(model.ensemble.base)) > 1 and output is not None:
+        title += f", for {style.label(output_names(model, outputs)[output])}"
     ax.set_title(title, fontsize=10)
     return ax
 

@@ -214,7 +214,7 @@ def survival_curves(
     names = [f"risk {k / groups:.0%} to {(k + 1) / groups:.0%}" for k in range(groups)]
     if len(risks) <= groups:
         names, bounds = [f"row {rows[0]}" for rows in members], None
-    if bounds is not None and outcomes.is_bracketed(bounds).any():
+    elif bounds is not None and outcomes.is_bracketed(bounds).any():
         bounds = None
     ax, times, lines = style.axes(ax), np.linspace(0, baseline.horizon, _POINTS), []
     for rows, colour in zip(members, style.SERIES, strict=False):

@@ -61,7 +61,7 @@ def _regression(subject: Subject) -> Markup:
     return section("Residuals", *parts)
 
 
-def _labels(subject: Subject) -> Markup:
+def _many_labels(subject: Subject) -> Markup:
     has = subject.rows.y == 1
     marked = subject.predict(subject.model.predict) == 1
     counts = np.stack([has, has & marked, has & ~marked, marked & ~has], axis=2).sum(axis=0)
@@ -75,7 +75,7 @@ def _labels(subject: Subject) -> Markup:
 def _classification(subject: Subject) -> Markup:
     model, rows = subject.model, subject.rows
     if model.link.is_multilabel:
-        return _labels(subject)
+        return _many_labels(subject)
     names = list(map(str, model.require_classes("a report")))
     draw = partial(plot.calibration, model, rows.X, rows.y, offset=rows.offset)
     calibration = section(

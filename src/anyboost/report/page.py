@@ -27,7 +27,11 @@ _NEARLY_PERFECT, _MOST_LINES = 0.9995, 15
 def page(subject: Subject) -> str:
     model, rows = subject.model, subject.rows
     scores = scored_rows(model, ParallelContext(1), rows).beside_constant()
-    drift = _drift_of(subject)
+    drift = None  # the columns that differ from training, if the model can tell
+    if model.profile is not None:
+        check = DriftCheck(model.profile, model.schema, model.ensemble)
+        check.add(model.encode(rows.X, to_show=True))
+        drift = [one for one in check.result() if one.finding]
     title = f"{'Ranking by' if model.task == 'ranking' else 'Predicting'} {subject.target}"
     facts = (
         f"{subject.model_name}: {model.estimator}, {counted(len(model.ensemble), 'round')} on "
@@ -128,16 +132,6 @@ def _influence(subject: Subject) -> list[Markup]:
     if values.shape[2] > len(style.SERIES):
         text += " Each chart has the six classes or quantiles that vary most in it."
     return [what, section("How it matters", note(text), grid(*curves, kind="thirds"))]
-
-
-def _drift_of(subject: Subject) -> list[Drift] | None:
-    """Return the columns that differ from training, or None if the model cannot tell."""
-    model = subject.model
-    if model.profile is None:
-        return None
-    check = DriftCheck(model.profile, model.schema, model.ensemble)
-    check.add(model.encode(subject.rows.X, to_show=True))
-    return [one for one in check.result() if one.finding]
 
 
 def _warnings_section(

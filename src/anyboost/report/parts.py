@@ -9,8 +9,8 @@ from importlib import resources
 from typing import Any
 
 import numpy as np
+from matplotlib import figure, style
 
-import anyboost.plot  # noqa: F401  (says how to install Matplotlib)
 from anyboost.data.sources.arrow import take_rows
 from anyboost.explain.dependence import sample_rows
 from anyboost.model.model import Model
@@ -91,8 +91,6 @@ def chart(
     draw: Callable[..., Any], description: str, height: float = 3.4, width: float = 5.6
 ) -> Markup:
     """Return an image of what `draw` puts on axes. The browser sets its text, in any script."""
-    from matplotlib import figure, style
-
     picture = io.BytesIO()
     settings = {"svg.fonttype": "none", "svg.hashsalt": "anyboost", "font.size": 9}
     with style.context(["default", settings]), warnings.catch_warnings():
