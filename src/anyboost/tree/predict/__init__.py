@@ -62,7 +62,7 @@ class ForestPredictor:
     def _parts(self) -> list[blocks.MaskForest]:
         if (forest := blocks.cut_trees(self.forest, MOST_LEAVES)) is None:
             return []
-        parts = 1 + np.count_nonzero(forest.splits["table"] >= 0) // _CATEGORICAL_SPLITS
+        parts = 1 + int(np.count_nonzero(forest.splits["table"] >= 0)) // _CATEGORICAL_SPLITS
         cuts = sorted({len(forest) * part // parts for part in range(parts + 1)})
         return [blocks.to_masks(forest.part(*ends)) for ends in itertools.pairwise(cuts)]
 
