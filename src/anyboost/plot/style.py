@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import cycler
 from matplotlib.axes import Axes
 from rich.cells import cell_len
 
@@ -42,7 +41,8 @@ def axes(ax: Axes | None, height: float = 4.0, width: float = 7.0) -> Axes:
 
         ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
-    ax.set(axisbelow=True, prop_cycle=cycler(color=SERIES))
+    ax.set_axisbelow(True)
+    ax.set_prop_cycle(color=SERIES)
     ax.grid(alpha=0.25)
     return ax
 
