@@ -16,7 +16,7 @@ from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
 from anyboost.losses.distributions import SCALE
 from anyboost.losses.links import LINKS
-from anyboost.metrics import ranking, survival
+from anyboost.metrics import survival
 from anyboost.metrics.base import ValidationMetric, predictions, weighted_rows
 from anyboost.metrics.registry import find_metrics
 from anyboost.metrics.standard import pinball
@@ -121,7 +121,7 @@ class ScoredRows:
     def _best_constants(self) -> list[tuple[Objective, Array]]:
         """Return constant raw scores, each with its link, among which is every metric's best."""
         model, data, y = self.model, self.data, self.data.y_by_target
-        weight = data.weigh(np.ones(len(data)))
+        weight = data.row_weights
         quantiles = partial(np.quantile, y, axis=1, weights=weight, method="inverted_cdf")
         candidates: list[tuple[Objective, Array]]
         if model.task in ("ranking", "survival"):
@@ -151,7 +151,7 @@ class ScoredRows:
 
     def _integrated_brier(self) -> dict[str, Score]:
         """Score the curves over the middle 80% of the times, beside the Kaplan-Meier curve."""
-        bounds, weight = self.data.y.T, self.data.weigh(np.ones(len(self.data)))
+        bounds, weight = self.data.y.T, self.data.row_weights
         first, last = np.quantile(bounds[:, 0], [0.1, 0.9])
         times = np.unique(np.linspace(first, last, _BRIER_TIMES))
         times = times[times < bounds[:, 0].max()]
@@ -210,7 +210,7 @@ def with_labels(model: Model, parallel: ParallelContext, inputs: Inputs) -> Scor
                 "score needs qid or pairs. In a search or cross-validation, keep the queries in a "
                 "column of X and pass its name as qid, or turn on scikit-learn's metadata routing"
             )
-        structure, weight = ranking.read_preferences(inputs.y, rows, qid, pairs, weight)
+        structure, weight = queries.Preferences.read(inputs.y, rows, qid, pairs, weight)
         y = structure.grades
     elif model.task == "survival":
         y = outcomes.as_intervals(inputs.y, rows)

@@ -31,7 +31,7 @@ def learn_position_bias(
     if not isinstance(task, Ranking) or task.positions is None:
         return task, data
     names, numbers = number_positions(task.positions)
-    y, weight = np.stack([data.y, numbers, data.structure.queries]), data.weigh(np.ones(len(data)))
+    y, weight = np.stack([data.y, numbers, data.structure.queries]), data.row_weights
     clicks = np.bincount(numbers, weight * data.y)
     if not clicks.any():
         raise ValueError("y has no click, so there is no bias to learn: drop position")

@@ -86,7 +86,7 @@ def _report(draft: Draft, outcome: Outcome, metric: ValidationMetric) -> FitRepo
 def _scores(held: HeldOut, config: Config, metric: ValidationMetric) -> ValidationScores:
     baseline = held.baseline(metric)
     scores = ValidationScores(metric=metric.name, model=held.score(metric), baseline=baseline)
-    task, names = config.task, config.task.further_metrics()[:1] if config.summary else ()
+    task, names = config.task, config.task.further_metrics() if config.summary else ()
     for further in find_metrics(names, task.name, task.classes):
         if further.from_sums or not held.data.parallel.sharded:
             with contextlib.suppress(ValueError):  # rows of one class have no AUC

@@ -203,7 +203,7 @@ def _backtest(data: Dataset, config: Config, plain: HeldOut, position: int) -> t
     times = real_times(data, position)
     starts = DateSummary.of(data, position).steps(finest)
     steps = np.where(times == times, np.searchsorted(starts, times, "right"), 0).astype(np.uint16)
-    amounts = np.vstack([gradient, data.weigh(np.ones(len(data)))])
+    amounts = np.vstack([gradient, data.row_weights])
     sums = data.parallel.sum(amounts, steps, len(starts) + 1)[:, 1:]
     means, count = sums[:-1] / np.maximum(sums[-1], 1e-300), len(starts)
 

@@ -13,7 +13,7 @@ from anyboost.features.base import Features
 from anyboost.features.derivation import Derivation
 from anyboost.losses.links import LINKS
 from anyboost.parallel import portable
-from anyboost.utils.arrays import Array
+from anyboost.utils.arrays import Array, commonest
 
 _LEAST_MISSING_ROWS = 2
 _CANDIDATES, _SAMPLE_ROWS = 16, 50
@@ -93,7 +93,7 @@ def with_stand_ins(ensemble: Ensemble, data: Dataset) -> Ensemble:
 
 def _most_typical(ensemble: Ensemble, sample: Dataset, column: int, counts: Array) -> int:
     """Return the common level whose predictions are nearest to the mean over the common levels."""
-    candidates = np.argsort(-counts, kind="stable")[: min(_CANDIDATES, np.count_nonzero(counts))]
+    candidates = commonest(counts, _CANDIDATES)
     if len(candidates) <= 2:  # the mean is nearer to the commoner
         return int(candidates[0])
     rows = len(sample)

@@ -131,12 +131,11 @@ class LeafSearch(Step):
     def take(self, term: Term, state: RoundState) -> Term | None:
         data, loss, fitter, scores = state.data, state.loss, state.fitter, state.scores
         assert isinstance(term, TreeTerm) and isinstance(fitter, TreeFitter)
-        values, trees = np.empty((len(scores), term.most_leaves)), fitter.settings
+        size, selected, trees = term.most_leaves, state.targets.selected, fitter.settings
+        values = np.empty((len(scores), size))
         for output in range(len(scores)):
             of_row = fitter.leaf_of_row[output % len(fitter.leaf_of_row)]
-            leaves = Leaves(
-                of_row, values.shape[1], state.targets.selected, trees.reg_lambda, trees.hides_rows
-            )
+            leaves = Leaves(of_row, size, selected, trees.reg_lambda, trees.hides_rows)
             values[output] = loss.leaf_values(data, scores, output, leaves)
             loss.balance_ties(data, scores, output, leaves)
         bound = loss.largest_step

@@ -72,7 +72,21 @@ class Preferences:
     queries: Array | None  # each row's query, numbered within this shard
     pairs: Array | None = None  # (pairs, 2): the positions of a winner and of a loser
     margins: Array | None = None  # one for each pair
+    ids: Array | None = None  # the user's id of each query, until rows are taken
     _gains: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def read(
+        cls, y: Any, rows: int, qid: Any, pairs: Any, weight: Any, margins: Any = None
+    ) -> tuple[Self, Array | None]:
+        """Check a user's grades, queries and pairs, and return them with each row's weight."""
+        ids = numbers = None
+        if qid is not None:
+            ids, numbers = number_queries(qid, rows)
+            weight = as_query_weights(weight, ids, numbers)
+        pairs = None if pairs is None else _as_pairs(pairs, rows, numbers)
+        grades, weight = _as_grades(y, rows), targets.as_weights(weight, rows)
+        return cls(grades, numbers, pairs, _as_margins(margins, pairs), ids), weight
 
     def take(self, kept: Array) -> Self:
         """Keep the rows of a mask. A pair goes if either of its rows does."""
@@ -145,7 +159,7 @@ def check_grades(grades: Array) -> None:
     targets.reject(grades < 0, grades, "y", advice)
 
 
-def as_grades(y: Any, rows: int) -> Array:
+def _as_grades(y: Any, rows: int) -> Array:
     if y is None:
         return np.full(rows, np.nan)
     values = targets.as_array(y, "y", rows)
@@ -188,7 +202,7 @@ def as_query_weights(weights: Any, ids: Array, queries: Array) -> Array | None:
     return targets.as_weights(weights, len(queries))
 
 
-def as_pairs(pairs: Any, rows: int, queries: Array | None) -> Array:
+def _as_pairs(pairs: Any, rows: int, queries: Array | None) -> Array:
     cells = np.asarray(pairs)
     cells = cells if cells.size else np.zeros((0, 2))
     if cells.ndim != 2 or cells.shape[1] != 2:
@@ -209,7 +223,7 @@ def as_pairs(pairs: Any, rows: int, queries: Array | None) -> Array:
     return positions
 
 
-def as_margins(margins: Any, pairs: Array | None) -> Array | None:
+def _as_margins(margins: Any, pairs: Array | None) -> Array | None:
     if margins is None:
         return None
     if pairs is None or np.shape(margins) != (len(pairs),):

@@ -140,6 +140,11 @@ class Dataset:
         """`y` as (targets, rows)."""
         return np.atleast_2d(self.y)
 
+    @property
+    def row_weights(self) -> Array:
+        """A new array of each row's weight, even if all are equal."""
+        return self.weigh(np.ones(len(self)))
+
     @lazy
     def total_rows(self) -> int:
         return self.parallel.count(len(self))

@@ -18,8 +18,6 @@ from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing
 
 _LEAST_WEIGHT = 2.0**-50
-# Pairs of labels of which the second is plainly the positive one.
-_EVIDENT = ("0/1", "-1/1", "false/true", "no/yes", "n/y", "negative/positive", "neg/pos")
 
 
 def as_array(values: Any, name: str, rows: int, *, table: bool = False) -> Array:
@@ -210,11 +208,6 @@ def sort_classes(classes: Array) -> tuple[Array, Array]:
     """Return the classes sorted, as scikit-learn expects, and the place that each came from."""
     ordered = _distinct(classes)
     return ordered, number_labels(ordered, classes, "y").astype(np.int64)
-
-
-def has_evident_positive(classes: Array) -> bool:
-    """Return whether the second of two labels is plainly the positive one, as 1 or "yes" is."""
-    return "/".join(str(level_text(label)).lower() for label in classes.tolist()) in _EVIDENT
 
 
 def declared_order(labels: Any) -> list[Any]:

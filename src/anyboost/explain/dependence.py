@@ -9,7 +9,7 @@ import numpy as np
 
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Table
-from anyboost.utils.arrays import Array
+from anyboost.utils.arrays import Array, commonest
 
 
 def sample_rows(rows: int, most: int) -> Array:
@@ -35,8 +35,7 @@ def grid_of(table: Table, position: int, points: int) -> Array:
     values = values[np.isfinite(values)]
     if levels:
         counts = np.bincount(values.astype(np.intp), minlength=levels)[:-1]
-        commonest = np.argsort(-counts, kind="stable")[:points]
-        return commonest[counts[commonest] > 0].astype(np.float64)
+        return commonest(counts, points).astype(np.float64)
     if len(distinct := np.unique(values)) <= points:
         return distinct
     grid = np.unique(np.quantile(values, np.linspace(0.01, 0.99, points), method="nearest"))

@@ -99,9 +99,8 @@ class Explainer:
         predictor, firsts = ForestPredictor(forest), forest.leaf_starts[:-1]
         for start in range(0, len(table), step):
             leaves = predictor.apply(table.take(rows := slice(start, start + step)), self.parallel)
-            sums += np.bincount(
-                (leaves + firsts).ravel(), amounts[rows].repeat(len(forest)), len(sums)
-            )
+            weights = amounts[rows].repeat(len(forest))
+            sums += np.bincount((leaves + firsts).ravel(), weights, len(sums))
         return sums
 
     def _recounted(self, forest: Forest) -> Forest:

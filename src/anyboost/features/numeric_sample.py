@@ -30,7 +30,7 @@ class NumericSample(NamedTuple):
         draws = uniforms(data.keys, derive(seed, "numeric sample"))
         kept = draws < rows / data.total_rows
         values = np.array([data.table.column(position)[kept] for position in positions])
-        residuals = -gradient[:, kept] / data.weigh(np.ones(len(data)))[kept]
+        residuals = -gradient[:, kept] / data.row_weights[kept]
         shards = data.parallel.allgather((draws[kept], values, residuals, data.split_keys[kept]))
         draws, *parts = (np.concatenate(part, axis=-1) for part in zip(*shards, strict=True))
         values, residuals, keys = (part.take(draws.argsort(), axis=-1) for part in parts)

@@ -217,10 +217,10 @@ def _find_categoricals(
     The second result holds the other columns that one of them could have been. These must refuse
     text, since that is how a wrong position shows.
     """
-    if X is not None or not mappings:
-        places = (
-            list(peer.categories_in(X, names, Conventions(underscored=True))) if mappings else []
-        )
+    if not mappings:
+        return [], set()
+    if X is not None:
+        places = list(peer.categories_in(X, names, Conventions(underscored=True)))
         if len(places) != len(mappings):
             raise UnsupportedModelError(
                 f"X has {len(places)} categorical columns, but the model had {len(mappings)}"

@@ -260,7 +260,7 @@ class ColumnsFitter(LinearFitter):
                 f"{_named(names, data.table.levels > 0)}: drop them, or use learner='linear'"
             )
         super().__init__(data, targets, names)
-        self.prepare(self.moments(data.weigh(np.ones(len(data))), 3))
+        self.prepare(self.moments(data.row_weights, 3))
         self._means = self._centres  # under the sample weights, whatever later rounds' are
 
     def candidates(self) -> Iterator[LineTerm]:

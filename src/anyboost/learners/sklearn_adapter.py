@@ -15,7 +15,7 @@ from anyboost.learners.base import BaseLearner, Fitter, Targets, Term, Updater
 from anyboost.learners.effects import ColumnReader
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import derive
-from anyboost.utils.arrays import Array
+from anyboost.utils.arrays import Array, commonest
 from anyboost.utils.lazy import lazy
 
 if TYPE_CHECKING:
@@ -54,8 +54,7 @@ class Design:
             values = values[np.isfinite(values)]
             if count:
                 rows = np.bincount(values.astype(np.intp), minlength=count)
-                commonest = np.argsort(-rows, kind="stable")[:MOST_LEVELS]
-                levels.append((position, np.sort(commonest[rows[commonest] > 0])))
+                levels.append((position, np.sort(commonest(rows, MOST_LEVELS))))
             elif len(values):
                 mean = values.sum(dtype=np.float64) / (len(values) + zeros)
                 ends = np.append(values, [0.0] * (zeros > 0))

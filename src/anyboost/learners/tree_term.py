@@ -31,9 +31,8 @@ class TreeTerm(Term):
         outputs = np.flatnonzero(values)
         starts, rows = np.zeros(len(outputs) + 1, np.int64), np.ones(len(outputs), np.int64)
         splits, tables = np.zeros(0, SPLIT), np.zeros(0, np.uint8)
-        return cls(
-            Forest(splits, starts, tables, 1.0 * values[outputs, None], rows, outputs, levels)
-        )
+        leaves = 1.0 * values[outputs, None]
+        return cls(Forest(splits, starts, tables, leaves, rows, outputs, levels))
 
     @property
     def most_leaves(self) -> int:
@@ -61,11 +60,9 @@ class TreeTerm(Term):
         return type(self)(self.forest.zero_where(column))
 
     def moved(self, places: Array, levels: Array) -> Self:
-        splits = self.forest.splits.copy()
+        splits, values = self.forest.splits.copy(), self.forest.values.copy()
         splits["column"] = places[splits["column"]]
-        forest = replace(
-            self.forest, splits=splits, values=self.forest.values.copy(), levels=levels
-        )
+        forest = replace(self.forest, splits=splits, values=values, levels=levels)
         return replace(self, forest=forest)
 
     @classmethod
@@ -109,10 +106,8 @@ class TreeTerm(Term):
                 splits["missing_left"][tests] = 1 - goes_right
         changed = list(terms)
         for at in np.flatnonzero(np.diff(offsets)).tolist():
-            old, bits = forests[at], tables[offsets[at] : offsets[at + 1]]
-            part = splits[firsts[at] : firsts[at + 1]]
-            forest = replace(old, splits=part, tables=bits)
-            changed[at] = replace(terms[at], forest=forest)
+            part, bits = splits[firsts[at] : firsts[at + 1]], tables[offsets[at] : offsets[at + 1]]
+            changed[at] = replace(terms[at], forest=replace(forests[at], splits=part, tables=bits))
         return changed
 
     @classmethod

@@ -138,7 +138,7 @@ def _softmax(
 
 def class_shares(data: Dataset, classes: int) -> Array:
     """Return each class's share of the weight."""
-    weights = data.parallel.sum(data.weigh(np.ones(len(data))), data.y.astype(np.uint16), classes)
+    weights = data.parallel.sum(data.row_weights, data.y.astype(np.uint16), classes)
     return np.where(weights > 0, weights / weights.sum(), _ABSENT)
 
 

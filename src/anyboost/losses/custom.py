@@ -216,7 +216,7 @@ class CustomLoss(NewtonLeaves):
         if not self._code.has_start:
             return np.zeros(outputs)
         kept = uniforms(data.keys, 0) < _MOST_STARTING_ROWS / data.total_rows
-        sample = data.numbers()[kept], data.y.T[kept], data.weigh(np.ones(len(data)))[kept]
+        sample = data.numbers()[kept], data.y.T[kept], data.row_weights[kept]
         numbers, y, weight = map(np.concatenate, zip(*data.parallel.allgather(sample), strict=True))
         order = np.argsort(numbers, kind="stable")
         return self._code.initial_scores(self._as_given(y[order]), weight[order], outputs)

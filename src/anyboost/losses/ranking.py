@@ -342,7 +342,7 @@ class QBRank(NewtonLeaves):
 
     def _pair_sums(self, data: Dataset, scores: Array) -> Array:
         ranking, sums = data.structure, np.zeros((_COST + 1, len(data)))
-        weights = data.weigh(np.ones(len(data)))
+        weights = data.row_weights
         if self.pair_weight and ranking.pairs is not None:
             margins = ranking.margins
             if margins is None:

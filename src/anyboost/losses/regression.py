@@ -121,7 +121,7 @@ def _quantile_start(data: Dataset, scores: Array, levels: Array) -> Array:
 def _tie_scales(data: Dataset, outputs: int) -> Array:
     """Return each output's typical distance from a value that many targets share, or zero."""
     scales, offsets = np.zeros(outputs), data.offsets(outputs)
-    weights = data.weigh(np.ones(len(data)))
+    weights = data.row_weights
     for output in range(outputs):
         targets = _residuals(data, offsets, output) + 0.0  # which makes -0.0 positive
         buckets = (targets.view(np.uint64) * _HASH_FACTOR >> (64 - _HASH_BITS)).astype(np.uint16)

@@ -142,18 +142,6 @@ def ranking_metric(text: Any) -> ValidationMetric | None:
     return ValidationMetric(match[0], compute, higher_is_better=True)
 
 
-def read_preferences(
-    y: Any, rows: int, qid: Any, pairs: Any, weight: Any
-) -> tuple[Preferences, Array | None]:
-    """Check a user's grades, queries and pairs, and return them with each row's weight."""
-    numbers = None
-    if qid is not None:
-        ids, numbers = queries.number_queries(qid, rows)
-        weight = queries.as_query_weights(weight, ids, numbers)
-    pairs = None if pairs is None else queries.as_pairs(pairs, rows, numbers)
-    return Preferences(queries.as_grades(y, rows), numbers, pairs), targets.as_weights(weight, rows)
-
-
 def _score(
     name: str,
     y: Any,
@@ -171,7 +159,7 @@ def _score(
     if qid is None and pairs is None:
         raise ValueError(f"{name} needs qid, which says what query each row belongs to")
     scores = targets.as_numbers(targets.as_array(scores, "scores", len(scores)), "scores")
-    graded, weight = read_preferences(y, len(scores), qid, pairs, weight)
+    graded, weight = Preferences.read(y, len(scores), qid, pairs, weight)
     rows = weighted_rows(ParallelContext(1), scores[:, None], graded.grades, weight, graded)
     return _evaluate(name, k, gain, *rows)
 

@@ -12,7 +12,7 @@ from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset, Table
 from anyboost.explain.dependence import sample_rows
 from anyboost.explain.wording import value_text
-from anyboost.utils.arrays import Array
+from anyboost.utils.arrays import Array, commonest
 from anyboost.utils.checks import require, require_array, within
 from anyboost.utils.rounding import power_of_ten, widened
 from anyboost.utils.text import quoted
@@ -61,7 +61,7 @@ class Profile(NamedTuple):
         columns, marks = [schema.columns[at] for at in positions.tolist()], _edges(cells, present)
         for line, column in enumerate(columns):
             if is_discrete(column):
-                marks[line] = _commonest(cells[line, : present[line]], column)
+                marks[line] = _level_marks(cells[line, : present[line]], column)
         counts, ranges = _count(cells, marks, columns), _ranges(data, positions)
         return cls(data.total_rows, positions, marks, counts, ranges)
 
@@ -101,8 +101,7 @@ def reliance_of(ensemble: Ensemble) -> Array:
 def top_columns(ensemble: Ensemble, count: int) -> dict[int, float]:
     """Return the largest shares of the gain by column position, in order and without zeros."""
     shares = reliance_of(ensemble)
-    top = np.argsort(-shares, kind="stable")[: min(count, np.count_nonzero(shares))]
-    return {position: float(shares[position]) for position in top.tolist()}
+    return {position: float(shares[position]) for position in commonest(shares, count).tolist()}
 
 
 def is_discrete(column: Column) -> bool:
@@ -149,12 +148,10 @@ def _ranges(data: Dataset, positions: Array) -> Array:
     return np.where((present > _BETWEEN)[:, None], np.column_stack([*bounds, present]), 0.0)
 
 
-def _commonest(codes: Array, column: Column) -> Array:
+def _level_marks(codes: Array, column: Column) -> Array:
     size = len(column.levels) if column.has_levels else 2
     counts = np.bincount(codes[(codes >= 0) & (codes < size)].astype(np.intp))
-    common = np.flatnonzero(counts)
-    common = common[np.argsort(-counts[common], kind="stable")[: _MARKS - 1]]
-    marks = np.full(_MARKS, -1)
+    common, marks = commonest(counts, _MARKS - 1), np.full(_MARKS, -1)
     marks[: len(common)], marks[-1] = common, size
     return marks
 

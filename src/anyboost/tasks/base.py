@@ -68,7 +68,7 @@ class Task:
         raise NotImplementedError
 
     def further_metrics(self) -> tuple[str, ...]:
-        """Return the metrics that people look for beside the loss, the most familiar first."""
+        """Return the metric that people look for beside the loss, if there is one."""
         return ()
 
     def choices(self) -> dict[str, Any]:
@@ -106,10 +106,9 @@ class Task:
     def learn(self, inputs: Inputs, parallel: ParallelContext) -> tuple[Self, Dataset]:
         """Read the training rows, and return them with the task that they settle."""
         inputs.warn_if_shuffled()
+        purpose: Purpose = "continue" if self.known_model else "learn"
         with rows_numbered_by(inputs.layout):
-            task, data = self.read_for(
-                inputs, parallel, "continue" if self.known_model else "learn"
-            )
+            task, data = self.read_for(inputs, parallel, purpose)
         if self.has_offset and data.offset is None:
             warn("the model was fitted with offset=, but this warm start has none: pass it again")
         library = self.frame_library or frames.library_of(inputs.X)
@@ -189,9 +188,7 @@ class Task:
             table,
             np.ascontiguousarray(checked.y.T),
             targets.normalise(checked.weight, parallel),
-            None
-            if checked.offset is None
-            else task.ordered_offsets(checked.offset, checked.offset_names),
+            task.ordered_offsets(checked),
             keys_of(parallel.number_rows(kept, rows, inputs.layout)),
             checked.group_keys,
             class_factors=checked.class_factors,
@@ -209,10 +206,12 @@ class Task:
         has_text_names = all(isinstance(name, str) for name in source.names or [0])
         return replace(self, schema=schema, has_text_names=has_text_names)
 
-    def ordered_offsets(self, offset: Array, names: tuple[str, ...]) -> Array:
+    def ordered_offsets(self, checked: Checked) -> Array | None:
         """Return the user's offsets in the order of the scores, shaped (outputs, rows)."""
+        if checked.offset is None:
+            return None
         outputs = self.target_names or () if self.classes is None else self.classes.tolist()
-        offset = targets.match_offset(offset, names, [*map(str, outputs)])
+        offset = targets.match_offset(checked.offset, checked.offset_names, [*map(str, outputs)])
         if (model := self.known_model) is not None:  # whose loss may have been code, and not saved
             return model.link.widen(offset, len(model.ensemble.base)).T
         loss = self.objective()
@@ -225,9 +224,8 @@ def _warn_of_new_levels(schema: Schema, source: Source, parallel: ParallelContex
         # Where levels are hashed, new ones are to be expected, and must not be quoted.
         if column.has_levels and not (column.is_free_text or column.codes_by_hash):
             values = find_levels(source.column(position), column.name, parallel)
-            if new := [
-                level for level in map(column.level_of, values) if level not in column.codes
-            ]:
+            levels = map(column.level_of, values)
+            if new := [level for level in levels if level not in column.codes]:
                 start = f"column {column.name!r} has"
                 end = "which a warm start cannot tell apart: to learn them, fit anew"
                 saved = f"{start} new levels, {end}"

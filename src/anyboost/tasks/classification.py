@@ -10,6 +10,7 @@ import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.data import limits, targets
+from anyboost.data.sources.values import level_text
 from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
 from anyboost.losses.protocol import is_custom
@@ -22,6 +23,8 @@ from anyboost.utils.arrays import Array
 from anyboost.utils.noting import warn
 from anyboost.utils.text import listing
 
+# Pairs of labels of which the second is plainly the positive one.
+_EVIDENT = ("0/1", "-1/1", "false/true", "no/yes", "n/y", "negative/positive", "neg/pos")
 # As a name, a function or a scorer, unless that says itself which classes it means.
 _ONE_SIDED = re.compile(
     r"\b(f1|f2|fbeta|jaccard|recall|(average_)?precision)(_score)?\b"
@@ -49,7 +52,7 @@ class Classification(Task):
         return classification_loss(self.loss, self.class_count)
 
     def further_metrics(self) -> tuple[str, ...]:
-        return "auc", "accuracy", "log_loss"
+        return ("auc",)
 
     def without_class_weights(self) -> Self:
         return replace(self, class_weight=None)
@@ -152,7 +155,7 @@ class Classification(Task):
 
 def check_positive_is_evident(classes: Array) -> None:
     """Say which of two classes was taken for the positive one, unless their labels say so."""
-    if not targets.has_evident_positive(classes):
+    if "/".join(str(level_text(label)).lower() for label in classes.tolist()) not in _EVIDENT:
         other, positive = classes.tolist()
         warn(
             f"{positive!r} is taken for the positive class, which thresholds, monotone "

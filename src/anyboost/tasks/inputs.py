@@ -51,12 +51,9 @@ class Inputs:
             positions = [find_column(names, name, argument) for name in listed]
             columns = {names[position]: source.values(position) for position in positions}
             named[argument] = pa.table(columns) if is_list else columns[value]
-            if (
-                argument == "y"
-                and not is_list
-                and targets.declared_order(source.column(*positions))
-            ):
-                named[argument] = source.column(*positions)
+            is_target = argument == "y" and not is_list
+            if is_target and targets.declared_order(column := source.column(*positions)):
+                named[argument] = column  # whose values alone would lose that order
             taken.update(positions)
         if taken and queries.names_column(qid := self.extra.get("qid")):
             position = find_column(names, qid, "qid")

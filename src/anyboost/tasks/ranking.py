@@ -55,7 +55,7 @@ class Ranking(Task):
         return ranking_loss(default if self.loss == "auto" else self.loss, losses)
 
     def further_metrics(self) -> tuple[str, ...]:
-        return ("pair_accuracy",) if self.has_pairs else ("ndcg@10", "map", "mrr")
+        return ("pair_accuracy" if self.has_pairs else "ndcg@10",)
 
     def choices(self) -> dict[str, Any]:
         return super().choices() | {"loss": self.objective().name, "normalize": self.normalize}
@@ -117,23 +117,15 @@ class Ranking(Task):
             task = replace(task, qid_name=qid, query_column=column)
             source, qid = queries.split_column(source, column.position)
 
-        rows, numbers, keys, weight = source.rows, None, None, inputs.sample_weight
-        if qid is not None:
-            ids, numbers = queries.number_queries(qid, rows)
-            weight = queries.as_query_weights(weight, ids, numbers)
-            keys = targets.group_keys(ids, "qid")[numbers]
-        pairs = None if pairs is None else queries.as_pairs(pairs, rows, numbers)
-        if inputs.groups is not None:
-            keys = _keys_of_groups(targets.as_array(inputs.groups, "groups", rows), numbers)
-        grades, weight = queries.as_grades(inputs.y, rows), targets.as_weights(weight, rows)
-        preferences = Preferences(grades, numbers, pairs, queries.as_margins(margins, pairs))
+        rows, weight = source.rows, inputs.sample_weight
+        preferences, weight = Preferences.read(inputs.y, rows, qid, pairs, weight, margins)
+        keys = _keys_of_groups(inputs.groups, preferences)
         is_listwise = task.objective().is_listwise
         if is_listwise:
             task.check_lists(preferences, weight)
 
-        plain = Inputs(
-            source, np.nan_to_num(grades), weight, inputs.offset, None, extra, inputs.layout
-        )
+        y = np.nan_to_num(preferences.grades)
+        plain = Inputs(source, y, weight, inputs.offset, None, extra, inputs.layout)
         task, data = Task.read_for(task, plain, parallel, purpose)
         if weight is not None and not weight.all():
             kept = weight > 0
@@ -207,7 +199,12 @@ def number_positions(positions: Array) -> tuple[list[Any], Array]:
     return ordered, np.array([places[name] for name in names])[numbers]
 
 
-def _keys_of_groups(groups: Array, numbers: Array | None) -> Array:
+def _keys_of_groups(groups: Any, preferences: Preferences) -> Array | None:
+    """Return equal keys for the rows of each of the user's groups, or else of each query."""
+    ids, numbers = preferences.ids, preferences.queries
+    if groups is None:
+        return None if ids is None else targets.group_keys(ids, "qid")[numbers]
+    groups = targets.as_array(groups, "groups", len(preferences.grades))
     keys = targets.group_keys(groups, "groups")
     if numbers is not None:
         advice = "another row of its query has another group; keep each query in one group"

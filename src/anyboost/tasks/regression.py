@@ -33,7 +33,7 @@ class Regression(Task):
         return regression_loss(self.loss, self.quantile)
 
     def further_metrics(self) -> tuple[str, ...]:
-        return () if self.objective().quantiles else ("r2", "rmse", "mae")
+        return () if self.objective().quantiles else ("r2",)
 
     def learn(self, inputs: Inputs, parallel: ParallelContext) -> tuple[Self, Dataset]:
         task, data = super().learn(inputs, parallel)

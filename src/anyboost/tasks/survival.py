@@ -59,7 +59,7 @@ class Survival(Task):
         return replace(super().for_model(model), loss=loss, distribution=distribution)
 
     def model(self, ensemble: Ensemble, data: Dataset) -> Model:
-        bounds, scores, weight = data.y.T, ensemble.scores(data)[0], data.weigh(np.ones(len(data)))
+        bounds, scores, weight = data.y.T, ensemble.scores(data)[0], data.row_weights
         horizon = horizon_of(bounds)
         if self.loss == "cox":
             steps = pooled_steps(bounds, cumulative_hazard(bounds, scores, weight)[1], horizon)
@@ -71,8 +71,7 @@ class Survival(Task):
 
     def scale_of(self, data: Dataset, risks: Array) -> float:
         """Return the likeliest scale of the log times around these scores, under the AFT loss."""
-        weight = data.weigh(np.ones(len(data)))
-        return AcceleratedFailureTime(self.distribution).scale(data.y.T, risks, weight)
+        return AcceleratedFailureTime(self.distribution).scale(data.y.T, risks, data.row_weights)
 
     def read_for(
         self, inputs: Inputs, parallel: ParallelContext, purpose: Purpose

@@ -27,6 +27,11 @@ def starts_of(sizes: Any) -> Array:
     return starts
 
 
+def commonest(counts: Array, most: int) -> Array:
+    """Return the positions of the greatest counts, without zeros. A tie goes to the earlier."""
+    return np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
+
+
 def record_dtype(fields: type) -> np.dtype:
     """Make a structured dtype from a class's annotations, which then describe its records.
 

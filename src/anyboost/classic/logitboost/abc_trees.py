@@ -82,7 +82,7 @@ class AbcFitter(TreeFitter):
         earlier: Sequence[Term],
     ) -> None:
         self._gradient, self._rate = targets.gradient, rate
-        self._labels, self._weights = data.y.astype(np.intp), data.weigh(np.ones(len(data)))
+        self._labels, self._weights = data.y.astype(np.intp), data.row_weights
         self._rounds = len(earlier)
         last = earlier[-1] if earlier else None
         self._base = int(last.forest.outputs[-1]) if isinstance(last, TreeTerm) else 0

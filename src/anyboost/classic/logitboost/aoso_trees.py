@@ -296,7 +296,7 @@ class AosoFitter(TreeFitter):
         if data.parallel.sharded:
             raise ValueError("variant='aoso' needs all the rows on one machine: use variant='abc'")
         self._gradient = gradient = targets.gradient
-        threads, weights = data.parallel.threads, data.weigh(np.ones(len(data)))
+        threads, weights = data.parallel.threads, data.row_weights
         width = -(-len(gradient) // FLOAT32_WIDTH) * FLOAT32_WIDTH
         by_rows, labels = aligned((len(data), width), np.float32), data.y.astype(np.uint16)
         parts = aligned((threads, 4, width), np.float32)

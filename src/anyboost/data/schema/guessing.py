@@ -181,8 +181,7 @@ def doubt_about(sample: Sequence[str]) -> str | None:
         )
     if (doubt := _doubt_about_amounts(cells)) or len(sample) < _MANY:
         return doubt
-    is_number = PARSERS["number"].matches
-    count = sum(bool(is_number(text)) and not numbers.is_padded(text) for text in cells)
+    count = sum(numbers.is_number(text) and not numbers.is_padded(text) for text in cells)
     if words.is_nearly_all(count, cells):
         return "is text that looks like numbers, and is read as categories: convert it"
     if units.are_amounts(cells):

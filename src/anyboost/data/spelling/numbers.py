@@ -60,11 +60,15 @@ def decimal_marks(texts: Sequence[str]) -> list[str]:
     return [mark for mark in _PATTERNS if all(_fits(text, mark) for text in texts)]
 
 
+def is_number(text: str) -> bool:
+    return (text.isascii() and text.isdigit()) or bool(decimal_marks([text]))
+
+
 def _parse(text: str, spelling: Spelling) -> float:
     (amount, symbol), mark, usual = _split(text), spelling.decimal or ".", spelling.symbol or ""
     match = _PATTERNS[mark].fullmatch(amount)
     if not match or ("," in amount and not spelling.decimal):
-        if not decimal_marks([text]):
+        if not is_number(text):
             raise stray(text, "a number")
         problem = f"does not fit the other rows, which have the decimal mark {mark!r}"
         raise CellError(text, problem, "write them all alike, or give --decimal")
@@ -107,8 +111,4 @@ def _doubtful_mark(marked: list[str], forms: int, suspects_commas: bool) -> str:
     raise CellError(marked[0], "could hold a decimal mark or a thousands separator", advice)
 
 
-def _matches(text: str) -> bool:
-    return (text.isascii() and text.isdigit()) or bool(decimal_marks([text]))
-
-
-NUMBERS = Parser(_matches, _parse, _learn)
+NUMBERS = Parser(is_number, _parse, _learn)

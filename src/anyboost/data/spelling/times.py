@@ -82,6 +82,12 @@ def _day_of(text: str) -> str:
     return _CLOCK.sub("", _clock_last(text))
 
 
+def _formats_like(cells: Iterable[str]) -> list[str]:
+    """Return the formats whose shape any of the cells has."""
+    days = set(map(_day_of, cells))
+    return [one for one, shape in _SHAPES.items() if any(map(shape.fullmatch, days))]
+
+
 def is_date_format(date_format: str) -> bool:
     """Return whether the format can read back a date that it wrote."""
     try:
@@ -168,13 +174,8 @@ def _date_format(texts: Texts, hints: Hints) -> str:
     if chosen := next((one for one in asked if all_dates(texts, one)), None):
         return chosen
     trained = [hints.trained.date_format] if hints.trained.date_format and not asked else []
-    days = set(map(_day_of, texts.examples))
-    known = [
-        one
-        for one, shape in _SHAPES.items()
-        # A format that the user gave is not overruled by its mirror image.
-        if any(map(shape.fullmatch, days)) and (one in asked or _swapped(one) not in asked)
-    ]
+    # A format that the user gave is not overruled by its mirror image.
+    known = [one for one in _formats_like(texts.examples) if _swapped(one) not in asked]
     formats = list(dict.fromkeys(asked + trained + known)) or [ISO]
     fitting = formats if len(formats) == 1 else [one for one in formats if all_dates(texts, one)]
     if not fitting:  # parsing will report a cell of the minority
@@ -203,8 +204,7 @@ def best_formats(sample: Iterable[str]) -> list[str]:
     if not look_like_dates(cells):
         return []
     others = [text for text in cells if not read_date(text, ISO)]
-    days = set(map(_day_of, others))
-    formats = [one for one, shape in _SHAPES.items() if any(map(shape.fullmatch, days))]
+    formats = _formats_like(others)
     counts = {one: sum(bool(read_date(text, one)) for text in others) for one in formats}
     most = max(counts.values(), default=0)
     if not words.is_nearly_all(len(cells) - len(others) + most, cells):

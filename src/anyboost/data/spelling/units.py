@@ -106,7 +106,7 @@ def split(text: str) -> tuple[str, str]:
         amount, unit = match.groups()
     else:
         return text, ""
-    if not numbers.decimal_marks([amount]) or numbers.decimal_marks([text]):  # as 1e3 is
+    if not numbers.is_number(amount) or numbers.is_number(text):  # as 1e3 is
         return text, ""
     unit = " ".join(unit.replace(".", " ").split())
     if len(unit) <= 2 and unit[0] == "M":  # mega is not milli
@@ -128,7 +128,7 @@ def common_unit(sample: Iterable[str]) -> str | None:
 def _common_unit(cells: list[str]) -> str | None:
     parts = list(map(split, cells))
     unit = _commonest([unit for _, unit in parts])
-    amounts = [a for a, its in parts if its in (unit, "") and numbers.decimal_marks([a])]
+    amounts = [a for a, its in parts if its in (unit, "") and numbers.is_number(a)]
     is_common = _are_enough(len(amounts), cells) and not any(map(numbers.is_padded, amounts))
     return unit if unit and is_common else None
 
@@ -141,7 +141,7 @@ def look_scaled(cells: list[str]) -> bool:
     """Tell whether some end in what may be a multiplier, and nearly all are amounts without it."""
     if (plain := _unscaled(cells)) == cells:
         return False
-    count = sum(bool(numbers.decimal_marks([text])) for text in plain)
+    count = sum(map(numbers.is_number, plain))
     return words.is_nearly_all(count, cells) or bool(_common_unit(plain))
 
 
@@ -178,10 +178,7 @@ def _are_enough(count: int, cells: list[str]) -> bool:
 
 def are_amounts(cells: Sequence[str]) -> bool:
     """Tell whether most are numbers in a few units or currencies, unlike 12 Oak St."""
-    signs = Counter(
-        split(text)[1] or numbers.symbol_of(text) * bool(numbers.decimal_marks([text]))
-        for text in cells
-    )
+    signs = Counter(split(t)[1] or numbers.symbol_of(t) * numbers.is_number(t) for t in cells)
     del signs[""]
     if 2 * sum(count for _, count in signs.most_common(3)) > len(cells):
         return True
@@ -237,7 +234,7 @@ def _learn(texts: Texts, hints: Hints) -> Spelling:
     plain = _unscaled(texts.examples) if scaled else texts.examples
     parts = dict(zip(map(split, plain), texts.examples, strict=True))
     cells = {amount: text for (amount, unit), text in parts.items() if unit in (known.unit, "")}
-    amounts = [amount for amount in cells if numbers.decimal_marks([amount])]
+    amounts = [amount for amount in cells if numbers.is_number(amount)]
     try:
         spelling = numbers.NUMBERS.learn(_Cells(amounts, amounts), hints)
     except DataError as error:

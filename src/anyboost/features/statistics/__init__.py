@@ -222,7 +222,7 @@ def _exact_amounts(data: Dataset, gradient: Array) -> Array:
     sizes = data.parallel.sum(np.abs(gradient)) / data.total_rows
     outputs = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_TARGETS])
     scaled = -gradient[outputs] / np.where(sizes > 0, sizes, 1)[outputs, None]
-    amounts = np.vstack([scaled, data.weigh(np.ones(len(data)))])
+    amounts = np.vstack([scaled, data.row_weights])
     if data.copies is not None:  # or a level's count would tell that its rows were oversampled
         amounts /= data.copies.counts
     grid = 2.0 ** (50 - data.total_rows.bit_length())

@@ -96,7 +96,7 @@ def fit_text_model(
     It is remembered, as a search tries several configurations on the same rows.
     """
     digest, fits = hashlib.blake2b(str(seed).encode()), _FITS.setdefault(cells.corpus, {})
-    for array in cells.places, data.split_keys, residuals, data.weigh(np.ones(len(data))):
+    for array in cells.places, data.split_keys, residuals, data.row_weights:
         digest.update(array.tobytes())
     key = digest.digest()
     if data.parallel.count(key not in fits):
@@ -185,7 +185,7 @@ class TextRidge:
     def __post_init__(self) -> None:
         draws = uniforms(self.data.split_keys, derive(self.seed, "text folds"))
         self._folds = (draws * _FOLDS).astype(np.int64)
-        weights = self.data.weigh(np.full(len(self.data), 2.0**_WEIGHT_BITS))
+        weights = self.data.row_weights * 2.0**_WEIGHT_BITS
         self._text_weights = self._sum_outside_folds(np.round(weights))
 
     def solve(self, residuals: Array) -> tuple[Array, Array]:
