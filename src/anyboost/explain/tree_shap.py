@@ -229,16 +229,13 @@ class TreeShap:
         splits, counts = forest.splits, np.diff(forest.starts)
         nodes, tree = np.zeros(len(splits), _SHAP_NODE), np.repeat(np.arange(len(forest)), counts)
         self.columns, nodes["column"] = np.unique(splits["column"], return_inverse=True)
-        self.players, nodes["player"] = np.unique(
-            player_of_column[splits["column"]], return_inverse=True
-        )
+        players = player_of_column[splits["column"]]
+        self.players, nodes["player"] = np.unique(players, return_inverse=True)
         nodes["threshold"], nodes["table"] = splits["threshold"], splits["table"]
         nodes["children"], nodes["missing_right"] = forest.children(), splits["missing_left"] == 0
         nodes["parent"] = -1
-        sides = np.column_stack(
-            [splits["leaf"] + forest.leaf_starts[tree], np.arange(len(splits)) + tree + 1]
-        )
-        reach = np.ones(len(forest.values))
+        left, right = splits["leaf"] + forest.leaf_starts[tree], np.arange(len(splits)) + tree + 1
+        sides, reach = np.column_stack([left, right]), np.ones(len(forest.values))
         _link_nodes(nodes, sides, forest.leaf_rows.astype(np.float64), reach)()
 
         self.expected = np.zeros(outputs)

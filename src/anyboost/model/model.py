@@ -15,11 +15,11 @@ from anyboost.data.queries import QueryColumn
 from anyboost.data.schema import Absent, completed, find_column
 from anyboost.data.sources.source import read
 from anyboost.data.table import Table
-from anyboost.explain import dependence, explanation
+from anyboost.explain import dependence, wording
 from anyboost.explain.additive import rating_table
 from anyboost.explain.shapley import Explainer, on_response_scale
 from anyboost.explain.trees import TreeReader
-from anyboost.explain.wording import Outputs, natural, with_texts
+from anyboost.explain.wording import Outputs
 from anyboost.losses.distributions import DISTRIBUTIONS, Distribution
 from anyboost.losses.links import LINKS
 from anyboost.model import container, content
@@ -234,7 +234,7 @@ class Model(Outputs):
         """Return the rows' `shap_values` as a `shap.Explanation`, for that package's plots."""
         table, offset = self._rows(X, offset, to_show=True)
         values = self.shap_values(table, scale=scale, offset=offset, background=background)
-        return explanation.to_explanation(self, table, values)
+        return wording.to_explanation(self, table, values)
 
     def reasons(
         self,
@@ -258,7 +258,7 @@ class Model(Outputs):
             raise ValueError(f"direction must be 'both', 'up' or 'down'; got {direction!r}")
         table, offset = self._rows(X, offset, to_show=True)
         values = self._shap_values(table, offset, background, as_response=not self.link.is_positive)
-        sentences = explanation.reasons(self, table, values, top, direction, output)
+        sentences = wording.reasons(self, table, values, top, direction, output)
         return self.as_frame(sentences, X, X.index if frames.library_of(X) == "pandas" else None)
 
     def rating_table(self) -> Any:
@@ -280,7 +280,7 @@ class Model(Outputs):
         position = self.schema.position(column, "partial_dependence")
         grid, average = self.dependence(table, position, points, offset)
         is_single = average.shape[1] == 1 and self.classes is None
-        values = natural(dependence.labelled(self.schema, table, position), grid)
+        values = wording.natural(dependence.labelled(self.schema, table, position), grid)
         return Dependence(values, average[:, 0] if is_single else average)
 
     def margins(self, X: Any, y: Any) -> Array:
@@ -363,7 +363,8 @@ class Model(Outputs):
         source = read(X)
         if self.query_column is not None:
             source = self.query_column.drop_from(source, self.schema)
-        return (with_texts(self.schema) if to_show else self.schema).encode(source, self.estimator)
+        schema = wording.with_texts(self.schema) if to_show else self.schema
+        return schema.encode(source, self.estimator)
 
     def as_frame(self, columns: Mapping[str, Any], like: Any = None, index: Any = None) -> Any:
         """Return results in the kind of frame that `like` is, or else that training had."""

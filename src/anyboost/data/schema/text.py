@@ -131,9 +131,8 @@ class TextColumn:
         """Return each time's offset from UTC, in seconds."""
         ends = pc.replace_substring_regex(self.in_iso(spelling), "^.{11}[^-+]*", "")
         encoded = ends.dictionary_encode()
-        moments = (
-            times.read_date(f"2000-01-01T00:00{end}", times.ISO) for end in encoded.dictionary
-        )
+        samples = (f"2000-01-01T00:00{end}" for end in encoded.dictionary)
+        moments = (times.read_date(text, times.ISO) for text in samples)
         offsets = pa.array([moment and moment.utcoffset() for moment in moments], pa.duration("s"))
         return offsets.cast(pa.int64()).take(encoded.indices).fill_null(0).to_numpy()
 

@@ -160,10 +160,9 @@ def _outside(data: Dataset, position: int) -> DatePart:
     starts, ends = np.append(known[:1], known[breaks + 1]), np.append(known[breaks], known[-1:])
     # An end that is one row's date is rounded inwards, so that the model does not hold it.
     slack = width / _CELLS
-    starts = np.where(
-        _are_shared(data, times, starts), starts - _MARGIN, -_round_down(-starts, slack)
-    )
-    ends = np.where(_are_shared(data, times, ends), ends + _MARGIN, _round_down(ends, slack))
+    starts_shared, ends_shared = _are_shared(data, times, np.stack([starts, ends]))
+    starts = np.where(starts_shared, starts - _MARGIN, -_round_down(-starts, slack))
+    ends = np.where(ends_shared, ends + _MARGIN, _round_down(ends, slack))
     edges = np.sort(np.append(starts[starts < ends], ends[starts < ends]))
     has_missing = data.parallel.count(len(times)) < data.total_rows
     flags = np.append(1.0 - np.arange(len(edges) + 1) % 2, not has_missing)
