@@ -18,7 +18,7 @@ from libraries import AnyBoost, Recipe
 from tables import DATA_FOLDER, Split
 from workloads import RECIPES, load_workload, narrow
 
-from anyboost.jit.extending import INT64, call, intrinsic, types
+from anyboost.jit.extending import INT64, Emitter, Int64, intrinsic
 from anyboost.jit.intrinsics import call_job, larger
 from anyboost.jit.kernel import kernel
 from anyboost.parallel import pool
@@ -29,8 +29,8 @@ WORK, SPAN, FORKS = range(3)  # of the shared stages: all their tasks, and their
 
 
 @intrinsic
-def ticks(typing):
-    return types.int64(), lambda _, builder, *__: call(builder, "llvm.readcyclecounter", INT64)
+def ticks(emit: Emitter) -> Int64:
+    return emit.call("llvm.readcyclecounter", INT64)
 
 
 @kernel

@@ -102,9 +102,11 @@ def test_monthly_warm_starts_add_only_rounds_that_help():
     assert model.score(test[0], test[1] + 3) > first - 0.1
 
 
-def test_a_warm_start_on_rows_that_the_model_has_seen_reports_no_score():
-    X, y = month(0)
-    model = AnyBoostRegressor(warm_start=True).fit(X, y)
+@pytest.mark.parametrize(("rounds", "rows"), [("auto", 400), ("auto", 450), (5, 400)])
+def test_a_warm_start_on_rows_that_the_model_has_seen_reports_no_score(rounds, rows):
+    X, y = (part[:rows] for part in month(0, 450))
+    model = AnyBoostRegressor(warm_start=True, n_estimators=rounds).fit(X[:400], y[:400])
+    model.set_params(n_estimators="auto")
     with pytest.warns(UserWarning, match="trained on these rows already"):
         assert model.fit(X, y).validation_scores_ is None
 

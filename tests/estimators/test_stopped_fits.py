@@ -88,6 +88,7 @@ def test_the_threshold_s_folds_can_be_stopped_too():
     params = {"threshold": "f1", "n_estimators": 3}
     models = [model for model, _ in stopped_at_every_round(X, y > 0, AnyBoostClassifier, **params)]
     assert len(models) == 3 * (5 + 1)
+    assert [model.n_estimators_ for model in models] == [1, 2] + [3] * 16
     assert all(0 < model.model_.threshold < 1 for model in models)
 
 

@@ -29,12 +29,13 @@ def finish(fitting: Fitting, metric: ValidationMetric) -> Model:
     if outcome.run.notes and task.class_count > 1:
         check_some_vote(len(ensemble))
     model = task.model(ensemble.with_typical_rows(data) if outcome.weights else ensemble, data)
-    draft = Draft(model, config, data, _unseen(outcome.held, config, metric), outcome.within)
+    model.profile = Profile.measure(data, task.schema, ensemble)
+    held = _unseen(outcome.held, config, model.profile, metric)
+    draft = Draft(model, config, data, held, outcome.within)
     for calibrator in CALIBRATORS:
         draft = calibrator.apply(draft)
 
     model = replace(draft.model, report=_report(draft, outcome, metric))
-    model.profile = Profile.measure(data, task.schema, model.ensemble)
     if outcome.weights and draft.held is not None and draft.held.is_held is not None:
         responses = model.link.inverse(draft.held.scores.T)
         model.oof_predictions = _for_every_row(task, responses, draft.held.is_held)
@@ -44,7 +45,9 @@ def finish(fitting: Fitting, metric: ValidationMetric) -> Model:
     return model
 
 
-def _unseen(held: HeldOut | None, config: Config, metric: ValidationMetric) -> HeldOut | None:
+def _unseen(
+    held: HeldOut | None, config: Config, profile: Profile, metric: ValidationMetric
+) -> HeldOut | None:
     """Return the predictions, unless a warm start's earlier model was trained on their rows."""
     if held is None:
         return None
@@ -53,7 +56,7 @@ def _unseen(held: HeldOut | None, config: Config, metric: ValidationMetric) -> H
         return held
     scores = np.ascontiguousarray(config.earlier.scores(held.rows))
     score, baseline = metric.compute(held.loss, held.rows, scores), held.baseline(metric)
-    return None if has_seen(config.task.known_model, metric, score, baseline) else held
+    return None if has_seen(config.task.known_model, profile, metric, score, baseline) else held
 
 
 def _for_every_row(task: Task, responses: Array, is_held: Array) -> Array:

@@ -9,6 +9,7 @@ from anyboost.data.table import Dataset
 from anyboost.losses.links import LINKS
 from anyboost.metrics.base import ValidationMetric
 from anyboost.model.model import Model
+from anyboost.model.profile import Profile
 from anyboost.model.report import ValidationScores
 from anyboost.utils.arrays import Array
 from anyboost.utils.noting import warn
@@ -63,11 +64,13 @@ def check_classes_on_both_sides(trained: Array, validated: Array, classes: Array
             )
 
 
-def has_seen(earlier: Model, metric: ValidationMetric, score: float, baseline: float) -> bool:
-    """Return whether the model's score on some rows is too good beside its validation score."""
-    known = earlier.report.validation_scores
-    if known is None or known["metric"] != metric.name:
-        return False
+def has_seen(
+    earlier: Model, profile: Profile, metric: ValidationMetric, score: float, baseline: float
+) -> bool:
+    """Return whether the model knows the rows that have this profile, and warn if it does.
+
+    They may be the very rows of its own profile, or its score may be far better than it validated.
+    """
 
     def log_error(score: float, baseline: float) -> float:
         if metric.is_logarithmic:
@@ -76,7 +79,12 @@ def has_seen(earlier: Model, metric: ValidationMetric, score: float, baseline: f
             score, baseline = 1 - score, 1 - baseline
         return math.log(max(score / baseline, 1e-9)) if baseline > 0 else math.nan
 
-    if not log_error(score, baseline) < log_error(known["model"], known["baseline"]) - _TOO_GOOD:
+    known, gain = earlier.report.validation_scores, 0.0
+    if known is not None and known["metric"] == metric.name:
+        gain = log_error(known["model"], known["baseline"]) - log_error(score, baseline)
+    own = earlier.profile
+    are_same = own and own.rows == profile.rows and np.array_equal(own.marks, profile.marks, True)
+    if not (gain > _TOO_GOOD or (own and are_same and np.array_equal(own.counts, profile.counts))):
         return False
     warn(
         "the model seems to have been trained on these rows already, so none can be held out from "

@@ -159,8 +159,13 @@ def out_of_fold(
     done: Sequence[Run[SettingsT]] = (),
     offer: Callable[[Run[SettingsT]], None] | None = None,
 ) -> HeldOut | None:
-    """Train on each fold of the `data`, besides those that are `done`. Without any, return None."""
-    runs = [*done, *(train(settings, fold, session, "search", offer=offer) for fold in folds)]
+    """Train on each fold of the `data`, besides those that are `done`. Without any, return None.
+
+    Only the first run is offered, as the others' scores are of other rows.
+    """
+    runs = list(done)
+    for fold in folds:
+        runs.append(train(settings, fold, session, "search", offer=None if runs else offer))
     return HeldOut(data, runs) if runs else None
 
 
