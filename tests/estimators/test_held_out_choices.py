@@ -103,12 +103,81 @@ def test_monthly_warm_starts_add_only_rounds_that_help():
 
 
 @pytest.mark.parametrize(("rounds", "rows"), [("auto", 400), ("auto", 450), (5, 400)])
-def test_a_warm_start_on_rows_that_the_model_has_seen_reports_no_score(rounds, rows):
+def test_a_warm_start_on_rows_that_the_model_has_seen_leaves_it_as_it_was(rounds, rows):
     X, y = (part[:rows] for part in month(0, 450))
     model = AnyBoostRegressor(warm_start=True, n_estimators=rounds).fit(X[:400], y[:400])
-    model.set_params(n_estimators="auto")
-    with pytest.warns(UserWarning, match="trained on these rows already"):
-        assert model.fit(X, y).validation_scores_ is None
+    before, scores = model.predict(X), model.validation_scores_
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="trained on these rows already"):
+            model.set_params(n_estimators="auto").fit(X, y)
+        assert model.validation_scores_ == scores
+        np.testing.assert_array_equal(model.predict(X), before)
+
+
+@pytest.mark.filterwarnings("ignore:there are too few new rows", "ignore:the model did worse")
+@pytest.mark.parametrize("count", [5, 40, 120])
+@pytest.mark.parametrize(
+    "params", [{"loss": "poisson"}, {"loss": "normal"}, {"quantile": [0.1, 0.9]}], ids=str
+)
+def test_small_updates_keep_a_model_calibrated(params, count):
+    def counts(seed, rows):
+        X = np.random.default_rng(seed).normal(size=(rows, 2))
+        return X, np.random.default_rng(seed + 99).poisson(np.exp(1 + X[:, 0] / 2))
+
+    model, (new, y) = AnyBoostRegressor(warm_start=True, **params), counts(50, 4000)
+    model.fit(*counts(0, 2000))
+    for seed in range(1, 6):
+        model.fit(*counts(seed, count))
+        if params.get("loss") == "poisson":
+            assert model.predict(new).sum() == pytest.approx(y.sum(), rel=0.05)
+        else:
+            assert 0.74 < covered(model, new, y, 0.8) < 0.93
+
+
+def test_a_month_without_positives_keeps_the_threshold():
+    X, y = month(0, 1000)
+    model = AnyBoostClassifier(threshold="f1", warm_start=True, n_estimators=20).fit(X, y > 3)
+    before, (X, y) = model.model_.threshold, month(1, 200)
+    assert model.set_params(n_estimators=21).fit(X, y > 99).model_.threshold == before
+
+
+def dated(seed, first, last, count):
+    rng = np.random.default_rng(seed)
+    days = rng.uniform(first, last, count)
+    X = pd.DataFrame({"x": rng.normal(size=count), "when": pd.to_datetime(days, unit="D")})
+    return X, X.x + 2 * np.sin(days / 15) + 0.3 * rng.normal(size=count)
+
+
+def test_a_warm_start_of_a_dated_model_is_judged_on_its_latest_rows():
+    model = AnyBoostRegressor(warm_start=True).fit(*dated(0, 0, 300, 800))
+    assert model.fit(*dated(1, 300, 360, 400)).validation_scores_["rows"] == "latest"
+    assert not any("already" in message for message in model.warnings_)
+
+
+def test_a_blend_has_a_scale_within_its_time_axis_too():
+    model = AnyBoostRegressor(loss="normal", effort="best", learning_rate=0.3)
+    assert 0.7 < covered(model.fit(*dated(0, 0, 300, 600)), *dated(1, 0, 300, 2000), 0.8) < 0.9
+
+
+@pytest.mark.filterwarnings("ignore:the model did worse")
+def test_a_stopped_search_in_time_is_scored_on_the_rows_that_the_user_gave():
+    X_val, y_val = dated(1, 0, 300, 200)
+    model = AnyBoostRegressor(callbacks=[lambda progress: progress.round == 9])
+    model.fit(*dated(0, 0, 300, 600), X_val=X_val, y_val=y_val + 5)
+    error = np.sqrt(np.mean((model.predict(X_val) - y_val - 5) ** 2))
+    assert model.validation_scores_["model"] == pytest.approx(error)
+
+
+def test_a_checkpoint_is_not_resumed_on_another_earlier_model(tmp_path):
+    def crash(progress):
+        raise KeyboardInterrupt
+
+    first, other = (AnyBoostRegressor(n_estimators=5).fit(*month(seed)) for seed in (0, 1))
+    more = {"warm_start": True, "n_estimators": 9, "checkpoint": tmp_path / "fit.checkpoint"}
+    with pytest.raises(KeyboardInterrupt):
+        first.set_params(callbacks=[crash], **more).fit(*month(2))
+    with pytest.raises(ValueError, match="is not from a fit with"):
+        other.set_params(**more).fit(*month(2))
 
 
 @pytest.mark.parametrize("first", [{}, {"effort": "best"}, {"learner": "linear"}])

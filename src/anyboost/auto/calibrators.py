@@ -129,9 +129,14 @@ def choose_threshold(draft: Draft) -> Draft:
     given, earlier = draft.config.threshold, draft.config.task.known_model
     if not isinstance(given, str):
         return draft.changed(threshold=None if given is None else float(given))
-    if draft.held is None and earlier is not None and earlier.threshold is not None:
+    best = threshold.best_threshold(given, draft.held, draft.model.link) if draft.held else None
+    if best is None and earlier is not None and earlier.threshold is not None:
         return draft.changed(threshold=earlier.threshold)
-    best = threshold.best_threshold(given, draft.held, draft.model.link)
+    if best is None:
+        raise ValueError(
+            f"threshold={given!r} needs held-out rows of both classes, and there are too few: "
+            "give X_val and y_val that have both, or give the threshold as a number"
+        )
     # It was chosen among the weighted probabilities.
     return draft.changed(threshold=reweigh(best, 1 / (draft.model.weight_ratio or 1)))
 
@@ -150,12 +155,13 @@ def calibrate_lifetimes(draft: Draft) -> Draft:
 
 
 def _rows_for_scale(config: Config, data: Dataset) -> int:
-    return _ENOUGH_ROWS * config.is_auto("scale_factor")
+    return _ENOUGH_ROWS if config.is_auto("scale_factor") else 0
 
 
 def _rows_for_quantiles(config: Config, data: Dataset) -> int:
-    is_searched = config.is_auto("n_estimators") and config.task.name == "regression"
-    return _ENOUGH_ROWS * (is_searched and len(config.task.objective().quantiles) > 1)
+    earlier = config.task.known_model
+    is_due = config.is_auto("n_estimators") or (earlier and earlier.calibration)
+    return _ENOUGH_ROWS if is_due and len(config.task.objective().quantiles) > 1 else 0
 
 
 def _rows_for_threshold(config: Config, data: Dataset) -> int:

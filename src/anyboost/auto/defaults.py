@@ -259,6 +259,9 @@ def _extras(config: Config, data: Dataset, loss: Objective) -> dict[str, Any]:
         rate = min(0.3, max(0.06, 0.12 * (rows / 3000) ** 0.3) * (1.5 if many_classes else 1))
     # Trees see a column of many levels only as its statistic, so cannot find its interactions.
     coded = int(np.count_nonzero(data.table.levels > MANY_LEVELS + 1))
+    # The total of a few new rows is less sure than what the earlier model knows.
+    profile = config.task.known_model and config.task.known_model.profile
+    is_small_update = profile and rows < profile.rows / 2
     has_dates = any(column.kind == "datetime" for column in config.task.schema.columns)
     choices = {
         "learning_rate": round(rate, 3),
@@ -267,7 +270,7 @@ def _extras(config: Config, data: Dataset, loss: Objective) -> dict[str, Any]:
         "max_bins": 255 if rows >= _MANY_ROWS or has_dates else 127,
         "target_statistics": True,
         "column_pairs": 0 if config.has_stumps else min(28, max(3, coded * (coded - 1) // 2)),
-        "match_total": isinstance(loss, Deviance),
+        "match_total": isinstance(loss, Deviance) and not is_small_update,
         "vector_leaves": many_classes or (is_distribution and config.monotone_constraints is None),
     }
     if config.is_auto("reg_lambda"):

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from anyboost.auto import warm_start
 from anyboost.auto.blend import WEIGHTS
-from anyboost.auto.calibrators import CALIBRATORS, Draft
+from anyboost.auto.calibrators import CALIBRATORS, Draft, choose_threshold
 from anyboost.auto.config import Config
 from anyboost.auto.fitting import Fitting, Outcome
-from anyboost.checks.fits import check_beats_constant, check_some_vote, has_seen
+from anyboost.checks.fits import check_beats_constant, check_some_vote
 from anyboost.checks.leaks import find_leaks
+from anyboost.data.table import Dataset
 from anyboost.metrics.base import ValidationMetric
 from anyboost.metrics.registry import find_metrics
 from anyboost.model.model import Model
@@ -28,12 +30,23 @@ def finish(fitting: Fitting, metric: ValidationMetric) -> Model:
     config, task, ensemble = outcome.config, outcome.config.task, outcome.ensemble
     if outcome.run.notes and task.class_count > 1:
         check_some_vote(len(ensemble))
-    model = task.model(ensemble.with_typical_rows(data) if outcome.weights else ensemble, data)
-    model.profile = Profile.measure(data, task.schema, ensemble)
-    held = _unseen(outcome.held, config, model.profile, metric)
+    if fitting.validation and outcome.held and outcome.held.is_held is not None:
+        outcome = _on_rows(outcome, fitting.validation[-1])
+    held = warm_start.trusted(outcome.held, config, metric)
+    if held is not None:
+        held.prepare(metric)
+
+    earlier, calibrators = task.known_model, [one.apply for one in CALIBRATORS]
+    if earlier is not None and not outcome.run.added.stages:  # it stays as it was
+        model = replace(earlier, schema=task.schema, ensemble=ensemble, oof_predictions=None)
+        is_chosen = isinstance(config.threshold, str) and earlier.threshold is not None
+        calibrators = [] if is_chosen else [choose_threshold]
+    else:
+        model = task.model(ensemble.with_typical_rows(data) if outcome.weights else ensemble, data)
+        model.profile = Profile.measure(data, task.schema, ensemble)
     draft = Draft(model, config, data, held, outcome.within)
-    for calibrator in CALIBRATORS:
-        draft = calibrator.apply(draft)
+    for calibrate in calibrators:
+        draft = calibrate(draft)
 
     model = replace(draft.model, report=_report(draft, outcome, metric))
     if outcome.weights and draft.held is not None and draft.held.is_held is not None:
@@ -45,18 +58,11 @@ def finish(fitting: Fitting, metric: ValidationMetric) -> Model:
     return model
 
 
-def _unseen(
-    held: HeldOut | None, config: Config, profile: Profile, metric: ValidationMetric
-) -> HeldOut | None:
-    """Return the predictions, unless a warm start's earlier model was trained on their rows."""
-    if held is None:
-        return None
-    held.prepare(metric)
-    if held.is_held is None or config.earlier is None or config.task.known_model is None:
-        return held
-    scores = np.ascontiguousarray(config.earlier.scores(held.rows))
-    score, baseline = metric.compute(held.loss, held.rows, scores), held.baseline(metric)
-    return None if has_seen(config.task.known_model, profile, metric, score, baseline) else held
+def _on_rows(outcome: Outcome, rows: Dataset) -> Outcome:
+    """Return the outcome of a stopped search on the latest rows, judged on the user's instead."""
+    held = HeldOut(rows, [replace(outcome.run, rows=rows, split=None)])
+    scores = np.ascontiguousarray(outcome.ensemble.scores(rows))
+    return replace(outcome, search=None, held=held.with_scores(scores))
 
 
 def _for_every_row(task: Task, responses: Array, is_held: Array) -> Array:
@@ -82,6 +88,8 @@ def _report(draft: Draft, outcome: Outcome, metric: ValidationMetric) -> FitRepo
     history = search.history if search else {}
     best_round = config.earlier_rounds + search.best_round if search and history else rounds
     scores = _scores(draft.held, config, metric) if draft.held else None
+    if scores is None and earlier is not None and not outcome.run.added.stages:
+        scores = earlier.report.validation_scores
     chosen = config.chosen(rounds, outcome.run.settings.stopping.kept(outcome.run.record.curves))
     return FitReport(best_round, history, scores, chosen, details=details)
 

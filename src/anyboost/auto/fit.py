@@ -1,6 +1,7 @@
 """One fit, from the user's rows to the model."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from anyboost.auto.scales import as_calibrated
 from anyboost.auto.search import Choice, Search, k_folds
 from anyboost.auto.time_search import choose_in_time, settle_dates
 from anyboost.data.binning.edges import find_bins
+from anyboost.data.table import Dataset
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.inputs import Inputs
@@ -23,7 +25,7 @@ from anyboost.training.fold import Fold
 from anyboost.training.out_of_fold import HeldOut, out_of_fold
 from anyboost.training.progress import with_progress_bar
 from anyboost.training.session import Clock, Session, Stopped
-from anyboost.training.stopping import Stopping, scale_rounds
+from anyboost.training.stopping import Stopping
 from anyboost.training.train import Run, train
 from anyboost.utils.noting import noting_warnings
 
@@ -45,7 +47,7 @@ def fit(
         metrics = config.metrics(parallel)
         candidates = defaults.resolve(config, data, has_validation=bool(judges))
         if checkpoint is None and (path := config.checkpoint) is not None:
-            checkpoint = FileCheckpoint(path, config.parameters, config.seed, [data, *judges])
+            checkpoint = FileCheckpoint(path, config, config.parameters, [data, *judges])
 
         watched = [as_calibrated(metric, candidates[0]) for metric in metrics]
         with with_progress_bar(config.callbacks or (), config.verbose > 0) as callbacks:
@@ -72,59 +74,59 @@ def _train(fitting: Fitting, candidates: list[Config]) -> None:
             )
 
     candidates, axis = settle_dates(fitting, candidates)
-    if axis is None:
-        choice = Search(fitting, given.time_ordered, fitting.offer_search).choose(candidates)
-    else:
-        choice = choose_in_time(fitting, candidates, axis)
     order = given.time_ordered or axis or False
-    _fit_choice(fitting, choice, order)
-    if given.effort == "best":
+    if axis is not None and given.earlier is None:
+        choice = choose_in_time(fitting, candidates, axis)
+    else:
+        choice = Search(fitting, order, fitting.offer_search).choose(candidates)
+    run = _fit_choice(fitting, choice, order)
+    if given.effort == "best" and run.added.stages:
         add_members(fitting, order)
 
 
-def _fit_choice(fitting: Fitting, choice: Choice, order: bool | str) -> None:
+def _fit_choice(fitting: Fitting, choice: Choice, order: bool | str) -> Run[Config]:
     """Predict held-out rows first, so that the final model has them whenever it is stopped."""
     (config, search), data = choice, fitting.data
     fold, held, within = Fold(data, fitting.validation), None, None
     if config.stopping.patience and not fitting.validation:  # the model keeps its hold-out
         fold = Search(fitting, config.time_ordered).fold(config, 0) or fold
-    if not fold.validation and not (search and config.effort == "best"):  # whose blend has its own
-        held, within = _predict_held_out(fitting, choice, order)
+    wanted = 0 if fold.validation else _wanted_rows(choice, data)
+    if wanted and not (search and config.effort == "best"):  # a blend has folds of its own
+        held = _predict_held_out(fitting, _without_local_rounds(config), order, wanted)
+    if wanted and config.local_after is not None and config.is_auto("local_scale_factor"):
+        within = _predict_held_out(fitting, config, False, wanted)
 
     def offer(run: Run[Config]) -> None:
-        own = HeldOut(data, [run]) if fold.validation else None
-        judged = own if fitting.validation else search or own
-        fitting.offer_fit(Outcome(run.settings, run.ensemble, run, judged, held or judged, within))
+        # A search on the latest rows stands for the model, unless the user gave rows to score.
+        is_own = fitting.validation or (fold.validation and search is None)
+        judged = HeldOut(data, [run]) if is_own else search
+        fitting.offer_fit(Outcome(config, run.ensemble, run, judged, held or judged, within))
 
-    train(config, fold, fitting.session, offer=offer)
+    return train(config, fold, fitting.session, offer=offer)
+
+
+def _wanted_rows(choice: Choice, data: Dataset) -> int:
+    """Return how many held-out predictions the calibrators want, or one if only a score is."""
+    config = choice.config
+    wants_score = config.summary == "always" and choice.search is None and config.earlier is None
+    return max(int(wants_score), *(one.wanted_rows(config, data) for one in CALIBRATORS))
+
+
+def _without_local_rounds(config: Config) -> Config:
+    if config.local_after is None:
+        return config
+    rounds = min(max(0, config.local_after - config.earlier_rounds), config.stopping.most_rounds)
+    return replace(config, local_after=None, stopping=Stopping(rounds))
 
 
 def _predict_held_out(
-    fitting: Fitting, choice: Choice, order: bool | str
-) -> tuple[HeldOut | None, HeldOut | None]:
-    """Return as many predictions as the calibrators want, and those within a time axis's range."""
-    (config, search), data = choice, fitting.data
-    wanted = max(calibrator.wanted_rows(config, data) for calibrator in CALIBRATORS)
-    wanted = max(wanted, config.summary == "always" and search is None and config.earlier is None)
-
-    def predict(config: Config, order: bool | str) -> HeldOut | None:
-        count = min(-(-wanted * _FOLDS // data.total_rows), _FOLDS_IN_TIME if order else _FOLDS)
-        splits = k_folds(fitting, config, order, _FOLDS)[::-1][:count]
-        fitting.session.runs_left += len(splits)
-        folds = (Fold.of(data, split, validates=False) for split in splits)
-        offer = fitting.offer_search if fitting.best is None else None
-        return out_of_fold(config, data, folds, fitting.session, offer=offer)
-
-    if not wanted:
-        return None, None
-    # A pilot's large steps make it unlike the final model.
-    is_like = search and search.runs[0].settings.learning_rate == config.learning_rate
-    held = search if search and is_like and search.rows.total_rows >= wanted else None
-    share = 1 - config.is_auto("n_estimators") / _FOLDS  # as the search found for fewer rows
-    rounds, local = scale_rounds(config.stopping.rounds, share), config.local_after
-    config = replace(config, stopping=Stopping(rounds), local_after=local and round(local * share))
-    if config.local_after is None:
-        return held or predict(config, order), None
-    rounds = min(config.local_after - config.earlier_rounds, config.stopping.most_rounds)
-    held = held or predict(replace(config, local_after=None, stopping=Stopping(rounds)), order)
-    return held, predict(config, False) if config.is_auto("local_scale_factor") else None
+    fitting: Fitting, config: Config, order: bool | str, rows: int
+) -> HeldOut | None:
+    """Train like the final model on enough folds to predict so many rows, the latest first."""
+    data, most = fitting.data, _FOLDS_IN_TIME if order else _FOLDS
+    count = min(most, math.ceil(_FOLDS * rows / data.total_rows))
+    splits = k_folds(fitting, config, order, _FOLDS)[::-1][:count]
+    fitting.session.runs_left += len(splits)
+    folds = (Fold.of(data, split, validates=False) for split in splits)
+    offer = fitting.offer_search if fitting.best is None else None
+    return out_of_fold(config, data, folds, fitting.session, offer=offer)

@@ -4,20 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-import numpy as np
-
-from anyboost.auto import defaults
+from anyboost.auto import defaults, warm_start
 from anyboost.auto.config import Config
 from anyboost.auto.fitting import Fitting
-from anyboost.boosting.ensemble import Ensemble
 from anyboost.checks.fits import check_classes_on_both_sides
 from anyboost.parallel.random import derive
 from anyboost.training.fold import Fold
-from anyboost.training.out_of_fold import HeldOut, is_clearly_positive, out_of_fold
+from anyboost.training.out_of_fold import HeldOut, out_of_fold
 from anyboost.training.splitters import Split, Splitter, classes_among
 from anyboost.training.train import Run, train
 
-_STANDARD_ERRORS = 2.5  # by which a warm start must gain
 _SETTLED = 0.8  # a trial whose best round is within this share of its rounds has stopped improving
 
 
@@ -47,8 +43,8 @@ class Search:
         config, search = self.race(candidates)
         if not self.refits(config):
             return Choice(config)
-        if search and config.earlier is not None and not _clearly_gains(search, config.earlier):
-            search = search.without_rounds()
+        if config.earlier is not None:
+            search = warm_start.confirmed(search, config, self.fitting.session.metrics[0])
         return Choice(defaults.for_refit(config, search.kept if search else None), search)
 
     def race(self, candidates: list[Config]) -> tuple[Config, HeldOut | None]:
@@ -110,20 +106,6 @@ class Search:
             if self.warns and not number:
                 check_classes_on_both_sides(trained, validated, task.classes)
         return split and Fold.of(data, split)
-
-
-def _clearly_gains(search: HeldOut, earlier: Ensemble) -> bool:
-    """Return whether the new rounds lower the held-out loss by more than chance would.
-
-    Otherwise a model that is often warm-started would gather the rounds that luck favoured.
-    """
-    rows, loss = search.rows, search.loss
-    if loss.is_listwise:  # which has no value for a row
-        return True
-    gains = loss.values(rows, np.ascontiguousarray(earlier.scores(rows))) - loss.values(
-        rows, search.scores
-    )
-    return is_clearly_positive(rows, gains.reshape(-1, len(rows)).sum(axis=0), _STANDARD_ERRORS)
 
 
 def k_folds(fitting: Fitting, config: Config, order: bool | str, count: int) -> list[Split]:

@@ -30,13 +30,11 @@ def wanted_rows(data: Dataset) -> int:
     return _ENOUGH_ROWS * data.total_rows // max(1, min(positives, data.total_rows - positives))
 
 
-def best_threshold(metric: str, held: HeldOut | None, link: Link) -> float:
-    weights = _histograms(held.rows, link.inverse(held.scores.T)) if held else np.zeros((2, 1))
-    if held is None or not weights.sum(axis=1).all():
-        raise ValueError(
-            f"threshold={metric!r} needs held-out rows of both classes, and there are too few: "
-            "give X_val and y_val that have both, or give the threshold as a number"
-        )
+def best_threshold(metric: str, held: HeldOut, link: Link) -> float | None:
+    """Return the best threshold by a metric, or None if the rows lack a class."""
+    weights = _histograms(held.rows, link.inverse(held.scores.T))
+    if not weights.sum(axis=1).all():
+        return None
     # Class weights steer the fit, but the metric is that of the rows as they come.
     if (factors := held.rows.class_factors) is not None:
         weights = weights / factors[:, None]

@@ -17,6 +17,7 @@ from anyboost.auto.config import Config
 from anyboost.auto.date_plan import LEAST_DAYS, check_plan, cycles_of, date_columns, plan_dates
 from anyboost.auto.fitting import Fitting
 from anyboost.auto.search import Choice, Search
+from anyboost.auto.warm_start import earlier_dates
 from anyboost.data.table import Dataset
 from anyboost.features.dates import TRENDS, DateSummary, real_times
 from anyboost.training.fold import Fold
@@ -47,12 +48,13 @@ def settle_dates(fitting: Fitting, candidates: list[Config]) -> tuple[list[Confi
     if isinstance(config.date_features, Mapping):
         plan = check_plan(config.date_features, config, schema)
     elif (earlier := config.task.known_model) is not None:  # which keeps its derived columns
-        plan = earlier.report.chosen_params.get("date_features") or {}
+        plan, axis = earlier_dates(earlier)
     elif columns := date_columns(config, schema):
         without = replace(candidates[0], date_plan={schema.names[at]: [] for at in columns})
         plan, axis = plan_dates(config, schema, fitting.data, _residuals(fitting, without))
     settled = (replace(one, date_plan=plan) for one in candidates)
-    return [one if axis else one.fill(local_after=None) for one in settled], axis
+    may_be_local = axis and config.earlier is None
+    return [one if may_be_local else one.fill(local_after=None) for one in settled], axis
 
 
 def _residuals(fitting: Fitting, config: Config) -> Array | None:

@@ -1,22 +1,17 @@
 """Warnings of a fit that ran to its end, but should not be trusted as it is."""
 
-import math
-
 import numpy as np
 
 from anyboost.boosting.loop import Method
 from anyboost.data.table import Dataset
 from anyboost.losses.links import LINKS
 from anyboost.metrics.base import ValidationMetric
-from anyboost.model.model import Model
-from anyboost.model.profile import Profile
 from anyboost.model.report import ValidationScores
 from anyboost.utils.arrays import Array
 from anyboost.utils.noting import warn
 from anyboost.utils.text import listing
 
 _TOLERATED_RISE = 0.01  # of the training loss; sampling and constraints can raise it a little
-_TOO_GOOD = 0.25  # a fall in the logarithm of the error, relative to a constant's
 
 
 def check_convergence(method: Method, data: Dataset, base: Array, scores: Array) -> None:
@@ -62,33 +57,3 @@ def check_classes_on_both_sides(trained: Array, validated: Array, classes: Array
                 "the rounds were chosen without it: give validation rows that have every class, "
                 "or set n_estimators"
             )
-
-
-def has_seen(
-    earlier: Model, profile: Profile, metric: ValidationMetric, score: float, baseline: float
-) -> bool:
-    """Return whether the model knows the rows that have this profile, and warn if it does.
-
-    They may be the very rows of its own profile, or its score may be far better than it validated.
-    """
-
-    def log_error(score: float, baseline: float) -> float:
-        if metric.is_logarithmic:
-            return score - baseline
-        if metric.higher_is_better:
-            score, baseline = 1 - score, 1 - baseline
-        return math.log(max(score / baseline, 1e-9)) if baseline > 0 else math.nan
-
-    known, gain = earlier.report.validation_scores, 0.0
-    if known is not None and known["metric"] == metric.name:
-        gain = log_error(known["model"], known["baseline"]) - log_error(score, baseline)
-    own = earlier.profile
-    are_same = own and own.rows == profile.rows and np.array_equal(own.marks, profile.marks, True)
-    if not (gain > _TOO_GOOD or (own and are_same and np.array_equal(own.counts, profile.counts))):
-        return False
-    warn(
-        "the model seems to have been trained on these rows already, so none can be held out from "
-        "it: the warm start has no validation score, and is not calibrated again. Give it only new "
-        "rows, or X_val and y_val"
-    )
-    return True

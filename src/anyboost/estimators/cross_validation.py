@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from anyboost.auto.folds import Folds
+from anyboost.auto.cross_validation import FoldCutter
 from anyboost.data import frames, queries, targets
 from anyboost.estimators.base import Estimator
 from anyboost.explain.wording import number_text
@@ -111,7 +111,9 @@ def cross_validate(
     inputs, library = inputs.read(), frames.library_of(X)
     weight, metrics = _row_weights(inputs), model.eval_metric if metrics is None else metrics
     with ParallelContext(thread_count(model.n_jobs)) as parallel:
-        folds, how = _cut(Folds(model.make_config(), inputs, weight, metrics, parallel), cv, inputs)
+        folds, how = _cut(
+            FoldCutter(model.make_config(), inputs, weight, metrics, parallel), cv, inputs
+        )
         folds = [Split(fold.training, fold.held & (weight > 0)) for fold in folds]
         models = [_fitted(model, inputs, weight * fold.training) for fold in folds]
         scores = [
@@ -159,7 +161,7 @@ def _row_weights(inputs: Inputs) -> Array:
     return np.ones(X.rows) if weight is None else weight
 
 
-def _cut(cutter: Folds, cv: Any, inputs: Inputs) -> tuple[list[Split], str]:
+def _cut(cutter: FoldCutter, cv: Any, inputs: Inputs) -> tuple[list[Split], str]:
     if isinstance(cv, Integral) and int(cv) >= 2:
         return cutter.cut(int(cv))
     rows, folds = inputs.X.rows, []

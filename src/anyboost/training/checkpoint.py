@@ -19,6 +19,7 @@ from anyboost.model import container, values
 from anyboost.model.container import FilePath
 from anyboost.model.content import pack_ensemble, unpack_ensemble
 from anyboost.model.report import History
+from anyboost.training.settings import Settings
 from anyboost.training.stopping import Curve
 from anyboost.utils.arrays import Array
 
@@ -71,10 +72,11 @@ class FileCheckpoint(Checkpoint):
     """A file keeps the records, with the fit's seed, which may have been drawn at random."""
 
     def __init__(
-        self, path: FilePath, parameters: Mapping[str, Any], seed: int, sets: list[Dataset]
+        self, path: FilePath, settings: Settings, parameters: Mapping[str, Any], sets: list[Dataset]
     ) -> None:
         super().__init__()
-        self._path, self._seed, self._fingerprint = Path(path), seed, _fingerprint(parameters, sets)
+        self._path, self._seed = Path(path), settings.seed
+        self._fingerprint = _fingerprint(parameters, sets, settings.earlier)
         self._levels, self._has_warned = sets[0].table.levels, False
         if _is_written(self._path):
             self._read()
@@ -159,9 +161,13 @@ def _is_written(path: Path) -> bool:
     return path.exists() and path.stat().st_size > 0
 
 
-def _fingerprint(parameters: Mapping[str, Any], sets: list[Dataset]) -> str:
+def _fingerprint(
+    parameters: Mapping[str, Any], sets: list[Dataset], earlier: Ensemble | None
+) -> str:
     relevant = {name: value for name, value in parameters.items() if name not in _NO_EFFECT}
     digest = hashlib.sha256(repr(values.encode(relevant, lenient=True)).encode())
+    for array in pack_ensemble(earlier)[1].values() if earlier is not None else ():
+        digest.update(array.tobytes())
     for data in sets:
         for array in _arrays_of(data):
             for first in range(0, len(array), 1 << 14):

@@ -122,7 +122,7 @@ class HeldOut:
 
     def with_scores(self, scores: Array) -> Self:
         changed = replace(self, changed_scores=scores)
-        vars(changed)["rows"] = self.rows
+        vars(changed)["rows"] = self.rows  # so that they are not cut out again
         return changed
 
     def prepare(self, metric: ValidationMetric) -> None:

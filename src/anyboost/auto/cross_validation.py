@@ -19,7 +19,7 @@ from anyboost.training.splitters import Split, Splitter
 from anyboost.utils.arrays import Array
 
 
-class Folds:
+class FoldCutter:
     """A fold leaves rows out by giving them no weight, which suits any form of y, or pairs."""
 
     def __init__(
