@@ -108,13 +108,16 @@ def _fit_validated(fitting: Fitting, config: Config, standard: Config) -> Run[Co
 
 
 def _refit(fitting: Fitting, config: Config, held: HeldOut, standard: Outcome) -> Run[Config]:
-    """Train on all the rows, and then add as many local rounds as the standard model has."""
+    """Train on all the rows, with at least as many rounds, and local ones, as the standard model.
+
+    Later rows judged the member, and they cannot show what the rows within the range need.
+    """
     is_auto, local = config.is_auto("n_estimators"), standard.config.local_after
     rounds = scale_rounds(held.kept, _MORE_ROUNDS) if is_auto else held.kept
     if local is not None and config.has_trees:
         total = len(standard.run.added)
         if is_auto and fitting.config.is_auto("local_after"):
             most = Stopping(rounds).most_rounds
-            local, total = most, most + max(0, total - local)
+            local, total = most, max(total, most + total - local)
         config, rounds = replace(config, local_after=local), total
     return train(replace(config, stopping=Stopping(rounds)), Fold(fitting.data), fitting.session)
