@@ -177,7 +177,7 @@ def assemble(parallel: ParallelContext, parts: Sequence[Part], rest: Inputs) -> 
         return _shuffle_queries(parallel, part, inputs).within(rest)
 
 
-def _shuffle_queries(parallel: ClusterContext, part: Part, inputs: Inputs) -> Part:
+def _shuffle_queries(parallel: ParallelContext, part: Part, inputs: Inputs) -> Part:
     """Return this worker's rows once each query lies on one worker. `inputs` are of `part`.
 
     A query that is already whole on one worker stays there.

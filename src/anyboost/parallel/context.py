@@ -77,7 +77,7 @@ class ParallelContext(ThreadPool):
     """Threads, with sums and quantiles over all the rows that do not depend on their order."""
 
     sharded = False
-    size = 1  # how many shards
+    size, rank = 1, 0  # how many shards there are, and which one this is
 
     def __init__(self, threads: int) -> None:
         super().__init__(threads)
