@@ -15,6 +15,7 @@ _MOVED: dict[str, dict[str, str]] = {
     },
     "anyboost.learners.confidence": {"ConfidenceTerm": "anyboost.classic.adaboost.ConfidenceTerm"},
     "anyboost.learners.design": {"Design": "anyboost.learners.sklearn_adapter.Design"},
+    "anyboost.learners.protocol": {"Learner": "anyboost.learners.Learner"},
     "anyboost.learners.foreign": {
         "ForeignTerm": "anyboost.learners.sklearn_adapter.AdapterTerm",
         "VoteTerm": "anyboost.learners.sklearn_adapter.VoteTerm",

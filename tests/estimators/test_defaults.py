@@ -179,3 +179,11 @@ def test_a_pair_of_columns_with_many_levels_is_found_only_if_it_acts(strength):
     model.fit(np.column_stack([first, second]), y)
     origins = model.model_.ensemble.derivation.origins
     assert ((origins >= 0).sum(axis=1) == 2).any() == bool(strength)
+
+
+@pytest.mark.parametrize("growth", ["leafwise", "depthwise", "symmetric"])
+def test_a_growth_may_be_named_by_itself(growth):
+    X, y = shops(300, 5, 1)
+    chosen = AnyBoostRegressor(growth=growth).fit(X, y).chosen_params_
+    expected = (31, None) if growth == "leafwise" else (None, 6)
+    assert (chosen["max_leaves"], chosen["max_depth"], chosen["max_bins"]) == (*expected, 255)

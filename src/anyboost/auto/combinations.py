@@ -39,7 +39,8 @@ def _of_any_method(config: Config, data: Dataset) -> Iterator[str]:
             yield f"n_estimators={rounds!r} needs a y with a column for each number: give just one"
         if config.early_stopping_rounds:
             yield "early_stopping_rounds needs n_estimators to be one number: drop one of the two"
-    if config.growth == "symmetric" and config.has_trees:
+    is_size_free = config.is_auto("max_depth") and config.max_leaves is None
+    if config.growth == "symmetric" and config.has_trees and not is_size_free:
         leaves = config.max_leaves or limits.LEAVES
         if (config.max_depth or (leaves - 1).bit_length()) > limits.SYMMETRIC_DEPTH:
             yield (
