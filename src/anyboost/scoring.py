@@ -4,7 +4,6 @@ An estimator's `score`, cross-validation, the command and the report all come he
 those that training evaluates, so a name means the same wherever it is shown.
 """
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -24,6 +23,7 @@ from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.inputs import Inputs, check_inputs, rows_numbered_by
 from anyboost.utils.arrays import Array
+from anyboost.utils.noting import warn_only
 from anyboost.utils.text import listing
 
 _NEED_TWO_TARGET_VALUES = ("auc", "average_precision", "r2")
@@ -188,10 +188,9 @@ def scored_rows(model: Model, parallel: ParallelContext, inputs: Inputs) -> Scor
     if queries.names_column(qid):
         source, qid = queries.split_column(source, queries.QueryColumn.find(source, qid).position)
     if model.needs_offset and inputs.offset is None:
-        warnings.warn(
+        warn_only(
             "the model was fitted with offset=, but is scored without one: pass it to score. In "
-            "cross-validation, sklearn.set_config(enable_metadata_routing=True) does so",
-            stacklevel=2,
+            "cross-validation, sklearn.set_config(enable_metadata_routing=True) does so"
         )
         model = replace(model, needs_offset=False)
     with rows_numbered_by(inputs.layout):

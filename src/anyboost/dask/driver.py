@@ -21,6 +21,7 @@ from anyboost.dask.links import POLL_HANDLER, LinkLost, Links, install_poll_hand
 from anyboost.dask.partitions import Part, PartitionedData, align, assemble, wait_in_memory
 from anyboost.data.errors import in_validation_data
 from anyboost.tasks.inputs import Inputs
+from anyboost.utils.noting import warn_only
 
 _MAX_RETRIES = 3  # in a row, with no new checkpoint between them
 _RETRY_DELAY_SECONDS = 0.25  # the scheduler may hear of a loss later than the other workers
@@ -97,9 +98,9 @@ def run(
             )
         time.sleep(_RETRY_DELAY_SECONDS * failures)
         wait_in_memory(client, parts)
-        warnings.warn(f"{cause}; going on from the last checkpoint", RuntimeWarning, stacklevel=4)
+        warn_only(f"{cause}; going on from the last checkpoint", RuntimeWarning)
     for message, category in dict.fromkeys(w for shard in results for w in shard.warnings):
-        warnings.warn(message, category, stacklevel=4)
+        warn_only(message, category)
     return results[0].value
 
 
@@ -246,7 +247,8 @@ def _capture_warnings() -> Iterator[list[CaughtWarning]]:
     with _lock:
         if not _by_thread:
             _catching.enter_context(warnings.catch_warnings())
-            warnings.filterwarnings("always", module="anyboost")
+            # Our warnings point at their first caller outside anyboost, which here is Dask.
+            warnings.filterwarnings("always", category=UserWarning, module="dask|distributed")
             warnings.showwarning = functools.partial(_keep_warning, warnings.showwarning)
         caught = _by_thread[thread] = []
     try:

@@ -6,7 +6,6 @@ each row's entry: the row is at risk only after it. An entry of zero includes ti
 """
 
 import re
-import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from anyboost.data import targets
 from anyboost.data.sources.source import read
 from anyboost.utils.arrays import Array
+from anyboost.utils.noting import warn_only
 from anyboost.utils.text import listing
 
 RIGHT_CENSORED, BOUNDED = ("time", "event"), ("lower", "upper")
@@ -53,11 +53,10 @@ class Outcomes(NamedTuple):
         if pair is None or len(entries) > 1:
             raise ValueError(f"{_FORMS}; it has {listing(names) or f'{source.width} columns'}")
         if unread := [name for name in names if name not in (*pair, *entries)]:
-            warnings.warn(
+            warn_only(
                 f"y has the further columns {listing(unread)}, which are not read: call the time "
                 "from which a row is at risk 'entry', give a subject's id as groups, and drop "
-                "the rest",
-                stacklevel=2,
+                "the rest"
             )
         if entries and re.search("duration|length|tenure", pair[0].lower()):
             raise ValueError(
@@ -140,7 +139,7 @@ def _flag_sense(name: str, y: Any) -> str:
     )
     if not isinstance(y, np.ndarray):
         raise ValueError(doubt)
-    warnings.warn(f"{doubt}. It is taken for the event, as in scikit-survival", stacklevel=3)
+    warn_only(f"{doubt}. It is taken for the event, as in scikit-survival")
     return "event"
 
 

@@ -1,7 +1,6 @@
 """Checking what comes beside X: targets, labels, weights, offsets and groups."""
 
 import hashlib
-import warnings
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
@@ -15,6 +14,7 @@ from anyboost.data.sources.source import is_sparse
 from anyboost.data.sources.values import is_missing, level_text
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
+from anyboost.utils.noting import warn_only
 from anyboost.utils.text import listing
 
 _LEAST_WEIGHT = 2.0**-50
@@ -35,10 +35,9 @@ def as_array(values: Any, name: str, rows: int, *, table: bool = False) -> Array
     if array.ndim == 2 and array.shape[1] == 1 and not table:
         from sklearn.exceptions import DataConversionWarning
 
-        warnings.warn(
+        warn_only(
             f"A column-vector {name} was passed when a 1d array was expected: use ravel()",
             DataConversionWarning,
-            stacklevel=2,
         )
         array = array[:, 0]
     if array.ndim not in (1, 1 + table) or 0 in array.shape[1:]:
@@ -232,10 +231,9 @@ def in_order(classes: Array, declared: list[Any], parallel: ParallelContext) -> 
     if places.keys() >= set(classes.tolist()):
         return classes[np.argsort([places[label] for label in classes.tolist()])]
     if any(isinstance(label, str) for label in classes.tolist()):
-        warnings.warn(
+        warn_only(
             f"y has no declared order, so its classes are taken from lowest to highest as "
-            f"{listing(classes.tolist(), 12)}: give y as an ordered categorical, or as numbers",
-            stacklevel=2,
+            f"{listing(classes.tolist(), 12)}: give y as an ordered categorical, or as numbers"
         )
     return classes
 

@@ -1,6 +1,5 @@
 """What all classifiers share, and the general one."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
@@ -19,6 +18,7 @@ from anyboost.model.model import Model
 from anyboost.tasks.classification import check_positive_is_evident
 from anyboost.tasks.inputs import Inputs
 from anyboost.utils.arrays import Array
+from anyboost.utils.noting import warn_only
 
 
 @estimator_class
@@ -63,8 +63,7 @@ class Classifier(ClassifierMixin, Estimator):
             if label is None:
                 check_positive_is_evident(classes)
             elif label != (positive := classes.tolist()[1]):
-                message = f"pos_label={label!r} needs a new fit: until then it is {positive!r}"
-                warnings.warn(message, stacklevel=2)
+                warn_only(f"pos_label={label!r} needs a new fit: until then it is {positive!r}")
         super().set_params(**params)
         model.threshold = threshold
         return self

@@ -21,6 +21,7 @@ from anyboost.tasks.inputs import Inputs
 from anyboost.training.methods import objective_of
 from anyboost.training.splitters import Split
 from anyboost.utils.arrays import Array
+from anyboost.utils.noting import warn_only
 from anyboost.utils.text import aligned, listing
 
 
@@ -205,10 +206,9 @@ def _score(
     if (labels := _labels(model, inputs)) is not None:
         is_scored[fold.held] = np.isin(labels[fold.held], model.require_classes("a score"))
         if unseen := dict.fromkeys(labels[fold.held & ~is_scored].tolist()):
-            warnings.warn(
+            warn_only(
                 f"a fold had no row of the class {listing(unseen)} to train on, so its scores "
-                "leave that class out: use fewer folds, or merge rare classes",
-                stacklevel=2,
+                "leave that class out: use fewer folds, or merge rare classes"
             )
     sides = [replace(inputs, sample_weight=weight * rows) for rows in (fold.training, is_scored)]
     config = fitted.make_config()

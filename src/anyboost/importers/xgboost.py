@@ -4,7 +4,6 @@ import contextlib
 import io
 import itertools
 import json
-import warnings
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from anyboost.losses import Huber, Tweedie
 from anyboost.parallel import portable
 from anyboost.utils.arrays import Array
 from anyboost.utils.checks import require
+from anyboost.utils.noting import warn_only
 from anyboost.utils.text import listing
 
 Json = dict[str, Any]
@@ -314,9 +314,7 @@ def _columns(
         call = "from_xgboost(model, X=X_train.head())"
         if version < (3, 1):  # which never stored a frame's categories
             raise UnsupportedModelError(f"{lack}: pass rows of the training frame, as in {call}")
-        warnings.warn(
-            f"{lack}, so it expects those: to give it the categories, call {call}", stacklevel=4
-        )
+        warn_only(f"{lack}, so it expects those: to give it the categories, call {call}")
     return columns, tuple(int(position) for position in codes if names[position] not in coded)
 
 

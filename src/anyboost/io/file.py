@@ -8,7 +8,6 @@ import gzip
 import io
 import re
 import unicodedata
-import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple
@@ -21,6 +20,7 @@ from anyboost.data.sources.stored import StoredColumn
 from anyboost.io.options import ReadOptions
 from anyboost.utils.arrays import Array
 from anyboost.utils.lazy import lazy
+from anyboost.utils.noting import warn_only
 from anyboost.utils.text import listing, quoted
 
 BATCH_CELLS = 2_000_000
@@ -99,7 +99,7 @@ class DataFile:
     sparse: bool = False
     first_row: int = 0  # if this is a later piece of a file
     stored: Mapping[str, StoredColumn] | None = None  # if they can be read where they lie
-    warn: Callable[[DataError], None] = lambda doubt: warnings.warn(str(doubt), stacklevel=2)
+    warn: Callable[[DataError], None] = warn_only
 
     def batches(self) -> Iterator[Batch]:
         """Read the file from its start."""

@@ -4,7 +4,6 @@ import csv
 import datetime
 import io
 import re
-import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,6 +19,7 @@ from anyboost.data.errors import DataError
 from anyboost.data.spelling import words
 from anyboost.io.file import LONGEST_LINE, Batch, DataFile, RawFile, batch_rows, loosely
 from anyboost.utils.arrays import Array
+from anyboost.utils.noting import warn_only
 from anyboost.utils.text import counted, listing, quoted
 
 _SEPARATORS = ",;\t|"
@@ -134,8 +134,7 @@ def open_excel(raw: RawFile, wanted: Collection[str]) -> DataFile:
             "if it has a password, remove it"
         ) from error
     if len(sheets) > 1 and not options.sheet:
-        message = f"{label}: reading the sheet {quoted(name)}; --sheet chooses another"
-        warnings.warn(message, stacklevel=2)
+        warn_only(f"{label}: reading the sheet {quoted(name)}; --sheet chooses another")
     rows = [list(map(_text, row)) for row in values]
     names, start, _, lacks_header, _ = _find_header(enumerate(rows, 1), wanted, label)
     true_numbers, mixed = set[str](), set[str]()
@@ -276,7 +275,7 @@ def _data_rows(blocks: Iterable[pa.Table], width: int, label: str) -> Iterator[p
         if held is None and len(kept):
             first = _filled(rows["cells"][kept[0]].as_py())
             if len(first) > 1 and not "".join(first).strip("-–—=: "):
-                warnings.warn(f"{label}: skipped the row of dashes below the header", stacklevel=2)
+                warn_only(f"{label}: skipped the row of dashes below the header")
                 rows, kept = rows[kept[0] + 1 :], kept[1:] - kept[0] - 1
         if not len(kept):
             pending.append(rows)
@@ -288,12 +287,11 @@ def _data_rows(blocks: Iterable[pa.Table], width: int, label: str) -> Iterator[p
         if width > 1 and len(kept) < len(held):
             gaps, held = gaps + len(held) - len(kept), rows.take(kept)
     if gaps:
-        warnings.warn(f"{label}: skipped {counted(gaps, 'empty row')}", stacklevel=2)
+        warn_only(f"{label}: skipped {counted(gaps, 'empty row')}")
     if held is not None:
         word = next(iter(_filled(held["cells"][-1].as_py())), "")
         cells = pc.utf8_trim_whitespace(pc.list_flatten(held["cells"][:-1]))
         if _TOTAL.fullmatch(word) and len(cells) and pc.index(cells, word).as_py() < 0:
-            message = f"{label}: skipped the last row, which starts with {quoted(word)}"
-            warnings.warn(message, stacklevel=2)
+            warn_only(f"{label}: skipped the last row, which starts with {quoted(word)}")
             held = held[:-1]
         yield held

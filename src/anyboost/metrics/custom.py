@@ -17,6 +17,7 @@ from anyboost.losses.base import Objective
 from anyboost.metrics.base import ValidationMetric, predictions
 from anyboost.utils.arrays import Array
 from anyboost.utils.lazy import LazyModule
+from anyboost.utils.noting import warn_only
 
 scorers = LazyModule("anyboost.metrics.scorers")  # which loads scikit-learn
 _SHRINKAGE = 0.01  # keeps good predictions inside every metric's domain: no zero for a logarithm
@@ -97,11 +98,10 @@ class CustomMetric(ValidationMetric):
                     return
                 break
         if decides:
-            warnings.warn(
+            warn_only(
                 f"eval_metric {self.name!r} does not tell good predictions from bad ones, so "
                 f"{'higher' if self.higher_is_better else 'lower'} is taken to be better: pass "
-                "anyboost.metrics.Metric(function, higher_is_better=...) to say which is",
-                stacklevel=2,
+                "anyboost.metrics.Metric(function, higher_is_better=...) to say which is"
             )
 
     def _try(self, form: _Form | None, data: Dataset, predicted: Array) -> float:
@@ -161,10 +161,9 @@ class CustomMetric(ValidationMetric):
             options["qid"] = data.structure.queries
         value = self._call_with_accepted(call, options)
         if scores is not None and "sample_weight" in self._refused:
-            warnings.warn(
+            warn_only(
                 f"eval_metric {self.name!r} takes no sample_weight, so it counts all rows alike: "
-                "give the function that parameter",
-                stacklevel=2,
+                "give the function that parameter"
             )
         return value
 

@@ -1,6 +1,5 @@
 """The fitted model: all that predicts, explains, saves and exports, without scikit-learn."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -29,6 +28,7 @@ from anyboost.model.profile import Drift, DriftCheck, Profile
 from anyboost.model.report import FitReport, to_html
 from anyboost.parallel.context import ParallelContext, thread_count
 from anyboost.utils.arrays import Array
+from anyboost.utils.noting import warn_only
 from anyboost.utils.text import listing
 
 TaskName = Literal["regression", "classification", "ranking", "survival"]
@@ -381,7 +381,7 @@ class Model(Outputs):
             targets.check_offset_width(checked.shape[1], len(self.ensemble.base))
             checked = self.link.widen(checked, len(self.ensemble.base))
         elif self.needs_offset:
-            warnings.warn("the model was fitted with offset=, but none is given here", stacklevel=4)
+            warn_only("the model was fitted with offset=, but none is given here")
         return checked
 
     def raw_scores(self, X: Any, offset: Any = None) -> Array:

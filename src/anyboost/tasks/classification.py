@@ -1,7 +1,6 @@
 """Classification: two classes or more, ordered ones, or many labels."""
 
 import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
@@ -20,7 +19,7 @@ from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.base import Task
 from anyboost.tasks.inputs import Checked
 from anyboost.utils.arrays import Array
-from anyboost.utils.noting import warn
+from anyboost.utils.noting import warn, warn_only
 from anyboost.utils.text import listing
 
 # Pairs of labels of which the second is plainly the positive one.
@@ -115,7 +114,7 @@ class Classification(Task):
         if len(classes) == 2 and first == self.pos_label:
             classes = classes[::-1]
         if len(classes) == 1:
-            warnings.warn(f"y has one class, so every prediction is {first!r}", stacklevel=2)
+            warn_only(f"y has one class, so every prediction is {first!r}")
         return replace(task, classes=classes)
 
     def encode_targets(self, checked: Checked, parallel: ParallelContext) -> Checked:

@@ -1,7 +1,6 @@
 """The arguments of `fit`, gathered for the training rows and for each validation set."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,6 +14,7 @@ from anyboost.data.schema import find_column
 from anyboost.data.sources.source import Source, check_unique, is_sparse, read
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
+from anyboost.utils.noting import warn_only
 from anyboost.utils.text import listing
 
 _BY_ROW = ("y", "sample_weight", "offset", "groups")
@@ -74,11 +74,10 @@ class Inputs:
             index = self.X.index
             is_other = not index.equals(values.index)
             if is_other and index.is_unique and index.isin(values.index).all():
-                warnings.warn(
+                warn_only(
                     f"{name} has the index of X in another order, but rows are matched by "
                     f"position: pass {name}.loc[X.index] to match by index, or {name}.to_numpy() "
-                    "if the order is right",
-                    stacklevel=2,
+                    "if the order is right"
                 )
 
 

@@ -7,7 +7,6 @@ import math
 import os
 import time
 import traceback
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +21,7 @@ from anyboost.model.report import History
 from anyboost.training.settings import Settings
 from anyboost.training.stopping import Curve
 from anyboost.utils.arrays import Array
+from anyboost.utils.noting import warn_only
 
 _LEAST_SECONDS = 1.0
 _WORK_PER_WRITE = 20  # writing takes at most a twentieth of the time
@@ -110,7 +110,7 @@ class FileCheckpoint(Checkpoint):
         except OSError as error:
             if not self._has_warned:
                 problem = f"checkpoint={str(self._path)!r} could not be {action}"
-                warnings.warn(f"{problem}, but the fit goes on: {error}", stacklevel=2)
+                warn_only(f"{problem}, but the fit goes on: {error}")
             self._has_warned = True
 
     def _read(self) -> None:

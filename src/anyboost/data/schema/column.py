@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import unicodedata
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +18,7 @@ from anyboost.data.spelling import PARSERS, Spelling, words
 from anyboost.data.spelling.base import taken_as_missing
 from anyboost.utils.arrays import Array
 from anyboost.utils.lazy import LazyModule, lazy
+from anyboost.utils.noting import warn_only
 from anyboost.utils.text import counted, listing
 
 # These load Arrow, which neither one row nor a matrix of numbers needs.
@@ -155,10 +155,9 @@ class Column:
             bare = text.removesuffix(".0")
             twin = self._aliases.get(bare, bare.lstrip("0") if bare.isdigit() else bare)
             if twin in self.codes:
-                return warnings.warn(
+                return warn_only(
                     f"column {self.name!r} has {text!r}, which counts as unseen, where training "
-                    f"had {twin!r}: if they are the same, spell it as in training",
-                    stacklevel=2,
+                    f"had {twin!r}: if they are the same, spell it as in training"
                 )
 
     def known_texts(self) -> list[str]:
@@ -202,7 +201,7 @@ class Column:
             if isinstance(error, CellError) and self.spelling and self.spelling.lenient:
                 doubt = taken_as_missing(error, self.kind)
                 doubt.column = self.name
-                warnings.warn(str(doubt), stacklevel=2)
+                warn_only(doubt)
                 return np.nan
             return self._refuse(error)
         number = scalars.to_number(value, self.origin)
@@ -257,11 +256,10 @@ class Column:
     def _offsets_in(self, zone: str, moments: Array) -> Array:
         """Return a zone's offset at each of these moments, which are seconds since 1970."""
         if zone == "UTC" and self.was_off_utc:
-            warnings.warn(
+            warn_only(
                 f"column {self.name!r} had local times with their offsets in training, but is now "
                 "in UTC, so its hours are those of UTC: give it as in training, or convert it to "
-                "its local time zone",
-                stacklevel=2,
+                "its local time zone"
             )
         changes, ahead = offsets.zone_changes(zone)
         return ahead[np.searchsorted(changes, moments, "right")]
@@ -283,10 +281,9 @@ class Column:
         is_text = arrow.kind_of(getattr(values, "dictionary", values)) == "category"
         codes = np.array(self.codes_of(texts, is_text), np.float64)
         if self.levels and len(texts) > 2 and not is_text and not (codes < len(self.levels)).any():
-            warnings.warn(
+            warn_only(
                 f"no value of column {self.name!r} was seen in training: it held "
-                f"{listing(self.levels, 3)} and now holds {listing(texts[:-1], 3)}",
-                stacklevel=2,
+                f"{listing(self.levels, 3)} and now holds {listing(texts[:-1], 3)}"
             )
         return codes.take(places)
 

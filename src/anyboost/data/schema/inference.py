@@ -1,6 +1,5 @@
 """Deciding, from the training table, how each column is read."""
 
-import warnings
 import zlib
 from collections import Counter
 from dataclasses import replace
@@ -15,6 +14,7 @@ from anyboost.data.sources.source import Source, is_sparse
 from anyboost.data.sources.stored import is_small
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.lazy import LazyModule
+from anyboost.utils.noting import warn_only
 
 # These load Arrow, which a matrix of numbers does not need.
 arrow = LazyModule("anyboost.data.sources.arrow")
@@ -229,7 +229,7 @@ def _merge(
     else:  # phrases and a categorical type are taken as they are, but dates lose too much by it
         advice = None if is_listed else guessing.doubt_about_dates(sample)
     if advice:
-        warnings.warn(f"column {name!r} {advice}, or list it in categorical_features", stacklevel=2)
+        warn_only(f"column {name!r} {advice}, or list it in categorical_features")
     kept = levels.category_levels(counts, is_prose=is_prose, is_declared=not (sample or is_prose))
     return Column(name, kind, kept, is_free_text=is_free_text, has_aliases=True)
 
@@ -240,10 +240,9 @@ def _merged_order(name: str, parts: tuple[_Survey, ...]) -> tuple[str, ...]:
         return ()
     order = arrow.common_order([part.order for part in parts])
     if order is None or not set().union(*(part.counts or () for part in parts)) <= set(order):
-        warnings.warn(
+        warn_only(
             f"column {name!r} has different ordered categories in different partitions of X, and "
-            "is read without an order: give every partition the same categories",
-            stacklevel=2,
+            "is read without an order: give every partition the same categories"
         )
         return ()
     return order if len(order) <= limits.LEVELS else ()

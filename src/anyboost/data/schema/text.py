@@ -1,7 +1,6 @@
 """A column of text as an Arrow array: its distinct cells, and its values in a given spelling."""
 
 import contextlib
-import warnings
 from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
@@ -13,6 +12,7 @@ from anyboost.data.spelling import PARSERS, Spelling, times
 from anyboost.data.spelling.base import taken_as_missing
 from anyboost.utils.arrays import Array
 from anyboost.utils.lazy import lazy
+from anyboost.utils.noting import warn_only
 
 _MOMENT = pa.timestamp("us", "UTC")
 
@@ -31,7 +31,7 @@ class TextColumn:
         values: pa.Array | pa.ChunkedArray,
         name: str,
         missing: Collection[str],
-        warn: Callable[[DataError], None] = lambda doubt: warnings.warn(str(doubt), stacklevel=2),
+        warn: Callable[[DataError], None] = warn_only,
     ) -> None:
         try:
             text = values.cast(pa.large_string())

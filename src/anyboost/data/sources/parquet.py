@@ -7,7 +7,6 @@ import contextlib
 import errno
 import os
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ from pyarrow import fs
 from anyboost.data.errors import check_unique
 from anyboost.data.sources.stored import StoredColumn, batch_rows, spooled, wider_type
 from anyboost.utils.lazy import LazyModule, lazy
+from anyboost.utils.noting import warn_only
 from anyboost.utils.text import listing, quoted
 
 ds = LazyModule("pyarrow.dataset")  # which loads pandas
@@ -225,7 +225,7 @@ def _data_files(system: fs.FileSystem, root: str, paths: list[str]) -> dict[str,
     if not kept:
         raise ValueError(f"{root} holds no Parquet files; name a file, or a folder of Parquet")
     if others:
-        warnings.warn(f"{root}: left out what is not Parquet: {listing(others)}", stacklevel=2)
+        warn_only(f"{root}: left out what is not Parquet: {listing(others)}")
     return kept
 
 

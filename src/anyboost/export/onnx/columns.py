@@ -1,6 +1,5 @@
 """The graph's inputs, encoded and derived as `Schema` and `Derivation` do it."""
 
-import warnings
 from functools import cache
 
 import numpy as np
@@ -14,6 +13,7 @@ from anyboost.features.dates.calendar import Symbol
 from anyboost.features.derivation import Derivation
 from anyboost.tree.forest import Forest
 from anyboost.utils.arrays import Array
+from anyboost.utils.noting import warn_only
 from anyboost.utils.text import listing
 
 _SAFE_STEPS = 1000  # doubles between two thresholds, for rounding to matter to few rows
@@ -45,11 +45,10 @@ class GraphColumns:
         }
         numbers = [column for column in schema.columns if column.kind == "number"]
         if amounts := [c.name for c in numbers if c.spelling and c.spelling.lenient]:
-            warnings.warn(
+            warn_only(
                 f"the graph does not read units, so give it {listing(amounts)} as plain numbers, "
                 "such as 1248 for '1248 CC' and 0.12 for '12%'. To give it the text, fit with "
-                "those columns in categorical_features",
-                stacklevel=4,
+                "those columns in categorical_features"
             )
         self.row_count = graph.add("Shape", first, end=1)
         for position in schema.text_positions:
