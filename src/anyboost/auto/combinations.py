@@ -8,7 +8,7 @@ from anyboost.data.table import Dataset
 from anyboost.learners.registry import find_learner
 from anyboost.losses.links import LINKS
 from anyboost.tasks.classification import Classification
-from anyboost.training.constraints import monotone_signs
+from anyboost.training.methods import monotone_signs
 from anyboost.training.splitters import time_column
 
 

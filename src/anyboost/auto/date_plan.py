@@ -19,7 +19,7 @@ from anyboost.features.dates import (
     real_times,
 )
 from anyboost.features.dates.calendar import CYCLES
-from anyboost.training.constraints import monotone_signs
+from anyboost.training.methods import monotone_signs
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing
 

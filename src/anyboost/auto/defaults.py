@@ -140,7 +140,7 @@ def _classic(config: Config, classes: int) -> list[Config]:
 
 
 def _gradient_boosting(given: Config, data: Dataset, loss: Objective, searching: bool) -> Config:
-    """The first choice that names a parameter settles it."""
+    """Settle the parameters of gradient boosting. The first choice that names one holds."""
     config, rows, has_extras = given, data.total_rows, given.has_extras
     if not (has_extras and LINKS[loss.link].distribution and config.is_auto("scale_factor")):
         config = config.fill(scale_factor=1.0, scale_power=1.0, local_scale_factor=1.0)
@@ -167,14 +167,10 @@ def _gradient_boosting(given: Config, data: Dataset, loss: Objective, searching:
     share = 1 - min(fraction, 0.2)
     if not config.is_auto("n_estimators"):
         return replace(config, stopping=_given_rounds(config), plan=Plan(searched_share=share))
-    is_free = has_extras and not (config.eval_metric or config.early_stopping_rounds)
-    stopping = Stopping(
-        _MOST_ROUNDS,
-        config.early_stopping_rounds or patience_for(rate),
-        by_output=is_free
-        and not config.vector_leaves
-        and _has_independent_outputs(config, data, loss),
-    )
+    is_by_loss = has_extras and not (config.eval_metric or config.early_stopping_rounds)
+    by_output = is_by_loss and _has_independent_outputs(config, data, loss)
+    patience = config.early_stopping_rounds or patience_for(rate)
+    stopping = Stopping(_MOST_ROUNDS, patience, by_output=by_output)
     plan = Plan(
         # On few rows, one hold-out is too noisy.
         holdouts=1 if config.time_ordered else max(1, min(3, 30_000 // rows, int(1 / fraction))),
@@ -185,7 +181,9 @@ def _gradient_boosting(given: Config, data: Dataset, loss: Objective, searching:
         least, patience = (math.ceil(one / rate) for one in (_LEAST_PROGRESS, _RANKING_PATIENCE))
         stopping = replace(stopping, least_rounds=least, patience=patience)
     if is_pilot:
-        stopping = replace(stopping, rounds=_PILOT_ROUNDS, patience=_PILOT_PATIENCE)
+        # Many held-out rows give a smooth curve, which need not be followed so far.
+        patience = _PILOT_PATIENCE if rows < _MANY_ROWS else _PILOT_PATIENCE * 2 // 3
+        stopping = replace(stopping, rounds=_PILOT_ROUNDS, patience=patience)
         refit_rate = min(0.15, max(0.05, 0.05 * (rows / _MANY_ROWS) ** 0.25))
         plan = replace(plan, long_search=_LONG_PILOT, least_refit_rate=refit_rate)
     return _with_search(config, stopping, plan)
@@ -206,8 +204,9 @@ def _with_search(config: Config, stopping: Stopping, plan: Plan) -> Config:
 
 def _has_independent_outputs(config: Config, data: Dataset, loss: Objective) -> bool:
     """Return whether each column of `y` has one output, which no other's loss depends on."""
-    is_own = isinstance(config.task.loss, str) and config.task.name != "survival"
-    return is_own and data.y.ndim == 2 and loss.prepare(data) == len(data.y) > 1
+    if config.vector_leaves or not isinstance(config.task.loss, str):
+        return False
+    return data.y.ndim == 2 and loss.prepare(data) == len(data.y) > 1
 
 
 def _plain(config: Config, *others: str) -> Config:
@@ -234,7 +233,7 @@ def _growth(config: Config, data: Dataset) -> str:
 
 
 def _ranking_extras(config: Config, data: Dataset, loss: Objective) -> dict[str, Any]:
-    """LambdaMART's are from `benchmarks/ranking.py --development`. QBRank overfits sooner."""
+    """Return a ranker's choices, from `benchmarks/ranking.py`. QBRank overfits the sooner."""
     queries = data.parallel.count(len(data.structure.sizes))
     choices = {
         "reg_lambda": 0.3,
@@ -287,7 +286,7 @@ def _extras(config: Config, data: Dataset, loss: Objective) -> dict[str, Any]:
 
 
 def _hessian_unit(config: Config, data: Dataset, loss: Objective) -> float:
-    """Where the Hessian has the target's unit, so must the penalty."""
+    """Return the unit of the penalty, which is the Hessian's where that has the target's unit."""
     varies = config.step == "newton" and loss.has_hessian and loss.curvature != "unit"
     if not (varies and LINKS[loss.link].follows_target_unit):
         return 1.0

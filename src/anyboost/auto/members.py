@@ -14,7 +14,7 @@ from anyboost.auto.config import Config
 from anyboost.data.table import Dataset
 from anyboost.features.crosses import learn_directions, learn_pairs
 from anyboost.features.neighbours import learn_neighbours, seconds_to_learn
-from anyboost.training.constraints import monotone_signs
+from anyboost.training.methods import monotone_signs
 
 STANDARD = "standard"
 _MOST_NEIGHBOUR_ROWS = 100_000  # each row is compared with thousands of others

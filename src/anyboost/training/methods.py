@@ -1,8 +1,11 @@
-"""From the settings of a run to the parts of the loop."""
+"""From the settings of a run, and its constraints by name, to the parts of the loop."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from anyboost.boosting.loop import Method
 from anyboost.boosting.sampling import Sampler
@@ -12,6 +15,7 @@ from anyboost.classic.convex import arc_x4, doom2
 from anyboost.classic.logitboost import logitboost
 from anyboost.classic.voting import weak_learner
 from anyboost.data import limits
+from anyboost.data.schema import Schema
 from anyboost.data.table import Dataset
 from anyboost.features.base import FeatureLearner
 from anyboost.features.dates import learn_calendar
@@ -23,9 +27,9 @@ from anyboost.learners.registry import find_learner
 from anyboost.learners.trees import TreeLearner
 from anyboost.losses.base import Objective
 from anyboost.losses.links import LINKS
-from anyboost.training.constraints import interaction_groups, monotone_signs
 from anyboost.training.settings import Settings
 from anyboost.tree.settings import TreeSettings
+from anyboost.utils.arrays import Array
 
 
 def feature_learners(settings: Settings, data: Dataset) -> dict[str, FeatureLearner]:
@@ -117,3 +121,49 @@ def _tree_settings(settings: Settings) -> TreeSettings:
         monotone=monotone_signs(settings.monotone_constraints, settings.task.schema),
         interactions=interaction_groups(settings.interaction_constraints, settings.task.schema),
     )
+
+
+def monotone_signs(given: Any, schema: Schema) -> Array | None:
+    """-1, 0 or 1 for each column; None if nothing is constrained."""
+    if given is None:
+        return None
+    if not isinstance(given, Mapping):
+        if np.ndim(given) != 1 or len(given) != len(schema.columns):
+            raise ValueError(
+                "monotone_constraints must be a dict such as {'price': -1}, or a list with one "
+                f"entry for each of the {len(schema.columns)} columns; got {given!r}"
+            )
+        given = dict(zip(schema.names, given, strict=True))
+    signs = np.zeros(len(schema.columns), np.int64)
+    for column, sign in given.items():
+        position = schema.position(column, "monotone_constraints")
+        name = schema.names[position]
+        if sign not in (-1, 0, 1):
+            raise ValueError(f"monotone_constraints gives {name!r} {sign!r}: use -1, 0 or 1")
+        if sign and schema.levels[position]:
+            raise ValueError(
+                f"monotone_constraints names {name!r}, whose categories have no order: "
+                "give it as an ordered categorical that is not in categorical_features"
+            )
+        signs[position] = sign
+    return signs if signs.any() else None
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, list | tuple | set | range | np.ndarray)
+
+
+def interaction_groups(given: Any, schema: Schema) -> Array | None:
+    """Return flags shaped (groups, columns). Columns that no group names form one more group."""
+    if given is None:
+        return None
+    if not _is_collection(given) or not all(map(_is_collection, given)):
+        raise ValueError(
+            "interaction_constraints must be a list of groups of columns, such as "
+            f"[['age', 'income'], ['region']]; got {given!r}"
+        )
+    groups = np.zeros((len(given) + 1, len(schema.columns)), bool)
+    for group, columns in zip(groups, given, strict=False):
+        group[[schema.position(column, "interaction_constraints") for column in columns]] = True
+    groups[-1] = ~groups.any(axis=0)
+    return groups if len(given) else None
