@@ -126,7 +126,7 @@ def open_excel(raw: RawFile, wanted: Collection[str]) -> DataFile:
         name = options.sheet or sheets[0]
         if name not in sheets:
             raise ValueError(f"{label} has no sheet {quoted(name)}; it has {listing(sheets, 12)}")
-        sheet = workbook.get_sheet_by_name(name)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
         values, top = sheet.to_python(), (sheet.start or (0, 0))[0]
     except CalamineError as error:
         raise ValueError(
