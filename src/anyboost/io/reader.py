@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anyboost.data.errors import CellError, DataError
-from anyboost.data.schema import free_text, guessing
+from anyboost.data.schema import guessing
 from anyboost.data.schema.column import Column
 from anyboost.data.schema.text import TextColumn, respelt
 from anyboost.data.sources import arrow
 from anyboost.data.sources.source import Source, read
 from anyboost.data.sources.stored import Spool, StoredColumn, batch_rows
-from anyboost.data.spelling import PARSERS, Hints, Spelling, numbers, units, words
+from anyboost.data.spelling import PARSERS, Spelling, numbers, words
+from anyboost.data.spelling.base import Hints
 from anyboost.io.file import ADD_HEADER, Batch, DataFile
 from anyboost.utils.arrays import Array
 from anyboost.utils.lazy import lazy
@@ -266,8 +267,8 @@ class TableReader(CellReader):
     def _feature_kind(self, cells: FileColumn) -> str:
         """Guess the kind. A feature's numbers may have a unit; a target's would be labels."""
         is_open = not cells.declared and self._chosen.get(cells.name) != "category"
-        has_unit = is_open and any(units.split(text)[1] for text in cells.text.examples[:20])
-        if has_unit and (unit := units.common_unit(free_text.sample_of(cells.text.distinct))):
+        has_unit = is_open and any(numbers.split_unit(text)[1] for text in cells.text.examples[:20])
+        if has_unit and (unit := numbers.common_unit(guessing.sample_of(cells.text.distinct))):
             self._settled[cells.name] = replace(self.spelling(cells.name), unit=unit, lenient=True)
             return "number"
         return self.guess_kind(cells)

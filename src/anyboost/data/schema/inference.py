@@ -9,7 +9,7 @@ import numpy as np
 
 from anyboost.data import limits
 from anyboost.data.errors import check_unique
-from anyboost.data.schema import Column, Schema, find_column, free_text, levels
+from anyboost.data.schema import Column, Schema, find_column, levels
 from anyboost.data.sources.source import Source, is_sparse
 from anyboost.data.sources.stored import is_small
 from anyboost.parallel.context import ParallelContext
@@ -146,7 +146,7 @@ def _survey_levels(values: Any, is_declared: bool, ordinal: bool) -> _Survey:
     if is_declared:
         return _Survey("category", counts, rows=counts.total())
     order = arrow.level_order(values) if ordinal else ()
-    sample = free_text.sample_of(counts) + guessing.scaled_examples(counts)
+    sample = guessing.sample_of(counts) + guessing.scaled_examples(counts)
     return _Survey("category", counts, order=order, sample=sample, rows=counts.total())
 
 
@@ -207,18 +207,18 @@ def _merge(
     for part in parts:
         counts.update(part.counts or {})
     sampled = sorted({text for part in parts for text in part.sample})
-    sample, scaled = free_text.sample_of(sampled), guessing.scaled_examples(sampled)
+    sample, scaled = guessing.sample_of(sampled), guessing.scaled_examples(sampled)
     rows = sum(part.rows for part in parts)
     if not is_listed and (order := _merged_order(name, parts)):
-        ranked = levels.ordinal_levels(order, counts, free_text.is_prose(counts, sample, rows))
+        ranked = levels.ordinal_levels(order, counts, guessing.is_prose(counts, sample, rows))
         return Column(name, "ordinal", ranked, has_aliases=True)
     is_open = not is_listed and any(part.is_text for part in parts)
     if is_open and (column := guessing.spelt_column(name, counts, sample, scaled)):
         return column
-    is_prose = is_listed or bool(sample and free_text.is_prose(counts, sample, rows))
+    is_prose = is_listed or bool(sample and guessing.is_prose(counts, sample, rows))
     is_free_text = is_listed
     if finds_text and sample and not is_listed:
-        is_free_text = is_prose or free_text.has_shared_parts(counts, sample, rows)
+        is_free_text = is_prose or guessing.has_shared_parts(counts, sample, rows)
     if is_open and not (is_free_text and is_prose):
         advice = guessing.doubt_about(sample)
         if not (advice or is_free_text) and _LEAST_IDS <= len(counts) == counts.total():

@@ -27,7 +27,7 @@ class Spelling:
     symbol: str | None = None  # a currency sign, "%", or "" for bare numbers
     date_format: str | None = None  # in the codes of `strptime`
     missing: tuple[str, ...] = ()  # what means no value, beside the usual words
-    unit: str | None = None  # in the standard form of `units.split`
+    unit: str | None = None  # in the standard form of `numbers.split_unit`
     lenient: bool = False  # a cell that cannot be read is missing, with a warning
     scaled: bool | None = None  # a number may end in a multiplier, as 8.9k does
     rounding: str | None = None  # of a level that is a number: to its "whole" part, or "float32"

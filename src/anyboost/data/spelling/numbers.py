@@ -1,10 +1,20 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5 and (12) and 12- and $ (12) and 12%."""
+"""Numbers as people write them: 1,234.5 and 1.234,5 and (12) and 12- and $ (12) and 12%.
 
+They may have a unit or a multiplier: 1248 CC and 23.4 km/l and USD 1,200 and 8.9k and $1.2M. The
+same letters may be either, as in 5m. Units are never converted.
+"""
+
+import itertools
 import re
-from collections.abc import Sequence
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from decimal import Decimal
+from typing import Literal, NamedTuple
 
-from anyboost.data.errors import CellError
+from anyboost.data.errors import CellError, DataError
+from anyboost.data.spelling import times, words
 from anyboost.data.spelling.base import Hints, Parser, Spelling, Texts, stray
 
 _CURRENCY = "[A-Z]{0,2}[$]|[¢-¥֏؋৳฿៛\u20a0-\u20c0﷼￠￡￥￦]"
@@ -16,6 +26,35 @@ _THOUSANDS = {".": ",", ",": "."}
 _TO_PLAIN = {mark: str.maketrans(mark, ".", other + _GAPS) for mark, other in _THOUSANDS.items()}
 # Where these lead an amount, the decimal mark is a point: $67,349 is not about 67 dollars.
 _POINT_CURRENCIES = tuple("$£¥₹")
+
+_POWERS = {
+    **dict.fromkeys(["k", "thousand"], 3),
+    **dict.fromkeys(["lakh", "lakhs"], 5),
+    **dict.fromkeys(["m", "mm", "mn", "mio", "million"], 6),
+    **dict.fromkeys(["cr", "crore", "crores"], 7),
+    **dict.fromkeys(["b", "bn", "billion"], 9),
+    "trillion": 12,
+}
+#: These may also be kelvins, metres, minutes, months, bytes or credits.
+_DOUBTFUL = ("K", "m", "M", "mm", "MM", "b", "B", "cr", "Cr", "CR")
+_SUFFIX = re.compile(
+    rf"(\D{{0,5}}?(\d[\d.,]{{0,20}}))(?<=\d)\s?((?i:{'|'.join(_POWERS)}))(?![^\W_]|[²³])(.*)"
+)
+_MONEY = re.compile(r"[A-Z]{3}|R[sp]")
+# Where each multiplier takes over from the last, its least value is within these times the greatest
+# below it. 300K beside 295 is further off.
+_WIDEST_STEP, _WIDEST_FIRST_STEP = 1000, 300
+
+Reading = Literal["multiplier", "unit", "doubt"]
+_LETTER = r"[^\W\d_]"
+_AFTER = re.compile(
+    rf"(.{{0,30}}?\d)\s?((?:{_LETTER}|[°℃℉]|/(?={_LETTER}))(?:{_LETTER}|[°/. ]){{0,14}}[23]?)"
+)
+# Other letters before a number make a code, such as AB 123.
+_BEFORE = re.compile(r"(USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|BRL|SEK|ZAR|R[sp]\.?|kr\.?) ?(.{1,30})")
+# Seat 12A, the 5th, and 3 PM.
+_NOT_UNITS = re.compile(r".*\d([A-UXYZ]|st|nd|rd|th| ?(?i:[ap]\.?m\.?))")
+_ROUGH_AMOUNT = re.compile(r"\W?[\d,]+(?P<fraction>\.\d+)?(?P<sign>\D{0,10})")
 
 
 def _pattern(mark: str) -> re.Pattern[str]:
@@ -31,7 +70,7 @@ def _pattern(mark: str) -> re.Pattern[str]:
 _PATTERNS = {mark: _pattern(mark) for mark in _THOUSANDS}
 
 
-def _split(text: str) -> tuple[str, str]:
+def _split_symbol(text: str) -> tuple[str, str]:
     """Return the cell without its currency or per cent sign, and that sign."""
     text = text if text.isascii() else text.translate(_FULL_WIDTH)
     if not (match := _SYMBOL.search(text)):
@@ -43,11 +82,11 @@ def _split(text: str) -> tuple[str, str]:
 
 
 def _fits(text: str, mark: str) -> bool:
-    return bool(_PATTERNS[mark].fullmatch(_split(text)[0]))
+    return bool(_PATTERNS[mark].fullmatch(_split_symbol(text)[0]))
 
 
 def symbol_of(text: str) -> str:
-    return _split(text)[1]
+    return _split_symbol(text)[1]
 
 
 def is_padded(text: str) -> bool:
@@ -64,11 +103,174 @@ def is_number(text: str) -> bool:
     return (text.isascii() and text.isdigit()) or bool(decimal_marks([text]))
 
 
+def split_multiplier(text: str) -> tuple[str, int]:
+    """Return a cell without its multiplier, and that multiplier's power of ten."""
+    match = _SUFFIX.fullmatch(text)
+    return (match[1] + match[4], _POWERS[match[3].lower()]) if match else (text, 0)
+
+
+def reading_of(cells: list[str]) -> Reading:
+    """Tell from a column's different cells what a letter such as M after a number is."""
+    matches = [match for match in map(_SUFFIX.fullmatch, cells) if match]
+    if not matches or any(is_padded(split_multiplier(text)[0]) for text in cells):
+        return "unit"
+    if all(match[3] not in _DOUBTFUL or _is_money(match[1] + match[4]) for match in matches):
+        return "multiplier"
+    sizes: dict[int, list[float]] = {}
+    for amount, power in map(split_multiplier, cells):
+        if size := _size(amount):
+            sizes.setdefault(power, []).append(size)
+    powers = sorted(sizes)
+    has_fraction = any(size % 1 for size in sizes.get(9, ()))
+    if len(powers) < 2:  # the order is the same either way, and a unit is set off by a space
+        suffixes = {match.string[match.end(1) :] for match in matches}
+        is_scaled = suffixes in ({"K"}, {"M"}) or (suffixes == {"B"} and has_fraction)
+        return "multiplier" if is_scaled else "unit"
+    usual, marked = statistics.median(sizes[powers[0]]), sizes[powers[1]]
+    is_near = min(marked) / 2 <= usual <= max(marked) * 2
+    is_left_out = powers[0] == 0 and len(powers) == 2 and is_near
+    is_bytes = 9 in sizes and 0 not in sizes and not has_fraction
+    if _follow_on(sizes) and not is_bytes and not (is_left_out and powers[1] > 3):
+        return "multiplier"
+    return "unit" if is_left_out else "doubt"
+
+
+def _follow_on(sizes: dict[int, list[float]]) -> bool:
+    """Tell whether the values under each power of ten start about where the lesser ones end."""
+    for low, high in itertools.pairwise(sorted(sizes)):
+        step = min(sizes[high]) * 10 ** (high - low) / max(sizes[low])
+        if step > (_WIDEST_FIRST_STEP if high == 3 else _WIDEST_STEP):
+            return False
+    return True
+
+
+def _is_money(amount: str) -> bool:
+    return symbol_of(amount.split("/")[0]) not in ("", "%") or bool(_MONEY.search(amount))
+
+
+def _size(amount: str) -> float:
+    """Return roughly the first number in a text, before the decimal mark is known; else 0."""
+    match = re.search(r"\d+(?:[.,]\d+)?", re.sub(r",(?=\d{3}\b)", "", amount))
+    return float(match[0].replace(",", ".")) if match else 0.0
+
+
+def split_unit(text: str) -> tuple[str, str]:
+    """Return the cell without its unit, and the unit in a standard form; "" if it has none."""
+    if match := _BEFORE.fullmatch(text):
+        unit, amount = match.groups()
+    elif (match := _AFTER.fullmatch(text)) and not _NOT_UNITS.fullmatch(text):
+        amount, unit = match.groups()
+    else:
+        return text, ""
+    if not is_number(amount) or is_number(text):  # as 1e3 is
+        return text, ""
+    unit = " ".join(unit.replace(".", " ").split())
+    if len(unit) <= 2 and unit[0] == "M":  # mega is not milli
+        return amount, "M" + unit[1:].lower()
+    unit = unit.lower()
+    return amount, unit.removesuffix("s") if len(unit) > 2 and unit[-2].isalpha() else unit
+
+
+def common_unit(sample: Iterable[str]) -> str | None:
+    """Return the unit that nearly all of some different cells have, or leave unsaid."""
+    cells = words.telling(sample)
+    if times.look_like_durations(cells):
+        return None
+    if are_scaled(cells):
+        return _common_unit(_unscaled(cells))
+    return None if reading_of(cells) == "doubt" else _common_unit(cells)
+
+
+def _common_unit(cells: list[str]) -> str | None:
+    parts = list(map(split_unit, cells))
+    unit = _commonest([unit for _, unit in parts])
+    amounts = [a for a, its in parts if its in (unit, "") and is_number(a)]
+    is_common = words.are_enough(len(amounts), cells) and not any(map(is_padded, amounts))
+    return unit if unit and is_common else None
+
+
+def _unscaled(cells: list[str]) -> list[str]:
+    return [split_multiplier(text)[0] for text in cells]
+
+
+def look_scaled(cells: list[str]) -> bool:
+    """Tell whether some end in what may be a multiplier, and nearly all are amounts without it."""
+    if (plain := _unscaled(cells)) == cells:
+        return False
+    count = sum(map(is_number, plain))
+    return words.is_nearly_all(count, cells) or bool(_common_unit(plain))
+
+
+def are_scaled(sample: Iterable[str]) -> bool:
+    """Tell whether a column's different cells are amounts with multipliers, beyond doubt."""
+    cells = words.telling(sample)
+    is_enough = len(cells) >= words.LEAST_VALUES and look_scaled(cells)
+    return is_enough and reading_of(cells) == "multiplier"
+
+
+def spelling_of_amounts(sample: Iterable[str]) -> Spelling | None:
+    """Return the cells' spelling, if nearly all are numbers with one unit, currency or %."""
+    cells = words.telling(sample)
+    scaled = are_scaled(cells)
+    if not (scaled or any(split_unit(text)[1] or symbol_of(text) for text in cells[:20])):
+        return None  # which is usual, and so should be quick
+    unit, plain = common_unit(cells), _unscaled(cells) if scaled else cells
+    symbol = _commonest([symbol_of(split_unit(cell)[0]) for cell in plain])
+    if not (unit or symbol or scaled):
+        return None
+    settled = Spelling(symbol=symbol, unit=unit, lenient=True, scaled=scaled or None)
+    try:
+        spelling = _learn(_Cells(cells, cells), Hints(settled))
+    except DataError:  # the decimal mark is in doubt
+        return None
+    spelling = replace(spelling, decimal=spelling.decimal or ".", symbol=symbol)
+    read = sum(_is_read(cell, spelling) for cell in cells)
+    return spelling if words.are_enough(read, cells) else None
+
+
+def are_amounts(cells: Sequence[str]) -> bool:
+    """Tell whether most are numbers in a few units or currencies, unlike 12 Oak St."""
+    signs = Counter(split_unit(t)[1] or symbol_of(t) * is_number(t) for t in cells)
+    del signs[""]
+    if 2 * sum(count for _, count in signs.most_common(3)) > len(cells):
+        return True
+    # Such as 6.1kg beside 814, or 7.7K+. Codes have no fractions.
+    matches = [match for match in map(_ROUGH_AMOUNT.fullmatch, cells) if match]
+    marked = sum(bool(match["fraction"] and match["sign"]) for match in matches)
+    return marked >= words.LEAST_VALUES and words.is_nearly_all(len(matches), [*cells])
+
+
+def _commonest(signs: list[str]) -> str:
+    """Return the one that over half of the cells have, or else ""."""
+    return next((sign for sign, count in Counter(signs).items() if 2 * count > len(signs)), "")
+
+
+def _is_read(text: str, spelling: Spelling) -> bool:
+    try:
+        _parse(text, spelling)
+    except DataError:
+        return False
+    return True
+
+
+class _Cells(NamedTuple):
+    distinct: list[str]
+    examples: list[str]
+
+    def warn(self, doubt: DataError) -> None:
+        """Do nothing, because the parser of numbers raises its doubts."""
+
+
 def _parse(text: str, spelling: Spelling) -> float:
-    (amount, symbol), mark, usual = _split(text), spelling.decimal or ".", spelling.symbol or ""
-    match = _PATTERNS[mark].fullmatch(amount)
-    if not match or ("," in amount and not spelling.decimal):
-        if not is_number(text):
+    amount, power = split_multiplier(text) if spelling.scaled else (text, 0)
+    amount, unit = split_unit(amount) if spelling.unit else (amount, "")
+    if unit and unit != spelling.unit:
+        raise CellError(text, f"is not in {spelling.unit!r}", "write every number in that unit")
+    bare, symbol = _split_symbol(amount)
+    mark, usual = spelling.decimal or ".", spelling.symbol or ""
+    match = _PATTERNS[mark].fullmatch(bare)
+    if not match or ("," in bare and not spelling.decimal):
+        if not is_number(amount):
             raise stray(text, "a number")
         problem = f"does not fit the other rows, which have the decimal mark {mark!r}"
         raise CellError(text, problem, "write them all alike, or give --decimal")
@@ -78,10 +280,32 @@ def _parse(text: str, spelling: Spelling) -> float:
         raise CellError(text, problem + (usual or "none"), "write every number in that unit")
     if match["minus"] or match["bracket"] or match["trailing_minus"]:
         value = -value
-    return value / 100 if symbol == "%" else value
+    number = value / 100 if symbol == "%" else value
+    return float(Decimal(repr(number)).scaleb(power)) if power else number  # 8.9 * 1000 is inexact
 
 
 def _learn(texts: Texts, hints: Hints) -> Spelling:
+    known = hints.settled if hints.settled.lenient else hints.trained
+    scaled = hints.settled.scaled or hints.trained.scaled
+    if not scaled and hints.trained == Spelling() and _unscaled(texts.examples) != texts.examples:
+        scaled = are_scaled(texts.distinct) or None
+    if not (known.lenient or scaled):
+        return _learn_plain(texts, hints)
+    if (known.unit or scaled) and not (hints.decimal or hints.suspects_commas):
+        hints = hints._replace(decimal=".")  # if nothing else shows it, 45,000 km are not 45
+    plain = _unscaled(texts.examples) if scaled else texts.examples
+    parts = dict(zip(map(split_unit, plain), texts.examples, strict=True))
+    cells = {amount: text for (amount, unit), text in parts.items() if unit in (known.unit, "")}
+    amounts = [amount for amount in cells if is_number(amount)]
+    try:
+        spelling = _learn_plain(_Cells(amounts, amounts), hints)
+    except DataError as error:
+        error.value = cells[error.value]
+        raise
+    return replace(spelling, unit=known.unit, lenient=known.lenient, scaled=scaled)
+
+
+def _learn_plain(texts: Texts, hints: Hints) -> Spelling:
     examples, decimal, symbol = texts.examples, hints.settled.decimal, hints.settled.symbol
     if not decimal and (marked := [text for text in examples if "." in text or "," in text]):
         marks = decimal_marks(examples)
@@ -92,7 +316,7 @@ def _learn(texts: Texts, hints: Hints) -> Spelling:
         else:  # parsing will report a cell of the minority
             decimal = max(_PATTERNS, key=lambda mark: sum(_fits(t, mark) for t in texts.distinct))
     usual = hints.trained.symbol if symbol is None else symbol
-    seen = next((sign for text in examples if (sign := _split(text)[1])), "")
+    seen = next((sign for text in examples if (sign := symbol_of(text))), "")
     if seen or any(text.strip("0.,") for text in examples):
         symbol = usual if usual or (usual == "" and seen == "%") else seen
     return replace(hints.settled, decimal=decimal, symbol=symbol)
@@ -103,7 +327,7 @@ def _doubtful_mark(marked: list[str], forms: int, suspects_commas: bool) -> str:
     commas = [text for text in marked if "," in text]
     if commas and all(text.lstrip("-−–+( ").startswith(_POINT_CURRENCIES) for text in commas):
         return "."
-    if not suspects_commas and all(_split(text)[1] not in ("", "%") for text in commas):
+    if not suspects_commas and all(symbol_of(text) not in ("", "%") for text in commas):
         return "."  # money has no three decimals
     if suspects_commas and len(commas) == forms:
         return ","

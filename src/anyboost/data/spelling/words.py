@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from anyboost.data.spelling.base import Parser, Spelling, stray
 
+LEAST_VALUES = 3  # different ones, for a column to have a unit
 #: Missing in any column. "None", "-" and "?" are often real categories, so they are not here.
 MISSING = frozenset(
     {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "\\N", "NaT"}
@@ -38,6 +39,11 @@ def telling(sample: Iterable[str]) -> list[str]:
 def is_nearly_all(count: int, cells: list[str]) -> bool:
     """Tell whether so many of the `telling` cells settle the column's kind."""
     return count >= 0.9 * len(cells) > 0
+
+
+def are_enough(count: int, cells: list[str]) -> bool:
+    """Tell whether so many are nearly all of the cells, and too many to be chance."""
+    return count >= LEAST_VALUES and is_nearly_all(count, cells)
 
 
 def _parse_truth(text: str, spelling: Spelling) -> bool:
