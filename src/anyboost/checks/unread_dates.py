@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from anyboost.data import frames
 from anyboost.data.schema import Schema
+from anyboost.data.sources.source import library_of
 from anyboost.data.spelling import times
 from anyboost.data.table import Dataset
 from anyboost.utils.noting import warn
@@ -43,7 +43,7 @@ def warn_of_unread_dates(X: Any, schema: Schema, data: Dataset) -> None:
 
 
 def _has_dates_only_in_index(X: Any, schema: Schema) -> bool:
-    if frames.library_of(X) != "pandas" or not hasattr(X, "columns"):
+    if library_of(X) != "pandas" or not hasattr(X, "columns"):
         return False
     levels = map(X.index.get_level_values, range(X.index.nlevels))
     return any(

@@ -17,11 +17,11 @@ from anyboost.cli.model_data import FileRows, read_model_data, role_positions
 from anyboost.data import limits, outcomes, targets
 from anyboost.data.errors import DataError
 from anyboost.data.schema.column import Column
-from anyboost.data.sources.source import read
+from anyboost.data.sources.source import concatenate, read
 from anyboost.data.sources.stored import Spool
 from anyboost.data.spelling import numbers
 from anyboost.io import svmlight
-from anyboost.io.file import Batch, DataFile, joined
+from anyboost.io.file import Batch, DataFile
 from anyboost.io.options import ReadOptions
 from anyboost.io.reader import ColumnChoices, FileColumn, TableReader
 from anyboost.io.table import open_file
@@ -83,7 +83,7 @@ def _whole_on_disk(file: DataFile) -> Batch:
         for position, cells in enumerate(batch.table.columns):
             spool.append(position, cells)
         lines.append(batch.lines)
-    return Batch(read({at: spool.column(at) for at in range(len(file.names))}), joined(lines))
+    return Batch(read({at: spool.column(at) for at in range(len(file.names))}), concatenate(lines))
 
 
 def read_columns(file: DataFile, choices: Choices, on_disk: bool = False) -> TrainingData:

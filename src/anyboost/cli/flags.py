@@ -41,11 +41,8 @@ def switch(help: str, *names: str, panel: str | None = None) -> Any:
     return flag(" ", help, *names, default=False, panel=panel)
 
 
-def column_flag(help: str) -> Any:
-    return flag("COLUMN", help, panel="Columns")
-
-
 Repeated = list[str] | None
+column_flag = functools.partial(flag, "COLUMN", panel="Columns")
 _file = functools.partial(flag, panel="Reading files")
 _method = functools.partial(flag, panel="Boosting")
 _trees = functools.partial(flag, panel="Trees")

@@ -14,10 +14,10 @@ import pyarrow as pa
 from anyboost.cli.layout import OUTCOME_ROLES, ROLES, Layout, labels_among
 from anyboost.data.errors import DataError
 from anyboost.data.schema.text import respelt
-from anyboost.data.sources.source import Source, read
+from anyboost.data.sources.source import Source, concatenate, read
 from anyboost.data.sources.stored import Spool
 from anyboost.io import svmlight
-from anyboost.io.file import ADD_HEADER, Batch, DataFile, joined
+from anyboost.io.file import ADD_HEADER, Batch, DataFile
 from anyboost.io.options import ReadOptions
 from anyboost.io.reader import CellReader, FileColumn, table_of
 from anyboost.io.table import open_file
@@ -71,7 +71,7 @@ class FileRows:
 
 def join_rows(batches: Iterable[FileRows]) -> FileRows:
     counts, gaps, *others = zip(*(vars(rows).values() for rows in batches), strict=True)
-    return FileRows(sum(counts), sum(gaps, Counter()), *map(joined, others))
+    return FileRows(sum(counts), sum(gaps, Counter()), *map(concatenate, others))
 
 
 def read_model_data(layout: Layout, data: str, options: ReadOptions) -> FileRows:

@@ -11,7 +11,8 @@ import numpy as np
 from sklearn.base import clone
 
 from anyboost.auto.cross_validation import FoldCutter
-from anyboost.data import frames, queries, targets
+from anyboost.data import queries, targets
+from anyboost.data.sources.source import library_of, to_frame
 from anyboost.estimators.base import Estimator
 from anyboost.explain.wording import number_text
 from anyboost.model.model import Model
@@ -109,7 +110,7 @@ def cross_validate(
     _check_arguments(model, X, others)
     inputs = Inputs(X, y, sample_weight, offset, groups, others)
     inputs.warn_if_shuffled()
-    inputs, library = inputs.read(), frames.library_of(X)
+    inputs, library = inputs.read(), library_of(X)
     weight, metrics = _row_weights(inputs), model.eval_metric if metrics is None else metrics
     with ParallelContext(thread_count(model.n_jobs)) as parallel:
         folds, how = _cut(
@@ -130,7 +131,7 @@ def cross_validate(
     for number, fold in enumerate(folds):
         numbers[fold.held], predictions[fold.held] = number, parts[number]
         models[number].model_.frame_library = library
-    overall, by_fold = (frames.to_frame(table, library) for table in _tables(scores, folds))
+    overall, by_fold = (to_frame(table, library) for table in _tables(scores, folds))
     description = f"{len(folds)} folds {how}"
     return CrossValidation(overall, by_fold, predictions, numbers, classes, models, description)
 

@@ -79,11 +79,6 @@ class Batch(NamedTuple):
     first_row: int = 0
 
 
-def joined(parts: Sequence[Any]) -> Any:
-    """Return the rows of one field of several batches, or None if they lack that field."""
-    return None if parts[0] is None else concatenate(parts)
-
-
 @dataclass(frozen=True)
 class DataFile:
     label: str
@@ -125,7 +120,8 @@ class DataFile:
             width = max(part.shape[1] for part in matrices)
             for part in matrices:
                 part.resize(part.shape[0], width)
-        return Batch(pa.concat_tables(tables), joined(lines), joined(matrices), self.first_row)
+        table = pa.concat_tables(tables)
+        return Batch(table, concatenate(lines), concatenate(matrices), self.first_row)
 
     @lazy
     def _positions(self) -> dict[str, list[int]]:

@@ -16,6 +16,7 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from anyboost.data.limits import DENSE_CELLS
 from anyboost.data.sources import parquet
 from anyboost.io import svmlight
 from anyboost.io.file import Batch, DataFile, RawFile, batch_rows
@@ -23,7 +24,6 @@ from anyboost.io.options import ReadOptions
 from anyboost.io.reader import ColumnChoices, TableReader
 from anyboost.io.sheets import open_delimited, open_excel
 
-_MOST_DENSE_CELLS = 1 << 28
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
@@ -86,7 +86,7 @@ def read_table(
     if not file.sparse:
         return table
     matrix = batch.matrix[:, svmlight.first_index(batch.matrix) :]
-    if matrix.shape[0] * matrix.shape[1] > _MOST_DENSE_CELLS:
+    if matrix.shape[0] * matrix.shape[1] > DENSE_CELLS:
         raise ValueError(f"{path} is too large for a dense table; use sklearn's load_svmlight_file")
     names = [*table.column_names, *(f"x{position}" for position in range(matrix.shape[1]))]
     return pa.table([*table.columns, *matrix.toarray("F").T], names)

@@ -7,10 +7,11 @@ import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble, Round, Stage
 from anyboost.boosting.levels import forget_unused
-from anyboost.data import frames, limits
+from anyboost.data import limits
 from anyboost.data.queries import QueryColumn
 from anyboost.data.schema import Conventions, Schema
 from anyboost.data.schema.column import KINDS, Column
+from anyboost.data.sources.source import LIBRARIES
 from anyboost.data.spelling import Spelling
 from anyboost.features import registry
 from anyboost.features.base import Features
@@ -151,7 +152,7 @@ def _check(fields: Fields) -> None:
     outputs, columns = len(ensemble.base), len(fields["schema"].columns)
     require(task == migration.TASKS[fields["estimator"]], "task")
     require(fields["n_jobs"] is None or -np.inf < fields["n_jobs"] <= limits.THREADS, "n_jobs")
-    require(fields["frame_library"] in (None, *frames.LIBRARIES), "frame library")
+    require(fields["frame_library"] in (None, *LIBRARIES), "frame library")
     require(isinstance(fields["notes"], dict), "notes")
     require(all(isinstance(fields[name], bool) for name in _FLAGS), "flags")
     require(all(isinstance(level, Real) for level in fields["quantiles"]), "quantiles")

@@ -8,11 +8,11 @@ from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from anyboost.data import frames, targets
+from anyboost.data import targets
 from anyboost.data.outcomes import as_times
 from anyboost.data.queries import QueryColumn
 from anyboost.data.schema import Absent, completed, find_column
-from anyboost.data.sources.source import read
+from anyboost.data.sources.source import library_of, read, to_frame
 from anyboost.data.table import Table
 from anyboost.explain import dependence, wording
 from anyboost.explain.additive import rating_table
@@ -259,7 +259,7 @@ class Model(Outputs):
         table, offset = self._rows(X, offset, to_show=True)
         values = self._shap_values(table, offset, background, as_response=not self.link.is_positive)
         sentences = wording.reasons(self, table, values, top, direction, output)
-        return self.as_frame(sentences, X, X.index if frames.library_of(X) == "pandas" else None)
+        return self.as_frame(sentences, X, X.index if library_of(X) == "pandas" else None)
 
     def rating_table(self) -> Any:
         """Return an additive model as a table of each column's ranges or levels and their effects.
@@ -368,7 +368,7 @@ class Model(Outputs):
 
     def as_frame(self, columns: Mapping[str, Any], like: Any = None, index: Any = None) -> Any:
         """Return results in the kind of frame that `like` is, or else that training had."""
-        return frames.to_frame(columns, frames.library_of(like) or self.frame_library, index)
+        return to_frame(columns, library_of(like) or self.frame_library, index)
 
     def check_offset(self, offset: Any, rows: int) -> Array | None:
         """Return the offset, shaped (rows, 1) or (rows, outputs)."""

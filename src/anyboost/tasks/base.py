@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from anyboost.boosting.ensemble import Ensemble
-from anyboost.data import frames, targets
+from anyboost.data import targets
 from anyboost.data.errors import in_validation_data
 from anyboost.data.schema import Schema
 from anyboost.data.schema.inference import find_levels, infer_schema, relearn_levels
-from anyboost.data.sources.source import Source
+from anyboost.data.sources.source import Source, library_of
 from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
 from anyboost.losses.links import LINKS
@@ -111,7 +111,7 @@ class Task:
             task, data = self.read_for(inputs, parallel, purpose)
         if self.has_offset and data.offset is None:
             warn("the model was fitted with offset=, but this warm start has none: pass it again")
-        library = self.frame_library or frames.library_of(inputs.X)
+        library = self.frame_library or library_of(inputs.X)
         return replace(task, frame_library=library, has_offset=data.offset is not None), data
 
     def read(self, inputs: Inputs, parallel: ParallelContext) -> Dataset:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from anyboost.data import frames, queries, targets
+from anyboost.data import queries, targets
 from anyboost.data.errors import DataError
 from anyboost.data.schema import find_column
-from anyboost.data.sources.source import Source, check_unique, is_sparse, read
+from anyboost.data.sources.source import Source, check_unique, is_sparse, library_of, read
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 from anyboost.utils.noting import warn_only
@@ -140,7 +140,7 @@ def check_inputs(
 
 def _has_index(values: Any) -> bool:
     """Return whether `values` is a pandas frame or series. Dask's have `iloc` too."""
-    return frames.library_of(values) == "pandas" and hasattr(values, "iloc")
+    return library_of(values) == "pandas" and hasattr(values, "iloc")
 
 
 def _has_columns(y: Any) -> bool:

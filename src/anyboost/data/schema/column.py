@@ -22,6 +22,7 @@ from anyboost.utils.noting import warn_only
 from anyboost.utils.text import counted, listing
 
 # These load Arrow, which neither one row nor a matrix of numbers needs.
+pa, pc = LazyModule("pyarrow"), LazyModule("pyarrow.compute")
 arrow = LazyModule("anyboost.data.sources.arrow")
 arrow_text = LazyModule("anyboost.data.schema.text")
 
@@ -102,8 +103,6 @@ class Column:
     @lazy
     def _known_texts(self) -> Any:
         """The levels, and the two forms of a missing value, as an Arrow array."""
-        import pyarrow as pa
-
         return pa.array([*self.levels, "", None], pa.large_string())
 
     def remarks(self) -> list[str]:
@@ -269,7 +268,7 @@ class Column:
         # Arrow hashes every level anew, which repays only so many rows.
         if arrow.is_string(values) and not self.spelling and len(self.levels) < 10 * len(values):
             codes = np.append(np.arange(len(self.levels)), [np.nan, np.nan, self.unseen_code])
-            places = arrow.places_among(values, self._known_texts)
+            places = pc.index_in(values, self._known_texts).fill_null(len(codes) - 1).to_numpy()
             codes, is_other = codes.take(places), places == len(codes) - 1
             if self.codes_by_hash:
                 texts, places = arrow.to_levels(values.filter(is_other))

@@ -35,21 +35,15 @@ class StandIn(NamedTuple):
     level: int
 
 
-def _repeated_values(counts: Counter[str]) -> list[str]:
-    """Return the values of two or more rows, or the commonest of them if there are too many."""
-    values = [value for value, count in counts.items() if count > 1]
-    if len(values) <= limits.LEVELS:
-        return values
-    return sorted(sorted(values), key=counts.__getitem__, reverse=True)[: limits.LEVELS]
-
-
 def has_many_rare_values(counts: Counter[str]) -> bool:
     return int((np.fromiter(counts.values(), int) <= RARE_ROWS).sum()) >= _MANY_RARE
 
 
 def category_levels(counts: Counter[str], *, is_prose: bool, is_declared: bool) -> tuple[str, ...]:
     """Return a category's levels. The user has vouched for those of a declared category."""
-    values = _repeated_values(counts)
+    values = [value for value, count in counts.items() if count > 1]
+    if len(values) > limits.LEVELS:  # the commonest are kept
+        values = sorted(sorted(values), key=counts.__getitem__, reverse=True)[: limits.LEVELS]
     private = values if is_prose else [] if is_declared else _private(values, counts)
     # Sorted once hashed, or a hash's place would tell how its text begins.
     return tuple(sorted({*_hashed(values, private)}))

@@ -195,11 +195,6 @@ def is_string(values: Any) -> bool:
     return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
 
 
-def places_among(values: pa.Array, known: pa.Array) -> Array:
-    """Return each value's place among the `known` ones. Any other value gets their count."""
-    return pc.index_in(values, known).fill_null(len(known)).to_numpy()
-
-
 def to_levels(values: Any) -> tuple[list[str | None], Array]:
     """Return each distinct value's text (None if missing), and each row's place in that list."""
     if not pa.types.is_dictionary(values.type):

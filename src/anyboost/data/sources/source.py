@@ -1,6 +1,7 @@
-"""The user's X, whatever library it comes from, as a matrix or as named columns."""
+"""The user's X, of whatever library, as a matrix or named columns, and results as its frames."""
 
 import functools
+import importlib.util
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +22,8 @@ from anyboost.utils.text import listing
 pa = LazyModule("pyarrow")
 arrow = LazyModule("anyboost.data.sources.arrow")
 sparse = LazyModule("scipy.sparse")
+
+LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 @dataclass(frozen=True)
@@ -126,12 +129,36 @@ def is_sparse(X: Any) -> bool:
 
 
 def concatenate(pieces: Sequence[Any]) -> Any:
-    """Join the rows of some Arrow tables, sparse matrices or arrays."""
+    """Join the rows of some Arrow tables, sparse matrices or arrays. None stays None."""
+    if pieces[0] is None:
+        return None
     if _is(pieces[0], "pyarrow", "Table"):
         return pa.concat_tables(pieces, promote_options="permissive")
     if is_sparse(pieces[0]):
         return sparse.vstack(pieces, "csr")
     return (np.ma if any(map(np.ma.isMaskedArray, pieces)) else np).concatenate(pieces)
+
+
+def library_of(X: Any) -> str | None:
+    """Return which of `LIBRARIES` a table comes from; None for an array, a dict or a path."""
+    homes = (kind.__module__.partition(".")[0] for kind in type(X).__mro__)
+    return next((home for home in homes if home in LIBRARIES), None)
+
+
+def to_frame(columns: Mapping[str, Any], library: str | None, index: Any = None) -> Any:
+    """Put named lists or arrays in that library's frame, or else in a `pyarrow.Table`.
+
+    Only pandas has an `index`.
+    """
+    table = pa.table(dict(columns))
+    if library is None or not importlib.util.find_spec(library):  # as where a model is served
+        return table
+    if library == "polars":
+        return importlib.import_module(library).from_arrow(table)
+    if library == "pandas":
+        frame = table.to_pandas()
+        return frame if index is None else frame.set_axis(index)
+    return table
 
 
 def _checked(shape: tuple[int, ...]) -> tuple[int, int]:
