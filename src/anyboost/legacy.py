@@ -11,7 +11,7 @@ from types import ModuleType
 _MOVED: dict[str, dict[str, str]] = {
     "anyboost.data.derivation": {
         "Derivation": "types.SimpleNamespace",  # see `model.migration`
-        "Lookups": "anyboost.features.statistics.lookups.Lookups",
+        "Lookups": "anyboost.features.statistics.Lookups",
     },
     "anyboost.learners.confidence": {"ConfidenceTerm": "anyboost.classic.adaboost.ConfidenceTerm"},
     "anyboost.learners.design": {"Design": "anyboost.learners.sklearn_adapter.Design"},

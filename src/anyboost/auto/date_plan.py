@@ -11,6 +11,7 @@ from anyboost.data.schema import Schema
 from anyboost.data.schema.offsets import DAY
 from anyboost.data.table import Dataset
 from anyboost.features.dates import (
+    CYCLES,
     SINCE,
     TRENDS,
     DateSummary,
@@ -18,7 +19,6 @@ from anyboost.features.dates import (
     placeholder_part,
     real_times,
 )
-from anyboost.features.dates.calendar import CYCLES
 from anyboost.training.methods import monotone_signs
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing

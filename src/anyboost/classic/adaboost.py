@@ -35,7 +35,7 @@ from anyboost.learners.sklearn_adapter import (
     AdapterTerm,
     Learner,
     Matrix,
-    estimator_type,
+    tags_of,
 )
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter
@@ -160,7 +160,7 @@ class _ConfidenceAdapter(AdapterFitter):
         self, data: Dataset, targets: Targets, weak: Learner, resample: bool, log_odds: bool
     ) -> None:
         super().__init__(weak, data, resample=resample)
-        if estimator_type(weak) == "classifier" and not hasattr(weak, "predict_proba"):
+        if tags_of(weak).estimator_type == "classifier" and not hasattr(weak, "predict_proba"):
             raise ValueError(
                 f"learner={type(weak).__name__} has no predict_proba, which this variant "
                 "needs: use variant='discrete'"

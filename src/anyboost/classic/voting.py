@@ -17,7 +17,7 @@ from anyboost.data.table import Dataset
 from anyboost.jit.exponential import log
 from anyboost.jit.kernel import Task, kernel
 from anyboost.learners.base import Fitter, Targets, Term, Updater
-from anyboost.learners.sklearn_adapter import AdapterFitter, Learner, VoteTerm, estimator_type
+from anyboost.learners.sklearn_adapter import AdapterFitter, Learner, VoteTerm, tags_of
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter
 from anyboost.losses.base import Objective
@@ -172,7 +172,7 @@ class _AdapterVoter(AdapterFitter):
 
     def __init__(self, data: Dataset, classes: int, estimator: Learner, resample: bool) -> None:
         super().__init__(estimator, data, resample=resample)
-        if estimator_type(estimator) == "regressor":
+        if tags_of(estimator).estimator_type == "regressor":
             raise ValueError(
                 f"learner={type(estimator).__name__} is a regressor, but this method counts votes "
                 "for classes: pass a classifier, or use AnyBoostClassifier"

@@ -11,7 +11,7 @@ from anyboost.boosting.ensemble import Ensemble
 from anyboost.data.schema import Column, Schema
 from anyboost.data.schema.offsets import offset_in
 from anyboost.data.table import Table
-from anyboost.features.dates.calendar import Calendar
+from anyboost.features.dates import Calendar
 from anyboost.losses.links import LINKS, Link
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import listing, printable, quoted

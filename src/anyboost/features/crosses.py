@@ -10,13 +10,7 @@ import numpy as np
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset, Table
 from anyboost.features.base import ColumnInGraph, Features, GraphBuilder, Learned
-from anyboost.features.numeric_sample import (
-    SEARCHED_ROWS,
-    NumericSample,
-    explained,
-    finite,
-    standardised,
-)
+from anyboost.features.numeric_sample import explained, finite, standardised, strongest_columns
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import derive, uniforms
 from anyboost.utils.arrays import Array
@@ -99,8 +93,7 @@ def learn_pairs(
     data: Dataset, gradient: Array, seed: int, columns: Sequence[int]
 ) -> Learned | None:
     """Find the sums, differences, products and ratios that explain most beyond their columns."""
-    sample = NumericSample.draw(data, gradient, columns, SEARCHED_ROWS, seed)
-    sample = sample.strongest(_PAIRED_COLUMNS, least_distinct=3)
+    sample = strongest_columns(data, gradient, seed, columns, _PAIRED_COLUMNS, distinct=3)
     if len(sample.positions) < 2:
         return None
     left, spreads, crosses = sample.without_main_effects(), sample.moments()[1], []
@@ -122,8 +115,7 @@ def learn_directions(
     data: Dataset, gradient: Array, seed: int, columns: Sequence[int]
 ) -> Learned | None:
     """Find oblique directions: the residuals' slopes around random rows, in a few columns."""
-    sample = NumericSample.draw(data, gradient, columns, SEARCHED_ROWS, seed)
-    sample = sample.strongest(_REGRESSED_COLUMNS, least_distinct=3)
+    sample = strongest_columns(data, gradient, seed, columns, _REGRESSED_COLUMNS, distinct=3)
     count = len(sample.positions)
     if count < 2:
         return None

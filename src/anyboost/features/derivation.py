@@ -11,7 +11,7 @@ import numpy as np
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset, Table
 from anyboost.features.base import FeatureLearner, Features
-from anyboost.features.dates.calendar import Calendar
+from anyboost.features.dates import Calendar
 from anyboost.features.registry import KINDS
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array, starts_of

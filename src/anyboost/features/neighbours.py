@@ -13,7 +13,7 @@ import numpy as np
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset, Table
 from anyboost.features.base import ColumnInGraph, Features, GraphBuilder, Learned
-from anyboost.features.numeric_sample import REACH, SEARCHED_ROWS, NumericSample, standardised
+from anyboost.features.numeric_sample import REACH, NumericSample, standardised, strongest_columns
 from anyboost.jit.intrinsics import square_root
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.parallel.context import ParallelContext
@@ -236,8 +236,7 @@ def learn_neighbours(
     data: Dataset, gradient: Array, seed: int, columns: Sequence[int]
 ) -> Learned | None:
     """Keep a sample as points. A column counts in a distance by as much as it explains alone."""
-    sample = NumericSample.draw(data, gradient, columns, SEARCHED_ROWS, seed)
-    sample = sample.strongest(_MOST_COLUMNS, least_distinct=2)
+    sample = strongest_columns(data, gradient, seed, columns, _MOST_COLUMNS, distinct=2)
     relevance, sources = sample.relevance(), sample.positions
     if not relevance.any() or len(np.unique(sample.keys)) <= 2 * NEIGHBOURS:
         return None

@@ -9,7 +9,7 @@ from anyboost.data.table import Dataset
 from anyboost.parallel.random import derive, uniforms
 from anyboost.utils.arrays import Array
 
-SEARCHED_ROWS = 5000
+_SEARCHED_ROWS = 5000
 _BINS, _PRIOR_ROWS = 12, 5.0
 _TYPICAL_ROWS, _COMPARED_ROWS = 8, 500
 _EDGE_ROWS = 256  # the first of the sample, which is in random order
@@ -43,13 +43,6 @@ class NumericSample(NamedTuple):
         gains = np.array([explained(values, self.residuals) for values in self.values])
         return np.maximum(gains - chance, 0)
 
-    def strongest(self, count: int, least_distinct: int) -> Self:
-        """Return the most relevant of the columns that have so many distinct values."""
-        varies = [len(np.unique(line[line == line])) >= least_distinct for line in self.values]
-        order = np.argsort(-self.relevance(), kind="stable")
-        kept = np.sort(order[np.array(varies)[order]][:count])
-        return self._replace(positions=self.positions[kept], values=self.values[kept])
-
     def moments(self) -> tuple[Array, Array]:
         """Return each column's mean and standard deviation, which a few wild values do not move."""
         low, high = np.nanquantile(self.values, [0.002, 0.998], axis=1, method="nearest")[..., None]
@@ -64,6 +57,17 @@ class NumericSample(NamedTuple):
         for bins in [_bins_of(values) for values in self.values] * 2:
             left -= _bin_means(bins, left)[0][:, bins]
         return left
+
+
+def strongest_columns(
+    data: Dataset, gradient: Array, seed: int, columns: Sequence[int], most: int, distinct: int
+) -> NumericSample:
+    """Sample the most relevant of the columns that have at least so many `distinct` values."""
+    sample = NumericSample.draw(data, gradient, columns, _SEARCHED_ROWS, seed)
+    varies = [len(np.unique(line[line == line])) >= distinct for line in sample.values]
+    order = np.argsort(-sample.relevance(), kind="stable")
+    kept = np.sort(order[np.array(varies)[order]][:most])
+    return sample._replace(positions=sample.positions[kept], values=sample.values[kept])
 
 
 def typical_rows(data: Dataset, positions: Array) -> Array:

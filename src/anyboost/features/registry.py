@@ -2,7 +2,7 @@
 
 from anyboost.features.base import Features
 from anyboost.features.crosses import Crosses
-from anyboost.features.dates.calendar import Calendar
+from anyboost.features.dates import Calendar
 from anyboost.features.neighbours import Neighbours
 from anyboost.features.statistics import TargetStatistics
 from anyboost.features.text import TextFeatures

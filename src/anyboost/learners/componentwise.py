@@ -17,7 +17,7 @@ from anyboost.learners.base import BaseLearner, Fitter, Targets, Updater
 from anyboost.learners.effects import ColumnReader, Effect, EffectTerm, LineTerm, locate
 from anyboost.losses.base import only
 from anyboost.parallel.sums import cut, grids
-from anyboost.utils.arrays import Array, starts_of
+from anyboost.utils.arrays import Array, ratio, starts_of
 from anyboost.utils.rounding import widened
 from anyboost.utils.text import listing
 
@@ -217,10 +217,6 @@ class ComponentFitter(Fitter[EffectTerm]):
         return lambda term, scores: term.add(read, scores)
 
 
-def _inverse(values: Array, least: Array | float) -> Array:
-    return np.divide(1, values, out=np.zeros(len(values)), where=values > least)
-
-
 class LinearFitter(ComponentFitter):
     """Simple linear regression on each numeric column, all of whose numbers are in one bin."""
 
@@ -238,9 +234,9 @@ class LinearFitter(ComponentFitter):
 
     def prepare(self, weights: Array) -> None:
         total, first, second = weights[self._bins].T
-        self._inverse_total = _inverse(total, 1e-9)
+        self._inverse_total = ratio(1, total, 1e-9)
         self._centres = first * self._inverse_total
-        self._inverse_spread = _inverse(second - first * self._centres, 1e-12 * second + 1e-200)
+        self._inverse_spread = ratio(1, second - first * self._centres, 1e-12 * second + 1e-200)
 
     def fit_numbers(self, moments: Array, output: int) -> tuple[Array, Callable[[int], Array]]:
         total, first = moments[self._bins].T
@@ -281,7 +277,7 @@ class ColumnsFitter(LinearFitter):
         total, first, second = self._sums[::2].T
         products = target_moments[::2, 1] - centres * target_moments[::2, 0]
         squares = second - 2 * centres * first + centres**2 * total
-        slopes = products * _inverse(squares, 1e-12 * second + 1e-200)
+        slopes = products * ratio(1, squares, 1e-12 * second + 1e-200)
         gains, mean = slopes * products, target_moments[:2, 0].sum() / self.data.total_rows
         best = int(gains.argmax())
         if mean * mean * self.data.total_rows > gains[best]:

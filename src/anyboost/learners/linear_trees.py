@@ -32,7 +32,7 @@ from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter, TreeLearner
 from anyboost.parallel.sums import grids
 from anyboost.tree.forest import Forest
-from anyboost.utils.arrays import Array, aligned
+from anyboost.utils.arrays import Array, aligned, ratio
 
 _REACH = 3  # a line goes on for so many times a column's training range, on each side of it
 _RANGES = 1 + 2 * _REACH
@@ -87,8 +87,8 @@ class LinearLeafFitter(TreeFitter):
         along = np.add.reduceat(rows * fitted * forest.values, firsts)
         length = np.add.reduceat(rows * fitted * fitted, firsts)
         # A ratio of two constants that are both near zero means little.
-        most = 2 * _ratio(along, length).clip(0).repeat(np.diff(forest.leaf_starts), axis=0)
-        factors = _ratio(forest.values, fitted).clip(0, most)
+        most = 2 * ratio(along, length).clip(0).repeat(np.diff(forest.leaf_starts), axis=0)
+        factors = ratio(forest.values * np.sign(fitted), np.abs(fitted)).clip(0, most)
         term.linear.slopes[:] *= factors[:, None]
         forest.values = forest.values + factors * self._shifts
 
@@ -178,7 +178,7 @@ class LinearLeafFitter(TreeFitter):
         settings, allowed = self.settings, allowed[:, None]
         # Eliminating the constant leaves the covariances about the Hessian-weighted means.
         firsts = matrices[..., 0, 1:] * allowed
-        means = _ratio(firsts, matrices[..., 0, :1] + settings.reg_lambda)
+        means = ratio(firsts, matrices[..., 0, :1] + settings.reg_lambda)
         covariances = matrices[..., 1:, 1:] * (allowed[..., None] & allowed[..., None, :])
         covariances -= means[..., None] * firsts[..., None, :]
         descents = means * sums[..., :1] - sums[..., 1:] * allowed
@@ -200,11 +200,6 @@ def _ridge(covariances: Array, descents: Array, penalties: Array) -> Array:
     bands[..., 0] += 1
     vectors = (descents / penalties).reshape(-1, REGRESSORS)
     return BandedSystems(bands, 1.0).solve(vectors).reshape(descents.shape)
-
-
-def _ratio(numerators: Array, denominators: Array) -> Array:
-    zeros = np.zeros(numerators.shape)
-    return np.divide(numerators, denominators, out=zeros, where=denominators != 0)
 
 
 def _line_columns(table: Table, dates: Sequence[int]) -> Array:

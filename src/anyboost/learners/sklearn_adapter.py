@@ -16,10 +16,14 @@ from anyboost.learners.effects import ColumnReader
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import derive
 from anyboost.utils.arrays import Array, commonest
-from anyboost.utils.lazy import lazy
+from anyboost.utils.lazy import LazyModule, lazy
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
+
+sklearn, sparse = LazyModule("sklearn"), LazyModule("scipy.sparse")
+routing = LazyModule("sklearn.utils.metadata_routing")
+validation = LazyModule("sklearn.utils.validation")
 
 MOST_LEVELS = 100
 
@@ -83,8 +87,6 @@ class Design:
         return np.hstack([numbers, np.isnan(source[:, self.gaps]), *marks])
 
     def _sparse_matrix(self, source: Matrix) -> Matrix:
-        from scipy import sparse  # only sparse tables need SciPy
-
         values = source.data
         if not np.isfinite(values).all():
             values = _filled(values, self.fills[source.indices])
@@ -232,44 +234,31 @@ def _predictions(model: Learner, matrix: Matrix) -> Array:
 
 
 def _weight_parameter(estimator: Learner) -> str | None:
-    from sklearn.pipeline import Pipeline
-    from sklearn.utils.validation import has_fit_parameter
-
-    if isinstance(estimator, Pipeline):
+    if isinstance(estimator, sklearn.pipeline.Pipeline):
         name, last = estimator.steps[-1]
         inner = _weight_parameter(last)
         return inner and f"{name}__{inner}"
-    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+    return "sample_weight" if validation.has_fit_parameter(estimator, "sample_weight") else None
 
 
 def _routes_weights(estimator: Learner) -> bool:
     """Whether metadata routing is on, and the estimator's parts say which of them take weights."""
-    from sklearn import get_config
-    from sklearn.exceptions import UnsetMetadataPassedError
-    from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
-
-    if not get_config()["enable_metadata_routing"]:
+    if not sklearn.get_config()["enable_metadata_routing"]:
         return False
     try:
-        router = get_routing_for_object(estimator)
-        if not isinstance(router, MetadataRouter):
+        router = routing.get_routing_for_object(estimator)
+        if not isinstance(router, routing.MetadataRouter):
             return False
         router.route_params(caller="fit", params={"sample_weight": np.ones(1)})
-    except (UnsetMetadataPassedError, NotImplementedError):  # the latter, if it cannot route
-        return False
+    except (sklearn.exceptions.UnsetMetadataPassedError, NotImplementedError):
+        return False  # the latter is raised by an estimator that cannot route
     return bool(router.consumes("fit", ["sample_weight"]))
 
 
-def _tags(estimator: Learner) -> "Tags | None":
-    from sklearn.utils import get_tags
-
-    return get_tags(estimator) if hasattr(estimator, "__sklearn_tags__") else None
-
-
-def estimator_type(estimator: Learner) -> str | None:
-    """What its scikit-learn tags call it, such as "classifier" or "regressor", if it has them."""
-    tags = _tags(estimator)
-    return tags.estimator_type if tags else None
+def tags_of(estimator: Learner) -> "Tags":
+    """Return its scikit-learn tags, or the default ones if it has none."""
+    has_tags = hasattr(estimator, "__sklearn_tags__")
+    return sklearn.utils.get_tags(estimator if has_tags else sklearn.base.BaseEstimator())
 
 
 class AdapterFitter(Fitter[AdapterTerm]):
@@ -283,11 +272,10 @@ class AdapterFitter(Fitter[AdapterTerm]):
             raise ValueError(
                 f"learner={name} needs all the rows on one machine: use a built-in learner"
             )
-        tags = _tags(estimator)
-        if data.table.is_sparse and not (tags and tags.input_tags.sparse):
+        accepts = tags_of(estimator).input_tags
+        if data.table.is_sparse and not accepts.sparse:
             raise ValueError(f"learner={name} does not take a sparse X: pass X.toarray()")
-        takes_gaps = bool(tags and tags.input_tags.allow_nan) and not data.table.is_sparse
-        self.design = Design.learn(data, keep_gaps=takes_gaps)
+        self.design = Design.learn(data, keep_gaps=accepts.allow_nan and not data.table.is_sparse)
         self.matrix = self.design.matrix(data.table)
         self._routed = _routes_weights(estimator)
         parameter = "sample_weight" if self._routed else _weight_parameter(estimator)
@@ -301,8 +289,6 @@ class AdapterFitter(Fitter[AdapterTerm]):
         self, y: Array, weights: Array | None, seed: int, selected: Array | None = None
     ) -> Learner | None:
         """A copy fitted to the selected rows; None if they have no weight."""
-        from sklearn import clone, config_context
-
         rows = np.arange(len(y)) if selected is None else np.flatnonzero(selected)
         options: dict[str, Array] = {}
         if not len(rows) or (weights is not None and not weights[rows].any()):
@@ -314,11 +300,11 @@ class AdapterFitter(Fitter[AdapterTerm]):
             options[self._weight_parameter] = weights[rows]
         if hasattr(self.estimator, "get_params"):
             seeds = {name: derive(seed, name) >> 1 for name in self.seed_parameters}
-            model = clone(self.estimator).set_params(**seeds)
+            model = sklearn.clone(self.estimator).set_params(**seeds)
         else:
             model = copy.deepcopy(self.estimator)
         # Routing refuses weights that no step has asked for, and names such as "ridge__...".
-        with config_context(enable_metadata_routing=self._routed if options else None):
+        with sklearn.config_context(enable_metadata_routing=self._routed if options else None):
             model.fit(self.matrix[rows], y[rows], **options)  # copies, which it may overwrite
         return model
 
@@ -349,7 +335,7 @@ class RegressorAdapter(BaseLearner):
 
     def start(self, data: Dataset, targets: Targets) -> "RegressorFitter":
         fitter = RegressorFitter(self.estimator, data, targets)
-        if estimator_type(self.estimator) == "classifier":
+        if tags_of(self.estimator).estimator_type == "classifier":
             raise ValueError(
                 f"learner={type(self.estimator).__name__} is a classifier, but gradient boosting "
                 "fits numbers, whatever y holds: pass a regressor, or use AdaBoostClassifier"

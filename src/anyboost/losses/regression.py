@@ -21,7 +21,7 @@ import numpy as np
 from anyboost.data.table import Dataset
 from anyboost.jit.kernel import Task, kernel, span
 from anyboost.losses.base import Leaves, Objective, only, run_kernel
-from anyboost.utils.arrays import Array
+from anyboost.utils.arrays import Array, ratio
 from anyboost.utils.rounding import to_leading_bits
 
 _TIE_BAND = 0.03  # of the typical residual
@@ -167,8 +167,7 @@ class PiecewiseLinear(Objective):
             slopes, is_tied = self._smoothed(data, scores, output)
             weighted = data.weigh(np.stack([slopes, is_tied]))
             total, tied_weight = data.parallel.sum(weighted, leaves.of_row, leaves.size)
-            excess = np.divide(total, tied_weight, out=np.zeros(leaves.size), where=tied_weight > 0)
-            balanced = self._clip(slopes - excess[leaves.of_row], output)
+            balanced = self._clip(slopes - ratio(total, tied_weight)[leaves.of_row], output)
             self._subgradients[output] = balanced * is_tied
 
     def start(self, data: Dataset, scores: Array) -> Array:

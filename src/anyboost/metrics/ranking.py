@@ -26,6 +26,8 @@ scores : array-like of shape (rows,)
     Predicted scores, the highest first. Ties get the mean over all their orders.
 qid : array-like of shape (rows,)
     The query of each row, of any type and in any order.
+k : int or None, default=None
+    How many of each query's first rows count. None counts all.
 sample_weight : array-like or dict, optional
     A weight for each row, or for each query. A query weighs the mean of its rows.
 """)
@@ -197,11 +199,6 @@ def map_score(
 ) -> float:
     """Return the mean average precision (MAP), where a grade above 0 is relevant.
 
-    Parameters
-    ----------
-    k : int or None, default=None
-        How many of each query's first rows count. None counts all.
-
     Returns
     -------
     float
@@ -215,11 +212,6 @@ def mrr_score(
     y: Any, scores: Any, *, qid: Any, k: int | None = None, sample_weight: Any = None
 ) -> float:
     """Return the mean reciprocal rank (MRR) of each query's first row with a grade above 0.
-
-    Parameters
-    ----------
-    k : int or None, default=None
-        How many of each query's first rows count. None counts all.
 
     Returns
     -------

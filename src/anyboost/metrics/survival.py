@@ -6,7 +6,7 @@ import numpy as np
 
 from anyboost.data import outcomes, targets
 from anyboost.metrics.base import ValidationMetric
-from anyboost.utils.arrays import Array
+from anyboost.utils.arrays import Array, ratio
 
 
 def concordance(bounds: Array, risks: Array, weight: Array | None) -> float:
@@ -66,8 +66,7 @@ def kaplan_meier(bounds: Array, weight: Array) -> tuple[Array, Array]:
     times, places = np.unique(bounds[:, 0], return_inverse=True)
     events = np.bincount(places, weight * (bounds[:, 1] < np.inf))
     at_risk = np.maximum(weight_at_risk(bounds, weight, times), events)
-    hazards = np.divide(events, at_risk, out=np.zeros(len(times)), where=events > 0)
-    return times, np.append(1, (1 - hazards).cumprod())
+    return times, np.append(1, (1 - ratio(events, at_risk)).cumprod())
 
 
 def integrated_brier(bounds: Array, curves: Array, times: Array, weight: Array | None) -> float:
@@ -79,9 +78,8 @@ def integrated_brier(bounds: Array, curves: Array, times: Array, weight: Array |
     steps, lasting = kaplan_meier(bounds, weight)
 
     def share_of_row(moments: Array, after: bool) -> Array:
-        at_risk = weight_at_risk(bounds, weight, moments, after=after)
         shares = lasting[np.searchsorted(steps, moments, "right" if after else "left")]
-        return np.divide(shares, at_risk, out=np.zeros(len(moments)), where=at_risk > 0)
+        return ratio(shares, weight_at_risk(bounds, weight, moments, after=after))
 
     of_events, entry = weight * share_of_row(lower, False), outcomes.entries_of(bounds)
     scores = np.empty(len(times))

@@ -32,6 +32,12 @@ def commonest(counts: Array, most: int) -> Array:
     return np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
 
 
+def ratio(top: Array | float, bottom: Array, least: Array | float = 0.0) -> Array:
+    """Return the quotients, with zero wherever `bottom` is not above `least`."""
+    zeros = np.zeros(np.broadcast(top, bottom).shape)
+    return np.divide(top, bottom, out=zeros, where=bottom > least)
+
+
 def record_dtype(fields: type) -> np.dtype:
     """Make a structured dtype from a class's annotations, which then describe its records.
 

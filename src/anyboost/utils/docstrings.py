@@ -25,7 +25,7 @@ def completed_from(shared: str) -> Callable[[Function], Function]:
 
 def _parts(docstring: str) -> tuple[str, dict[str, str], str]:
     """Return the summary, each parameter's entry by name, and the sections after those."""
-    summary, _, sections = docstring.partition(_HEADING)
-    parameters, _, ending = sections.partition("\n\n")
+    opening, *later = re.split(r"\n\n(?!Parameters)(?=.+\n---)", docstring)
+    summary, _, parameters = opening.partition(_HEADING)
     entries = re.finditer(r"^(\w+) : .*(\n .*)*", parameters, re.MULTILINE)
-    return summary.strip(), {entry[1]: entry[0] for entry in entries}, ending
+    return summary.strip(), {entry[1]: entry[0] for entry in entries}, "\n\n".join(later)

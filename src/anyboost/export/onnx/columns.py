@@ -9,7 +9,7 @@ from anyboost.data.schema.offsets import with_offset
 from anyboost.data.sources.values import level_text
 from anyboost.export.onnx.graph import DOUBLE, INT64, STRING, Graph
 from anyboost.features.base import TextInGraph
-from anyboost.features.dates.calendar import Symbol
+from anyboost.features.dates import Symbol
 from anyboost.features.derivation import Derivation
 from anyboost.tree.forest import Forest
 from anyboost.utils.arrays import Array

@@ -19,7 +19,7 @@ from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.parallel import portable
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import derive, uniforms
-from anyboost.utils.arrays import Array
+from anyboost.utils.arrays import Array, ratio
 from anyboost.utils.checks import require, require_array, within
 from anyboost.utils.lazy import lazy
 
@@ -225,12 +225,12 @@ class TextRidge:
             pushed = self._to_terms(np.round(amounts * grid) * self._text_weights)
             pushed /= grid * 2.0**_WEIGHT_BITS
             pushed += penalty * direction
-            step = _ratio(size, _dot(direction, pushed))
+            step = ratio(size, _dot(direction, pushed), 1e-200)
             solution += step * direction
             fitted += step * change
             remainder -= step * pushed
             size, last_size = _dot(remainder, remainder), size
-            direction *= _ratio(size, last_size)
+            direction *= ratio(size, last_size, 1e-200)
             direction += remainder
         lack[:] = remainder + penalty * solution
 
@@ -263,10 +263,6 @@ class TextRidge:
 def _dot(left: Array, right: Array) -> Array:
     """Return each model's dot product. BLAS would sum in an order that depends on the machine."""
     return (left * right).sum(axis=0)
-
-
-def _ratio(top: Array, bottom: Array) -> Array:
-    return np.divide(top, bottom, out=np.zeros(_MODELS), where=bottom > 1e-200)
 
 
 @inline
