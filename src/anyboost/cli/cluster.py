@@ -16,9 +16,8 @@ import numpy as np
 from distributed import Client
 
 from anyboost.cli.fitting import Choices, TrainingData, read_columns, with_task
-from anyboost.cli.layout import ROLES, Layout
 from anyboost.cli.messages import warn
-from anyboost.cli.model_data import FileRows, ModelData, join_rows
+from anyboost.cli.model_data import ROLES, FileRows, Layout, ModelData, join_rows
 from anyboost.cli.output import check_output
 from anyboost.dask.partitions import Pieces, wait_in_memory
 from anyboost.data import limits

@@ -73,9 +73,8 @@ def train(
     files: FileFlags,
 ) -> None:
     """Train a model on a file, and save it."""
-    from anyboost.cli import fitting, summary
-    from anyboost.cli.layout import given_roles
-    from anyboost.cli.model_data import read_pairs
+    from anyboost.cli import fitting
+    from anyboost.cli.model_data import given_roles, read_pairs
     from anyboost.cli.output import check_output
     from anyboost.io.reader import ColumnChoices
 
@@ -127,7 +126,7 @@ def train(
             training = replace(training, layout=replace(layout, classes=arguments["y"].dictionary))
         if pairs:
             arguments |= read_pairs(pairs, files, training.rows.count)
-        summary.say_how_it_was_read(training)
+        fitting.say_how_it_was_read(training)
         validation = {}
         if valid:
             held = machine.model_data(layout.without("groups"), valid, files)
@@ -135,10 +134,10 @@ def train(
 
         with fitting.locating(training, data, valid):
             if cv:
-                summary.say_cross_validation(model, arguments, layout.roles, cv, cv_output)
+                fitting.say_cross_validation(model, arguments, layout.roles, cv, cv_output)
             model.summary = "if held" if no_validation or cv else "always"
             model.fit(**arguments, **validation)
-        summary.say_what_was_derived(model.model_)
+        fitting.say_what_was_derived(model.model_)
         model.model_.notes |= layout.notes()
         model.save(output)
         say(f"Saved {output}: {counted(model.n_estimators_, 'round')}")
@@ -147,8 +146,8 @@ def train(
         if scores is None and warm_start:
             say("No validation score: the earlier model may have seen these rows; give --valid")
         elif scores is not None or not (no_validation or cv):
-            summary.say_scores(scores, valid)
-        summary.say_what_matters(model.model_)
+            fitting.say_scores(scores, valid)
+        fitting.say_what_matters(model.model_)
 
 
 def predict(
@@ -166,8 +165,7 @@ def predict(
     files: FileFlags,
 ) -> None:
     """Write a model's prediction for each row of a file."""
-    from anyboost.cli.layout import given_roles, layout_of
-    from anyboost.cli.model_data import open_model_data
+    from anyboost.cli.model_data import given_roles, layout_of, open_model_data
     from anyboost.cli.output import check_output, prediction_tables, write_tables
 
     if to_file := output != "-":
@@ -215,8 +213,7 @@ def evaluate(
     files: FileFlags,
 ) -> None:
     """Score a model on a file that has the true values, beside a constant baseline."""
-    from anyboost.cli.layout import scoring_layout
-    from anyboost.cli.model_data import join_rows, open_model_data, read_pairs
+    from anyboost.cli.model_data import join_rows, open_model_data, read_pairs, scoring_layout
     from anyboost.scoring import with_labels
 
     model = anyboost.Model.load(path)
@@ -246,8 +243,7 @@ def report(
     files: FileFlags,
 ) -> None:
     """Write one self-contained web page: how well a model does on a file, and what it relies on."""
-    from anyboost.cli.layout import scoring_layout
-    from anyboost.cli.model_data import join_rows, open_model_data
+    from anyboost.cli.model_data import join_rows, open_model_data, scoring_layout
     from anyboost.cli.output import check_output
     from anyboost.report.page import page
     from anyboost.report.parts import Subject

@@ -16,9 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from anyboost.cli.layout import label_names
 from anyboost.cli.messages import note, warn
-from anyboost.cli.model_data import FileRows, ModelData
+from anyboost.cli.model_data import FileRows, ModelData, label_names
 from anyboost.data.sources.arrow import take_rows
 from anyboost.data.sources.parquet import SUFFIXES
 from anyboost.explain.dependence import sample_rows
