@@ -106,7 +106,7 @@ def test_one_row_and_a_constant_model(run):
 
 
 def test_a_missing_extra_is_named(refusal, monkeypatch):
-    for name in [name for name in sys.modules if re.match(r"anyboost\.export\.onnx", name)]:
+    for name in [name for name in sys.modules if re.match(r"anyboost\.export\.", name)]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "onnx", None)
     fitted("leafwise").save("model.abm")

@@ -16,7 +16,7 @@ from anyboost.auto.fit import fit
 from anyboost.data import limits
 from anyboost.estimators import allowed
 from anyboost.estimators.parameters import declarations, estimator_class, parameter
-from anyboost.estimators.spellings import unknown_name
+from anyboost.estimators.spellings import check_names
 from anyboost.model import content
 from anyboost.model.container import FilePath
 from anyboost.model.model import Model, TaskName
@@ -133,18 +133,13 @@ class Estimator(BaseEstimator):
     __metadata_request__predict: ClassVar[dict[str, bool]] = {"offset": True}
 
     def __new__(cls, *_: Any, **params: Any) -> Self:
-        known = [field.name for field in dataclasses.fields(cls)]
         # A user's subclass with an __init__ of its own may take other names.
-        if "__dataclass_fields__" in vars(cls) and (
-            message := unknown_name(params, known, cls.__name__)
-        ):
-            raise TypeError(message)
+        if "__dataclass_fields__" in vars(cls):
+            check_names(params, [field.name for field in dataclasses.fields(cls)], cls, TypeError)
         return super().__new__(cls)
 
     def set_params(self, **params: Any) -> Self:
-        known = self.get_params(deep=False)
-        if message := unknown_name(params, known, type(self).__name__):
-            raise ValueError(message)
+        check_names(params, self.get_params(deep=False), type(self), ValueError)
         if any("__" in name for name in params):
             # scikit-learn sets names in turn, so a nested one that fails is found on copies first.
             BaseEstimator.set_params(clone(self), **clone(params, safe=False))
@@ -238,20 +233,16 @@ class Estimator(BaseEstimator):
         return to_html(title, model.feature_names, model.ensemble, model.report)
 
     def __getstate__(self) -> dict[str, Any]:
-        implied = _attributes(self._model) if self.__sklearn_is_fitted__() else {}
-        state = super().__getstate__()
+        state, implied = super().__getstate__(), self._fitted_attributes()
         return {name: value for name, value in state.items() if name not in implied}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "_ensemble" in state:  # as the first release pickled it
-            old = {
-                name: self.__dict__.pop(name) for name in content.FIRST_ATTRIBUTES if name in state
-            }
+            old = {name: vars(self).pop(name) for name in content.FIRST_ATTRIBUTES if name in state}
             name = self._own_class().__name__
             self._model = Model(**content.from_first_pickle(name, self._own_parameters(), old))
-        if self.__sklearn_is_fitted__():
-            self.__dict__.update(_attributes(self._model))
+        vars(self).update(self._fitted_attributes())
 
     # For anyboost's other packages, and for `anyboost.dask` to override. They are not public.
 
@@ -291,18 +282,32 @@ class Estimator(BaseEstimator):
 
     def adopt_model(self, model: Model) -> Self:
         """Become the fitted estimator of this model."""
-        for name in _attributes(self._model) if self.__sklearn_is_fitted__() else ():
-            self.__dict__.pop(name, None)
+        for name in self._fitted_attributes():
+            vars(self).pop(name, None)
         self._model = dataclasses.replace(model, parameters=self._own_parameters())
-        self.__dict__.update(_attributes(model))
+        vars(self).update(self._fitted_attributes())
         return self
 
     def _fit(self, inputs: Inputs, validation: Sequence[Inputs]) -> Self:
         self.check_parameters()
         resumes = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
-        return self.adopt_model(
-            self.fit_model(inputs, validation, self._model if resumes else None)
-        )
+        earlier = self._model if resumes else None
+        return self.adopt_model(self.fit_model(inputs, validation, earlier))
+
+    def _fitted_attributes(self) -> dict[str, Any]:
+        """The fitted attributes that scikit-learn's conventions call for."""
+        if (model := vars(self).get("_model")) is None:
+            return {}
+        sizes = {"n_features_in_": len(model.feature_names), "n_estimators_": len(model.ensemble)}
+        found: dict[str, Any] = sizes | model.report.attributes()
+        if model.has_text_names:
+            found["feature_names_in_"] = np.array(model.feature_names, dtype=object)
+        if model.classes is not None:
+            found["classes_"] = model.classes
+        if model.task == "ranking":
+            found["qid_column_"] = model.query_column and model.query_column.name
+            found.setdefault("position_bias_", None)
+        return found
 
     def _own_class(self) -> type["Estimator"]:
         """This class, or that of anyboost's from which a user has derived it."""
@@ -324,20 +329,3 @@ def load(path: FilePath) -> Any:
     except TypeError as error:
         raise ValueError(f"{path} is damaged ({error}): restore it or train again") from error
     return estimator.adopt_model(model)
-
-
-def _attributes(model: Model) -> dict[str, Any]:
-    """The fitted attributes that scikit-learn's conventions call for."""
-    found: dict[str, Any] = {
-        "n_features_in_": len(model.feature_names),
-        "n_estimators_": len(model.ensemble),
-    }
-    found |= model.report.attributes()
-    if model.has_text_names:
-        found["feature_names_in_"] = np.array(model.feature_names, dtype=object)
-    if model.classes is not None:
-        found["classes_"] = model.classes
-    if model.task == "ranking":
-        found["qid_column_"] = model.query_column and model.query_column.name
-        found.setdefault("position_bias_", None)
-    return found

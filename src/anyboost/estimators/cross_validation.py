@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -113,19 +114,15 @@ def cross_validate(
     inputs, library = inputs.read(), library_of(X)
     weight, metrics = _row_weights(inputs), model.eval_metric if metrics is None else metrics
     with ParallelContext(thread_count(model.n_jobs)) as parallel:
-        folds, how = _cut(
-            FoldCutter(model.make_config(), inputs, weight, metrics, parallel), cv, inputs
-        )
+        cutter = FoldCutter(model.make_config(), inputs, weight, metrics, parallel)
+        folds, how = _cut(cutter, cv, inputs)
         folds = [Split(fold.training, fold.held & (weight > 0)) for fold in folds]
-        models = [_fitted(model, inputs, weight * fold.training) for fold in folds]
-        scores = [
-            _score(fitted, inputs, weight, fold, metrics, parallel)
-            for fitted, fold in zip(models, folds, strict=True)
-        ]
+        inputs = replace(inputs, sample_weight=weight)
+        models = [_fitted(model, inputs, fold) for fold in folds]
+        scores = list(map(partial(_score, inputs, metrics, parallel), models, folds))
         labels = _labels(models[0].model_, inputs)
         classes = None if labels is None else targets.find_classes(labels[weight > 0], parallel)
-    pairs = zip(models, folds, strict=True)
-    parts = [_predictions(fitted.model_, inputs, fold.held, classes) for fitted, fold in pairs]
+    parts = list(map(partial(_predictions, inputs, classes), models, folds))
     numbers = np.full(len(weight), -1)
     predictions = np.full((len(weight), *parts[0].shape[1:]), np.nan)
     for number, fold in enumerate(folds):
@@ -179,8 +176,8 @@ def _cut(cutter: FoldCutter, cv: Any, inputs: Inputs) -> tuple[list[Split], str]
     return folds, "as given"
 
 
-def _fitted(model: Estimator, inputs: Inputs, weight: Array) -> Any:
-    copy = clone(model)
+def _fitted(model: Estimator, inputs: Inputs, fold: Split) -> Any:
+    copy, weight = clone(model), inputs.sample_weight * fold.training
     copy.set_params(**dict.fromkeys({"checkpoint"} & copy.get_params().keys()))
     by_row = {"sample_weight": weight, "offset": inputs.offset, "groups": inputs.groups}
     by_row = {name: values for name, values in by_row.items() if values is not None}
@@ -195,15 +192,10 @@ def _labels(model: Model, inputs: Inputs) -> Array | None:
 
 
 def _score(
-    fitted: Estimator,
-    inputs: Inputs,
-    weight: Array,
-    fold: Split,
-    metrics: Any,
-    parallel: ParallelContext,
+    inputs: Inputs, metrics: Any, parallel: ParallelContext, fitted: Estimator, fold: Split
 ) -> dict[str, Score]:
     """Score a fold's model on its held-out rows, beside the constant of its training rows."""
-    model, is_scored = fitted.model_, fold.held.copy()
+    model, weight, is_scored = fitted.model_, inputs.sample_weight, fold.held.copy()
     if (labels := _labels(model, inputs)) is not None:
         is_scored[fold.held] = np.isin(labels[fold.held], model.require_classes("a score"))
         if unseen := dict.fromkeys(labels[fold.held & ~is_scored].tolist()):
@@ -224,7 +216,8 @@ def _score(
     return rows.beside_constant(metrics or [loss.metric, *others], constant)
 
 
-def _predictions(model: Model, inputs: Inputs, held: Array, classes: Array | None) -> Array:
+def _predictions(inputs: Inputs, classes: Array | None, fitted: Estimator, fold: Split) -> Array:
+    model, held = fitted.model_, fold.held
     X, offset = inputs.X.take(held), model.check_offset(inputs.offset, len(held))
     offset = None if offset is None else offset[held]
     if model.classes is None:
@@ -236,9 +229,7 @@ def _predictions(model: Model, inputs: Inputs, held: Array, classes: Array | Non
     return probabilities
 
 
-def _tables(
-    scores: list[dict[str, Score]], folds: list[Split]
-) -> tuple[dict[str, Any], dict[str, Any]]:
+def _tables(scores: list[dict[str, Score]], folds: list[Split]) -> tuple[dict[str, Any], ...]:
     """Return the summary and the folds' scores. A metric that a fold cannot give is NaN there."""
     names = list(dict.fromkeys(name for of_fold in scores for name in of_fold))
     undefined = Score(np.nan, np.nan, False)

@@ -1,7 +1,7 @@
 """Hints for the parameters of LightGBM, XGBoost, CatBoost and scikit-learn, and for typos."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 # Our parameter, and the peers' names for it.
 _EQUIVALENTS = {
@@ -99,11 +99,10 @@ def hint(name: str, known: Collection[str]) -> str | None:
     return f"use {close[0]!r}" if close else None
 
 
-def unknown_name(names: Collection[str], known: Collection[str], owner: str) -> str | None:
-    """Return a message for the first of `names` that the estimator `owner` does not have."""
+def check_names(names: Iterable[str], known: Collection[str], owner: type, error: type) -> None:
+    """Raise `error` for the first of `names` that the estimator `owner` does not have."""
     for name in names:
         if name.partition("__")[0] not in known:
             listed = ", ".join(sorted(known))
             advice = hint(name, known) or f"there is no equivalent among its parameters, {listed}"
-            return f"{owner} has no parameter {name!r}: {advice}"
-    return None
+            raise error(f"{owner.__name__} has no parameter {name!r}: {advice}")

@@ -22,7 +22,7 @@ class TextInGraph(NamedTuple):
 
 
 class GraphBuilder(Protocol):
-    """An ONNX graph, whose values are known by their names; see `export.onnx.graph`."""
+    """An ONNX graph, whose values are known by their names; see `export.graph`."""
 
     texts: dict[int, TextInGraph]  # by position
 

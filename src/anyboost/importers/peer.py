@@ -25,10 +25,8 @@ from anyboost.model.values import NotSaved
 from anyboost.tree.forest import Forest
 from anyboost.tree.grow.state import SPLIT
 from anyboost.utils.arrays import Array, starts_of
-from anyboost.utils.checks import require, within
+from anyboost.utils.checks import DAMAGE, require, within
 from anyboost.utils.text import listing
-
-_DAMAGE = ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError
 
 
 class UnsupportedModelError(ValueError):
@@ -121,7 +119,7 @@ class Library(NamedTuple):
             yield
         except UnsupportedModelError:
             raise
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise ValueError(
                 f"this is not a whole {self.name} model ({type(error).__name__}: {error}): pass a "
                 f"file that {self.name}'s save_model wrote"

@@ -1,9 +1,9 @@
 """XGBoost's JSON and UBJSON formats."""
 
 import contextlib
-import io
 import itertools
 import json
+from io import SEEK_CUR, BytesIO
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from anyboost.data import limits
 from anyboost.data.schema import Column, Conventions, Schema
 from anyboost.data.sources.values import level_text
-from anyboost.importers import peer, ubjson
+from anyboost.importers import peer
 from anyboost.importers.peer import PeerModel, PeerObjective, PeerTree, UnsupportedModelError
 from anyboost.losses import Huber, Tweedie
 from anyboost.parallel import portable
@@ -42,6 +42,10 @@ _PARAMETERS = {
     "subsample": "subsample",
     "colsample_bytree": "colsample",
 }
+# The markers of UBJSON.
+_NUMBERS = {b"i": "i1", b"U": "u1", b"I": ">i2", b"l": ">i4", b"L": ">i8", b"d": ">f4", b"D": ">f8"}
+_CONSTANTS = {b"Z": None, b"T": True, b"F": False}
+_CLOSINGS = {b"[": b"]", b"{": b"}"}
 
 
 def from_xgboost(
@@ -99,7 +103,7 @@ def _parse(content: bytes) -> Json:
             "dumps or pickles: load this one in XGBoost, and call save_model('model.json')"
         )
     is_binary = content[1:2] in (b"L", b"l", b"I", b"U", b"i", b"#")
-    return ubjson.read(io.BytesIO(content)) if is_binary else json.loads(content)
+    return _ubjson(BytesIO(content)) if is_binary else json.loads(content)
 
 
 def _check_format(document: Json, version: Version) -> None:
@@ -339,3 +343,39 @@ def _categories(stored: Json, name: str, version: Version, in_frame: list[Any] |
         f"XGBoost did not store the categories of column {name!r} whole, as some are not "
         "ASCII: pass rows of the training frame, as in from_xgboost(model, X=X_train.head())"
     )
+
+
+def _ubjson(file: BytesIO, marker: bytes = b"") -> Any:
+    """Return the next value of UBJSON (ubjson.org). Arrays of one type of number are NumPy's."""
+    marker = marker or _take(file, 1)
+    if marker in _NUMBERS:
+        return _numbers(file, marker, 1).item()
+    if marker == b"S":
+        return _take(file, _ubjson(file)).decode()
+    if marker not in _CLOSINGS:
+        return _CONSTANTS[marker]
+    kind = _take(file, 1) if _skips(file, b"$") else b""
+    count = _ubjson(file) if _skips(file, b"#") else None
+    require(count is None or 0 <= count <= len(file.getvalue()), "lengths")
+    if marker == b"[" and kind in _NUMBERS and count is not None:
+        return _numbers(file, kind, count)
+    items: list[Any] = []
+    while not _skips(file, _CLOSINGS[marker]) if count is None else len(items) < count:
+        items.append((_ubjson(file, b"S") if marker == b"{" else None, _ubjson(file, kind)))
+    return dict(items) if marker == b"{" else [value for _, value in items]
+
+
+def _numbers(file: BytesIO, marker: bytes, count: int) -> Any:
+    dtype = np.dtype(_NUMBERS[marker])
+    return np.frombuffer(_take(file, count * dtype.itemsize), dtype)
+
+
+def _skips(file: BytesIO, marker: bytes) -> bool:
+    if not (is_next := _take(file, 1) == marker):
+        file.seek(-1, SEEK_CUR)
+    return is_next
+
+
+def _take(file: BytesIO, size: int) -> bytes:
+    require(len(content := file.read(size)) == size, "lengths")
+    return content

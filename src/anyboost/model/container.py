@@ -15,6 +15,7 @@ import numpy as np
 from anyboost.data import limits
 from anyboost.utils.arrays import Array
 from anyboost.utils.atomic import replacing
+from anyboost.utils.checks import DAMAGE
 
 MAGIC = b"ANYBOOST"
 VERSION = 4
@@ -52,10 +53,7 @@ def reading(path: FilePath) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]
         if hashlib.sha256(content[:-_DIGEST_BYTES]).digest() != content[-_DIGEST_BYTES:]:
             raise ValueError("its checksum does not match, so it was cut short or altered")
         yield _parse(content[:-_DIGEST_BYTES])
-    except (
-        ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError,
-        struct.error, zlib.error,
-    ) as error:  # fmt: skip
+    except (*DAMAGE, struct.error, zlib.error) as error:
         raise ValueError(f"{name} is damaged ({error}): restore it or train again") from error
 
 

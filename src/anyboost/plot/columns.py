@@ -12,18 +12,11 @@ from scipy.stats import rankdata
 from anyboost.data.schema import Column
 from anyboost.data.schema.offsets import DAY
 from anyboost.data.table import Table
+from anyboost.explain import wording
 from anyboost.explain.dependence import labelled, sample_rows
 from anyboost.explain.shapley import needs_background
-from anyboost.explain.wording import (
-    cell_texts,
-    find_output,
-    natural,
-    number_text,
-    output_names,
-    value_text,
-)
+from anyboost.explain.wording import find_output, number_text, output_names, value_text
 from anyboost.features.dates import placeholder_days
-from anyboost.losses.links import LINKS
 from anyboost.model.model import Fitted, Model, as_model
 from anyboost.parallel.context import ParallelContext
 from anyboost.plot import style
@@ -45,8 +38,6 @@ def importances(
     ----------
     kind : {"gain", "split"}, default="gain"
         Each column's share of the gain, or its count of splits.
-    top : int, default=15
-        The most columns to show.
     """
     model = as_model(model)
     amounts = model.importances(kind)
@@ -112,7 +103,6 @@ def partial_dependence(
     is_levels = feature.has_levels or feature.kind == "boolean"
     points = _MOST_LEVELS if is_levels else _POINTS
     grid, average = model.dependence(table, position, points, offset)
-    average = average.reshape(len(grid), -1)
     names, is_classifier = output_names(model, average.shape[1]), model.classes is not None
     if output is not None:
         shown = [find_output(model, output, len(names))]
@@ -164,7 +154,7 @@ def _draw_levels(ax: Axes, column: Column, grid: Array, average: Array) -> list[
 def _draw_curves(ax: Axes, column: Column, grid: Array, average: Array, values: Array) -> list[Any]:
     def placed(encoded: Array) -> Array:
         is_date = column.kind == "datetime"
-        return natural(column, encoded) if is_date else encoded + float(column.origin)
+        return wording.natural(column, encoded) if is_date else encoded + float(column.origin)
 
     note = "seconds" if column.kind == "duration" else ""
     if column.kind == "datetime":  # a placeholder such as 9999-12-31 has no place on the axis
@@ -207,8 +197,6 @@ def shap_summary(
     ----------
     X : table
         Rows to explain, of which up to 1,000 are sampled.
-    top : int, default=15
-        The most columns to show.
     output : label or int, optional
         A class's label, or the position of a quantile or a target.
         Without it, a model with several scores gets bars of their mean absolute values.
@@ -233,11 +221,11 @@ def _shap_values(model: Model, rows: Table, offset: Any, others: Table) -> Array
 
 def _choose(model: Model, values: Array, output: Any) -> tuple[Array, str]:
     """Return one score's values from the last axis, and the words for that score."""
-    count, link = values.shape[-1], model.ensemble.link
-    unit = LINKS[link].score_unit or ("prediction" if model.task == "regression" else "score")
+    count, link = values.shape[-1], model.link
+    unit = link.score_unit or ("prediction" if model.task == "regression" else "score")
     names = output_names(model, count)
-    place = 0 if model.link.has_one_target else len(names) - 1
-    if output is not None and not model.link.is_ordinal:  # whose classes share one score
+    place = 0 if link.has_one_target else len(names) - 1
+    if output is not None and not link.is_ordinal:  # whose classes share one score
         place = find_output(model, output, count)
     if len(names) > 1:
         unit += f" of {style.label(names[place], 24)}"
@@ -325,7 +313,7 @@ def shap_breakdown(
     steps, labels = values[shown], []
     names = style.labels([columns[column].name for column in shown], 32)
     for column, name in zip(shown, names, strict=True):
-        value = cell_texts(columns[column], one, column)[0]
+        value = wording.cell_texts(columns[column], one, column)[0]
         gap = "\n" if len(name + value) > 28 else " "
         labels.append(f"{name}{gap}= {style.label(value, 30)}")
     if others := len(columns) - len(shown):

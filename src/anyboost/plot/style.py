@@ -24,6 +24,8 @@ X : table
     Rows, in any form that `predict` takes.
 y : array-like of shape (rows,)
     Their true labels.
+top : int, default=15
+    The most columns to show.
 offset : array-like, optional
     Added to the raw scores, as in `predict`.
 ax : matplotlib.axes.Axes, optional

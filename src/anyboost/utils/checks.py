@@ -5,6 +5,9 @@ from numpy.typing import DTypeLike
 
 from anyboost.utils.arrays import Array
 
+#: What reading a malformed model may raise.
+DAMAGE = ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError
+
 
 def require(holds: object, what: str) -> None:
     if not holds:

@@ -7,7 +7,7 @@ import numpy as np
 from anyboost.data.schema import Column, Schema
 from anyboost.data.schema.offsets import with_offset
 from anyboost.data.sources.values import level_text
-from anyboost.export.onnx.graph import DOUBLE, INT64, STRING, Graph
+from anyboost.export.graph import DOUBLE, INT64, STRING, Graph
 from anyboost.features.base import TextInGraph
 from anyboost.features.dates import Symbol
 from anyboost.features.derivation import Derivation
@@ -91,9 +91,7 @@ class GraphColumns:
 
     def _encode(self, position: int) -> str:
         column, graph = self._schema.columns[position], self.graph
-        values = column.name
-        if self._matrix:
-            values = graph.add("Gather", self._matrix, [position], axis=1)
+        values = graph.column(self._matrix, position) if self._matrix else column.name
         if column.has_levels:
             values = self._codes(column, values)
         if column.kind == "ordinal":
