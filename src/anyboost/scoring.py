@@ -16,9 +16,8 @@ from anyboost.losses.base import Objective
 from anyboost.losses.distributions import SCALE
 from anyboost.losses.links import LINKS
 from anyboost.metrics import survival
-from anyboost.metrics.base import ValidationMetric, predictions, weighted_rows
+from anyboost.metrics.base import ValidationMetric, pinball, predictions, weighted_rows
 from anyboost.metrics.registry import find_metrics
-from anyboost.metrics.standard import pinball
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.inputs import Inputs, check_inputs, rows_numbered_by

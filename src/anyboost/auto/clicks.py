@@ -6,7 +6,7 @@ import numpy as np
 
 from anyboost.data.table import Dataset
 from anyboost.losses.ranking import PositionBased, expected_clicks
-from anyboost.metrics.standard import LOSS
+from anyboost.metrics.base import LOSS
 from anyboost.tasks.base import Task
 from anyboost.tasks.ranking import Ranking, number_positions
 from anyboost.tasks.regression import Regression

@@ -30,13 +30,7 @@ from anyboost.classic.voting import (
 )
 from anyboost.data.table import Dataset
 from anyboost.learners.base import SimpleLearner, Targets, Term
-from anyboost.learners.sklearn_adapter import (
-    AdapterFitter,
-    AdapterTerm,
-    Learner,
-    Matrix,
-    tags_of,
-)
+from anyboost.learners.sklearn_adapter import AdapterFitter, AdapterTerm, Learner, Matrix, tags_of
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter
 from anyboost.parallel import portable

@@ -14,8 +14,7 @@ from anyboost.data.table import Table
 from anyboost.explain.shapley import Explainer, needs_background
 from anyboost.explain.wording import MISSING, UNSEEN, Outputs, output_names, value_text
 from anyboost.learners.effects import EffectTerm, LineTerm, locate
-from anyboost.learners.linear_tree_term import LinearTreeTerm
-from anyboost.learners.tree_term import TreeTerm
+from anyboost.learners.tree_term import LinearTreeTerm, TreeTerm
 from anyboost.losses.links import LINKS
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array

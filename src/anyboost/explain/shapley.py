@@ -12,8 +12,7 @@ from anyboost.data.table import Table
 from anyboost.explain.tree_shap import TreeShap
 from anyboost.features.numeric_sample import most_typical
 from anyboost.learners.effects import ColumnReader, EffectTerm
-from anyboost.learners.linear_tree_term import LeafSlopes, LinearTreeTerm
-from anyboost.learners.tree_term import TreeTerm
+from anyboost.learners.tree_term import LeafSlopes, LinearTreeTerm, TreeTerm
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import uniforms
 from anyboost.tree.forest import Forest

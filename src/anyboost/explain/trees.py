@@ -9,8 +9,7 @@ import numpy as np
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.data.schema import Column, Schema
 from anyboost.explain.wording import number_text, value_text
-from anyboost.learners.linear_tree_term import LinearTreeTerm
-from anyboost.learners.tree_term import TreeTerm
+from anyboost.learners.tree_term import LinearTreeTerm, TreeTerm
 from anyboost.tree.forest import Forest
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import counted, printable

@@ -12,8 +12,7 @@ from anyboost.explain.wording import Outputs
 from anyboost.export.columns import GraphColumns
 from anyboost.export.graph import DOUBLE, INT64, Graph
 from anyboost.learners.effects import Effect, EffectTerm
-from anyboost.learners.linear_tree_term import REGRESSORS, LinearTreeTerm, numbered
-from anyboost.learners.tree_term import TreeTerm
+from anyboost.learners.tree_term import REGRESSORS, LinearTreeTerm, TreeTerm, numbered
 from anyboost.losses.links import LINKS, link_of_parameters
 from anyboost.tree.forest import Forest
 from anyboost.utils.arrays import Array

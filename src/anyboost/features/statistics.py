@@ -68,17 +68,17 @@ class Lookups(NamedTuple):
     def join(cls, sources: Array, tables: Sequence[tuple[Array, Array]]) -> Self:
         """Return lookups with these ascending keys and values. Other keys get zeros."""
         keys, values = zip(*tables, strict=True)
-        padded = [np.pad(rows, ((1, 0), (0, 0))) for rows in values]
-        return cls(
-            sources, starts_of(list(map(len, keys))), np.concatenate(keys), np.vstack(padded)
-        )
+        padded = np.vstack([np.pad(rows, ((1, 0), (0, 0))) for rows in values])
+        return cls(sources, starts_of(list(map(len, keys))), np.concatenate(keys), padded)
+
+    def table(self, lookup: int) -> tuple[Array, Array]:
+        """Return a lookup's keys, and its values: the row for every other key, and then theirs."""
+        low, high = self.starts[lookup : lookup + 2]
+        return self.keys[low:high], self.values[low + lookup : high + lookup + 1]
 
     def tables(self) -> list[tuple[Array, Array]]:
         """Return each lookup's keys and their values."""
-        spans = enumerate(zip(self.starts[:-1], self.starts[1:], strict=True), 1)
-        return [
-            (self.keys[low:high], self.values[low + at : high + at]) for at, (low, high) in spans
-        ]
+        return [(keys, values[1:]) for keys, values in map(self.table, range(len(self.sources)))]
 
 
 def _key_count(levels: Array, columns: Iterable[int]) -> int:
@@ -141,9 +141,8 @@ class TargetStatistics(Features):
         chosen = [tuple(self.lookups.columns(at)) for at in range(len(self.lookups.sources))]
         columns = _ordered_statistics(data, amounts, chosen, seed)[1]
         columns[np.repeat(np.diff(self.lookups.starts) == 0, self.width)] = 0
-        differ = (
-            columns[self.width - 1 :: self.width].astype(np.float32) != counts.astype(np.float32)
-        ) & (counts > 0)
+        own_counts = columns[self.width - 1 :: self.width]
+        differ = (own_counts.astype(np.float32) != counts.astype(np.float32)) & (counts > 0)
         are_same = data.parallel.count(np.count_nonzero(differ.any(axis=0))) < data.total_rows / 10
         return columns if are_same or _were_seen(data, amounts, statistics, counts) else None
 
@@ -175,13 +174,13 @@ class TargetStatistics(Features):
         return Column(f"{name}({', '.join(schema.names[c] for c in self.lookups.columns(lookup))})")
 
     def by_level(self, part: int) -> Array | None:
-        lookups, (lookup, target) = self.lookups, divmod(part, self.width)
-        if len(lookups.columns(lookup)) > 1:
+        lookup, target = divmod(part, self.width)
+        (column, *others), (keys, values) = self.lookups.columns(lookup), self.lookups.table(lookup)
+        if others:
             return None
-        low, high = lookups.starts[lookup : lookup + 2]
-        rows = np.full(self.levels[lookups.sources[lookup, 0]] + 1, low + lookup)
-        rows[lookups.keys[low:high]] = np.arange(low, high) + lookup + 1
-        return lookups.values[rows, target]
+        by_code = np.full(self.levels[column] + 1, values[0, target])
+        by_code[keys] = values[1:, target]
+        return by_code
 
     def pack(self) -> dict[str, Array]:
         return self.lookups._asdict()
@@ -207,7 +206,7 @@ class TargetStatistics(Features):
         @functools.cache
         def rows_of(lookup: int) -> str:
             first, *others = lookups.columns(lookup)
-            keys, own = source(first), lookups.keys[slice(*lookups.starts[lookup : lookup + 2])]
+            keys, own = source(first), lookups.table(lookup)[0]
             for other in others:
                 shifted = graph.add("Mul", keys, self.levels[other] + 1)
                 keys = graph.add("Add", shifted, source(other))
@@ -215,8 +214,7 @@ class TargetStatistics(Features):
 
         def column(part: int) -> str:
             lookup, target = divmod(part, self.width)
-            low, high = lookups.starts[lookup : lookup + 2] + lookup
-            return graph.add("Gather", lookups.values[low : high + 1, target], rows_of(lookup))
+            return graph.add("Gather", lookups.table(lookup)[1][:, target], rows_of(lookup))
 
         return column
 
@@ -322,9 +320,8 @@ def _number_cells(data: Dataset, columns: Combination) -> tuple[Array, Array]:
 
 
 def _sum_cells(data: Dataset, amounts: Array, places: Array, size: int) -> Array:
-    return data.parallel.allreduce_sum(
-        np.array([np.bincount(places, own, size) for own in amounts], float)
-    )
+    sums = np.array([np.bincount(places, own, size) for own in amounts], float)
+    return data.parallel.allreduce_sum(sums)
 
 
 def _best_combinations(data: Dataset, amounts: Array, count: int, seed: int) -> list[Combination]:

@@ -18,17 +18,17 @@ from anyboost.jit.intrinsics import add_vector, pointer
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.learners.banded import BandedSystems
 from anyboost.learners.base import Targets, Updater
-from anyboost.learners.linear_tree_term import (
+from anyboost.learners.tree_term import (
     REGRESSORS,
     LeafSlopes,
     LinearTreeTerm,
     Regressors,
+    TreeTerm,
     add_linear_leaves,
     count_regressors,
     deviation,
     numbered,
 )
-from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter, TreeLearner
 from anyboost.parallel.sums import grids
 from anyboost.tree.forest import Forest

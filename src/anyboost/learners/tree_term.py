@@ -1,23 +1,31 @@
-"""A round's trees as a term of the model."""
+"""A round's trees, with constant or with linear leaves, as a term of the model."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from anyboost.data import limits
 from anyboost.data.schema.levels import StandIn
+from anyboost.data.table import Table
+from anyboost.jit.intrinsics import larger, pointer, smaller
+from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.learners.base import Term
-from anyboost.tree.forest import Forest
+from anyboost.parallel.context import ParallelContext
+from anyboost.tree.forest import Forest, ForestArrays
 from anyboost.tree.grow.state import SPLIT
 from anyboost.tree.predict import ForestPredictor
 from anyboost.utils.arrays import Array, starts_of
 from anyboost.utils.checks import checked, require, within
+from anyboost.utils.lazy import lazy
 
 _SAVED_FIELDS = ("leaf", "column", "threshold", "missing_left", "table", "level", "gain")
 _SAVED_ARRAYS = ("outputs", "tables", "values", "leaf_rows")
+
+REGRESSORS = 6  # the most columns that the leaves of one tree are linear in
+_TREES_AT_ONCE, _ROWS_AT_ONCE = 60, 4096  # so that the leaves' numbers stay within the cache
 
 
 @dataclass
@@ -129,24 +137,20 @@ class TreeTerm(Term):
 
     @classmethod
     def unpack_joined(cls, arrays: dict[str, Array], levels: Array, outputs: int) -> Self:
-        return cls(unpack_forest(arrays, levels, outputs))
-
-
-def unpack_forest(arrays: dict[str, Array], levels: Array, outputs: int) -> Forest:
-    counts = checked(arrays, "splits_in_tree", np.int64, (None,), 0, limits.LEAVES)
-    leaves = counts.sum() + len(counts)
-    values = checked(arrays, "values", float, (leaves, None))
-    require(values.shape[1], "values")
-    rows = checked(arrays, "leaf_rows", np.int64, (leaves,), 0, limits.ROWS + 1)
-    firsts = checked(arrays, "outputs", np.int64, counts.shape, 0, outputs - values.shape[1] + 1)
-    tables = checked(arrays, "tables", np.uint8, (None,))
-    splits = np.zeros(counts.sum(), SPLIT)
-    for field in _SAVED_FIELDS:
-        require(arrays[field].dtype == SPLIT[field] and arrays[field].shape == splits.shape, field)
-        splits[field] = arrays[field]
-    forest = Forest(splits, starts_of(counts), tables, values, rows, firsts, levels)
-    _check_splits(forest)
-    return forest
+        counts = checked(arrays, "splits_in_tree", np.int64, (None,), 0, limits.LEAVES)
+        values = checked(arrays, "values", float, (counts.sum() + len(counts), None))
+        leaves, width = values.shape
+        require(width, "values")
+        rows = checked(arrays, "leaf_rows", np.int64, (leaves,), 0, limits.ROWS + 1)
+        firsts = checked(arrays, "outputs", np.int64, counts.shape, 0, outputs - width + 1)
+        tables = checked(arrays, "tables", np.uint8, (None,))
+        splits = np.zeros(counts.sum(), SPLIT)
+        for name in _SAVED_FIELDS:
+            require(arrays[name].dtype == SPLIT[name] and arrays[name].shape == splits.shape, name)
+            splits[name] = arrays[name]
+        forest = Forest(splits, starts_of(counts), tables, values, rows, firsts, levels)
+        _check_splits(forest)
+        return cls(forest)
 
 
 def _check_splits(forest: Forest) -> None:
@@ -174,3 +178,184 @@ def _check_splits(forest: Forest) -> None:
     inside = np.arange(sizes.sum()) - np.repeat(starts_of(sizes)[:-1], sizes)
     bits = (forest.tables[np.repeat(side["table"], sizes) + inside] for side in (after, before))
     require(np.array_equal(*bits), "tables")
+
+
+class LeafSlopes(NamedTuple):
+    """A leaf adds to its value, for each regressor, a slope times the deviation from a centre.
+
+    A regressor is a numeric column, clipped to bounds. A missing value has no deviation.
+    """
+
+    columns: Array  # (trees, `REGRESSORS`), padded with -1
+    bounds: Array  # (trees, `REGRESSORS`, 2)
+    centres: Array  # (leaves, `REGRESSORS`): the means of the leaf's training rows
+    slopes: Array  # (leaves, `REGRESSORS`, width); zero where the columns are padded
+
+
+class Regressors(NamedTuple):
+    """The columns that some trees' leaves read, for some rows."""
+
+    values: Array  # (columns, rows)
+    places: Array  # as `LeafSlopes.columns`, but among the columns of `values`
+
+    @classmethod
+    def of(cls, table: Table, columns: Array) -> "Regressors":
+        used = np.unique(columns[columns >= 0])
+        values = np.empty((len(used), len(table)))
+        if table.is_sparse:  # which is read once for all the columns
+            values[:] = table.matrix[:, used].toarray().T
+        else:
+            for line, column in zip(values, used.tolist(), strict=True):
+                line[:] = table.column(column)
+        return cls(values, np.where(columns < 0, -1, used.searchsorted(columns)))
+
+
+def numbered(forest: Forest) -> Forest:
+    """Return the same trees, each with an output of its own, to which it adds its leaf's number."""
+    firsts = forest.leaf_starts[:-1].repeat(np.diff(forest.leaf_starts))
+    numbers = np.arange(len(forest.values)) - firsts
+    return replace(forest, values=numbers[:, None].astype(float), outputs=np.arange(len(forest)))
+
+
+@inline
+def count_regressors(places: Array) -> int:
+    count = 0
+    while count < REGRESSORS and places[count] >= 0:
+        count += 1
+    return count
+
+
+@inline
+def deviation(value: float, low: float, high: float, centre: float) -> float:
+    return smaller(larger(value, low), high) - centre if value == value else 0.0
+
+
+@kernel
+def add_linear_leaves(
+    task: Task,
+    forest: ForestArrays,
+    linear: LeafSlopes,
+    read: Regressors,
+    leaf_of_row: Array,
+    scores: Array,
+) -> None:
+    """Add the trees in order to `scores`, (outputs, rows). `leaf_of_row` is (trees, rows)."""
+    start, stop = span(task, scores.shape[1])
+    width, rows = forest.values.shape[1], stop - start
+    for tree in range(len(forest.outputs)):
+        first, leaves = forest.starts[tree] + tree, pointer(leaf_of_row[tree], start)
+        for part in range(width):
+            values = pointer(forest.values[first], part)
+            out = scores[forest.outputs[tree] + part, start:stop]
+            for row in range(rows):
+                out[row] += values[leaves[row] * width]
+            for one in range(count_regressors(read.places[tree])):
+                cells = pointer(read.values[read.places[tree, one]], start)
+                low, high = linear.bounds[tree, one, 0], linear.bounds[tree, one, 1]
+                centres = pointer(linear.centres[first], one)
+                slopes = pointer(linear.slopes[first, one], part)
+                for row in range(rows):
+                    at = np.int64(leaves[row]) * REGRESSORS
+                    out[row] += slopes[at * width] * deviation(cells[row], low, high, centres[at])
+
+
+@dataclass
+class LinearTreeTerm(TreeTerm):
+    linear: LeafSlopes
+    kind = "linear_trees"
+
+    def scale(self, factor: float | Array) -> None:
+        super().scale(factor)
+        self.linear.slopes.swapaxes(0, 1)[:] *= self._by_leaf(factor)
+
+    def zero_where(self, column: int) -> Self:
+        new_leaves, linear = self.forest.leaf_starts[:-1] + 1, self.linear
+        centres, slopes = (np.insert(one, new_leaves, 0, axis=0) for one in linear[2:])
+        linear = linear._replace(centres=centres, slopes=slopes)
+        return type(self)(self.forest.zero_where(column), linear)
+
+    def moved(self, places: Array, levels: Array) -> Self:
+        columns = np.where(self.linear.columns < 0, -1, places[self.linear.columns])
+        linear = self.linear._replace(columns=columns, slopes=self.linear.slopes.copy())
+        return type(self)(super().moved(places, levels).forest, linear)
+
+    def part(self, first: int, stop: int) -> Self:
+        starts, (columns, bounds, centres, slopes) = self.forest.starts, self.linear
+        trees, leaves = slice(first, stop), slice(starts[first] + first, starts[stop] + stop)
+        linear = LeafSlopes(columns[trees], bounds[trees], centres[leaves], slopes[leaves])
+        return type(self)(self.forest.part(first, stop), linear)
+
+    def parts(self, trees: int) -> list[Self]:
+        """Return the term's trees, so many at a time."""
+        count = len(self.forest)
+        return [self.part(first, min(first + trees, count)) for first in range(0, count, trees)]
+
+    @classmethod
+    def join(cls, terms: Sequence[Any]) -> Self:
+        linear = map(np.concatenate, zip(*(term.linear for term in terms), strict=True))
+        return cls(Forest.join([term.forest for term in terms]), LeafSlopes(*linear))
+
+    def predictor(self) -> "LinearTreePredictor":
+        return LinearTreePredictor(self)
+
+    @classmethod
+    def pack(cls, terms: Sequence[Self]) -> dict[str, Array]:
+        linear = cls.join(terms).linear._asdict()
+        return super().pack(terms) | {f"linear_{name}": array for name, array in linear.items()}
+
+    @classmethod
+    def unpack_joined(cls, arrays: dict[str, Array], levels: Array, outputs: int) -> Self:
+        forest = TreeTerm.unpack_joined(arrays, levels, outputs).forest
+        trees, (leaves, width) = len(forest), forest.values.shape
+        columns = checked(arrays, "linear_columns", np.int64, (trees, REGRESSORS), -1, len(levels))
+        bounds = checked(arrays, "linear_bounds", float, (trees, REGRESSORS, 2))
+        centres = checked(arrays, "linear_centres", float, (leaves, REGRESSORS))
+        slopes = checked(arrays, "linear_slopes", float, (leaves, REGRESSORS, width))
+        is_used = columns >= 0
+        require((is_used[:, 1:] <= is_used[:, :-1]).all(), "linear_columns")
+        require(not levels[columns[is_used]].any(), "linear_columns")
+        require((bounds[..., 0] <= bounds[..., 1]).all(), "linear_bounds")
+        return cls(forest, LeafSlopes(columns, bounds, centres, slopes))
+
+
+class LinearTreePredictor:
+    """Finds the rows' leaves with the ordinary predictor, and then evaluates their models."""
+
+    def __init__(self, term: LinearTreeTerm) -> None:
+        self.term, self.numbers = term, ForestPredictor(numbered(term.forest))
+
+    @lazy
+    def _parts(self) -> list["LinearTreePredictor"]:
+        return [part.predictor() for part in self.term.parts(_TREES_AT_ONCE)]
+
+    def add_to(self, table: Table, scores: Array, parallel: ParallelContext) -> None:
+        step = _ROWS_AT_ONCE * parallel.threads
+        for start in range(0, len(table), step):
+            rows = table.take(slice(start, start + step))
+            out = scores[start : start + step].T.copy()
+            for part in self._parts:
+                forest, linear = part.term.forest, part.term.linear
+                numbers = np.zeros((len(rows), len(forest)))
+                part.numbers.add_to(rows, numbers, parallel)
+                leaves = numbers.T.astype(np.uint16, order="C")
+                regressors = Regressors.of(rows, linear.columns)
+                job = add_linear_leaves(forest.arrays, linear, regressors, leaves, out)
+                parallel.run(job, parallel.tasks_for(leaves.size))
+            scores[start : start + step] = out.T
+
+    def apply(self, table: Table, parallel: ParallelContext) -> Array:
+        return self.numbers.apply(table, parallel)
+
+    def bind_row(self, row: Array, scores: Array) -> Callable[[], None]:
+        forest, linear = self.term.forest, self.term.linear
+        numbers, leaves = np.zeros((1, len(forest))), np.zeros((len(forest), 1), np.uint16)
+        find, regressors = self.numbers.bind_row(row, numbers), Regressors(row.T, linear.columns)
+        add = add_linear_leaves(forest.arrays, linear, regressors, leaves, scores.T)
+
+        def predict() -> None:
+            numbers.fill(0)
+            find()
+            leaves[:] = numbers.T
+            add()
+
+        return predict

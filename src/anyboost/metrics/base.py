@@ -1,4 +1,4 @@
-"""The interface through which training evaluates a metric on a validation set."""
+"""The interface of validation metrics, and those of regression and classification."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 from anyboost.data.table import Dataset, Table
 from anyboost.losses.base import Objective
 from anyboost.losses.links import LINKS
+from anyboost.parallel import portable
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 
@@ -44,3 +45,106 @@ def weighted_rows(
     if weight is not None:
         data, scores = data.take(weight > 0), scores[weight > 0]
     return data, np.ascontiguousarray(scores.T)
+
+
+def _targets(loss: Objective, data: Dataset) -> Array:
+    return np.atleast_2d(LINKS[loss.link].of_targets(data.y))
+
+
+def _errors(loss: Objective, data: Dataset, scores: Array) -> Array:
+    return _targets(loss, data) - LINKS[loss.link].of_targets(predictions(loss, scores))
+
+
+def _mse(loss: Objective, data: Dataset, scores: Array) -> float:
+    return data.mean(_errors(loss, data, scores) ** 2).mean()
+
+
+def _mae(loss: Objective, data: Dataset, scores: Array) -> float:
+    return data.mean(np.abs(_errors(loss, data, scores))).mean()
+
+
+def _mape(loss: Objective, data: Dataset, scores: Array) -> float:
+    sizes = np.maximum(np.abs(_targets(loss, data)), np.finfo(float).eps)
+    return data.mean(np.abs(_errors(loss, data, scores)) / sizes).mean()
+
+
+def _r2(loss: Objective, data: Dataset, scores: Array) -> float:
+    """Return the mean R² of the targets. A constant one gives 1 if it is met exactly, or else 0."""
+    y = _targets(loss, data)
+    spread = data.mean((y - data.mean(y)[:, None]) ** 2)
+    errors = data.mean(_errors(loss, data, scores) ** 2)
+    return float(np.mean(1 - np.divide(errors, spread, out=np.sign(errors), where=spread > 0)))
+
+
+def pinball(level: float, levels: tuple[float, ...]) -> ValidationMetric:
+    """Return the pinball loss at one of the levels that a quantile model predicts."""
+
+    def compute(loss: Objective, data: Dataset, scores: Array) -> float:
+        errors = _errors(loss, data, scores)[levels.index(level) :: len(levels)]
+        return data.mean(errors * (level - (errors < 0))).mean()
+
+    return ValidationMetric(f"pinball_{level:g}", compute)
+
+
+def _log_loss(loss: Objective, data: Dataset, scores: Array) -> float:
+    if loss.name in ("log_loss", "ordinal"):  # its value is the metric, to full precision
+        return loss.mean(data, scores)
+    chances = predictions(loss, scores)
+    if data.y.ndim == 2:
+        of_truth = np.where(data.y, chances, 1 - chances)
+    else:
+        of_truth = chances[data.y.astype(np.intp), np.arange(len(data))]
+    return data.mean(-portable.log(np.maximum(of_truth, 1e-300))).sum()
+
+
+def _accuracy(loss: Objective, data: Dataset, scores: Array) -> float:
+    """Return the share of right rows. With many labels, a row must have all of them right."""
+    chosen = LINKS[loss.link].likeliest(scores.T, max(2, len(scores)))
+    return data.mean(np.asarray(np.atleast_2d(data.y == chosen.T).all(axis=0)))
+
+
+def _brier(loss: Objective, data: Dataset, scores: Array) -> float:
+    probabilities = predictions(loss, scores)
+    if data.y.ndim == 2:
+        return data.mean((probabilities - data.y) ** 2).mean()
+    errors = ((probabilities - (data.y == np.arange(len(probabilities))[:, None])) ** 2).sum(axis=0)
+    return data.mean(errors) / (2 if len(probabilities) == 2 else 1)
+
+
+def _by_class(name: str) -> ValidationMetric:
+    """ROC AUC or average precision, one-vs-rest and macro-averaged over the classes present."""
+
+    def compute(loss: Objective, data: Dataset, scores: Array) -> float:
+        from sklearn import metrics
+
+        score = {"auc": metrics.roc_auc_score}.get(name, metrics.average_precision_score)
+        truths, ranked = data.y_by_target, scores
+        if len(scores) > len(truths):
+            ranked = predictions(loss, scores)
+            truths = data.y == np.arange(len(ranked))[:, None]
+        pairs = [pair for pair in zip(truths, ranked, strict=True) if 0 < pair[0].mean() < 1]
+        if not pairs:
+            raise ValueError(f"eval_metric={name!r} needs two classes in the validation rows")
+        return float(np.mean([score(*pair, sample_weight=data.weight) for pair in pairs]))
+
+    return ValidationMetric(name, compute, higher_is_better=True, from_sums=False)
+
+
+LOSS = ValidationMetric("loss", lambda loss, data, scores: loss.mean(data, scores))
+REGRESSION = (
+    LOSS,
+    ValidationMetric("rmse", lambda *arguments: np.sqrt(_mse(*arguments))),
+    ValidationMetric("mse", _mse),
+    ValidationMetric("mae", _mae),
+    ValidationMetric("mape", _mape),
+    ValidationMetric("r2", _r2, higher_is_better=True),
+)
+CLASSIFICATION = (
+    LOSS,
+    ValidationMetric("log_loss", _log_loss),
+    ValidationMetric("accuracy", _accuracy, higher_is_better=True),
+    ValidationMetric("error", lambda *arguments: 1 - _accuracy(*arguments)),
+    ValidationMetric("brier", _brier),
+    _by_class("auc"),
+    _by_class("average_precision"),
+)

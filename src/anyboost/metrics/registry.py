@@ -3,16 +3,16 @@
 import copy
 from typing import Any
 
-from anyboost.metrics import distributions, ranking, standard, survival
-from anyboost.metrics.base import ValidationMetric
+from anyboost.metrics import distributions, ranking, survival
+from anyboost.metrics.base import CLASSIFICATION, LOSS, REGRESSION, ValidationMetric
 from anyboost.metrics.custom import CustomMetric, Metric, scorers
 from anyboost.utils.arrays import Array
 
 _BY_TASK = {
-    "regression": standard.REGRESSION + distributions.METRICS,
-    "classification": standard.CLASSIFICATION,
-    "ranking": (standard.LOSS,),
-    "survival": (standard.LOSS, survival.CONCORDANCE),
+    "regression": REGRESSION + distributions.METRICS,
+    "classification": CLASSIFICATION,
+    "ranking": (LOSS,),
+    "survival": (LOSS, survival.CONCORDANCE),
 }
 _RANKING_CHOICES = (
     "'ndcg', 'map' or 'mrr' (each also with a cut-off, as in 'ndcg@10'), 'pair_accuracy' or 'loss'"

@@ -184,7 +184,7 @@ def _foldings(plainly: bool) -> tuple[Array, Array]:
     return np.array(list(folded), object), np.array(packed, np.int64)
 
 
-def _characters(graph: GraphBuilder, text: TextInGraph) -> tuple[str, str]:
+def _characters(graph: GraphBuilder, text: TextInGraph) -> list[str]:
     """Return the folded code points, with one space around every word, and their rows."""
     add, space = graph.add, np.array([" "], object)
     spaced = add("StringConcat", add("StringConcat", space, add("Squeeze", text.name, [1])), space)
@@ -201,8 +201,7 @@ def _characters(graph: GraphBuilder, text: TextInGraph) -> tuple[str, str]:
     codes, rows = _where(graph, add("Greater", codes, 0), codes, rows)
     repeats = add("And", add("Equal", codes, SPACE), add("Equal", _shift(graph, codes, -1), SPACE))
     repeats = add("And", repeats, _same_row(graph, rows, -1))
-    codes, rows = _where(graph, add("Not", repeats), codes, rows)
-    return codes, rows
+    return _where(graph, add("Not", repeats), codes, rows)
 
 
 def _buckets(graph: GraphBuilder, codes: str, rows: str) -> str:
