@@ -17,7 +17,7 @@ from anyboost.parallel.random import derive, keys_of, uniforms
 
 
 def sets_of(texts):
-    starts, terms, _ = ngrams.hash_ngrams(texts)
+    starts, terms, _ = Corpus(list(texts)).ngrams
     return [terms[low:high].tolist() for low, high in itertools.pairwise(starts)]
 
 

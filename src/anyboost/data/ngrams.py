@@ -8,7 +8,6 @@ Models of format version 2 were trained on plainly folded text, without accents 
 
 import unicodedata
 import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -84,7 +83,21 @@ class Corpus:
 
     @lazy
     def ngrams(self) -> Ngrams:
-        return hash_ngrams(self.texts, self.is_plainly_folded)
+        seen = np.zeros(BUCKETS // 8, np.uint8)
+        counts, lengths = np.zeros((2, len(self.texts)), np.int64)
+        parts, first, size = [np.zeros(0, np.int32)], 0, 0
+        batch: list[str] = []
+        for stop, text in enumerate(self.texts, 1):
+            batch.append(" ".join(["", *words_of(text, self.is_plainly_folded), ""]))
+            size += len(batch[-1])
+            if size >= _CHARACTERS_AT_ONCE or stop == len(self.texts):
+                codes = np.frombuffer("".join(batch).encode("utf-32-le"), np.int32)
+                terms = np.empty(_TERMS_PER_CHARACTER * size, np.int32)
+                lengths[first:stop] = list(map(len, batch))
+                _hash(codes, lengths[first:stop], seen, terms, counts[first:stop])()
+                parts.append(terms[: counts[first:stop].sum()].copy())
+                batch, first, size = [], stop, 0
+        return Ngrams(starts_of(counts), np.concatenate(parts), np.maximum(lengths - 2, 0))
 
 
 @dataclass(frozen=True)
@@ -104,24 +117,6 @@ class TextCells:
         """Return a number for each row, which differs where the texts do."""
         by_text = [zlib.crc32(text.encode(errors="replace")) for text in self.corpus.texts]
         return np.array(by_text, np.float64)[self.places]
-
-
-def hash_ngrams(texts: Sequence[str], plainly: bool = False) -> Ngrams:
-    seen = np.zeros(BUCKETS // 8, np.uint8)
-    counts, lengths = np.zeros((2, len(texts)), np.int64)
-    parts, first, size = [np.zeros(0, np.int32)], 0, 0
-    batch: list[str] = []
-    for stop, text in enumerate(texts, 1):
-        batch.append(" ".join(["", *words_of(text, plainly), ""]))
-        size += len(batch[-1])
-        if size >= _CHARACTERS_AT_ONCE or stop == len(texts):
-            codes = np.frombuffer("".join(batch).encode("utf-32-le"), np.int32)
-            terms = np.empty(_TERMS_PER_CHARACTER * size, np.int32)
-            lengths[first:stop] = list(map(len, batch))
-            _hash(codes, lengths[first:stop], seen, terms, counts[first:stop])()
-            parts.append(terms[: counts[first:stop].sum()].copy())
-            batch, first, size = [], stop, 0
-    return Ngrams(starts_of(counts), np.concatenate(parts), np.maximum(lengths - 2, 0))
 
 
 @inline

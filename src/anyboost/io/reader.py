@@ -83,6 +83,7 @@ class CellReader:
         self.missing = tuple(dict.fromkeys(filter(None, map(str.strip, missing))))
         self._marks: set[str] = set()
         self._settled: dict[str, Spelling] = {}
+        self._chosen: dict[str, str] = {}  # by name, the kinds that the user chose
 
     def column(self, batch: Batch, position: int, trained: Spelling | None = None) -> FileColumn:
         missing = self.missing + (trained.missing if trained else ())
@@ -93,7 +94,8 @@ class CellReader:
         return self._settled.get(name) or Spelling(missing=self.missing)
 
     def guess_kind(self, cells: FileColumn) -> str:
-        return cells.declared or guessing.guess_kind(cells.text, self._formats)
+        known = self._chosen.get(cells.name) or cells.declared
+        return known or guessing.guess_kind(cells.text, self._formats)
 
     def note_decimal_marks(self, number_columns: Iterable[FileColumn]) -> None:
         """Note the decimal marks that are beyond doubt. They decide the doubtful columns."""
@@ -200,16 +202,12 @@ class TableReader(CellReader):
             file.warn(DataError(template, names=listing(file.names), file=file.label))
         self._ignored = set(file.listed(choices.ignore, "--ignore"))
         categorical = file.listed(choices.categorical, "--categorical")
-        #: By name, the kinds that the user chose.
         self._chosen = {file.names[position]: "category" for position in categorical}
         for name in (file.names[i] for i in file.listed(choices.numeric, "--numeric")):
             if self._chosen.setdefault(name, "number") != "number":
                 raise ValueError(f"{quoted(name)} is given to both --categorical and --numeric")
         #: The columns that are not used, and why.
         self.left_out: dict[str, str] = {}
-
-    def guess_kind(self, cells: FileColumn) -> str:
-        return self._chosen.get(cells.name) or super().guess_kind(cells)
 
     def read(
         self, batch: Batch, others: Collection[int] = (), keep_empty: bool = False

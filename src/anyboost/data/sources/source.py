@@ -21,6 +21,8 @@ from anyboost.utils.text import listing
 # Serving a model needs none of these.
 pa = LazyModule("pyarrow")
 arrow = LazyModule("anyboost.data.sources.arrow")
+parquet = LazyModule("anyboost.data.sources.parquet")
+nw = LazyModule("narwhals.stable.v2")
 sparse = LazyModule("scipy.sparse")
 
 LIBRARIES = ("pandas", "polars", "pyarrow")
@@ -111,8 +113,6 @@ def read(X: Any) -> Source:
         return _read_dataset(X)
     if _is(X, "polars", "LazyFrame"):
         return _read_lazy_polars(X)
-    import narwhals.stable.v2 as nw
-
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame, but not of Polars: collect it, or use anyboost.dask")
@@ -229,8 +229,6 @@ def _read_columns(by_name: Mapping[Any, Any]) -> Source:
 
 def _read_dataset(X: Any) -> Source:
     """Read an Arrow dataset, or a path to Parquet."""
-    from anyboost.data.sources import parquet
-
     is_path = isinstance(X, str | os.PathLike)
     table = parquet.list_local(X) if is_path else X
     check_unique(table.schema.names)

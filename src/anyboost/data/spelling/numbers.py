@@ -4,6 +4,7 @@ They may have a unit or a multiplier: 1248 CC and 23.4 km/l and USD 1,200 and 8.
 same letters may be either, as in 5m. Units are never converted.
 """
 
+import contextlib
 import itertools
 import re
 import statistics
@@ -224,8 +225,11 @@ def spelling_of_amounts(sample: Iterable[str]) -> Spelling | None:
     except DataError:  # the decimal mark is in doubt
         return None
     spelling = replace(spelling, decimal=spelling.decimal or ".", symbol=symbol)
-    read = sum(_is_read(cell, spelling) for cell in cells)
-    return spelling if words.are_enough(read, cells) else None
+    read = []
+    for cell in cells:
+        with contextlib.suppress(DataError):
+            read.append(_parse(cell, spelling))
+    return spelling if words.are_enough(len(read), cells) else None
 
 
 def are_amounts(cells: Sequence[str]) -> bool:
@@ -243,14 +247,6 @@ def are_amounts(cells: Sequence[str]) -> bool:
 def _commonest(signs: list[str]) -> str:
     """Return the one that over half of the cells have, or else ""."""
     return next((sign for sign, count in Counter(signs).items() if 2 * count > len(signs)), "")
-
-
-def _is_read(text: str, spelling: Spelling) -> bool:
-    try:
-        _parse(text, spelling)
-    except DataError:
-        return False
-    return True
 
 
 class _Cells(NamedTuple):
