@@ -17,7 +17,7 @@ from distributed import Client, Future, KilledWorker, get_client, secede
 from distributed.protocol import pickle
 
 from anyboost.dask.allreduce import ClusterContext
-from anyboost.dask.links import POLL_HANDLER, LinkLost, Links, install_poll_handler
+from anyboost.dask.links import POLL_HANDLER, Links, WorkerLost, install_poll_handler
 from anyboost.dask.partitions import Part, PartitionedData, align, assemble, wait_in_memory
 from anyboost.data.errors import in_validation_data
 from anyboost.tasks.inputs import Inputs
@@ -53,13 +53,9 @@ class Job(NamedTuple):
     checkpoint: bytes | None = None
 
 
-class ShardResult(NamedTuple):
+class Outcome(NamedTuple):
     value: Any  # from the first shard only
     warnings: list[CaughtWarning]
-
-
-class _WorkerLost(Exception):
-    """An attempt has failed in a way that another attempt may not."""
 
 
 def run(
@@ -87,7 +83,7 @@ def run(
             with contextlib.closing(_Attempt(client, job)) as attempt:
                 results = attempt.run(datasets, answer)
             break
-        except _WorkerLost as lost:
+        except WorkerLost as lost:
             cause = str(lost)
         job, failures = attempt.job, failures + 1 if attempt.job is job else 1
         if failures > _MAX_RETRIES:
@@ -112,7 +108,7 @@ def _placement(client: Client, datasets: list[PartitionedData]) -> dict[str, lis
     for number, data in enumerate(datasets):
         for part, size in zip(data.parts, data.sizes, strict=True):
             if not holders.get(part.key):
-                raise _WorkerLost("a worker was lost")
+                raise WorkerLost("a worker was lost")
             worker = min(sorted(holders[part.key]), key=load.__getitem__)
             load[worker] += size
             placed.setdefault(worker, [[] for _ in datasets])[number].append(part)
@@ -130,7 +126,7 @@ class _Attempt:
         self._ended: dict[str, Any] = {}
         self._deadline = math.inf
 
-    def run(self, datasets: list[PartitionedData], answer: Callable[..., Any]) -> list[ShardResult]:
+    def run(self, datasets: list[PartitionedData], answer: Callable[..., Any]) -> list[Outcome]:
         client, placed = self._client, _placement(self._client, datasets)
         for rank, (worker, parts) in enumerate(placed.items()):
             self._shards[worker] = client.submit(
@@ -147,7 +143,7 @@ class _Attempt:
                     'every worker needs anyboost and Dask: in the clone, run pip install ".[dask]"'
                 ) from outcome
             if outcome is not None:
-                raise _WorkerLost(f"a worker did not answer ({outcome})")
+                raise WorkerLost(f"a worker did not answer ({outcome})")
         self._answer_all(list)  # rendezvous: all learn all addresses
         self._answer_all(lambda _: self.job)  # barrier: all are connected
         reply = None
@@ -178,7 +174,7 @@ class _Attempt:
         call = self._client.scheduler.broadcast(msg=message, workers=workers, on_error="ignore")
         replies = self._await(call, self._results)
         if replies is not None and len(replies) < len(workers):
-            raise _WorkerLost(f"the worker {min(set(workers) - set(replies))} was lost")
+            raise WorkerLost(f"the worker {min(set(workers) - set(replies))} was lost")
         return {worker: pickle.loads(reply) for worker, reply in (replies or {}).items() if reply}
 
     def _await(self, call: Coroutine[Any, Any, Any], is_moot: Callable[[], object]) -> Any:
@@ -192,37 +188,37 @@ class _Attempt:
         finally:
             pending.cancel()
 
-    def _results(self) -> list[ShardResult] | None:
+    def _results(self) -> list[Outcome] | None:
         """Return every task's result, or None while some run. Raise as soon as one fails."""
         for worker, shard in self._shards.items():
             if shard.status == "error" and not isinstance(shard.exception(), KilledWorker):
                 shard.result()
             if shard.status in ("error", "cancelled", "lost"):
-                raise _WorkerLost(f"the worker {worker}, or its rows, was lost")
+                raise WorkerLost(f"the worker {worker}, or its rows, was lost")
         if time.monotonic() > self._next_liveness_check:
             self._next_liveness_check = time.monotonic() + _LIVENESS_CHECK_SECONDS
             if gone := self._shards.keys() - self._client.nthreads().keys():
-                raise _WorkerLost(f"the worker {min(gone)} was lost")
+                raise WorkerLost(f"the worker {min(gone)} was lost")
         for worker, shard in self._shards.items():
             if shard.status == "finished" and worker not in self._ended:
                 self._ended[worker] = self._fetch(worker, shard)
         complete = len(self._ended) == len(self._shards)
-        if lost_links := [end for end in self._ended.values() if not isinstance(end, ShardResult)]:
+        if lost_links := [end for end in self._ended.values() if not isinstance(end, Outcome)]:
             # A shard that fails closes its connections too, and its own error is the one to show.
             self._deadline = min(self._deadline, time.monotonic() + _ROOT_CAUSE_TIMEOUT_SECONDS)
             if complete or time.monotonic() > self._deadline:
-                raise _WorkerLost(str(lost_links[0]))
+                raise lost_links[0]
         return [self._ended[worker] for worker in self._shards] if complete else None
 
     def _fetch(self, worker: str, shard: Future) -> Any:
         # If the worker went just now, `Future.result` would wait for it to come back.
         call = self._client.gather(shard, asynchronous=True)
         if (result := self._await(call, lambda: shard.status != "finished")) is None:
-            raise _WorkerLost(f"the worker {worker} was lost")
+            raise WorkerLost(f"the worker {worker} was lost")
         return result
 
 
-def run_shard(name: str, rank: int, size: int, parts: list[list[Part]]) -> ShardResult | LinkLost:
+def run_shard(name: str, rank: int, size: int, parts: list[list[Part]]) -> Outcome | WorkerLost:
     """The task of one worker: connect to the others, gather its rows, and do the client's job."""
     # Two fits that each held one worker's only thread would wait for each other for ever.
     secede()
@@ -235,9 +231,9 @@ def run_shard(name: str, rank: int, size: int, parts: list[list[Part]]) -> Shard
             with ClusterContext(threads, links) as parallel, _capture_warnings() as caught:
                 sets = [assemble(parallel, *pair) for pair in zip(parts, job.rests, strict=True)]
                 result = job.work(Shard(parallel, sets, links.ask, job.checkpoint))
-    except LinkLost as lost:
+    except WorkerLost as lost:
         return lost  # not this shard's fault, so no error of its task
-    return ShardResult(None if rank else result, caught)
+    return Outcome(None if rank else result, caught)
 
 
 @contextlib.contextmanager

@@ -137,10 +137,8 @@ def _fit_shard(config: Config, earlier: Model | None, has_callbacks: bool, shard
 
 def check_same_model(parallel: ParallelContext, model: Model) -> None:
     """Each shard builds the model for itself from shared sums, so they must all end alike."""
-    digest = hashlib.sha256()
-    for array in pack_ensemble(model.ensemble)[1].values():
-        digest.update(array.tobytes())
-    if len(set(parallel.allgather(digest.digest()))) > 1:
+    content = b"".join(array.tobytes() for array in pack_ensemble(model.ensemble)[1].values())
+    if len(set(parallel.allgather(hashlib.sha256(content).digest()))) > 1:
         raise RuntimeError(
             "the workers ended with different models: install the same versions of anyboost and "
             "its dependencies on all of them"

@@ -31,14 +31,14 @@ _LONG_POLL_SECONDS = 5.0
 _open_links: dict[tuple[str, str], "Links"] = {}  # by the worker's address and the job's name
 
 
-class LinkLost(ConnectionError):
-    """Another worker of the fit has gone or has failed, or the client has given up."""
+class WorkerLost(ConnectionError):
+    """A worker has gone or has failed, or the client has given up. Another attempt may work."""
 
 
 class Links:
     """One task's end of a full mesh of connections, and its mailbox for the client.
 
-    Any wait ends with `LinkLost` once the task is cancelled or its worker closes.
+    Any wait ends with `WorkerLost` once the task is cancelled or its worker closes.
     """
 
     def __init__(self, name: str, rank: int, size: int) -> None:
@@ -115,10 +115,10 @@ class Links:
         state = getattr(self.worker.state.tasks.get(self._task), "state", None)
         is_closing = self.worker.status in (Status.closing, Status.closed, Status.failed)
         if is_closing or state not in ("executing", "long-running"):
-            raise LinkLost("the client has given up")
+            raise WorkerLost("the client has given up")
 
-    def _lost(self, error: OSError) -> LinkLost:
-        return LinkLost(f"the worker {self.worker.address} lost touch with another ({error})")
+    def _lost(self, error: OSError) -> WorkerLost:
+        return WorkerLost(f"the worker {self.worker.address} lost touch with another ({error})")
 
     async def _listen(self) -> str:
         """Listen on the worker's own interface, and advertise the worker's own host name."""

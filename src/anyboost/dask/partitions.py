@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import dask
 import dask.array as da
@@ -65,8 +65,7 @@ class Part:
         return replace(rest, **plain, extra=rest.extra | extra, layout=self.places)
 
 
-@dataclass(frozen=True)
-class PartitionedData:
+class PartitionedData(NamedTuple):
     """One data set on the cluster: a future of a `Part` for each partition of X."""
 
     parts: list[Future]

@@ -1,18 +1,16 @@
 """The values that a parameter may have."""
 
-import dataclasses
 import math
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from anyboost.data import limits
 
 
-@dataclasses.dataclass(frozen=True)
-class Allowed:
+class Allowed(NamedTuple):
     """A set of values, in words and as a test. `a | b` allows the values of either."""
 
     words: str
@@ -21,6 +19,10 @@ class Allowed:
     def __or__(self, other: "Allowed") -> "Allowed":
         words = f"{self.words} or {other.words}"
         return Allowed(words, lambda value: self.holds(value) or other.holds(value))
+
+    def check(self, name: str, value: Any) -> None:
+        if not self.holds(value):
+            raise ValueError(f"{name} must be {self.words}; got {value!r}")
 
 
 def one_of(*choices: str | None) -> Allowed:

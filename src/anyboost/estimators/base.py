@@ -256,8 +256,7 @@ class Estimator(BaseEstimator):
                     f"{name} was code or another library's, and the model does not hold it: set it "
                     "again before fitting"
                 )
-            if not declared.allowed.holds(value):
-                raise ValueError(f"{name} must be {declared.allowed.words}; got {value!r}")
+            declared.allowed.check(name, value)
 
     def make_config(self) -> Config:
         own, given = self._own_class(), self._own_parameters()

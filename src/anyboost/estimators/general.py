@@ -9,7 +9,7 @@ from anyboost.data import limits
 from anyboost.estimators import allowed
 from anyboost.estimators.base import Estimator
 from anyboost.estimators.parameters import estimator_class, parameter
-from anyboost.explain.additive import Coefficients, coefficients_of
+from anyboost.explain.additive import coefficients_of
 from anyboost.utils.arrays import Array
 
 
@@ -177,18 +177,18 @@ class AnyBoost(Estimator):
 
         The raw score is `intercept_ + X @ coef_`, plus `level_effects_` for levels and gaps.
         """
-        return self._squeezed(self._coefficients().slopes)
+        return self._squeezed(coefficients_of(self.model_.ensemble, self.learner).slopes)
 
     @property
     def intercept_(self) -> Any:
         """The raw score's constant."""
-        return self._squeezed(self._coefficients().intercept)
+        return self._squeezed(coefficients_of(self.model_.ensemble, self.learner).intercept)
 
     @property
     def level_effects_(self) -> dict[str, dict[str | None, Any]]:
         """By column, what each level adds to the raw score, and under None what a gap adds."""
-        found = {}
-        for position, table in sorted(self._coefficients().tables.items()):
+        found, tables = {}, coefficients_of(self.model_.ensemble, self.learner).tables
+        for position, table in sorted(tables.items()):
             column = self.model_.schema.columns[position]
             codes = [*enumerate(column.levels), (-1, None)]
             found[column.name] = {level: self._squeezed(table[:, code]) for code, level in codes}
@@ -211,12 +211,6 @@ class AnyBoost(Estimator):
         if (found := vars(self).get("member_weights_")) is None:
             raise AttributeError("member_weights_ needs a fit with effort='best'")
         return found
-
-    def _coefficients(self) -> Coefficients:
-        ensemble = self.model_.ensemble
-        if not len(ensemble) and self.learner not in ("linear", "columns"):
-            raise AttributeError("only learner='linear' and learner='columns' give coefficients")
-        return coefficients_of(ensemble)
 
     def _squeezed(self, values: Array) -> Any:
         return values[0] if len(values) == 1 and self.model_.classes is None else values

@@ -13,15 +13,14 @@ import inspect
 import itertools
 import re
 import textwrap
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, NamedTuple, TypeVar, dataclass_transform
 
 from anyboost.estimators.allowed import Allowed, one_of
 
 Class = TypeVar("Class", bound=type[Any])
 
 
-@dataclasses.dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     default: Any
     allowed: Allowed
     doc: str = ""
@@ -37,7 +36,7 @@ def parameter(default: Any, allowed: Allowed) -> Any:
 
 def like(other: type, name: str, *, default: Any) -> Any:
     """Declare a parameter as another class does, but for its default and any new docstring."""
-    return dataclasses.replace(declarations(other)[name], default=default)
+    return declarations(other)[name]._replace(default=default)
 
 
 def declarations(cls: type) -> dict[str, Parameter]:
@@ -55,7 +54,7 @@ def estimator_class(cls: Class) -> Class:
     cls._declared, docs = {}, _attribute_docstrings(cls)
     for name, declared in vars(cls).copy().items():
         if isinstance(declared, Parameter):
-            cls._declared[name] = dataclasses.replace(declared, doc=docs.get(name, declared.doc))
+            cls._declared[name] = declared._replace(doc=docs.get(name, declared.doc))
             setattr(cls, name, declared.default)
     dataclasses.dataclass(cls, kw_only=True, repr=False, eq=False)
 

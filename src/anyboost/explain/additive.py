@@ -29,9 +29,9 @@ class Coefficients(NamedTuple):
     tables: dict[int, Array]  # by column, (outputs, codes): what each level adds, and last a gap
 
 
-def coefficients_of(ensemble: Ensemble) -> Coefficients:
+def coefficients_of(ensemble: Ensemble, learner: Any) -> Coefficients:
     terms = [part.term for part in ensemble.parts if isinstance(part.term, LineTerm)]
-    if len(terms) < len(ensemble.parts):
+    if len(terms) < len(ensemble.parts) or not (terms or learner in ("linear", "columns")):
         raise AttributeError("only learner='linear' and learner='columns' give coefficients")
     if not ensemble.derivation.is_identity:
         raise AttributeError("a model with derived columns has no coefficients for the user's")

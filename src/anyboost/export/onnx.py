@@ -9,11 +9,10 @@ from anyboost.boosting.ensemble import Part
 from anyboost.boosting.levels import forget_unused
 from anyboost.data.sources.values import level_text
 from anyboost.explain.wording import Outputs
-from anyboost.export.columns import GraphColumns
-from anyboost.export.graph import DOUBLE, INT64, Graph
+from anyboost.export.graph import DOUBLE, INT64, Graph, GraphColumns
 from anyboost.learners.effects import Effect, EffectTerm
 from anyboost.learners.tree_term import REGRESSORS, LinearTreeTerm, TreeTerm, numbered
-from anyboost.losses.links import LINKS, link_of_parameters
+from anyboost.losses.links import LINKS
 from anyboost.tree.forest import Forest
 from anyboost.utils.arrays import Array
 
@@ -253,9 +252,7 @@ def _labels(classes: Array) -> Array:
 def _response(graph: Graph, scores: str, outputs: int, link: str) -> str:
     if link in _LINKS:
         return _LINKS[link](graph, scores, outputs)
-    if link != link_of_parameters(LINKS[link].parts):
-        raise ValueError(f"to_onnx cannot export a model whose link is {link!r}")
-    parts = enumerate(LINKS[link].parts)
+    parts = enumerate(LINKS[link].parts)  # any other link has one for each parameter
     columns = [_LINKS[part](graph, graph.column(scores, place), 1) for place, part in parts]
     return graph.side_by_side(columns)
 

@@ -1,5 +1,6 @@
 """A model's fields as versioned content, a document and arrays, for its file and for pickles."""
 
+import itertools
 from numbers import Real
 from typing import Any
 
@@ -16,10 +17,11 @@ from anyboost.data.spelling import Spelling
 from anyboost.features import registry
 from anyboost.features.base import Features
 from anyboost.features.derivation import Derivation
+from anyboost.features.statistics import TargetStatistics
 from anyboost.learners.base import TERM_KINDS
 from anyboost.learners.sklearn_adapter import AdapterTerm
 from anyboost.losses.links import LINKS, Link
-from anyboost.model import container, migration, values
+from anyboost.model import container, values
 from anyboost.model.curves import BaselineSurvival
 from anyboost.model.intervals import Calibration
 from anyboost.model.profile import Profile
@@ -60,6 +62,18 @@ _COLUMN_FLAGS = {
     "with_offsets": "has_offsets",
     "off_utc": "was_off_utc",
 }
+#: The task of each estimator that a file may name.
+_TASKS = {
+    "AdaBoostClassifier": "classification",
+    "AnyBoostClassifier": "classification",
+    "AnyBoostRanker": "ranking",
+    "AnyBoostRegressor": "regression",
+    "AnyBoostSurvival": "survival",
+    "ArcX4Classifier": "classification",
+    "DoomIIClassifier": "classification",
+    "LogitBoostClassifier": "classification",
+}
+_IMPLIED = ("n_features_in_", "feature_names_in_", "n_estimators_")  # which version 1 saved
 
 
 def save(fields: Fields, path: container.FilePath) -> None:
@@ -81,20 +95,6 @@ def load(path: container.FilePath) -> Fields:
                 document[name] = values.decode(document[name])
             return unpack(document, arrays)
     raise ValueError(f"{path} is a checkpoint, not a model: run the same fit again to finish it")
-
-
-def from_first_pickle(estimator: str, parameters: Fields, attributes: Fields) -> Fields:
-    """Return a model's fields, from the attributes of an estimator of the first release."""
-    ensemble, arrays = migration.pack_first_ensemble(attributes["_ensemble"])
-    document = {
-        "version": 1,
-        "estimator": estimator,
-        "parameters": values.encode(parameters, lenient=True),
-        "fitted": attributes,
-        "schema": pack_schema(attributes["_schema"]),
-        "ensemble": ensemble,
-    }
-    return unpack(document, arrays)
 
 
 def check_threshold(threshold: Any, classes: Array | None, link: Link) -> None:
@@ -129,7 +129,7 @@ def unpack(document: Document, arrays: Arrays) -> Fields:
     arrays = {name: np.array(array) for name, array in arrays.items()}
     parameters = values.decode(document["parameters"])
     if document["version"] == 1:
-        document = migration.from_version_1(document, parameters)
+        document = _from_version_1(document, parameters)
     saved, schema = document["model"], unpack_schema(document["schema"])
     fields = {name: saved.get(name) for name in _PLAIN}
     for name, kind in _RECORDS.items():
@@ -150,7 +150,7 @@ def _check(fields: Fields) -> None:
     """Raise unless the parts of a model fit each other."""
     ensemble, task, details = fields["ensemble"], fields["task"], fields["report"].details
     outputs, columns = len(ensemble.base), len(fields["schema"].columns)
-    require(task == migration.TASKS[fields["estimator"]], "task")
+    require(task == _TASKS[fields["estimator"]], "task")
     require(fields["n_jobs"] is None or -np.inf < fields["n_jobs"] <= limits.THREADS, "n_jobs")
     require(fields["frame_library"] in (None, *LIBRARIES), "frame library")
     require(isinstance(fields["notes"], dict), "notes")
@@ -203,7 +203,8 @@ def unpack_schema(document: Document) -> Schema:
     for name, kind, levels, origin, zoned, empty in document["columns"]:
         require(kind in KINDS and all(isinstance(text, str) for text in (name, *levels)), "columns")
         require(len(set(levels)) == len(levels) <= limits.LEVELS, "levels")
-        require(type(origin) is int and abs(origin) < 10**76, "origins")
+        most = 10**76 if kind == "number" else 2**63  # of a decimal, or of a time's seconds
+        require(type(origin) is int and abs(origin) < most, "origins")
         spelling = Spelling.from_json(spellings[name]) if name in spellings else None
         flags: dict[str, Any] = {flag: name in names for flag, names in flagged.items()}
         require(kind == "category" or not flags["is_free_text"], "text columns")
@@ -239,7 +240,7 @@ def pack_ensemble(ensemble: Ensemble) -> tuple[Document, Arrays]:
 
 def unpack_ensemble(document: Document, arrays: Arrays, levels: Array) -> Ensemble:
     if "stages" not in document:
-        document, arrays = migration.as_one_stage(document, arrays)
+        document, arrays = _as_one_stage(document, arrays)
     base = checked(arrays, "base", float, (None,))
     link, typical = document["link"], arrays.get("typical_rows")
     require(len(base) and len(LINKS[link].parts) in (0, len(base)), "link")
@@ -286,3 +287,72 @@ def _is_below(number: Any, end: float) -> bool:
 
 def _folder(folder: str, arrays: Arrays) -> Arrays:
     return {name[len(folder) :]: one for name, one in arrays.items() if name.startswith(folder)}
+
+
+# Earlier format versions, brought up to the current one.
+
+
+def _from_version_1(document: Document, parameters: Fields) -> Document:
+    """Return the document with a `model`, whose facts version 1 kept among the `fitted` ones."""
+    fitted, estimator = dict(document["fitted"]), document["estimator"]
+    notes, qid = dict(fitted["_notes"]), fitted.pop("qid_column_", None)
+    position, quantile = notes.pop("qid_position", None), parameters.get("quantile")
+    quantiles = np.ravel(0.5 if quantile is None else quantile).tolist()
+    model = {
+        "task": _TASKS[estimator],
+        "classes": fitted.pop("classes_", None),
+        "quantiles": tuple(quantiles) if document["ensemble"]["link"] == "sorted" else (),
+        "has_text_names": "feature_names_in_" in fitted,
+        "needs_offset": fitted["_used_offset"],
+        "is_centred": estimator == "LogitBoostClassifier",
+        "notes": notes,
+        "calibration": fitted.get("_calibration"),
+        "query_column": None if qid is None else {"name": qid, "position": position},
+    }
+    results = {n: value for n, value in fitted.items() if n[0] != "_" and n not in _IMPLIED}
+    return document | {"model": model, "fitted": results}
+
+
+def _as_one_stage(ensemble: Document, arrays: Arrays) -> tuple[Document, Arrays]:
+    """Return an ensemble from before version 4, which is one stage, in today's layout.
+
+    Features were known by prefixes: `calendar_` for the first calendar, `calendar2_` for a second.
+    """
+    kinds: list[str] = []
+    renamed = arrays | {f"stage0/{name}": array for name, array in arrays.items()}
+    for kind in registry.KINDS if "kept_columns" in arrays else ():
+        for count in itertools.chain([""], itertools.count(2)):
+            prefix = f"{kind.kind}{count}_"
+            if not (names := [name for name in arrays if name.startswith(prefix)]):
+                break
+            renamed |= {f"features{len(kinds)}/{n.removeprefix(prefix)}": arrays[n] for n in names}
+            kinds.append(kind.kind)
+    stage = {"terms": ensemble["terms"], "start": 0, "outside": None}
+    stages = [] if ensemble["terms"] is None else [stage | {"features": [*range(len(kinds))]}]
+    return {"link": ensemble["link"], "features": kinds, "stages": stages}, renamed
+
+
+def from_first_pickle(estimator: str, parameters: Fields, attributes: Fields) -> Fields:
+    """Return a model's fields, from the attributes of an estimator of the first release.
+
+    They go the way of a version 1 file. That release's only derived columns were target statistics.
+    """
+    state = vars(attributes["_ensemble"])
+    kind, arrays, divisors = state.get("packed") or (None, {}, ())
+    if state["rounds"]:  # of another library's estimators, which were not packed
+        terms, divisors = zip(*state["rounds"], strict=True)
+        kind, arrays = type(terms[0]), terms[0].pack(terms)
+    arrays = arrays | {"base": state["base"], "divisors": np.array(divisors, float)}
+    if derivation := state.get("derivation"):
+        lookups = TargetStatistics(derivation.source_levels, derivation.lookups).pack()
+        arrays |= {f"lookup_{name}": array for name, array in lookups.items()}
+        arrays["kept_columns"] = derivation.kept
+    document = {
+        "version": 1,
+        "estimator": estimator,
+        "parameters": values.encode(parameters, lenient=True),
+        "fitted": attributes,
+        "schema": pack_schema(attributes["_schema"]),
+        "ensemble": {"link": state["link"], "terms": kind and kind.kind},
+    }
+    return unpack(document, arrays)

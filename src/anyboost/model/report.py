@@ -51,8 +51,7 @@ class FitReport:
         return "n_estimators" in self.chosen_params and fitted_rounds != self.best_iteration
 
     def attributes(self) -> dict[str, Any]:
-        shared = {f"{one.name}_": getattr(self, one.name) for one in fields(self)}
-        del shared["details_"]
+        shared = {f"{name}_": value for name, value in vars(self).items() if name != "details"}
         return shared | self.details
 
     @classmethod

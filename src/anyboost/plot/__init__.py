@@ -7,8 +7,7 @@ except ImportError as error:
         'charts need the matplotlib package: in the clone, run pip install ".[plot]"'
     ) from error
 
-from anyboost.plot.columns import importances, partial_dependence, shap_breakdown, shap_summary
-from anyboost.plot.diagram import tree
+from anyboost.plot.model import importances, partial_dependence, shap_breakdown, shap_summary, tree
 from anyboost.plot.quality import (
     calibration,
     calibration_histogram,

@@ -9,6 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from scipy.stats import binom, binomtest
 
 from anyboost.data import outcomes, targets
+from anyboost.estimators import allowed
 from anyboost.explain.wording import find_output, output_names
 from anyboost.metrics.survival import kaplan_meier
 from anyboost.model.model import Fitted, as_model
@@ -113,16 +114,15 @@ def calibration(
         The class. By default the positive one of two or, of more, each row's predicted class.
     """
     model = as_model(model)
-    model.require_classes("calibration")
+    count = len(model.require_classes("calibration"))
     probabilities = model.predict_proba(X, offset=offset)
     style.require_rows(len(probabilities))
     labels = model.class_numbers(y, len(probabilities))
-    style.require_count("bins", bins)
-    if output is None and probabilities.shape[1] != 2:
+    allowed.whole(1).check("bins", bins)
+    if output is None and count != 2:
         predicted, happened = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
         name = "the top class"
     else:
-        count = probabilities.shape[1]
         place = model.positive if output is None else find_output(model, output, count)
         predicted, happened = probabilities[:, place], labels == place
         name = style.label(output_names(model, count)[place], 22)
@@ -159,7 +159,7 @@ def calibration_histogram(
     bins : int, default=10
         The number of bars.
     """
-    style.require_count("bins", bins)
+    allowed.whole(1).check("bins", bins)
     model = as_model(model)
     family = model.require_distribution("calibration_histogram")
     scores = model.raw_scores(X, offset)
@@ -209,7 +209,7 @@ def survival_curves(
     baseline, risks = model.require_baseline("survival_curves"), model.predict(X, offset=offset)
     style.require_rows(len(risks))
     bounds = None if y is None else outcomes.as_intervals(y, len(risks))
-    style.require_count("groups", groups, len(style.SERIES))
+    allowed.whole(1, len(style.SERIES)).check("groups", groups)
     members = np.array_split(np.argsort(risks, kind="stable"), min(groups, len(risks)))
     names = [f"risk {k / groups:.0%} to {(k + 1) / groups:.0%}" for k in range(groups)]
     if len(risks) <= groups:

@@ -98,11 +98,6 @@ def require_rows(rows: int) -> None:
         raise ValueError("X has no rows: there is nothing to draw")
 
 
-def require_count(name: str, value: Any, most: float = np.inf) -> None:
-    if not (counts := allowed.whole(1, most)).holds(value):
-        raise ValueError(f"{name} must be {counts.words}; got {value!r}")
-
-
 def largest(amounts: Array, top: int) -> Array:
-    require_count("top", top)
+    allowed.whole(1).check("top", top)
     return np.argsort(-amounts, kind="stable")[:top]

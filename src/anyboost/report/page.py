@@ -19,7 +19,8 @@ from anyboost.features.text import TextFeatures
 from anyboost.features.text.model import TextModel
 from anyboost.model.profile import NO_PROFILE, Drift, DriftCheck, reliance_of
 from anyboost.parallel.context import ParallelContext
-from anyboost.plot import columns, style
+from anyboost.plot import style
+from anyboost.plot.model import draw_shap_summary, sample_shap_values
 from anyboost.report import mistakes
 from anyboost.report.parts import Subject, chart, document, grid, note, section, table
 from anyboost.scoring import Score, scored_rows, with_labels
@@ -114,13 +115,13 @@ def _learning(subject: Subject, name: str) -> Markup:
 
 def _influence(subject: Subject) -> list[Markup]:
     model, rows = subject.model, subject.sample(_SAMPLE)
-    sampled, values = columns.sample_shap_values(model, rows.X, rows.offset)
+    sampled, values = sample_shap_values(model, rows.X, rows.offset)
     sizes = np.abs(values).mean(axis=(0, 2))
     if not sizes.any():
         return [section("What matters", note("No column moves the score of these rows."))]
     height = 0.8 + 0.3 * max(4, min(_TOP, len(model.feature_names)))
     gains = partial(plot.importances, model, top=_TOP)
-    summary = partial(columns.draw_shap_summary, model, sampled, values, _TOP, None)
+    summary = partial(draw_shap_summary, model, sampled, values, _TOP, None)
     charts = chart(gains, "Shares of the gain", height), chart(summary, "SHAP values", height)
     text = (
         "Gain is how much a column lowered the loss in training. A SHAP value is how far it "

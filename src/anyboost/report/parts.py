@@ -4,9 +4,8 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import figure, style
@@ -23,8 +22,7 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _METADATA = ("Creator", "Date", "Format", "Type")  # left out, so that two runs give the same file
 
 
-@dataclass(frozen=True)
-class Subject:
+class Subject(NamedTuple):
     model: Model
     rows: Inputs
     targets: list[str]  # the name of the target's column, or those of many labels
