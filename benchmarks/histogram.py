@@ -39,7 +39,7 @@ def main() -> None:
     random = np.random.default_rng(0)
     groups, sums = aligned((1, ROWS, 32), np.uint8), aligned((COLUMNS * BYTE_STRIDE,), np.int64)
     groups[:] = random.integers(255, size=groups.shape, dtype=np.uint8)
-    layout = lay_out_groups(256 * np.arange(COLUMNS + 1), groups.dtype)
+    layout = COLUMNS, lay_out_groups(np.full(COLUMNS, 256), np.full(COLUMNS, 8), COLUMNS, 1)
     dense, chunks = DenseBins(groups, groups[0, :0], *layout), aligned((1,), CHUNK)
     packed = random.integers(1 << 30, size=ROWS)
     jobs = {"floor": add_cached(groups[0], packed, sums)}

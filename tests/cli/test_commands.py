@@ -16,7 +16,7 @@ from sklearn import metrics
 import anyboost
 from anyboost import AnyBoostClassifier, AnyBoostRegressor
 from anyboost.io import file
-from anyboost.jit import signature_list
+from anyboost.jit import signatures
 
 FLIGHTS = Path(__file__).parents[2] / "examples" / "flights.csv"
 FEW = ("--n-estimators", 8, "--quiet")
@@ -277,8 +277,8 @@ def test_mistakes_get_one_line(refusal, write, trained):
 
 
 def test_warmup_compiles_what_is_missing_once(run, monkeypatch, tmp_path):
-    lines = [line for line in signature_list.read() if ".parallel.random." in line]
-    monkeypatch.setattr(signature_list, "read", lambda: lines)
+    lines = [line for line in signatures.read() if ".parallel.random." in line]
+    monkeypatch.setattr(signatures, "read", lambda: lines)
     monkeypatch.setenv("ANYBOOST_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("NUMBA_BOUNDSCHECK", "1")  # which no wheel has
     first, second = run("warmup"), run("warmup")

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import pytest
 
-from anyboost.jit import cache, loader, numba_backend
+from anyboost.jit import loader, numba_backend
 
 SOURCE = """
 from typing import NamedTuple
@@ -58,7 +58,7 @@ def result(module):
 
 
 def cached_files():
-    return [path for path in cache.folder().rglob("*") if path.is_file()]
+    return [path for path in loader.folder().rglob("*") if path.is_file()]
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_comments_and_line_numbers_do_not_matter(source, monkeypatch):
 
 
 def test_code_from_an_edited_compiler_is_not_kept(source, monkeypatch):
-    monkeypatch.setattr(cache, "hash_compiler", lambda: "edited")
+    monkeypatch.setattr(loader, "hash_compiler", lambda: "edited")
     assert result(imported(source)) == TOTAL
     assert not cached_files()
 
@@ -98,9 +98,9 @@ def test_a_damaged_file_is_replaced(source):
     result(imported(source))
     (path,) = cached_files()
     path.write_bytes(path.read_bytes()[:-1])
-    assert cache.read(path) is None
+    assert loader.read(path) is None
     assert result(imported(source)) == TOTAL
-    assert cache.read(path)
+    assert loader.read(path)
 
 
 def test_no_folder_needs_to_be_writable(source, monkeypatch):

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from llvmlite import ir
 
-from anyboost.jit import codegen, numba_backend, targets
+from anyboost.jit import codegen, numba_backend
 from anyboost.jit.extending import Emitter, Int64, intrinsic
-from anyboost.jit.intrinsics import interleave, pause, yield_core
+from anyboost.jit.intrinsics import interleave
 from anyboost.jit.kernel import inline, kernel, reduction
-from anyboost.jit.signature import Signature
+from anyboost.jit.signatures import Signature
+from anyboost.parallel.pool import pause, yield_core
 
 RECORD = np.dtype([("small", "i2"), ("large", "f8")], align=True)
 VECTOR = (np.dtype(float), 1, True)
@@ -113,7 +114,7 @@ def test_one_lowering_serves_every_platform(triple, magic, reschedule):
         values[0] = math.log1p(values[0])
 
     module = optimized(wait)
-    for level in targets.levels(triple):
+    for level in codegen.levels(triple):
         code = codegen.emit(module, level)
         assert code.startswith(magic)
         assert reschedule in code

@@ -12,7 +12,7 @@ from llvmlite import binding as llvm
 from support import workout
 from support.paths import PACKAGE, ROOT, environment, run_python
 
-from anyboost.jit import cache, loader, precompile, signature_list, targets
+from anyboost.jit import codegen, loader, precompile, signatures
 
 LINE = "anyboost.parallel.sums.find_peaks(float64[:, ::1], float64[:, ::1])"
 PEAK = """
@@ -26,7 +26,7 @@ print(out.item(), "compiled" if "numba" in sys.modules else "loaded")
 """
 X86 = "x86_64-unknown-linux-gnu"
 
-from_a_wheel = pytest.mark.skipif(not cache.PRECOMPILED.is_dir(), reason="needs a wheel")
+from_a_wheel = pytest.mark.skipif(not loader.PRECOMPILED.is_dir(), reason="needs a wheel")
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def built(tmp_path_factory):
     clone = tmp_path_factory.mktemp("clone")
     ignore = shutil.ignore_patterns("precompiled")
     shutil.copytree(PACKAGE, clone / "src" / "anyboost", ignore=ignore)
-    (clone / "src" / "anyboost" / "jit" / signature_list.LIST.name).write_text(LINE)
+    (clone / "src" / "anyboost" / "jit" / signatures.LIST.name).write_text(LINE)
     for name in "pyproject.toml", "hatch_build.py", "README.md", "LICENSE":
         shutil.copy(ROOT / name, clone)
     command = [sys.executable, "-c", "import hatch_build; hatch_build.build_wheel('.')"]
@@ -88,7 +88,7 @@ def test_an_edited_helper_in_another_file_is_compiled_afresh(installed):
 
 
 def test_lines_that_no_longer_fit_are_skipped_with_a_word(capsys, monkeypatch):
-    monkeypatch.delenv(signature_list.LOG_VARIABLE)
+    monkeypatch.delenv(signatures.LOG_VARIABLE)
     stale = [LINE.replace("find_peaks", "gone"), LINE.replace("float64[:, ::1]", "int")]
     precompile.compile_lines(loader.load, [*stale, LINE])
     said = capsys.readouterr().err
@@ -97,7 +97,7 @@ def test_lines_that_no_longer_fit_are_skipped_with_a_word(capsys, monkeypatch):
 
 def test_a_level_needs_every_feature_that_the_psabi_lists_for_it():
     def cpus(features, triple=X86):
-        return [level.cpu for level in targets.runnable(triple, features)]
+        return [level.cpu for level in codegen.runnable(triple, features)]
 
     v2 = {"cx16", "sahf", "popcnt", "crc32", "sse3", "ssse3", "sse4.1", "sse4.2"}
     v3 = v2 | {"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave"}
@@ -106,7 +106,7 @@ def test_a_level_needs_every_feature_that_the_psabi_lists_for_it():
     for lacking in v4:
         assert cpus(v4 - {lacking}) == ["x86-64-v3"] * (lacking not in v3) + ["x86-64"]
     assert cpus(set(), "arm64-apple-darwin") == ["generic"]
-    if targets.host().is_x86:  # the names are LLVM's
+    if codegen.host().is_x86:  # the names are LLVM's
         assert v4 <= set(llvm.get_host_cpu_features())
 
 
@@ -123,7 +123,7 @@ def test_a_level_needs_every_feature_that_the_psabi_lists_for_it():
 def test_a_wheel_is_tagged_for_its_platform(triple, tag, folder):
     pytest.importorskip("hatchling")
     assert runpy.run_path(str(ROOT / "hatch_build.py"))["platform_tag"](triple) == tag
-    assert targets.levels(triple)[-1].name == folder
+    assert codegen.levels(triple)[-1].name == folder
 
 
 @from_a_wheel
@@ -140,8 +140,8 @@ print(json.dumps([support.workout.run(), missing(), "numba" in sys.modules]))
 
 def test_a_process_that_compiles_only_one_modules_kernels_skips_none():
     code = """if True:
-        from anyboost.jit import precompile, signature_list
-        lines = [line for line in signature_list.read() if "._predict_rows(" in line]
+        from anyboost.jit import precompile, signatures
+        lines = [line for line in signatures.read() if "._predict_rows(" in line]
         compiled = []
         precompile.compile_lines(compiled.append, lines)
         print(len(compiled) == len(lines) > 0)

@@ -15,8 +15,8 @@ from support.datasets import LOSSES, labels, numbers, target_for
 from support.textbook import booster, classifier, raw, regressor
 
 import anyboost
-from anyboost.jit import signature_list
-from anyboost.jit.signature import Signature
+from anyboost.jit import signatures
+from anyboost.jit.signatures import Signature
 
 pytestmark = pytest.mark.usefixtures("only_listed_signatures")
 
@@ -164,17 +164,17 @@ def test_the_fits_that_reach_every_kernel():
 
 
 def test_every_line_fits_the_source_and_is_spelt_back_the_same(request):
-    lines = signature_list.read()
-    parsed = signature_list.parse(lines)
+    lines = signatures.read()
+    parsed = signatures.parse(lines)
     if request.config.getoption("update_signatures"):
         lines = list(parsed)
-    assert [signature_list.spell(signature) for signature in parsed.values()] == lines
+    assert [signatures.spell(signature) for signature in parsed.values()] == lines
 
 
 def test_a_records_name_means_one_thing():
-    signature_list.parse(signature_list.read())  # imports every module that has kernels
+    signatures.parse(signatures.read())  # imports every module that has kernels
     found = {}
-    for name, record in signature_list.records():
+    for name, record in signatures.records():
         assert found.setdefault(name, record) == record, f"rename one {name}"
     assert "SPLIT" in found
 
@@ -193,4 +193,4 @@ def test_a_line_that_no_longer_fits_is_left_out(line):
     good = "anyboost.parallel.sums.find_peaks(float32[:, :], float64[:, ::1])"
     types = (np.dtype("f4"), 2, False), (np.dtype("f8"), 2, True)
     function = anyboost.parallel.sums.find_peaks.function
-    assert signature_list.parse([line, good]) == {good: Signature(function, types)}
+    assert signatures.parse([line, good]) == {good: Signature(function, types)}

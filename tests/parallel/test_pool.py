@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from anyboost.jit.intrinsics import atomic_add, call_job
+from anyboost.jit.intrinsics import call_job
 from anyboost.jit.kernel import kernel
-from anyboost.parallel.pool import ThreadPool, parallel_for
+from anyboost.parallel.pool import ThreadPool, atomic_add, parallel_for
 
 TASKS, NEVER = 7, -1
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from anyboost.jit import cache, signature_list
+from anyboost.jit import loader, signatures
 from support.paths import ROOT
 
-LIST = ROOT / "src" / "anyboost" / "jit" / signature_list.LIST.name
+LIST = ROOT / "src" / "anyboost" / "jit" / signatures.LIST.name
 _FOLDER = pytest.StashKey()
 
 
@@ -17,7 +17,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--check-signatures",
         action="store_true",
-        default=cache.PRECOMPILED.is_dir(),
+        default=loader.PRECOMPILED.is_dir(),
         help="fail if any test uses a signature that is not on the list",
     )
     parser.addoption(
@@ -33,12 +33,12 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):  # xdist's workers inherit the variable
         config.stash[_FOLDER] = folder = tempfile.TemporaryDirectory()
         config.add_cleanup(folder.cleanup)
-        os.environ[signature_list.LOG_VARIABLE] = str(Path(folder.name, "signatures.txt"))
+        os.environ[signatures.LOG_VARIABLE] = str(Path(folder.name, "signatures.txt"))
         Path(folder.name, "signatures.txt").touch()
 
 
 def _used():
-    return set(signature_list.read(Path(os.environ[signature_list.LOG_VARIABLE])))
+    return set(signatures.read(Path(os.environ[signatures.LOG_VARIABLE])))
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def only_listed_signatures(request):
     """After the module's tests, fail if any test so far has needed a signature not on the list."""
     yield
     if not request.config.getoption("update_signatures"):
-        unlisted = _used() - set(signature_list.read(LIST))
+        unlisted = _used() - set(signatures.read(LIST))
         assert not unlisted, "run `make signatures`"
 
 
@@ -54,11 +54,11 @@ def pytest_sessionfinish(session):
     if _FOLDER not in session.config.stash:
         return
     if update := session.config.getoption("update_signatures"):
-        kept = signature_list.read(LIST) if update == "add" else []
-        lines = signature_list.parse(sorted(_used().union(kept)))
+        kept = signatures.read(LIST) if update == "add" else []
+        lines = signatures.parse(sorted(_used().union(kept)))
         LIST.write_text("".join(line + "\n" for line in lines), encoding="utf-8", newline="\n")
         return
-    unlisted = _used() - set(signature_list.read(LIST))
+    unlisted = _used() - set(signatures.read(LIST))
     if unlisted and session.config.getoption("check_signatures"):
         print("\nA wheel would lack these; run `make signatures`:", *sorted(unlisted), sep="\n")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -24,7 +24,8 @@ Byte = Annotated[ir.Value, "uint8"]
 Int64 = Annotated[ir.Value, "int64"]
 Float32 = Annotated[ir.Value, "float32"]
 Float64 = Annotated[ir.Value, "float64"]
-Vector = Annotated[ir.Value, "vector"]  # of `BYTES`, which stays in registers
+# It stays in registers, and is 512 bits to `&`, `|` and `^`, 8 floats to `+`, and else `BYTES`.
+Vector = Annotated[ir.Value, "vector"]
 AsGiven = Annotated[ir.Value, "given"]  # an argument that keeps its type, such as an array
 Common = Annotated[ir.Value, "common"]  # the type that holds all the arguments
 LikeFirst = Annotated[ir.Value, "first"]  # the type of the first argument
@@ -43,11 +44,15 @@ class CompiledFunction:
 
 
 class Inline(CompiledFunction):
-    """A Python function that is inlined. `reassociate` lets LLVM reorder its float sums."""
+    """A helper in Python, which is compiled into the kernels that call it."""
 
-    def __init__(self, function: Callable[..., Any], reassociate: bool) -> None:
-        super().__init__(function)
-        self.reassociate = reassociate
+    reassociate = False
+
+
+class Reduction(Inline):
+    """A helper whose sums are exact in any order, so that LLVM may reorder and vectorise them."""
+
+    reassociate = True
 
 
 class Intrinsic(CompiledFunction):

@@ -1,20 +1,30 @@
-"""Machine operations that Numba lacks, in portable LLVM IR: pointers, prefetch, SIMD, atomics."""
+"""Machine operations that Numba lacks, in portable LLVM IR: pointers, prefetch, jobs and SIMD."""
 
 from llvmlite import ir
 
 from anyboost.jit.extending import (
+    BYTES,
     ENTRY_POINT,
+    INT32,
     INT64,
+    VECTOR_BYTES,
     AsGiven,
+    Byte,
     Common,
     Emitter,
+    Float32,
     Float64,
     Int64,
     LikeFirst,
     Pointer,
+    Vector,
     cgutils,
     intrinsic,
 )
+
+VECTOR_WORDS = 8  # of 64 bits
+FLOAT32_WIDTH = 8
+_SINGLES = ir.VectorType(ir.FloatType(), FLOAT32_WIDTH)
 
 
 @intrinsic
@@ -42,14 +52,6 @@ def interleave(emit: Emitter) -> None:
     That hides a long chain of dependent steps, where LLVM would rather save registers.
     """
     emit.builder.block.interleave_count = 2  # which `numba_backend` turns into a hint
-
-
-@intrinsic
-def add_vector(emit: Emitter, array: AsGiven, index: Int64, values: AsGiven) -> None:
-    """Add a tuple of floats to consecutive elements with one vector instruction."""
-    addend = emit.vector(cgutils.unpack_tuple(emit.builder, values))
-    address = emit.element(array, index)
-    emit.store(emit.builder.fadd(emit.load(address, addend.type, 8), addend), address, 8)
 
 
 @intrinsic
@@ -86,30 +88,6 @@ def smaller(emit: Emitter, first: Common, second: Common) -> Common:
 
 
 @intrinsic
-def count_less(emit: Emitter, array: AsGiven, index: Int64, value: Float64) -> Int64:
-    """Count how many of the 16 floats from `index` are less than the value."""
-    builder, values = emit.builder, emit.broadcast(value, 16)
-    less = builder.fcmp_ordered("<", emit.load(emit.element(array, index), values.type, 8), values)
-    return builder.zext(builder.ctpop(builder.bitcast(less, ir.IntType(16))), INT64)
-
-
-@intrinsic
-def atomic_load(emit: Emitter, array: AsGiven, index: Int64) -> Int64:
-    return emit.builder.load_atomic(emit.element(array, index), "acquire", 8)
-
-
-@intrinsic
-def atomic_store(emit: Emitter, array: AsGiven, index: Int64, value: Int64) -> None:
-    emit.builder.store_atomic(value, emit.element(array, index), "release", 8)
-
-
-@intrinsic
-def atomic_add(emit: Emitter, array: AsGiven, index: Int64, value: Int64) -> Int64:
-    """Add to an element, with acquire and release ordering, and return its old value."""
-    return emit.builder.atomic_rmw("add", emit.element(array, index), value, "acq_rel")
-
-
-@intrinsic
 def try_job(emit: Emitter, job: Int64, number: Int64, total: Int64, worker: Int64) -> Int64:
     """Run one task of the job at an address. Return non-zero if it failed."""
     builder = emit.builder
@@ -126,13 +104,77 @@ def call_job(emit: Emitter, job: Int64, number: Int64, total: Int64, worker: Int
         emit.context.call_conv.return_user_exc(emit.builder, IndexError)  # as a bounds check does
 
 
-@intrinsic
-def pause(emit: Emitter) -> None:
-    """Tell the core that this is a spin-wait loop."""
-    emit.call("anyboost.pause", ir.VoidType())  # defined for each target by `codegen`
+# SIMD operations that LLVM would not find by itself. It splits the vectors to suit any CPU.
 
 
 @intrinsic
-def yield_core(emit: Emitter) -> None:
-    """Let another thread have this core."""
-    emit.call("anyboost.yield", ir.VoidType())
+def add_vector(emit: Emitter, array: AsGiven, index: Int64, values: AsGiven) -> None:
+    """Add a tuple of floats to consecutive elements with one vector instruction."""
+    addend = emit.vector(cgutils.unpack_tuple(emit.builder, values))
+    address = emit.element(array, index)
+    emit.store(emit.builder.fadd(emit.load(address, addend.type, 8), addend), address, 8)
+
+
+@intrinsic
+def count_less(emit: Emitter, array: AsGiven, index: Int64, value: Float64) -> Int64:
+    """Count how many of the 16 floats from `index` are less than the value."""
+    builder, values = emit.builder, emit.broadcast(value, 16)
+    less = builder.fcmp_ordered("<", emit.load(emit.element(array, index), values.type, 8), values)
+    return builder.zext(builder.ctpop(builder.bitcast(less, ir.IntType(16))), INT64)
+
+
+@intrinsic
+def broadcast_byte(emit: Emitter, byte: Byte) -> Vector:
+    return emit.broadcast(byte, VECTOR_BYTES)
+
+
+@intrinsic
+def load_vector(emit: Emitter, array: AsGiven, index: Int64) -> Vector:
+    """Read the elements of a contiguous array from a flat index, unchecked."""
+    return emit.load(emit.element(array, index), BYTES, align=1)
+
+
+@intrinsic
+def store_vector(emit: Emitter, array: AsGiven, index: Int64, vector: Vector) -> None:
+    emit.store(vector, emit.element(array, index), align=1)
+
+
+@intrinsic
+def where_set(emit: Emitter, vector: Vector, bits: Byte) -> Int64:
+    """Return an integer whose bit b says whether byte b has all of these `bits` set."""
+    builder, wanted = emit.builder, emit.broadcast(bits, VECTOR_BYTES)
+    return builder.bitcast(builder.icmp_unsigned("==", builder.and_(vector, wanted), wanted), INT64)
+
+
+@intrinsic
+def shift_in(emit: Emitter, vector: Vector, word: Int64) -> Vector:
+    """Double each byte, and add bit b of the word to byte b."""
+    # Spelt out, as LLVM turns an integer into 64 flags one at a time on some CPUs. Each byte
+    # comes from the nearest copy of the word, since x86 shuffles within 16 bytes quickest.
+    builder = emit.builder
+    copies = builder.bitcast(emit.broadcast(word, VECTOR_WORDS), BYTES)
+    places = [byte // 16 * 16 + byte // 8 for byte in range(VECTOR_BYTES)]
+    spread = builder.shuffle_vector(copies, copies, ir.VectorType(INT32, len(places))(places))
+    bits = BYTES([1 << byte % 8 for byte in range(VECTOR_BYTES)])
+    is_set = builder.icmp_unsigned("==", builder.and_(spread, bits), bits)
+    return builder.sub(builder.add(vector, vector), builder.sext(is_set, BYTES))
+
+
+def _add_singles(emit: Emitter, target: ir.Value, addend: ir.Value) -> None:
+    emit.store(emit.builder.fadd(emit.load(target, _SINGLES, align=4), addend), target, align=4)
+
+
+@intrinsic
+def add_multiples(emit: Emitter, target: AsGiven, source: AsGiven, factor: Float32) -> None:
+    """Add `source * factor` to `target`. Both are pointers to eight float32 numbers."""
+    values, factors = emit.load(source, _SINGLES, align=4), emit.broadcast(factor, FLOAT32_WIDTH)
+    _add_singles(emit, target, emit.builder.fmul(values, factors))
+
+
+@intrinsic
+def add_variances(emit: Emitter, target: AsGiven, source: AsGiven, factor: Float32) -> None:
+    """Add `|source| * (1 - |source| * factor)` to `target`, as `add_multiples` does."""
+    values, factors = emit.load(source, _SINGLES, align=4), emit.broadcast(factor, FLOAT32_WIDTH)
+    sizes = emit.call(f"llvm.fabs.v{FLOAT32_WIDTH}f32", _SINGLES, values)
+    rests = emit.builder.fsub(_SINGLES([1.0] * FLOAT32_WIDTH), emit.builder.fmul(sizes, factors))
+    _add_singles(emit, target, emit.builder.fmul(sizes, rests))

@@ -8,24 +8,15 @@ import array
 import ctypes
 import functools
 from collections.abc import Callable
-from typing import Any
 
 from anyboost.jit import loader
-from anyboost.jit.extending import Inline
-from anyboost.jit.signature import Signature, Task, Type, pack
+from anyboost.jit.extending import Inline, Reduction
+from anyboost.jit.signatures import Signature, Task, Type, pack
 
 # int64 entry(job's address, task number, number of tasks, worker); non-zero is a failure.
 _EntryPoint = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
 
-
-def inline(function: Callable[..., Any]) -> Inline:
-    """Compile a helper into the kernels that call it."""
-    return Inline(function, reassociate=False)
-
-
-def reduction(function: Callable[..., Any]) -> Inline:
-    """Do as `inline` does, for a sum that is exact in any order and so may be vectorised."""
-    return Inline(function, reassociate=True)
+inline, reduction = Inline, Reduction
 
 
 @inline

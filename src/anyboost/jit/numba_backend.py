@@ -7,6 +7,7 @@ gets a C entry point that reads its arguments from a job's block of memory.
 import functools
 import gc
 import itertools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, get_args
 
@@ -22,7 +23,7 @@ from numba.core.registry import cpu_target
 from numba.np.arrayobj import populate_array
 
 from anyboost.jit.extending import BYTES, ENTRY_POINT, INT32, INT64, Emitter, Inline, Intrinsic
-from anyboost.jit.signature import Signature, Task, Type
+from anyboost.jit.signatures import Signature, Task, Type
 
 _checked = False  # whether the kernel that is being lowered, with its helpers, checks bounds
 
@@ -85,7 +86,7 @@ def _entry_point(result: compiler.CompileResult, name: str) -> ir.Module:
 def _unpack(
     context: BaseContext, builder: ir.IRBuilder, kind: types.Type, values: Iterator[ir.Value]
 ) -> ir.Value:
-    """Read back a value that `signature.pack` stored."""
+    """Read back a value that `signatures.pack` stored."""
     if kind == types.none:
         return context.get_dummy_value()
     if isinstance(kind, types.NamedTuple | types.NamedUniTuple):
@@ -164,6 +165,26 @@ class _ByteVector(types.Type):
 class _ByteVectorModel(extending.models.PrimitiveModel):
     def __init__(self, manager: object, kind: _ByteVector) -> None:
         super().__init__(manager, kind, BYTES)
+
+
+def _define_operator(operation: Callable[[Any, Any], Any], instruction: str, view: ir.Type) -> None:
+    """Make an operator on two `Vector`s one instruction, which takes them to be of this type."""
+
+    def result(first: types.Type, second: types.Type) -> types.Type | None:
+        return first if isinstance(first, _ByteVector) and first == second else None
+
+    def generate(context: BaseContext, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        operands = [builder.bitcast(value, view) for value in values]
+        return builder.bitcast(getattr(builder, instruction)(*operands), BYTES)
+
+    extending.type_callable(operation)(lambda _: result)
+    extending.lower_builtin(operation, _ByteVector, _ByteVector)(generate)
+
+
+_define_operator(operator.and_, "and_", BYTES)
+_define_operator(operator.or_, "or_", BYTES)
+_define_operator(operator.xor, "xor", BYTES)
+_define_operator(operator.add, "fadd", ir.VectorType(ir.DoubleType(), BYTES.count // 8))
 
 
 # A pipeline that stops at IR.

@@ -16,8 +16,8 @@ from pathlib import Path
 import joblib
 from llvmlite import binding as llvm
 
-from anyboost.jit import cache, loader, signature_list, targets
-from anyboost.jit.signature import Signature
+from anyboost.jit import codegen, loader, signatures
+from anyboost.jit.signatures import Signature
 
 _MOST_PROCESSES = 8  # each takes several hundred megabytes
 # To keep the build short, only kernels that are written for wide vectors get AVX-512 code.
@@ -26,24 +26,23 @@ _WIDE_SIMD = re.compile(r"<64 x i8>|<16 x double>|llvm\.loop\.interleave\.count"
 
 def write_objects(signature: Signature, folder: Path, triple: str) -> None:
     """Write a signature's object file for each CPU level, lowering it only once."""
-    from anyboost.jit import codegen, numba_backend
+    from anyboost.jit import numba_backend
 
-    key = cache.source_key(signature)
-    entry = loader.symbol(key)
-    module = codegen.simplify(numba_backend.lower(signature, entry), entry)
-    for level in targets.levels(triple):
-        if level.cpu != targets.AVX512 or _WIDE_SIMD.search(str(module)):
-            cache.write(folder / level.name / key, codegen.emit(module, level))
+    key = loader.source_key(signature)
+    module = codegen.simplify(numba_backend.lower(signature, key), key)
+    for level in codegen.levels(triple):
+        if level.cpu != codegen.AVX512 or _WIDE_SIMD.search(str(module)):
+            loader.write(folder / level.name / key, codegen.emit(module, level))
 
 
 def compile_lines(compile_one: Callable[[Signature], object], lines: list[str]) -> None:
     """Compile the signatures that still fit the source. A fit compiles whatever is then missing."""
     # With the whole list, as a line may name a record that its own module does not import.
-    signatures = signature_list.parse(signature_list.read() + lines)
+    parsed = signatures.parse(signatures.read() + lines)
     for line in lines:
         try:
-            if line in signatures:
-                compile_one(signatures[line])
+            if line in parsed:
+                compile_one(parsed[line])
                 continue
         except Exception as error:
             if type(error).__name__ != "TypingError":  # Numba's, which may be impossible to import
@@ -53,16 +52,12 @@ def compile_lines(compile_one: Callable[[Signature], object], lines: list[str]) 
 
 def missing() -> list[str]:
     """Return the listed signatures that neither the wheel nor the cache holds."""
-    listed = signature_list.parse(signature_list.read())
+    listed = signatures.parse(signatures.read())
     return [line for line, signature in listed.items() if not loader.is_compiled(signature)]
 
 
-def fill_cache(lines: list[str]) -> Iterator[int]:
-    """Compile signatures for this CPU. Yields how many are done, from time to time."""
-    return _in_parallel(loader.load, lines)
-
-
-def _in_parallel(compile_one: Callable[[Signature], object], lines: list[str]) -> Iterator[int]:
+def compile_all(compile_one: Callable[[Signature], object], lines: list[str]) -> Iterator[int]:
+    """Do `compile_lines` on several processes. Yields how many are done, from time to time."""
     # A module's kernels stay together, as they share helpers that a process lowers only once.
     groups = itertools.groupby(lines, lambda line: line.partition("(")[0].rpartition(".")[0])
     # Long lines are a fair sign of slow kernels, which should not be left until last.
@@ -78,9 +73,9 @@ def _in_parallel(compile_one: Callable[[Signature], object], lines: list[str]) -
 
 
 def main(folder: str, triple: str | None = None) -> None:
-    lines, triple = signature_list.read(), triple or llvm.get_process_triple()
+    lines, triple = signatures.read(), triple or llvm.get_process_triple()
     write = functools.partial(write_objects, folder=Path(folder), triple=triple)
-    for done in _in_parallel(write, lines):
+    for done in compile_all(write, lines):
         print(f"anyboost: compiled {done} of {len(lines)} kernels", file=sys.stderr)
 
 

@@ -8,8 +8,7 @@ import numpy as np
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.explain.wording import number_text
 from anyboost.model.profile import top_columns
-from anyboost.utils.markup import Markup, tag
-from anyboost.utils.text import counted
+from anyboost.utils.text import Markup, counted, tag
 
 _TOP, _POINTS = 8, 120
 _WIDTH, _HEIGHT, _LEFT, _BOTTOM = 300, 160, 62, 22

@@ -8,17 +8,10 @@ slows a fit in proportion and no more.
 import threading
 
 import numpy as np
+from llvmlite import ir
 
-from anyboost.jit.intrinsics import (
-    atomic_add,
-    atomic_load,
-    atomic_store,
-    call_job,
-    larger,
-    pause,
-    try_job,
-    yield_core,
-)
+from anyboost.jit.extending import AsGiven, Emitter, Int64, intrinsic
+from anyboost.jit.intrinsics import call_job, larger, try_job
 from anyboost.jit.kernel import Job, Task, inline, kernel
 from anyboost.utils.arrays import Array, aligned
 
@@ -33,6 +26,34 @@ _JOB, _THEN, _TOTAL = 1, 2, 3
 
 _SPINS = 600  # some ten microseconds, after which a waiting thread offers its core to others
 _SPINS_BEFORE_SLEEP = 3500  # about a millisecond
+
+
+@intrinsic
+def atomic_load(emit: Emitter, array: AsGiven, index: Int64) -> Int64:
+    return emit.builder.load_atomic(emit.element(array, index), "acquire", 8)
+
+
+@intrinsic
+def atomic_store(emit: Emitter, array: AsGiven, index: Int64, value: Int64) -> None:
+    emit.builder.store_atomic(value, emit.element(array, index), "release", 8)
+
+
+@intrinsic
+def atomic_add(emit: Emitter, array: AsGiven, index: Int64, value: Int64) -> Int64:
+    """Add to an element, with acquire and release ordering, and return its old value."""
+    return emit.builder.atomic_rmw("add", emit.element(array, index), value, "acq_rel")
+
+
+@intrinsic
+def pause(emit: Emitter) -> None:
+    """Tell the core that this is a spin-wait loop."""
+    emit.call("anyboost.pause", ir.VoidType())  # defined for each target by `codegen`
+
+
+@intrinsic
+def yield_core(emit: Emitter) -> None:
+    """Let another thread have this core."""
+    emit.call("anyboost.yield", ir.VoidType())
 
 
 @inline

@@ -5,6 +5,7 @@ a model uses these. They never warn, and all but `log_gamma` and `digamma` are w
 in the last place.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ _SHIFT = 8  # the gamma functions move their argument up by this, and then sum S
 
 @kernel
 def _exp(task: Task, values: Array) -> None:
+    """Take the exponential, which is zero below -700 and infinite above 700."""
     for at in range(len(values)):
         x = values[at]
         values[at] = exponential.exp(x) * (0.0 if x < -700 else (np.inf if x > 700 else 1.0))
@@ -56,21 +58,10 @@ def _apply(in_place: Kernel, values: ArrayLike) -> Any:
     return out[()]
 
 
-def exp(values: ArrayLike) -> Any:
-    """Return the exponential, which is zero below -700 and infinite above 700."""
-    return _apply(_exp, values)
-
-
-def expm1(values: ArrayLike) -> Any:
-    return _apply(_expm1, values)
-
-
-def log(values: ArrayLike) -> Any:
-    return _apply(_log, values)
-
-
-def log1p(values: ArrayLike) -> Any:
-    return _apply(_log1p, values)
+exp = partial(_apply, _exp)
+expm1 = partial(_apply, _expm1)
+log = partial(_apply, _log)
+log1p = partial(_apply, _log1p)
 
 
 def exp2(values: Array) -> Array:

@@ -6,14 +6,17 @@ bucket that holds each group's quantile, and drops the rest. For a few rows on o
 quickselect is sooner done, as it takes one call.
 """
 
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from anyboost.jit.intrinsics import bits_of, larger, pointer, smaller
-from anyboost.jit.kernel import Job, Task, inline, kernel, span
+from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.parallel.random import scramble
 from anyboost.utils.arrays import Array, record_dtype
+
+if TYPE_CHECKING:
+    from anyboost.parallel.context import ParallelContext
 
 _LARGEST = 2**63 - 1
 _SLACK = 1 - 2.0**-51  # so that 0.9 * 500 is 450, not a hair more
@@ -21,17 +24,6 @@ _EVEN_BUCKETS = 128
 _FEW = 8192  # fewer candidates than this for each thread are not worth sharing out
 # A bucket's least key is kept as its complement, so that one maximum merges both ends.
 _NOT_LEAST, _GREATEST = range(2)
-
-
-class Communicator(Protocol):
-    """What selection needs of a `ParallelContext`."""
-
-    threads: int
-
-    def run(self, job: Job, tasks: int, /) -> None: ...
-    def count(self, rows: int) -> int: ...
-    def allreduce_sum(self, array: Array) -> Array: ...
-    def allreduce_max(self, array: Array) -> Array: ...
 
 
 class _Window:
@@ -148,7 +140,7 @@ def _keep_even(task: Task, selection: _Selection, centre: float, scale: float, k
     selection.counts[task.number] = count
 
 
-def _shortlist(parallel: Communicator, selection: _Selection, level: float) -> None:
+def _shortlist(parallel: "ParallelContext", selection: _Selection, level: float) -> None:
     """Make a first pass with buckets of equal width, which in practice leaves few candidates.
 
     The bits of a float space buckets by magnitude, and would need several passes to get as far.
@@ -171,7 +163,7 @@ def _shortlist(parallel: Communicator, selection: _Selection, level: float) -> N
 
 
 def by_radix(
-    parallel: Communicator,
+    parallel: "ParallelContext",
     values: Array,
     level: float,
     weights: Array | None,

@@ -12,7 +12,7 @@ from anyboost.explain.wording import number_text
 from anyboost.plot import style
 from anyboost.report.parts import Subject, chart, grid, note, section, table
 from anyboost.utils.arrays import Array
-from anyboost.utils.markup import Markup, tag
+from anyboost.utils.text import Markup, tag
 
 _MOST_DOTS, _MOST_CLASSES, _MOST_GRADES, _MOST_PLACES = 5000, 26, 12, 20
 

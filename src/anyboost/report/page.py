@@ -25,8 +25,7 @@ from anyboost.report import mistakes
 from anyboost.report.parts import Subject, chart, document, grid, note, section, table
 from anyboost.scoring import Score, scored_rows, with_labels
 from anyboost.utils.arrays import Array
-from anyboost.utils.markup import Markup, tag
-from anyboost.utils.text import counted, listing
+from anyboost.utils.text import Markup, counted, listing, tag
 
 _TOP, _CURVES, _SAMPLE, _CURVE_ROWS, _CURVE_POINTS = 12, 6, 1000, 3000, 25
 _NEARLY_PERFECT, _MOST_DRIFTS, _MOST_COLUMNS = 0.9995, 15, 500

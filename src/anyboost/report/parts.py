@@ -15,7 +15,7 @@ from anyboost.explain.dependence import sample_rows
 from anyboost.model.model import Model
 from anyboost.tasks.inputs import Inputs
 from anyboost.utils.arrays import Array
-from anyboost.utils.markup import Markup, tag
+from anyboost.utils.text import Markup, tag
 
 # The page may load nothing and run nothing.
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -1,6 +1,9 @@
-"""Users' values and counts, worded for messages."""
+"""Users' values and counts, worded for messages and escaped for HTML."""
 
+import html
 from collections.abc import Iterable, Sequence
+
+_VOID = ("img", "meta")  # elements without content
 
 
 def printable(text: str) -> str:
@@ -28,3 +31,23 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class Markup(str):
+    """HTML. Any other string that goes into a `tag` is escaped."""
+
+    __slots__ = ()
+
+
+def tag(element: str, /, *children: object, **attributes: str) -> Markup:
+    """Make an element. An underscore in an attribute's name is a hyphen, or nothing if last."""
+    pairs = [f' {n.rstrip("_").replace("_", "-")}="{_escaped(v)}"' for n, v in attributes.items()]
+    opening = f"<{element}{''.join(pairs)}>"
+    if element in _VOID:
+        return Markup(opening)
+    ending = "" if element in ("b", "span", "td", "th") else "\n"
+    return Markup(f"{opening}{''.join(map(_escaped, children))}</{element}>{ending}")
+
+
+def _escaped(value: object) -> str:
+    return value if isinstance(value, Markup) else html.escape(printable(str(value)))

@@ -232,8 +232,8 @@ def bin_table(
     table: Table, bins: Bins, parallel: ParallelContext, *, by_rows: bool = True
 ) -> Binned:
     """Bin a table. Without `by_rows` the result can be routed through trees, but not grown on."""
-    rows, columns = table.cells.shape
-    dtype = np.dtype(np.uint8 if np.diff(bins.starts).max() <= 256 else np.uint16)
+    (rows, columns), sizes = table.cells.shape, np.diff(bins.starts)
+    dtype = np.dtype(np.uint8 if sizes.max() <= 256 else np.uint16)
     if table.is_sparse and (matrix := forms_of(table)[1]):
         counts, entries = np.zeros(columns, np.int64), table.matrix.nnz
         np.add.at(counts, matrix.columns, 1)
@@ -248,11 +248,14 @@ def bin_table(
         )
         _bin_sparse(matrix, bins, starts.copy(), sparse)()
         return Binned(bins, rows, None, sparse)
-    width, places = lay_out_groups(bins.starts, dtype)
+    groups = -(-columns * dtype.itemsize // GROUP_BYTES)
+    width, whole_lanes = -(-columns // groups), np.full(columns, 2 * HALF_BITS)
+    while (places := lay_out_groups(sizes, whole_lanes, width, dtype.itemsize)) is None:
+        width -= 1
     shape = (-(-columns // width) * by_rows, rows, 1 << (width - 1).bit_length())
     # A tree reads few of a wide table's columns, and a short group is nearly as quick to read.
     # But columns of few bins are worth bundling, after which only their own copy can be read.
-    is_wide = columns > _WIDE and rows < _SHORT and np.median(np.diff(bins.starts)) > _FEW_BINS
+    is_wide = columns > _WIDE and rows < _SHORT and np.median(sizes) > _FEW_BINS
     by_columns = not (by_rows and dtype == np.uint8 and is_wide)
     dense = DenseBins(
         aligned(shape, dtype), np.empty((columns * by_columns, rows), dtype), width, places
@@ -261,25 +264,11 @@ def bin_table(
     for own, batch in table.batches():
         job = _bin_dense(batch.matrix, bins, scratch, dense, own.start)
         parallel.run_long(job, len(batch) * columns)
-    _bundle_columns(dense, np.diff(bins.starts), parallel)
+    _bundle_columns(dense, sizes, parallel)
     return Binned(bins, rows, dense, None)
 
 
 # Column groups and bundles.
-
-
-def lay_out_groups(starts: Array, dtype: np.dtype) -> tuple[int, Array]:
-    """The width of the column groups, and `DenseBins.places` with a lane for each column."""
-    columns = np.arange(len(starts) - 1)
-    groups = -(-len(columns) * dtype.itemsize // GROUP_BYTES)
-    width, places = -(-len(columns) // groups), np.zeros(len(columns), PLACE)
-    while (starts[1:] - starts[columns - columns % width]).max() > 2**16:
-        width -= 1
-    places["lane"] = lanes = columns % width
-    places["offset"] = (
-        lanes * BYTE_STRIDE if dtype == np.uint8 else starts[:-1] - starts[columns - lanes]
-    )
-    return width, places
 
 
 def _pack_fields(bits: list[int]) -> list[list[int]]:
@@ -296,17 +285,22 @@ def _pack_fields(bits: list[int]) -> list[list[int]]:
     return lanes
 
 
-def _place_group(sizes: Array, bits: Array, itemsize: int, out: Array) -> bool:
-    """Fill in one column group's `Place` records. Returns whether its sums can be addressed."""
-    lanes = _pack_fields(bits.tolist())
-    members = np.array([len(lane) for lane in lanes])
-    out["lane"] = np.arange(len(lanes)).repeat(members)
-    out["shift"] = list(itertools.chain.from_iterable(lanes))
-    out["mask"] = np.where(members[out["lane"]] > 1, (1 << bits) - 1, 0)
-    room = np.where(members > 1, 256, sizes[starts_of(members)[:-1]])
-    starts = starts_of(room if itemsize > 1 else np.full(len(lanes), BYTE_STRIDE))
-    out["offset"] = starts[out["lane"]]
-    return bool(starts[-1] <= 2**16)
+def lay_out_groups(sizes: Array, bits: Array, width: int, itemsize: int) -> Array | None:
+    """Return `DenseBins.places`, or None if a column group has more sums than can be addressed."""
+    places = np.zeros(len(sizes), PLACE)
+    for first in range(0, len(sizes), width):
+        own = slice(first, first + width)
+        lanes, out = _pack_fields(bits[own].tolist()), places[own]
+        members = np.array([len(lane) for lane in lanes])
+        out["lane"] = np.arange(len(lanes)).repeat(members)
+        out["shift"] = list(itertools.chain.from_iterable(lanes))
+        out["mask"] = np.where(members[out["lane"]] > 1, (1 << bits[own]) - 1, 0)
+        room = np.where(members > 1, 256, sizes[own][starts_of(members)[:-1]])
+        starts = starts_of(room if itemsize > 1 else np.full(len(lanes), BYTE_STRIDE))
+        out["offset"] = starts[out["lane"]]
+        if starts[-1] > 2**16:
+            return None
+    return places
 
 
 @kernel
@@ -336,12 +330,8 @@ def _bundle_columns(dense: DenseBins, sizes: Array, parallel: ParallelContext) -
     bits = np.full(len(sizes), 2 * HALF_BITS)
     for column in np.flatnonzero(sizes <= 2**HALF_BITS + 2).tolist():
         bits[column] = max(1, int(dense.columns[column].max()).bit_length())
-    places = dense.places.copy()
-    for first in range(0, len(sizes), dense.width):
-        own = slice(first, first + dense.width)
-        if not _place_group(sizes[own], bits[own], dense.groups.itemsize, places[own]):
-            return
-    if places["mask"].any():
+    places = lay_out_groups(sizes, bits, dense.width, dense.groups.itemsize)
+    if places is not None and places["mask"].any():
         dense.places[:] = places
         job = _fill_lanes(dense, aligned((parallel.threads, BLOCK), np.uint16))
         parallel.run_long(job, dense.columns.size)

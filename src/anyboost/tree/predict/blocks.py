@@ -10,11 +10,10 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from anyboost.data.binning import Csr, new_scratch
-from anyboost.jit import simd
+from anyboost.jit import intrinsics
 from anyboost.jit.extending import VECTOR_BYTES
-from anyboost.jit.intrinsics import pointer, smaller
+from anyboost.jit.intrinsics import VECTOR_WORDS, load_vector, pointer, smaller, store_vector
 from anyboost.jit.kernel import Task, inline, kernel, span
-from anyboost.jit.simd import VECTOR_WORDS, load_vector, store_vector
 from anyboost.tree.forest import Forest
 from anyboost.tree.predict import conditions
 from anyboost.tree.predict.conditions import MASK_ROWS, ByteColumns
@@ -133,8 +132,8 @@ def cut_trees(forest: Forest, most_leaves: int) -> Forest | None:
     splits that lead to it, whose other leaves are -0.0, which changes no sum.
     """
     counts, levels = np.diff(forest.starts), forest.splits["level"].astype(np.int64)
-    is_large = counts >= most_leaves
-    is_large[np.repeat(np.arange(len(forest)), counts)[2 << levels.clip(0) > most_leaves]] = True
+    tree, is_large = np.repeat(np.arange(len(forest)), counts), counts >= most_leaves
+    is_large[tree[2 << levels.clip(0) > most_leaves]] = True
     if not is_large.any():
         return forest
     if counts.mean() > _LARGEST_MEAN:
@@ -145,7 +144,6 @@ def cut_trees(forest: Forest, most_leaves: int) -> Forest | None:
         return None
     runs = np.where(is_large, run, most_leaves)
     first_pieces = starts_of(counts // runs + 1)
-    tree = np.repeat(np.arange(len(forest)), counts)
 
     # A split goes into the piece of each run that has a leaf below it.
     low, high = firsts[: len(tree)] // runs[tree], (firsts + sizes - 1)[: len(tree)] // runs[tree]
@@ -217,13 +215,13 @@ def new_block_scratch(forest: MaskForest, threads: int) -> BlockScratch:
 @inline
 def _split_leaves(tests: Array, masks: Array) -> None:
     """Make each of the first masks the rows of the leaf with its number."""
-    store_vector(masks, 0, simd.broadcast_byte(255))
+    store_vector(masks, 0, intrinsics.broadcast_byte(255))
     for place in range(len(tests)):
         test = tests[place]
         leaf, rows = test.leaf, load_vector(masks, test.leaf)
         condition, allowed = load_vector(masks, test.condition), load_vector(masks, test.allowed)
-        right = simd.bitwise_and(simd.bitwise_and(condition, allowed), rows)
-        store_vector(masks, leaf, simd.bitwise_xor(rows, right))
+        right = condition & allowed & rows
+        store_vector(masks, leaf, rows ^ right)
         store_vector(masks, (place + 1) * VECTOR_WORDS, right)
 
 
@@ -232,11 +230,11 @@ def _fold_leaves(leaves: int, bits: int, masks: Array) -> None:
     """From the masks of the leaves, make mask 2**b the rows whose leaf's number has bit b."""
     stop = leaves * VECTOR_WORDS
     for bit in range(bits - 1, -1, -1):
-        half, with_bit = VECTOR_WORDS << bit, simd.broadcast_byte(0)
+        half, with_bit = VECTOR_WORDS << bit, intrinsics.broadcast_byte(0)
         for upper in range(half, stop, VECTOR_WORDS):
             rows, lower_rows = load_vector(masks, upper), load_vector(masks, upper - half)
-            with_bit = simd.bitwise_or(with_bit, rows)
-            store_vector(masks, upper - half, simd.bitwise_or(lower_rows, rows))
+            with_bit = with_bit | rows
+            store_vector(masks, upper - half, lower_rows | rows)
         store_vector(masks, half, with_bit)
         stop = half
 
@@ -248,19 +246,19 @@ def _find_leaves(forest: MaskForest, tree: int, masks: Array, out: Array) -> Non
     bits, words = forest.bits[tree], pointer(masks, 0)
     if forest.is_symmetric[tree]:
         for bit in range(bits):  # a level may have no split
-            store_vector(masks, VECTOR_WORDS << bit, simd.broadcast_byte(0))
+            store_vector(masks, VECTOR_WORDS << bit, intrinsics.broadcast_byte(0))
         for test in tests:
             condition = load_vector(masks, test.condition)
             allowed = load_vector(masks, test.allowed)
-            store_vector(masks, test.leaf, simd.bitwise_and(condition, allowed))
+            store_vector(masks, test.leaf, condition & allowed)
     else:
         _split_leaves(tests, masks)
         _fold_leaves(len(tests) + 1, bits, masks)
     for word in range(0, VECTOR_WORDS, 2):
-        first = second = simd.broadcast_byte(0)
+        first = second = intrinsics.broadcast_byte(0)
         for bit in range(bits - 1, -1, -1):
-            first = simd.shift_in(first, words[(VECTOR_WORDS << bit) + word])
-            second = simd.shift_in(second, words[(VECTOR_WORDS << bit) + word + 1])
+            first = intrinsics.shift_in(first, words[(VECTOR_WORDS << bit) + word])
+            second = intrinsics.shift_in(second, words[(VECTOR_WORDS << bit) + word + 1])
         store_vector(out, word * VECTOR_BYTES, first)
         store_vector(out, (word + 1) * VECTOR_BYTES, second)
 
@@ -280,10 +278,10 @@ def _add_group(
         return
     for row in range(size):
         totals = load_vector(out, row * VECTOR_WORDS)
-        totals = simd.add_floats(totals, load_vector(a, leaf[row] * VECTOR_WORDS))
-        totals = simd.add_floats(totals, load_vector(b, leaf[row + MASK_ROWS] * VECTOR_WORDS))
-        totals = simd.add_floats(totals, load_vector(c, leaf[row + 2 * MASK_ROWS] * VECTOR_WORDS))
-        totals = simd.add_floats(totals, load_vector(d, leaf[row + 3 * MASK_ROWS] * VECTOR_WORDS))
+        totals = totals + load_vector(a, leaf[row] * VECTOR_WORDS)
+        totals = totals + load_vector(b, leaf[row + MASK_ROWS] * VECTOR_WORDS)
+        totals = totals + load_vector(c, leaf[row + 2 * MASK_ROWS] * VECTOR_WORDS)
+        totals = totals + load_vector(d, leaf[row + 3 * MASK_ROWS] * VECTOR_WORDS)
         store_vector(out, row * VECTOR_WORDS, totals)
 
 

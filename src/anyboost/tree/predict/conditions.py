@@ -12,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from anyboost.data.binning import BLOCK, ColumnBlock, Csr, bisect, count_below, load_column
-from anyboost.jit import simd
+from anyboost.jit import intrinsics
 from anyboost.jit.extending import VECTOR_BYTES
-from anyboost.jit.intrinsics import pointer, smaller
+from anyboost.jit.intrinsics import VECTOR_WORDS, load_vector, pointer, smaller, store_vector
 from anyboost.jit.kernel import Task, inline, kernel
-from anyboost.jit.simd import VECTOR_WORDS, load_vector, store_vector
 from anyboost.tree.forest import Forest, has_bit
 from anyboost.utils.arrays import Array, starts_of
 
@@ -127,7 +126,7 @@ def _byte_of(columns: ByteColumns, column: int, value: float) -> int:
 @inline
 def bin_sparse(columns: ByteColumns, matrix: Csr, first: int, size: int, block: Array) -> None:
     for column in range(len(columns.sources)):
-        zeros = simd.broadcast_byte(_byte_of(columns, column, 0.0))
+        zeros = intrinsics.broadcast_byte(_byte_of(columns, column, 0.0))
         for row in range(0, MASK_ROWS, VECTOR_BYTES):
             store_vector(block[column], row, zeros)
     for row in range(size):
@@ -142,7 +141,7 @@ def _mark(column: Array, bits: int, flip: int, masks: Array, mask: int) -> None:
     """Make a mask of the rows whose byte has these bits; with a `flip` of -1, of the others."""
     out = pointer(masks, mask * VECTOR_WORDS)
     for word in range(VECTOR_WORDS):
-        out[word] = simd.where_set(load_vector(column, word * VECTOR_BYTES), bits) ^ flip
+        out[word] = intrinsics.where_set(load_vector(column, word * VECTOR_BYTES), bits) ^ flip
 
 
 @inline
@@ -155,20 +154,19 @@ def _mark_greater(column: Array, count: int, masks: Array, first: int) -> None:
     while size <= count:
         _mark(column, size, 0, masks, bits)
         bits, size = bits + 1, 2 * size
-    store_vector(masks, first * VECTOR_WORDS, simd.broadcast_byte(0))
+    store_vector(masks, first * VECTOR_WORDS, intrinsics.broadcast_byte(0))
     for bit in range(bits):
         has_bit, size = load_vector(masks, bit * VECTOR_WORDS), 1 << bit
         for mask in range(first, first + size):
             greater = load_vector(masks, mask * VECTOR_WORDS)
-            store_vector(masks, mask * VECTOR_WORDS, simd.bitwise_or(greater, has_bit))
+            store_vector(masks, mask * VECTOR_WORDS, greater | has_bit)
             if mask + size < first + count:
-                both = simd.bitwise_and(greater, has_bit)
-                store_vector(masks, (mask + size) * VECTOR_WORDS, both)
+                store_vector(masks, (mask + size) * VECTOR_WORDS, greater & has_bit)
 
 
 @inline
 def make_masks(columns: ByteColumns, block: Array, masks: Array) -> None:
-    store_vector(masks, EVERY_ROW * VECTOR_WORDS, simd.broadcast_byte(255))
+    store_vector(masks, EVERY_ROW * VECTOR_WORDS, intrinsics.broadcast_byte(255))
     for column in range(len(columns.sources)):
         first, stop = columns.mask_starts[column], columns.mask_starts[column + 1]
         if columns.sizes[column] > 0:

@@ -1,7 +1,7 @@
 """AOSO-LogitBoost (adaptive one-vs-one; Sun, Reid and Zhou 2012). Each round grows one tree:
 
 1. every node picks a pair of classes: a, with the largest Σ(r - p), and then the b that makes
-   g² / h largest, where g and h are the sums of the pair's derivatives (`abc_trees.py`);
+   g² / h largest, where g and h are the sums of the `pair_derivatives`;
 2. the node's split is the one that raises g² / 2h most, under that pair;
 3. every leaf picks a pair of its own, adds the Newton step -g / h to a, and takes it from b.
 
@@ -19,11 +19,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyboost.classic.logitboost.abc_trees import pair_derivatives
 from anyboost.data.table import Dataset
-from anyboost.jit.intrinsics import advance, larger, pointer, smaller
+from anyboost.jit import intrinsics
+from anyboost.jit.intrinsics import FLOAT32_WIDTH, advance, larger, pointer, smaller
 from anyboost.jit.kernel import Job, Task, inline, kernel, span
-from anyboost.jit.simd import FLOAT32_WIDTH, add_multiples, add_variances
 from anyboost.learners.base import Targets
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter
@@ -78,6 +77,26 @@ class _PendingNodes(NamedTuple):
     derivatives: Array  # (2, rows): the pair's gradient and Hessian at each place of `partition`
 
 
+@inline
+def pair_derivatives(
+    up: float, down: float, is_up: bool, is_down: bool, weight: float
+) -> tuple[float, float]:
+    """Return a row's gradient and Hessian, from two classes' gradients and which is true.
+
+    For a step that raises class a's score and lowers class b's by the same amount,
+
+        gradient = (p_a - r_a) - (p_b - r_b)
+        Hessian  = p_a(1 - p_a) + p_b(1 - p_b) + 2 p_a p_b
+
+    Both come from the softmax loss's gradient, w(p - r), which holds 1 - p of the true class
+    without cancellation.
+    """
+    inverse = 1 / weight
+    first, second = up * inverse, down * inverse
+    spread = abs(first) * (1 - abs(first)) + abs(second) * (1 - abs(second))
+    return up - down, weight * abs(spread + 2 * (is_up + first) * (is_down + second))
+
+
 @kernel
 def transpose(task: Task, gradient: Array, rows: ClassGradients) -> None:
     """Fill `rows.gradients` from `gradient`, which is (classes, rows)."""
@@ -113,8 +132,8 @@ def _sum_classes(rows: ClassGradients, members: Array, parts: Array, sums: Array
             factor *= factor > _LEAST_FACTOR
             for part in range(width // FLOAT32_WIDTH):
                 at = part * FLOAT32_WIDTH
-                add_multiples(advance(gradients, at), advance(slopes, at), 1.0)
-                add_variances(advance(hessians, at), advance(slopes, at), factor)
+                intrinsics.add_multiples(advance(gradients, at), advance(slopes, at), 1.0)
+                intrinsics.add_variances(advance(hessians, at), advance(slopes, at), factor)
         _flush(parts[_GRADIENT], sums[_GRADIENT])
         _flush(parts[_HESSIAN], sums[_HESSIAN])
 
@@ -132,7 +151,7 @@ def _sum_products(rows: ClassGradients, members: Array, up: int, parts: Array, s
             probability *= probability > _LEAST_FACTOR
             for part in range(width // FLOAT32_WIDTH):
                 at = part * FLOAT32_WIDTH
-                add_multiples(advance(products, at), advance(slopes, at), probability)
+                intrinsics.add_multiples(advance(products, at), advance(slopes, at), probability)
         _flush(parts[_PRODUCT], precise)
 
 
