@@ -5,7 +5,7 @@ import pytest
 from support.shards import on_shards
 
 from anyboost.dask.partitions import Part, assemble
-from anyboost.parallel.quantiles import summarise
+from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.inputs import Inputs
 from anyboost.utils.arrays import starts_of
 
@@ -67,7 +67,7 @@ def test_the_summary_is_that_of_one_machine(seed):
         parts = [c[own == parallel.rank] for c, own in zip(columns, owners, strict=True)]
         return parallel.summarise(*runs(parts))
 
-    values, counts, starts = summarise(*runs(columns))
+    values, counts, starts = ParallelContext(1).summarise(*runs(columns))
     for found in on_shards(4, work):
         assert np.array_equal(found.starts, starts)
         assert np.array_equal(found.values, values[: starts[-1]])

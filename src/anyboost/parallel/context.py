@@ -196,7 +196,10 @@ class ParallelContext(ThreadPool):
 
     def summarise(self, values: Array, starts: Array, points: int) -> Summary:
         """Return summaries of sorted runs of values, one run a column, over all the shards."""
-        return summarise(values, starts, points)
+        room = int(np.minimum(np.diff(starts), points).sum())
+        out = Summary(np.empty(room), np.empty(room), np.zeros(len(starts), np.int64))
+        summarise(values, starts, points, out)()
+        return Summary(out.values[: out.starts[-1]], out.counts[: out.starts[-1]], out.starts)
 
 
 class Stage(NamedTuple):

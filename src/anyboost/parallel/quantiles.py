@@ -272,7 +272,7 @@ class Summary(NamedTuple):
 
 
 @kernel
-def _summarise(task: Task, values: Array, starts: Array, points: int, out: Summary) -> None:
+def summarise(task: Task, values: Array, starts: Array, points: int, out: Summary) -> None:
     """Summarise the sorted columns that lie end to end in `values`, from these `starts`."""
     written = 0
     for column in range(len(starts) - 1):
@@ -290,10 +290,3 @@ def _summarise(task: Task, values: Array, starts: Array, points: int, out: Summa
             repeats += 1
             out.counts[written - 1] = repeats * (size / taken)
         out.starts[column + 1] = written
-
-
-def summarise(values: Array, starts: Array, points: int) -> Summary:
-    room = int(np.minimum(np.diff(starts), points).sum())
-    out = Summary(np.empty(room), np.empty(room), np.zeros(len(starts), np.int64))
-    _summarise(values, starts, points, out)()
-    return Summary(out.values[: out.starts[-1]], out.counts[: out.starts[-1]], out.starts)
