@@ -171,6 +171,15 @@ def test_a_model_is_not_saved_under_the_name_of_standard_output(refusal, trained
     assert "--output must name a file" in refusal("train", "data.csv", "-t", "y", "-o", "-")
 
 
+def test_a_warm_start_chooses_its_rounds_unless_it_is_given_a_total(run, frame, trained):
+    again = run("train", "data.csv", "--warm-start", "model.abm", "-o", "same.abm")
+    assert "No round was added" in again.out and "Validation" not in again.out
+    frame.assign(y=frame["y"] + 50)[1:].to_csv("drifted.csv", index=False)
+    run("train", "drifted.csv", "--warm-start", "model.abm", "-o", "more.abm")
+    drift = anyboost.load("more.abm").predict(frame) - trained.predict(frame)
+    assert drift.mean() == pytest.approx(50, rel=0.1)
+
+
 def test_warm_start_continues_a_model(run, frame, trained):
     run("train", "data.csv", "--warm-start", "model.abm", "--n-estimators", 12, "-o", "more.abm")
     more = anyboost.load("more.abm")

@@ -30,6 +30,14 @@ def test_a_target_is_fitted_as_well_beside_a_noisy_one_as_alone(tmp_path):
         np.testing.assert_array_equal(other.predict(new), both.predict(new))
 
 
+@pytest.mark.parametrize("loss", ["huber", "absolute_error"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_noisy_target_stops_early_under_a_robust_loss(loss, seed):
+    X, y = two_targets(800, seed)
+    few, many = AnyBoostRegressor(loss=loss).fit(X, y).chosen_params_["n_estimators"]
+    assert few < many / 4
+
+
 def test_each_output_of_a_list_of_rounds_is_that_of_its_own_fit():
     X, y = two_targets(300, 0)
     model = AnyBoostRegressor(growth="leafwise", n_estimators=[3, 11])

@@ -135,6 +135,7 @@ def train(
         with fitting.locating(training, data, valid):
             if cv:
                 fitting.say_cross_validation(model, arguments, layout.roles, cv, cv_output)
+            rounds = model.n_estimators_ if warm_start else None
             model.summary = "if held" if no_validation or cv else "always"
             model.fit(**arguments, **validation)
         fitting.say_what_was_derived(model.model_)
@@ -143,7 +144,9 @@ def train(
         say(f"Saved {output}: {counted(model.n_estimators_, 'round')}")
 
         scores = model.validation_scores_
-        if scores is None and warm_start:
+        if model.n_estimators_ == rounds:
+            say("No round was added, so the model is as it was")
+        elif scores is None and warm_start:
             say("No validation score: the earlier model may have seen these rows; give --valid")
         elif scores is not None or not (no_validation or cv):
             fitting.say_scores(scores, valid)

@@ -277,7 +277,8 @@ def resumed(
     if needed := layout.listed(choices.columns.ignore):
         raise ValueError(f"--ignore names {listing(needed)}, which {path} reads; train a new model")
     rows = machine.model_data(layout, data, options)
-    model.set_params(warm_start=True, checkpoint=None)
+    # The model's own number of rounds would add none.
+    model.set_params(warm_start=True, checkpoint=None, n_estimators="auto")
     return model, TrainingData(rows, layout, f"as in {path}", {})
 
 

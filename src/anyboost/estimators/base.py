@@ -72,8 +72,9 @@ class Estimator(BaseEstimator):
         like the final one; "rows" is "latest" if those were the latest. It is None if the fit
         scored no rows that were new to the model.
     chosen_params_ : dict
-        The value that each "auto" became. Passed back as parameters, these give the same model,
-        except after a blend, a stop or a warm start, or if `early_stopping_rounds` holds rows out.
+        The value that each "auto" became. With the parameters that were named, these give the same
+        model, except after a blend, a stop or a warm start, or if `early_stopping_rounds` holds
+        rows out.
     warnings_ : list of str
         A message for each thing that the fit found suspect, such as a column that gives the target
         away.

@@ -102,7 +102,7 @@ class Objective:
         return float(np.mean(data.mean(self.values(data, scores))))
 
     def output_means(self, data: Dataset, scores: Array) -> Array:
-        """Return each output's part of the mean, for a loss that has a term for each."""
+        """Return what decides each output's best round, for a loss that has a term for each."""
         return data.mean(self.values(data, scores))
 
     def start(self, data: Dataset, scores: Array) -> Array:

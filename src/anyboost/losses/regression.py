@@ -278,6 +278,9 @@ class Huber(Objective):
         clipped = np.minimum(size, self._deltas)
         return clipped * (size - clipped / 2)
 
+    def output_means(self, data: Dataset, scores: Array) -> Array:
+        return data.mean(np.abs(data.y - scores))  # as the `metric` is
+
     def derivatives(
         self, data: Dataset, scores: Array, gradient: Array, hessian: Array | None
     ) -> None:
