@@ -28,7 +28,6 @@ from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.inputs import Inputs
 from anyboost.training.checkpoint import Checkpoint
 from anyboost.training.progress import with_progress_bar
-from anyboost.utils.arrays import Array
 
 Reduction = Callable[[Model, ParallelContext, Inputs], Any]  # gives every shard the same result
 _LAZY_METHODS = ("predict", "predict_proba", "decision_function", "predict_interval")
@@ -91,9 +90,7 @@ class _OnCluster(AnyBoost):
                 "this method would bring all the rows to the client: give it a sample in memory, "
                 "or apply the method of to_local() with map_partitions"
             )
-        options = {name: value for name, value in named.items() if name not in ("X", "offset")}
-        offset = named.get("offset")
-        return _predict_lazily(self.model_, method, X, offset, *positional[1:], **options)
+        return _predict_lazily(self.model_, method, *positional, **named)
 
     def reduce_rows(self, function: Reduction, inputs: Inputs) -> Any:
         if not is_lazy(inputs.X):
@@ -174,7 +171,7 @@ class AnyBoostRanker(_OnCluster, ranker.AnyBoostRanker):
 
 
 def _predict_lazily(
-    model: Model, method: Callable[..., Array], X: Any, offset: Any, *others: Any, **options: Any
+    model: Model, method: Callable[..., Any], X: Any, *others: Any, offset: Any = None, **named: Any
 ) -> da.Array:
     """Return the method's result as a Dask array, with a chunk for each partition of X."""
     X, offset = narrowed({"X": X, "offset": offset}).values()
@@ -186,12 +183,12 @@ def _predict_lazily(
     # No rows are enough to show the result's shape, and any column that is missing.
     blank = np.empty((0, *X.shape[1:])) if isinstance(X, da.Array) else X._meta
     no_offset = None if offset is None else np.empty(0)
-    example = method(model, blank, *others, offset=no_offset, **options)
+    example = method(model, blank, *others, offset=no_offset, **named)
     # Dask gives each task one thread.
     model = replace(model, n_jobs=model.n_jobs or 1)
     shared, chunks = dask.delayed(model, traverse=False), []
     for piece, piece_offset, size in zip(pieces, offsets, sizes, strict=True):
-        task = dask.delayed(method)(shared, piece, *others, offset=piece_offset, **options)
+        task = dask.delayed(method)(shared, piece, *others, offset=piece_offset, **named)
         chunks.append(da.from_delayed(task, (size, *example.shape[1:]), meta=example))
     return da.concatenate(chunks)
 

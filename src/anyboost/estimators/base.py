@@ -240,10 +240,10 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "_ensemble" in state:  # as the first release pickled it
-            old = {name: vars(self).pop(name) for name in content.FIRST_ATTRIBUTES if name in state}
+            old = {key: self.__dict__.pop(key) for key in content.FIRST_ATTRIBUTES if key in state}
             name = self._own_class().__name__
             self._model = Model(**content.from_first_pickle(name, self._own_parameters(), old))
-        vars(self).update(self._fitted_attributes())
+        self.__dict__.update(self._fitted_attributes())
 
     # For anyboost's other packages, and for `anyboost.dask` to override. They are not public.
 
@@ -283,9 +283,9 @@ class Estimator(BaseEstimator):
     def adopt_model(self, model: Model) -> Self:
         """Become the fitted estimator of this model."""
         for name in self._fitted_attributes():
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._model = dataclasses.replace(model, parameters=self._own_parameters())
-        vars(self).update(self._fitted_attributes())
+        self.__dict__.update(self._fitted_attributes())
         return self
 
     def _fit(self, inputs: Inputs, validation: Sequence[Inputs]) -> Self:

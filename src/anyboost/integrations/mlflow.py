@@ -15,7 +15,7 @@ from anyboost.data.schema.column import Column
 from anyboost.data.schema.levels import hash_in
 from anyboost.data.sources.values import level_text
 from anyboost.estimators.base import load
-from anyboost.model.model import Fitted, Model, as_model
+from anyboost.model.model import Fitted, Model
 
 try:
     import mlflow
@@ -59,7 +59,7 @@ def log_model(
     mlflow.models.model.ModelInfo
         Its `model_uri` is what `load_model` takes.
     """
-    fitted = as_model(model)
+    fitted = model.model_
     if method not in _METHODS:
         raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}; got {method!r}")
     if method == "predict_proba":

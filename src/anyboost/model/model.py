@@ -345,6 +345,10 @@ class Model(Outputs):
     # The steps of the methods above, for anyboost's other packages. They are not public.
 
     @property
+    def model_(self) -> Self:
+        return self
+
+    @property
     def cutoff(self) -> float | None:
         """The threshold among the probabilities that the model gives, which class weights tilt."""
         content.check_threshold(self.threshold, self.classes, self.link)
@@ -523,14 +527,6 @@ def refuse_offset_to_votes(link: str, estimator: str) -> None:
         )
 
 
-class HasModel(Protocol):
+class Fitted(Protocol):  # an estimator, or its `Model`
     @property
     def model_(self) -> Model: ...
-
-
-Fitted = Model | HasModel
-
-
-def as_model(fitted: Fitted) -> Model:
-    """Return the model itself, or the model of a fitted estimator."""
-    return fitted if isinstance(fitted, Model) else fitted.model_

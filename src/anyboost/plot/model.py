@@ -18,7 +18,7 @@ from anyboost.explain.shapley import needs_background
 from anyboost.explain.trees import Node, TreeReader
 from anyboost.explain.wording import find_output, number_text, output_names, value_text
 from anyboost.features.dates import placeholder_days
-from anyboost.model.model import Fitted, Model, as_model
+from anyboost.model.model import Fitted, Model
 from anyboost.parallel.context import ParallelContext
 from anyboost.plot import style
 from anyboost.utils.arrays import Array
@@ -40,7 +40,7 @@ def importances(
     kind : {"gain", "split"}, default="gain"
         Each column's share of the gain, or its count of splits.
     """
-    model = as_model(model)
+    model = model.model_
     amounts = model.importances(kind)
     if kind == "split":
         return _draw_bars(model.schema.names, amounts, top, "splits", "{:,.0f}", ax)
@@ -97,7 +97,7 @@ def partial_dependence(
         A class's label, or the position of a quantile or a target.
         By default the positive one of two classes, or else the six outputs that vary most.
     """
-    model = as_model(model)
+    model = model.model_
     table, offset = _sampled(model, X, offset, _MOST_ROWS)
     position = model.schema.position(column, "partial_dependence")
     feature = labelled(model.schema, table, position)
@@ -202,7 +202,7 @@ def shap_summary(
         A class's label, or the position of a quantile or a target.
         Without it, a model with several scores gets bars of their mean absolute values.
     """
-    model = as_model(model)
+    model = model.model_
     return draw_shap_summary(model, *sample_shap_values(model, X, offset), top, output, ax)
 
 
@@ -299,7 +299,7 @@ def shap_breakdown(
         A class's label, or the position of a quantile or a target.
         By default the highest of several scores: for classes, the predicted one.
     """
-    model = as_model(model)
+    model = model.model_
     table = model.encode(X, to_show=True)
     if not isinstance(row, Integral) or not -len(table) <= row < len(table):
         raise ValueError(f"row must be a position among the {len(table):,} rows of X; got {row!r}")
@@ -349,7 +349,7 @@ def tree(model: Fitted, tree: int = 0, *, depth: int = 4, ax: Axes | None = None
     depth : int, default=4
         How many levels of conditions to draw, from 1 to 12.
     """
-    model = as_model(model)
+    model = model.model_
     if not isinstance(depth, Integral) or not 1 <= depth <= 12:
         raise ValueError(f"depth must be from 1 to 12, and tree_text shows any more; got {depth!r}")
     nodes = TreeReader(model.ensemble, model.schema).nodes(tree, listed=3)

@@ -12,7 +12,7 @@ from anyboost.data import outcomes, targets
 from anyboost.estimators import allowed
 from anyboost.explain.wording import find_output, output_names
 from anyboost.metrics.survival import kaplan_meier
-from anyboost.model.model import Fitted, as_model
+from anyboost.model.model import Fitted
 from anyboost.plot import style
 from anyboost.utils.text import counted, listing
 
@@ -30,7 +30,7 @@ def learning_curve(model: Fitted, *, metric: str | None = None, ax: Axes | None 
     metric : str, optional
         A name in `evals_result_`. By default, the first.
     """
-    model = as_model(model)
+    model = model.model_
     report, history = model.report, model.report.evals_result
     if not report.has_curves:
         raise ValueError(
@@ -71,7 +71,7 @@ def margins(
     rounds : sequence of int, optional
         Draw a curve after each of these rounds. By default, one for the whole model.
     """
-    model = as_model(model)
+    model = model.model_
     total = len(model.ensemble)
     if rounds is None:
         curves = {total: model.margins(X, y)}
@@ -113,7 +113,7 @@ def calibration(
     output : label, optional
         The class. By default the positive one of two or, of more, each row's predicted class.
     """
-    model = as_model(model)
+    model = model.model_
     count = len(model.require_classes("calibration"))
     probabilities = model.predict_proba(X, offset=offset)
     style.require_rows(len(probabilities))
@@ -160,7 +160,7 @@ def calibration_histogram(
         The number of bars.
     """
     allowed.whole(1).check("bins", bins)
-    model = as_model(model)
+    model = model.model_
     family = model.require_distribution("calibration_histogram")
     scores = model.raw_scores(X, offset)
     style.require_rows(rows := len(scores))
@@ -205,7 +205,7 @@ def survival_curves(
     offset : array-like, optional
         Added to the risks, as in `predict`.
     """
-    model = as_model(model)
+    model = model.model_
     baseline, risks = model.require_baseline("survival_curves"), model.predict(X, offset=offset)
     style.require_rows(len(risks))
     bounds = None if y is None else outcomes.as_intervals(y, len(risks))

@@ -24,7 +24,7 @@ from anyboost.plot.model import draw_shap_summary, sample_shap_values
 from anyboost.report import mistakes
 from anyboost.report.parts import Subject, chart, document, grid, note, section, table
 from anyboost.scoring import Score, scored_rows, with_labels
-from anyboost.utils.arrays import Array
+from anyboost.utils.arrays import Array, commonest
 from anyboost.utils.text import Markup, counted, listing, tag
 
 _TOP, _CURVES, _SAMPLE, _CURVE_ROWS, _CURVE_POINTS = 12, 6, 1000, 3000, 25
@@ -205,10 +205,9 @@ def _describe(column: Column, cells: Table, position: int) -> list[str]:
         summary += "".join(f", such as {_shortened(text)}" for text, _ in texts.most_common(1))
     elif column.kind in ("category", "ordinal", "boolean"):
         codes, counts = np.unique(present, return_counts=True)
-        commonest = np.argsort(-counts, kind="stable")[:3]
         summary = ", ".join(
             f"{_shortened(value_text(column, codes[place]))} ({counts[place] / len(values):.0%})"
-            for place in commonest
+            for place in commonest(counts, 3)
         )
         summary += ", …" * (len(codes) > 3)
     else:
@@ -254,8 +253,7 @@ def _word_effects(model: TextModel, cells: TextCells) -> tuple[list[str], Array]
 
 
 def _top_words(words: list[str], effects: Array) -> str:
-    places = np.argsort(-effects, kind="stable")[:_TOP_WORDS]
-    listed = ", ".join(words[place] for place in places if effects[place] > 0)
+    listed = ", ".join(words[place] for place in commonest(effects.clip(0), _TOP_WORDS))
     return unicodedata.normalize("NFC", listed) or "(none)"
 
 
