@@ -10,7 +10,7 @@ from types import ModuleType
 #: By a module that no longer exists, each of its pickled classes and where that is now.
 _MOVED: dict[str, dict[str, str]] = {
     "anyboost.data.derivation": {
-        "Derivation": "types.SimpleNamespace",  # see `model.migration`
+        "Derivation": "types.SimpleNamespace",  # see `model.content`
         "Lookups": "anyboost.features.statistics.Lookups",
     },
     "anyboost.learners.confidence": {"ConfidenceTerm": "anyboost.classic.adaboost.ConfidenceTerm"},
