@@ -63,7 +63,8 @@ def test_a_blend_is_exported_with_its_crosses_and_neighbours(classes, noise):
     y = y if noise else np.sin(X[:, 0] + X[:, 1]) + np.hypot(X[:, 2], X[:, 3])
     model = (AnyBoostClassifier if classes else AnyBoostRegressor)(effort="best", n_estimators=10)
     model.fit(X, labels(y, classes) if classes else y)
-    assert "neighbours" in model.member_weights_ and (noise == 0 or len(model.member_weights_) > 2)
+    members = set(model.member_weights_)
+    assert "neighbours" in members and (noise == 0 or members & {"pairs", "directions"})
     X[:3, 0], X[3:6, 1] = (np.nan, np.inf, 0), (np.nan, -np.inf, 0)
     for rows in X, X[:1], X[:0]:
         check(model, rows)

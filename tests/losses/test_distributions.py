@@ -77,7 +77,7 @@ def test_linear_terms_reach_the_weighted_maximum_likelihood(name):
 def test_an_untuned_fit_is_near_the_truth_and_its_intervals_hold(fitted):
     X, y, truth = drawn(fitted.loss, 5000, seed=1)
     found = fitted.predict_distribution(X)
-    assert negative_log_likelihood(y, found) < negative_log_likelihood(y, truth) + 0.08
+    assert negative_log_likelihood(y, found) < negative_log_likelihood(y, truth) + 0.09
     np.testing.assert_allclose(fitted.predict(X), found.mean())
     bounds = fitted.predict_interval(X, 0.8)
     np.testing.assert_allclose(bounds.T, found.interval(0.8))

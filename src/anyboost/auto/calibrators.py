@@ -22,7 +22,7 @@ from anyboost.tasks.survival import Survival
 from anyboost.training.out_of_fold import HeldOut
 from anyboost.utils.arrays import Array
 
-_ENOUGH_ROWS = 1000
+_ROWS_FOR_SCALE, _ROWS_FOR_QUANTILES = 1000, 5000  # the tails need more
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,13 +155,13 @@ def calibrate_lifetimes(draft: Draft) -> Draft:
 
 
 def _rows_for_scale(config: Config, data: Dataset) -> int:
-    return _ENOUGH_ROWS if config.is_auto("scale_factor") else 0
+    return _ROWS_FOR_SCALE if config.is_auto("scale_factor") else 0
 
 
 def _rows_for_quantiles(config: Config, data: Dataset) -> int:
     earlier = config.task.known_model
     is_due = config.is_auto("n_estimators") or (earlier and earlier.calibration)
-    return _ENOUGH_ROWS if is_due and len(config.task.objective().quantiles) > 1 else 0
+    return _ROWS_FOR_QUANTILES if is_due and len(config.task.objective().quantiles) > 1 else 0
 
 
 def _rows_for_threshold(config: Config, data: Dataset) -> int:
