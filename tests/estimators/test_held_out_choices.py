@@ -70,6 +70,7 @@ def test_constant_rows_neither_widen_nor_narrow_the_intervals_of_others(closed):
     model = AnyBoostRegressor(loss="normal").fit(X[:3000], y[:3000])
     is_open = (X[:, 0] > 0) & (np.arange(9000) >= 3000)
     assert 0.86 < covered(model, X[is_open], y[is_open], 0.9) < 0.94
+    assert np.median(np.diff(model.predict_interval(X[is_open]))) < 1.2 * 2 * 1.645 * 5
     again = AnyBoostRegressor(loss="normal", **model.chosen_params_).fit(X[:3000], y[:3000])
     np.testing.assert_array_equal(again.predict_interval(X), model.predict_interval(X))
 

@@ -61,14 +61,14 @@ def best_power(held: HeldOut | None, base: Array) -> float:
     """Return the power of each scale's ratio to the `base` scale that suits the rows best."""
     if held is None:
         return 1.0
-    rows, loss = held.rows, held.loss
+    rows, loss = _counted(held), held.loss
     start = rows.offsets(len(base))[SCALE] + base[SCALE]
 
     def total_loss(power: float) -> float:
         scores = held.scores.copy()
         scores[SCALE] = start + power * (scores[SCALE] - start)
         scores[SCALE] += _best_shift(loss, rows, scores)
-        return loss.mean(rows, scores) * rows.total_rows - _LEAST_GAIN * (power == 1)
+        return loss.mean(rows, scores) * rows.total_weight - _LEAST_GAIN * (power == 1)
 
     return min((1.0, *_POWERS), key=total_loss)
 
