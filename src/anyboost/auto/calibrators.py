@@ -104,11 +104,13 @@ def calibrate_scale(draft: Draft) -> Draft:
     if config.scale_power != 1:
         draft = draft.rescored(factor=np.where(is_scale, config.scale_power, 1.0))
     if config.is_auto("scale_factor"):
-        config = config.fill(scale_factor=scales.best_factor(draft.held))
+        config = config.fill(scale_factor=scales.best_factor(draft.held, config.scale_power))
     if config.scale_factor != 1:
         draft = draft.rescored(shift=is_scale * portable.log(config.scale_factor))
     if config.is_auto("local_scale_factor"):
-        config = config.fill(local_scale_factor=scales.best_factor(draft.within))
+        config = config.fill(
+            local_scale_factor=scales.best_factor(draft.within, config.scale_power)
+        )
     shift = is_scale * portable.log(config.local_scale_factor)
     draft = draft.changed(ensemble=draft.model.ensemble.shifted_within_range(shift))
     return replace(draft, config=config)

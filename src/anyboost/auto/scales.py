@@ -40,20 +40,22 @@ def aligned(held: HeldOut | None, ensemble: Ensemble) -> HeldOut | None:
     return held.with_scores(scores)
 
 
-def best_factor(held: HeldOut | None) -> float:
-    """Return what the scales should be multiplied by."""
-    return float(portable.exp(_best_shift(held.loss, _counted(held), held.scores))) if held else 1.0
+def best_factor(held: HeldOut | None, power: float) -> float:
+    """Return what the scales should be multiplied by, once they have been raised to the `power`."""
+    if held is None:
+        return 1.0
+    return float(portable.exp(_best_shift(held.loss, _counted(held, power), held.scores)))
 
 
-def _counted(held: HeldOut) -> Dataset:
-    """Return the rows, with hardly any weight on those whose scale is negligible.
+def _counted(held: HeldOut, power: float = 1.0) -> Dataset:
+    """Return the rows, with hardly any weight on those whose scale, before the `power`, is tiny.
 
     Their targets may be constant, as on the days when a shop is closed, and would then decide the
     intervals of all the others.
     """
     rows, logs = held.rows, held.scores[SCALE]
     large = rows.parallel.quantiles(logs, 0.9)[0]
-    ratios = _NEGLIGIBLE * portable.exp(np.minimum(large - logs, 50))
+    ratios = _NEGLIGIBLE * portable.exp(np.minimum((large - logs) / power, 50))
     return replace(rows, weight=rows.weigh(1 / (1 + (ratios * ratios) ** 2)))
 
 
