@@ -73,7 +73,7 @@ def train(
     files: FileFlags,
 ) -> None:
     """Train a model on a file, and save it."""
-    from anyboost.cli import fitting
+    from anyboost.cli import fitting, summary
     from anyboost.cli.model_data import given_roles, read_pairs
     from anyboost.cli.output import check_output
     from anyboost.io.reader import ColumnChoices
@@ -126,7 +126,7 @@ def train(
             training = replace(training, layout=replace(layout, classes=arguments["y"].dictionary))
         if pairs:
             arguments |= read_pairs(pairs, files, training.rows.count)
-        fitting.say_how_it_was_read(training)
+        summary.say_how_it_was_read(training)
         validation = {}
         if valid:
             held = machine.model_data(layout.without("groups"), valid, files)
@@ -134,11 +134,11 @@ def train(
 
         with fitting.locating(training, data, valid):
             if cv:
-                fitting.say_cross_validation(model, arguments, layout.roles, cv, cv_output)
+                summary.say_cross_validation(model, arguments, layout.roles, cv, cv_output)
             rounds = model.n_estimators_ if warm_start else None
             model.summary = "if held" if no_validation or cv else "always"
             model.fit(**arguments, **validation)
-        fitting.say_what_was_derived(model.model_)
+        summary.say_what_was_derived(model.model_)
         model.model_.notes |= layout.notes()
         model.save(output)
         say(f"Saved {output}: {counted(model.n_estimators_, 'round')}")
@@ -149,8 +149,8 @@ def train(
         elif scores is None and warm_start:
             say("No validation score: the earlier model may have seen these rows; give --valid")
         elif scores is not None or not (no_validation or cv):
-            fitting.say_scores(scores, valid)
-        fitting.say_what_matters(model.model_)
+            summary.say_scores(scores, valid)
+        summary.say_what_matters(model.model_)
 
 
 def predict(

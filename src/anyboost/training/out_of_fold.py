@@ -131,7 +131,7 @@ class HeldOut:
             prepare_metric(metric, self.loss, self.rows, len(self.runs[0].constant), decides=True)
 
     def score(self, metric: ValidationMetric) -> float:
-        """Return what the curve measured at the kept round, if that is still what is predicted."""
+        """Return the predictions' score, which the curve has unless they have changed since."""
         curve = next(reversed(self.history.values()), {}).get(metric.name)
         is_measured = self.changed_scores is None and isinstance(self.kept, int)
         if curve and self.rounds and is_measured and not metric.needs_distribution:
