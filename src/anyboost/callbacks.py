@@ -27,7 +27,7 @@ class Progress:
     done : float
         Roughly what share of the whole fit is done, from 0 to 1.
     member : str
-        Under effort="best", the member of the blend that this run is for.
+        The member of a blend that this run is for. It is empty for the standard one.
     higher_is_better : bool
         Of the first metric, which decides when to stop.
 

@@ -1,4 +1,4 @@
-"""effort="best": more members beside the standard model, judged on folds and blended with it.
+"""More members beside the standard model, judged on its held-out rows and blended with it.
 
 After each member there is a whole model, so the fit can be stopped at any time. The weights come
 from forward stagewise selection (Caruana et al. 2004).
@@ -13,22 +13,19 @@ import numpy as np
 
 from anyboost.auto.config import Config
 from anyboost.auto.fitting import Fitting, Outcome
-from anyboost.auto.members import STANDARD, members
-from anyboost.auto.search import k_folds
+from anyboost.auto.members import FOREST, STANDARD, Member, members
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.metrics.base import ValidationMetric
-from anyboost.parallel.random import derive
-from anyboost.training.fold import Fold
 from anyboost.training.out_of_fold import HeldOut, out_of_fold
 from anyboost.training.stopping import Stopping, badness, scale_rounds
-from anyboost.training.train import Run, after, train
+from anyboost.training.train import after, train
 from anyboost.utils.arrays import Array
 
-WEIGHTS = "member_weights_"  # among a report's details
-_FOLDS = 3
-_MORE_ROUNDS = 4 / 3  # in a refit, as more rows bear more
-_STEPS = 12  # of the selection: so few that the weights cannot fit the noise
+_MORE_ROUNDS = 1.25  # of trees in a refit, as more rows bear more
+_STEPS = 16  # of the selection: so few that the weights cannot fit the noise
+_PILOT_VOTES = 5  # more for trees that a pilot stood in for, whose large steps understate them
 _LEAST_SCALE, _GREATEST_SCALE = 0.7, 1.4
+_LEAST_FOLDS = 3  # whose models' mean can stand for one that has seen all the rows
 
 
 class Blend(NamedTuple):
@@ -37,87 +34,115 @@ class Blend(NamedTuple):
     held: HeldOut
 
 
-def add_members(fitting: Fitting, order: bool | str) -> None:
-    """Make the best model a blend. The user's validation rows, if any, take the folds' place."""
+def add_members(fitting: Fitting) -> None:
+    """Make the best model a blend. Each member is trained on the folds that judged that model."""
     standard, data, session = fitting.best, fitting.data, fitting.session
-    assert standard is not None
-    splits = [] if fitting.validation else k_folds(fitting, standard.config, order, _FOLDS)
-    if not (splits or fitting.validation):
+    if standard is None or (held := standard.held) is None or not standard.run.added.stages:
         return
-    configs = members(fitting.config, data, standard.config)
-    earlier, rescales = standard.config.earlier, standard.config.task.class_count > 0
-    start = standard.ensemble.first(0) if earlier is None else earlier
-    runs, judged = {STANDARD: standard.run}, dict[str, HeldOut]()
-    for place, (name, config) in enumerate(configs.items()):
-        config = replace(config, seed=derive(config.seed, name))
-        session.member, session.runs_left = name, (len(configs) - place) * (len(splits) + 1)
-        if fitting.validation:
-            runs[name] = runs.get(name) or _fit_validated(fitting, config, standard.config)
-            held: HeldOut | None = HeldOut(data, [runs[name]])
+    config, others = standard.config, members(fitting.config, data, standard.config)
+    start = standard.ensemble.first(0) if config.earlier is None else config.earlier
+    models, judged = {STANDARD: _standard_model(standard, held)}, {STANDARD: held.scores}
+    held.prepare(session.metrics[0])
+
+    def offer(blend: Blend) -> None:
+        weights = [weight * blend.scale for weight in blend.weights.values()]
+        added = Ensemble.blend([models[name] for name in blend.weights], weights, start.base)
+        ensemble = after(config.earlier, added)
+        fitting.best = replace(standard, ensemble=ensemble, weights=blend.weights, held=blend.held)
+
+    offer(Blend({STANDARD: 1.0}, 1.0, held))
+    for place, (name, member) in enumerate(others.items()):
+        session.member, session.runs_left = name, (len(others) - place) * (len(held.runs) + 1)
+        if held.is_held is None:
+            own: HeldOut | None = _fit_validated(fitting, member.on_all, config)
         else:
-            validates = bool(config.stopping.patience)
-            folds = (Fold.of(data, split, validates=validates) for split in splits)
-            held = out_of_fold(config, data, folds, session)
-        assert held is not None
-        blend = find_blend(judged | {name: held}, start, session.metrics[0], rescales)
+            folds = (fitting.fold(run.split) for run in held.runs)
+            own = out_of_fold(member.on_folds, data, folds, session)
+        assert own is not None
+        blend = find_blend(held, judged | {name: own.scores}, start, session.metrics[0], config)
         if name in blend.weights:
-            runs[name] = runs.get(name) or _refit(fitting, config, held, standard)
-            judged[name] = held
-            weights = [weight * blend.scale for weight in blend.weights.values()]
-            added = Ensemble.blend([runs[one].added for one in blend.weights], weights, start.base)
-            blended = replace(standard, ensemble=after(earlier, added), weights=blend.weights)
-            fitting.best = replace(blended, held=blend.held)
+            judged[name], models[name] = own.scores, _model_of(fitting, member, own, standard)
+            offer(blend)
 
 
 def find_blend(
-    judged: Mapping[str, HeldOut], start: Ensemble, metric: ValidationMetric, rescales: bool
-) -> Blend:
-    """Weigh members that went on from `start`, by their predictions of the same rows.
+    held: HeldOut, judged: Mapping[str, Array], start: Ensemble, metric: ValidationMetric,
+    config: Config,
+) -> Blend:  # fmt: skip
+    """Weigh members that went on from `start`, by their scores for the `held` rows.
 
-    Each step adds a share of the member that most improves the metric. So a member has one weight
-    for all its outputs, and none is negative, which would break a monotone constraint. A mean of
-    log-odds is often less sure than it could be, so with `rescales` it is also scaled.
+    The standard member has the first share, and each step adds a share of the one that most
+    improves the metric. So a member has one weight for all its outputs, and none is negative,
+    which would break a monotone constraint. A mean of log-odds is often less sure than it could
+    be, so a classifier's is also scaled.
     """
-    first = next(iter(judged.values()))
-    first.prepare(metric)
-    rows, loss, origin = first.rows, first.loss, np.ascontiguousarray(start.scores(first.rows))
-    loss.refresh(rows, first.scores)
+    rows, loss, origin = held.rows, held.loss, np.ascontiguousarray(start.scores(held.rows))
+    loss.refresh(rows, held.scores)
 
     def score(scores: Array) -> float:
         return badness(metric.compute(loss, rows, scores), metric.higher_is_better)
 
-    total, votes = np.zeros_like(origin), Counter[str]()
-    for step in range(1, _STEPS + 1 if len(judged) > 1 else 2):
-        scores = {name: score((total + own.scores) / step) for name, own in judged.items()}
+    total, votes = judged[STANDARD].copy(), Counter({STANDARD: 1})
+    for step in range(2, _STEPS + 1):
+        scores = {name: score((total + own) / step) for name, own in judged.items()}
         best = min(scores, key=scores.__getitem__)
-        total += judged[best].scores
+        total += judged[best]
         votes[best] += 1
-    change, scale = total / votes.total() - origin, 1.0
-    if rescales:
+    if held.runs[0].settings.learning_rate > config.learning_rate:
+        votes[STANDARD] += _PILOT_VOTES
+    # No held-out row repeats a training row, but some new rows will, and a forest remembers those.
+    if FOREST in judged and rows.copies is not None:
+        chance = rows.copies.recurrence
+        votes[FOREST] += round(votes.total() * chance / (1 - chance))
+    weights = {name: votes[name] / votes.total() for name in judged if votes[name]}
+    change, scale = sum(weight * (judged[name] - origin) for name, weight in weights.items()), 1.0
+    if config.task.class_count:
         scale += loss.line_search(rows, origin + change, change, None)
         scale = min(max(scale, _LEAST_SCALE), _GREATEST_SCALE)
-    weights = {name: votes[name] / votes.total() for name in judged if votes[name]}
-    return Blend(weights, scale, first.with_scores(origin + scale * change))
+    return Blend(weights, scale, held.with_scores(origin + scale * change))
 
 
-def _fit_validated(fitting: Fitting, config: Config, standard: Config) -> Run[Config]:
+def _covers_all(held: HeldOut) -> bool:
+    return len(held.runs) >= _LEAST_FOLDS and not held.is_latest
+
+
+def _standard_model(standard: Outcome, held: HeldOut) -> Ensemble:
+    """Average the folds' models in, where they are as good and a slower prediction is wanted."""
+    config, final = standard.config, standard.run.added
+    if _covers_all(held) and (config.effort == "best" or config.task.name == "ranking"):
+        return Ensemble.mean([final, Ensemble.mean(held.models)])
+    return final
+
+
+def _model_of(fitting: Fitting, member: Member, held: HeldOut, standard: Outcome) -> Ensemble:
+    """Return the rounds that a member adds to the model."""
+    if held.is_held is None or (member.is_averaged and _covers_all(held)):
+        models = held.models
+    else:
+        config = _for_all_rows(fitting, member.on_all, held, standard)
+        models = [train(config, fitting.fold(None), fitting.session).added]
+    # Only the rounds of trees are worth telling apart.
+    return Ensemble.mean(models if member.on_all.has_trees else [one.fused() for one in models])
+
+
+def _fit_validated(fitting: Fitting, config: Config, standard: Config) -> HeldOut:
     local = standard.local_after if config.has_trees else None
     stopping = replace(config.stopping, least_rounds=local or config.stopping.least_rounds)
     config = replace(config, local_after=local, stopping=stopping)
-    return train(config, Fold(fitting.data, fitting.validation), fitting.session)
+    return HeldOut(fitting.data, [train(config, fitting.fold(None), fitting.session)])
 
 
-def _refit(fitting: Fitting, config: Config, held: HeldOut, standard: Outcome) -> Run[Config]:
-    """Train on all the rows, with at least as many rounds, and local ones, as the standard model.
+def _for_all_rows(fitting: Fitting, config: Config, held: HeldOut, standard: Outcome) -> Config:
+    """Give trees at least as many rounds, and local ones, as the standard model has.
 
     Later rows judged the member, and they cannot show what the rows within the range need.
     """
     is_auto, local = config.is_auto("n_estimators"), standard.config.local_after
-    rounds = scale_rounds(held.kept, _MORE_ROUNDS) if is_auto else held.kept
+    rounds = scale_rounds(held.kept, _MORE_ROUNDS) if is_auto and config.has_trees else held.kept
     if local is not None and config.has_trees:
         total = len(standard.run.added)
         if is_auto and fitting.config.is_auto("local_after"):
             most = Stopping(rounds).most_rounds
             local, total = most, max(total, most + total - local)
         config, rounds = replace(config, local_after=local), total
-    return train(replace(config, stopping=Stopping(rounds)), Fold(fitting.data), fitting.session)
+    return replace(config, stopping=Stopping(rounds))

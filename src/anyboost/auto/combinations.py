@@ -71,11 +71,13 @@ def _of_gradient_boosting(config: Config, data: Dataset) -> Iterator[str]:
         return
     if config.linear_leaves:
         yield "linear_leaves needs learner='tree': drop one of the two"
-    # The other learners read one column a term, and can be saved.
-    if find_learner(config.learner, config.task.schema.names).holds_code:
-        for name in "interaction_constraints", "checkpoint":
-            if getattr(config, name) is not None:
-                yield (
-                    f"{name} cannot work with learner={config.learner!r}: drop it, or use "
-                    "learner='tree'"
-                )
+    learner = find_learner(config.learner, config.task.schema.names)
+    is_refused = {"interaction_constraints": not learner.is_additive, "checkpoint": learner.holds_code}
+    for name in filter(is_refused.get, is_refused):
+        if getattr(config, name) is not None:
+            yield f"{name} cannot work with learner={config.learner!r}: drop it, or use learner='tree'"
+    if learner.trains_one_model and data.total_rows * len(data.table.levels) > limits.DENSE_CELLS:
+        yield (
+            f"learner={config.learner!r} holds every cell in memory, and takes at most "
+            f"{limits.DENSE_CELLS:,}: give it fewer rows or columns, or use learner='tree'"
+        )

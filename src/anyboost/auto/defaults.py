@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from anyboost.classic.convex import STEEPNESSES
 from anyboost.data import limits
 from anyboost.data.table import Dataset
 from anyboost.features.statistics import MANY_LEVELS
+from anyboost.learners.base import BaseLearner
 from anyboost.learners.registry import find_learner
 from anyboost.losses.base import Objective
 from anyboost.losses.classification import Logistic
@@ -18,15 +20,17 @@ from anyboost.losses.deviance import Deviance
 from anyboost.losses.links import LINKS
 from anyboost.training.stopping import Stopping
 
-BLEND_RUNS = 20  # about as many as effort="best" adds, for the progress bar
-_MOST_ROUNDS = 2500
+BLEND_RUNS = {"standard": 4, "best": 30}  # about as much as a blend adds, for the progress bar
+# The most that the other learners take, which hold all the rows and have a curve for each output.
+_MOST_CELLS, _MOST_CURVES = {"standard": 4_000_000, "best": 40_000_000}, 2000
 # A pilot search takes large steps, to find how far a fit should go: its rounds times its rate.
 _PILOT_RATE, _PILOT_ROUNDS, _PILOT_PATIENCE, _LONG_PILOT = 0.3, 400, 15, 60
 _TRIAL_PROGRESS = 10.0  # rounds times the learning rate, after which candidates are compared
 _QUICK_ROUNDS = 100
 _WIDEST_SYMMETRIC = 1000  # columns; such tables need trees that can ask different questions
 _DEEPEST_SYMMETRIC = 10
-_MANY_ROWS, _VERY_MANY_ROWS = 20_000, 100_000
+_FEW_ROWS, _MANY_ROWS, _VERY_MANY_ROWS = 5000, 20_000, 100_000
+FEW_COLUMNS = 8  # up to here, a tree needs them all
 _FEW_QUERIES = 50  # a sample of fewer could be empty
 # Rounds times the learning rate before a ranker's search may stop, and that it then waits for a
 # better score. NDCG on a few held-out queries peaks by chance, and more rounds seldom hurt it.
@@ -34,6 +38,13 @@ _LEAST_PROGRESS, _RANKING_PATIENCE = 8.0, 10.0
 _PLAIN = (
     "reg_lambda", "subsample", "colsample", "split_noise", "target_statistics", "column_pairs",
     "vector_leaves", "match_total", "max_leaves", "max_depth", "learning_rate", "max_bins",
+)  # fmt: skip
+
+
+_SHAPING = ("n_estimators", "growth", "max_leaves", "max_depth", "min_samples_leaf")
+_TUNING = (
+    "learning_rate", "step", "reg_lambda", "subsample", "colsample", "split_noise", "max_bins",
+    "vector_leaves",
 )  # fmt: skip
 
 
@@ -60,20 +71,49 @@ def without_search(config: Config, has_validation: bool) -> Config:
     return config.fill(n_estimators=_QUICK_ROUNDS) if is_set else config
 
 
+def blends(given: Config, data: Dataset, has_validation: bool) -> bool:
+    """Return whether a fit makes a blend. By default it does where that is cheap and unasked."""
+    if given.effort != "standard":
+        return given.effort == "best"
+    is_tuned = given.reg_alpha or given.min_split_gain or not all(map(given.is_auto, _TUNING))
+    is_ruled = has_validation or given.earlier is not None or given.time_ordered
+    is_cheap = data.total_rows < _VERY_MANY_ROWS
+    return is_cheap and not (is_tuned or is_ruled) and may_mix_learners(given, data)
+
+
+def may_mix_learners(given: Config, data: Dataset) -> bool:
+    """Return whether learners other than trees suit the table, and all that the user named."""
+    is_named = given.linear_leaves or given.early_stopping_rounds or given.init != "auto"
+    is_named = is_named or given.interaction_constraints is not None
+    if is_named or not (given.has_extras and all(map(given.is_auto, _SHAPING))):
+        return False
+    columns, outputs = len(data.table.levels), given.task.objective().prepare(data)
+    is_within = data.total_rows * columns <= _MOST_CELLS[given.effort]
+    return is_within and columns * outputs <= _MOST_CURVES and not _is_wide(given, data)
+
+
+def is_small(data: Dataset) -> bool:
+    return data.total_rows * len(data.table.levels) <= _MOST_CELLS["standard"]
+
+
 def resolve(config: Config, data: Dataset, has_validation: bool) -> list[Config]:
     """Return candidates with every "auto" settled but those that held-out rows decide."""
+    config = replace(config, target_statistics=config.target_statistics and config.has_trees)
     if config.task.method in _PAPERS:
         return _classic(config, config.task.class_count)
     loss, searching = config.task.objective(), config.is_auto("n_estimators") and not has_validation
     loss.prepare(data)  # only now does a user's function show whether it has a Hessian
-    first = _gradient_boosting(config, data, loss, searching)
+    # The weights of a blend need more held-out rows than a number of rounds does.
+    weighs = config.effort == "standard" and blends(config, data, has_validation)
+    settle = partial(_gradient_boosting, data=data, loss=loss, searching=searching, weighs=weighs)
+    first = settle(config)
     is_free = all(map(config.is_auto, ("growth", "max_leaves", "max_depth")))
     # NDCG on held-out queries is too noisy to judge a race.
     can_race = searching and config.task.name != "ranking" and config.has_extras
     if not (can_race and is_free and first.growth == "symmetric"):
         return [first]
-    shapes = _shapes(data.total_rows, first.vector_leaves and not LINKS[loss.link].distribution)
-    return [_gradient_boosting(config.fill(**shape), data, loss, searching) for shape in shapes]
+    shapes = _shapes(data, first.vector_leaves and not LINKS[loss.link].distribution)
+    return [settle(config.fill(**shape)) for shape in shapes]
 
 
 def for_refit(config: Config, kept: int | tuple[int, ...] | None) -> Config:
@@ -105,13 +145,14 @@ def _rounds_scale(search_rate: float, refit_rate: float) -> float:
     return 1.0 if search_rate == refit_rate else (search_rate / refit_rate) ** 1.125
 
 
-def _shapes(rows: int, has_vector_leaves: bool) -> list[dict[str, float]]:
+def _shapes(data: Dataset, has_vector_leaves: bool) -> list[dict[str, float]]:
     """Return the trees to try, from small to large."""
+    rows, share = data.total_rows, 0.6 if len(data.table.levels) > FEW_COLUMNS else 1.0
     if has_vector_leaves:
         depths = 5, min(9, max(6, (rows // 48).bit_length() - 1))
         return [{"max_depth": depth} for depth in depths]
     if rows < _MANY_ROWS:
-        return [{"max_depth": 5}, {"max_depth": 7, "subsample": 1.0}]
+        return [{"max_depth": 5, "colsample": share}, {"max_depth": 8, "subsample": 1.0}]
     return [{"max_depth": 6}, {"max_depth": 8}, {"max_leaves": 127}]
 
 
@@ -139,7 +180,9 @@ def _classic(config: Config, classes: int) -> list[Config]:
     return [config]
 
 
-def _gradient_boosting(given: Config, data: Dataset, loss: Objective, searching: bool) -> Config:
+def _gradient_boosting(
+    given: Config, data: Dataset, loss: Objective, searching: bool, weighs: bool
+) -> Config:
     """Settle the parameters of gradient boosting. The first choice that names one holds."""
     config, rows, has_extras = given, data.total_rows, given.has_extras
     if not (has_extras and LINKS[loss.link].distribution and config.is_auto("scale_factor")):
@@ -169,12 +212,14 @@ def _gradient_boosting(given: Config, data: Dataset, loss: Objective, searching:
         return replace(config, stopping=_given_rounds(config), plan=Plan(searched_share=share))
     is_by_loss = has_extras and not (config.eval_metric or config.early_stopping_rounds)
     by_output = is_by_loss and _has_independent_outputs(config, data, loss)
-    patience = config.early_stopping_rounds or patience_for(rate)
-    stopping = Stopping(_MOST_ROUNDS, patience, by_output=by_output)
+    learner = BaseLearner() if config.has_trees else find_learner(config.learner)
+    patience = config.early_stopping_rounds or learner.patience or patience_for(rate)
+    stopping = Stopping(learner.most_rounds, patience, by_output=by_output)
+    # On few rows, one hold-out is too noisy.
+    holdouts = min(5, 40_000 // rows) if weighs else min(3, 30_000 // rows)
     plan = Plan(
-        # On few rows, one hold-out is too noisy.
-        holdouts=1 if config.time_ordered else max(1, min(3, 30_000 // rows, int(1 / fraction))),
-        trial_rounds=min(_MOST_ROUNDS, math.ceil(_TRIAL_PROGRESS / rate)),
+        holdouts=1 if config.time_ordered else max(1, min(holdouts, int(1 / fraction))),
+        trial_rounds=min(learner.most_rounds, math.ceil(_TRIAL_PROGRESS / rate)),
         searched_share=share,
     )
     if has_extras and searching and loss.is_listwise and not config.early_stopping_rounds:
@@ -185,7 +230,8 @@ def _gradient_boosting(given: Config, data: Dataset, loss: Objective, searching:
         patience = _PILOT_PATIENCE if rows < _MANY_ROWS else _PILOT_PATIENCE * 2 // 3
         stopping = replace(stopping, rounds=_PILOT_ROUNDS, patience=patience)
         refit_rate = min(0.15, max(0.05, 0.05 * (rows / _MANY_ROWS) ** 0.25))
-        plan = replace(plan, long_search=_LONG_PILOT, least_refit_rate=refit_rate)
+        long_search = _PILOT_ROUNDS if weighs and rows < _FEW_ROWS else _LONG_PILOT
+        plan = replace(plan, long_search=long_search, least_refit_rate=refit_rate)
     return _with_search(config, stopping, plan)
 
 
@@ -215,7 +261,8 @@ def _plain(config: Config, *others: str) -> Config:
 
 def _step(config: Config, rows: int, loss: Objective) -> str:
     if not config.has_trees:
-        return "line_search"
+        is_newton = loss.has_hessian and find_learner(config.learner).trains_one_model
+        return "newton" if is_newton else "line_search"
     is_small = config.has_extras and rows < _MANY_ROWS and isinstance(loss, Logistic)
     return loss.default_step or ("leaf_search" if is_small or not loss.has_hessian else "newton")
 
@@ -224,12 +271,16 @@ def _growth(config: Config, data: Dataset) -> str:
     is_unbounded = config.max_depth is None and not config.is_auto("max_depth")
     if not config.has_trees or config.max_leaves is not None or is_unbounded:
         return "leafwise"
-    # Ranking files are sparse by their format, however full they are.
-    is_wide = data.table.is_sparse and config.task.name != "ranking"
-    is_wide = is_wide or len(data.table.levels) > _WIDEST_SYMMETRIC
+    is_wide = _is_wide(config, data)
     if config.max_depth is not None:
         return "depthwise" if is_wide or config.max_depth > _DEEPEST_SYMMETRIC else "symmetric"
     return "leafwise" if is_wide else "symmetric"
+
+
+def _is_wide(config: Config, data: Dataset) -> bool:
+    # Ranking files are sparse by their format, however full they are.
+    is_sparse = data.table.is_sparse and config.task.name != "ranking"
+    return is_sparse or len(data.table.levels) > _WIDEST_SYMMETRIC
 
 
 def _ranking_extras(config: Config, data: Dataset, loss: Objective) -> dict[str, Any]:

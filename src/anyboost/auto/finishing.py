@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from anyboost.auto import warm_start
-from anyboost.auto.blend import WEIGHTS
 from anyboost.auto.calibrators import CALIBRATORS, Draft, choose_threshold
 from anyboost.auto.config import Config
 from anyboost.auto.fitting import Fitting, Outcome
+from anyboost.auto.members import STANDARD
 from anyboost.checks.fits import check_beats_constant, check_some_vote
 from anyboost.checks.leaks import find_leaks
 from anyboost.data.table import Dataset
@@ -17,7 +17,7 @@ from anyboost.metrics.base import ValidationMetric
 from anyboost.metrics.registry import find_metrics
 from anyboost.model.model import Model
 from anyboost.model.profile import Profile
-from anyboost.model.report import FitReport, ValidationScores
+from anyboost.model.report import WEIGHTS, FitReport, ValidationScores
 from anyboost.tasks.base import Task
 from anyboost.training.out_of_fold import HeldOut
 from anyboost.utils.arrays import Array
@@ -49,7 +49,7 @@ def finish(fitting: Fitting, metric: ValidationMetric) -> Model:
         draft = calibrate(draft)
 
     model = replace(draft.model, report=_report(draft, outcome, metric))
-    if outcome.weights and draft.held is not None and draft.held.is_held is not None:
+    if config.effort == "best" and draft.held is not None and draft.held.is_held is not None:
         responses = model.link.inverse(draft.held.scores.T)
         model.oof_predictions = _for_every_row(task, responses, draft.held.is_held)
     check_beats_constant(model.report.validation_scores, metric)
@@ -83,8 +83,8 @@ def _report(draft: Draft, outcome: Outcome, metric: ValidationMetric) -> FitRepo
     }
     if config.task.method == "doom2":
         details["steepness_"] = float(config.steepness)
-    if config.effort == "best":
-        details[WEIGHTS] = outcome.weights or {"standard": 1.0}
+    if outcome.weights or config.effort == "best":
+        details[WEIGHTS] = outcome.weights or {STANDARD: 1.0}
     history = search.history if search else {}
     best_round = config.earlier_rounds + search.best_round if search and history else rounds
     scores = _scores(draft.held, config, metric) if draft.held else None

@@ -21,7 +21,6 @@ from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.inputs import Inputs
 from anyboost.training.checkpoint import Checkpoint, FileCheckpoint
-from anyboost.training.fold import Fold
 from anyboost.training.out_of_fold import HeldOut, out_of_fold
 from anyboost.training.progress import with_progress_bar
 from anyboost.training.session import Clock, Session, Stopped
@@ -63,9 +62,11 @@ def fit(
 
 
 def _train(fitting: Fitting, candidates: list[Config]) -> None:
-    """Choose a configuration, fit it to all the rows, and under effort="best" blend others in."""
+    """Choose a configuration, fit it to all the rows, and perhaps blend others in."""
     given, session = fitting.config, fitting.session
-    session.runs_left += defaults.BLEND_RUNS * (given.effort == "best")
+    blends = defaults.blends(given, fitting.data, bool(fitting.validation))
+    fitting.keeps_folds = blends and defaults.is_small(fitting.data)
+    session.runs_left += defaults.BLEND_RUNS[given.effort] if blends else 0
     if given.is_auto("n_estimators") and not fitting.validation:
         session.runs_left += len(candidates) + candidates[0].plan.holdouts - 1
         if given.has_extras:  # the plain booster's hold-outs find their own bins
@@ -79,19 +80,19 @@ def _train(fitting: Fitting, candidates: list[Config]) -> None:
         choice = choose_in_time(fitting, candidates, axis)
     else:
         choice = Search(fitting, order, fitting.offer_search).choose(candidates)
-    run = _fit_choice(fitting, choice, order)
-    if given.effort == "best" and run.added.stages:
-        add_members(fitting, order)
+    _fit_choice(fitting, choice, order)
+    if blends and (axis is None or given.effort == "best"):
+        add_members(fitting)
 
 
-def _fit_choice(fitting: Fitting, choice: Choice, order: bool | str) -> Run[Config]:
+def _fit_choice(fitting: Fitting, choice: Choice, order: bool | str) -> None:
     """Predict held-out rows first, so that the final model has them whenever it is stopped."""
     (config, search), data = choice, fitting.data
-    fold, held, within = Fold(data, fitting.validation), None, None
+    fold, held, within = fitting.fold(None), None, None
     if config.stopping.patience and not fitting.validation:  # the model keeps its hold-out
         fold = Search(fitting, config.time_ordered).fold(config, 0) or fold
     wanted = 0 if fold.validation else _wanted_rows(choice, data)
-    if wanted and not (search and config.effort == "best"):  # a blend has folds of its own
+    if wanted:
         held = _predict_held_out(fitting, _without_local_rounds(config), order, wanted)
     if wanted and config.local_after is not None and config.is_auto("local_scale_factor"):
         within = _predict_held_out(fitting, config, False, wanted)
@@ -102,12 +103,14 @@ def _fit_choice(fitting: Fitting, choice: Choice, order: bool | str) -> Run[Conf
         judged = HeldOut(data, [run]) if is_own else search
         fitting.offer_fit(Outcome(config, run.ensemble, run, judged, held or judged, within))
 
-    return train(config, fold, fitting.session, offer=offer)
+    train(config, fold, fitting.session, offer=offer)
 
 
 def _wanted_rows(choice: Choice, data: Dataset) -> int:
-    """Return how many held-out predictions the calibrators want, or one if only a score is."""
+    """Return how many held-out predictions are wanted, which is one if only a score is."""
     config = choice.config
+    if config.effort == "best":
+        return data.total_rows
     wants_score = config.summary == "always" and choice.search is None and config.earlier is None
     return max(int(wants_score), *(one.wanted_rows(config, data) for one in CALIBRATORS))
 
@@ -127,6 +130,6 @@ def _predict_held_out(
     count = min(most, math.ceil(_FOLDS * rows / data.total_rows))
     splits = k_folds(fitting, config, order, _FOLDS)[::-1][:count]
     fitting.session.runs_left += len(splits)
-    folds = (Fold.of(data, split, validates=False) for split in splits)
+    folds = (fitting.fold(split, validates=False) for split in splits)
     offer = fitting.offer_search if fitting.best is None else None
     return out_of_fold(config, data, folds, fitting.session, offer=offer)

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from anyboost.auto.config import Config
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.data.table import Dataset
+from anyboost.training.fold import Fold
 from anyboost.training.out_of_fold import HeldOut
 from anyboost.training.session import Session
+from anyboost.training.splitters import Split
 from anyboost.training.train import Run
 
 
@@ -32,6 +34,19 @@ class Fitting:
     validation: list[Dataset]  # the user's
     session: Session
     best: Outcome | None = None
+    keeps_folds: bool = False  # so that the members of a blend share derived columns and bins
+    _folds: dict[int, Fold] = field(default_factory=dict, init=False)
+
+    def fold(self, split: Split | None, validates: bool = True) -> Fold:
+        """Return the fold of a split, or else all the rows with the user's validation rows."""
+        if (fold := self._folds.get(id(split))) is None:
+            if split is None:
+                fold = Fold(self.data, self.validation)
+            else:
+                fold = Fold.of(self.data, split, validates or self.keeps_folds)
+        if self.keeps_folds:
+            self._folds[id(split)] = fold  # which keeps the split, and so its identity
+        return fold
 
     def offer_search(self, run: Run[Config]) -> None:
         """Take the model of a search, if no other has done better on the same held-out rows."""

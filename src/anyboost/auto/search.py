@@ -105,7 +105,7 @@ class Search:
                 return None
             if self.warns and not number:
                 check_classes_on_both_sides(trained, validated, task.classes)
-        return split and Fold.of(data, split)
+        return split and self.fitting.fold(split)
 
 
 def k_folds(fitting: Fitting, config: Config, order: bool | str, count: int) -> list[Split]:

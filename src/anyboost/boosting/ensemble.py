@@ -13,6 +13,7 @@ from anyboost.data.table import Dataset, Table
 from anyboost.features.derivation import Derivation, are_equal
 from anyboost.features.numeric_sample import typical_rows
 from anyboost.learners.base import Term, add_in_order
+from anyboost.learners.effects import EffectTerm
 from anyboost.learners.sklearn_adapter import AdapterSum
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.parallel.context import ParallelContext
@@ -52,7 +53,7 @@ class Part:
 
     def bind_row(self, row: Table, scores: Array) -> Callable[[], None]:
         """Return a quick call that does `add_to` for whatever this table of one row then holds."""
-        if isinstance(self.term, TreeTerm):
+        if self.outside is None and isinstance(self.term, TreeTerm | EffectTerm):
             return self.predictor.bind_row(row.matrix, scores)
         return partial(self.add_to, row, scores, ParallelContext(1))
 
@@ -205,11 +206,25 @@ class Ensemble:
         return replace(self, stages=(*self.stages, stage))
 
     @classmethod
-    def blend(cls, members: Sequence["Ensemble"], weights: Sequence[float], base: Array) -> Self:
-        """Return `base` plus the weighted stages of the members, which advance together."""
-        weighted = (member.scaled(weight) for member, weight in zip(members, weights, strict=True))
+    def blend(cls, members: Sequence[Self], weights: Sequence[float], start: Array) -> Self:
+        """Return `start` plus each member's weighted distance from it. They advance together."""
+        pairs = list(zip(members, weights, strict=True))
+        base = sum((weight * (member.base - start) for member, weight in pairs), start)
+        weighted = (member if weight == 1 else member.scaled(weight) for member, weight in pairs)
         stages = tuple(stage for member in weighted for stage in member.stages)
         return cls(base, members[0].link, members[0].levels, stages)
+
+    @classmethod
+    def mean(cls, members: Sequence[Self]) -> Self:
+        return cls.blend(members, [1 / len(members)] * len(members), members[0].base)
+
+    def fused(self) -> Self:
+        """Return the ensemble with each stage's rounds joined in one, which takes less room."""
+        stages = (
+            replace(stage, rounds=(Round(stage.terms[0].join(stage.terms)),))
+            for stage in self.stages
+        )
+        return replace(self, stages=tuple(stages))
 
     def with_typical_rows(self, data: Dataset) -> Self:
         """Return the ensemble with what it needs of its training rows to explain joint columns."""
@@ -246,8 +261,14 @@ class Ensemble:
         """All the stages, with those of one class of term merged."""
         return _merge_parts(map(self.part_of, range(len(self.stages))))
 
+    @lazy
+    def joint_parts(self) -> list[Part]:
+        """Likewise, only the stages that have joint columns."""
+        joint = (stage.derivation and stage.derivation.is_joint.any() for stage in self.stages)
+        return _merge_parts(self.part_of(number) for number, has in enumerate(joint) if has)
+
     def readable_parts(self, purpose: str) -> list[Part]:
-        """Return the parts, and raise unless all are trees or effects."""
+        """Return the parts, and raise unless all are of anyboost's own learners."""
         for part in self.parts:
             if isinstance(part.term, AdapterSum):
                 raise ValueError(

@@ -12,7 +12,7 @@ from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter
 from anyboost.losses.base import Leaves, Objective, only
 from anyboost.losses.regression import PiecewiseLinear
-from anyboost.utils.arrays import Array
+from anyboost.utils.arrays import Array, ratio
 
 
 class RoundState(NamedTuple):
@@ -119,6 +119,33 @@ class LineSearch(Step):
         term.scale(self.learning_rate * max(coefficient, 0.0))
         # Without a descent direction the fit is over, unless another draw might find one.
         return term if coefficient > 0 or state.is_random else None
+
+
+class Even(Step):
+    """The first round's size in every round, for a learner whose terms are changes to one model.
+
+    Each term is the model less its last state, so equal steps leave only the latest in the sum. The
+    size is what the `named` step would give a learner that fitted its targets exactly.
+    """
+
+    def __init__(self, named: Step) -> None:
+        self.named, self.uses_hessian, self._size = named, named.uses_hessian, np.zeros(0)
+
+    def check(self, loss: Objective, learner: BaseLearner) -> None:
+        self.named.check(loss, learner)
+
+    def take(self, term: Term, state: RoundState) -> Term | None:
+        loss, targets = state.loss, state.targets
+        units = np.ones(len(state.scores)) if loss.score_units is None else loss.score_units
+        if not len(self._size):
+            size = loss.newton_factor if self.uses_hessian else 1.0
+            if isinstance(self.named, LineSearch):
+                weights = 1 if targets.hessian is None else targets.hessian
+                exact = ratio(-targets.gradient, weights * np.ones(1)) * units[:, None]
+                size = loss.line_search(state.data, state.scores, exact, None)
+            self._size = self.named.learning_rate * size * units
+        term.scale(self._size / units)
+        return term
 
 
 class LeafSearch(Step):

@@ -19,6 +19,7 @@ from anyboost.utils.arrays import Array
 _LEAST_DISTINCT = 30  # rows; fewer are the cells of a small design
 _LEAST_SPARSENESS = 1.8  # of the distinct rows, among all the pairings of their two halves
 _MOST_DISAGREEMENT = 0.25  # of the targets of equal rows, as a share of that of any two rows
+_LEAST_RECURRENCE, _LEAST_DIFFERING = 0.1, 0.08  # from which repeats are taken to be natural
 _CELLS_AT_ONCE = 1 << 16
 
 
@@ -49,10 +50,31 @@ def with_copies(data: Dataset) -> Dataset:
     if parallel.sum(disagreement) >= _MOST_DISAGREEMENT * parallel.sum(by_chance):
         return data
     keys, is_copy = data.keys, same_whole > 1
+    recurrence = _recurrence(data, is_copy)
+    # Copying never gives equal rows different targets, so where many have them, rows coincide.
+    repeated = (same_features > 1) / same_features
+    differing = parallel.sum(repeated * (same_features > same_whole)) / parallel.sum(repeated)
+    if recurrence >= _LEAST_RECURRENCE and differing >= _LEAST_DIFFERING:
+        return data
     if data.group_keys is not None:
         keys, (whole, is_copy) = data.group_keys, _hash_groups(whole, data.group_keys, parallel)
     keys = np.where(is_copy, (whole >> np.uint64(32)).astype(np.uint32), keys)
-    return replace(data, copies=Copies(keys, same_whole))
+    return replace(data, copies=Copies(keys, same_whole, recurrence))
+
+
+def _recurrence(data: Dataset, is_copy: Array) -> float:
+    """Estimate the chance that a new row repeats one of these, if their copies are natural.
+
+    That is the share of rows with a copy (Good and Turing). Oversampling shows as copies that
+    favour some targets, and a join as copies of nearly every row, so neither counts.
+    """
+    target, parallel = data.y_by_target[0], data.parallel
+    strata = np.zeros(len(data), np.uint16)
+    for level in 0.25, 0.5, 0.75:
+        strata += target > parallel.quantiles(target, level)[0]
+    copied, rows = parallel.sum(np.array([is_copy, np.ones(len(data))]), strata, 4)
+    shares = copied[rows > 0] / rows[rows > 0]
+    return float(min(shares.min(), 1 - shares.max()))
 
 
 def without_copied_levels(schema: Schema, data: Dataset) -> tuple[Schema, Dataset]:

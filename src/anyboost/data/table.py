@@ -107,6 +107,7 @@ class Copies(NamedTuple):
 
     keys: Array  # as `Dataset.keys` or `group_keys`, but equal for copies of a row or a group
     counts: Array  # how many times each row occurs in the whole data
+    recurrence: float = 0.0  # the chance, as far as the rows can show, that a new row repeats one
 
     @property
     def shares(self) -> Array:
@@ -194,6 +195,7 @@ class Dataset:
         def part(array: Array | None) -> Any:
             return None if array is None else np.compress(kept, array, axis=-1)
 
+        copies = self.copies
         return replace(
             self,
             table=self.table.take(kept),
@@ -202,6 +204,6 @@ class Dataset:
             offset=part(self.offset),
             keys=part(self.keys),
             group_keys=part(self.group_keys),
-            copies=self.copies and Copies(*map(part, self.copies)),
+            copies=copies and copies._replace(keys=part(copies.keys), counts=part(copies.counts)),
             structure=None if self.structure is None else self.structure.take(kept),
         )

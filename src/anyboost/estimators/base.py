@@ -1,6 +1,7 @@
 """What every estimator shares: parameters, `fit`, its fitted `Model`'s methods, and `load`."""
 
 import dataclasses
+import sys
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
@@ -65,7 +66,7 @@ class Estimator(BaseEstimator):
         Each round's score as it was measured, by validation set ("validation", or of several
         "validation_0" and so on) and then by metric. If the fit searched on rows that it held out,
         these are the search's rounds, often fewer and larger than the model's, averaged over its
-        hold-outs. Under effort="best" they are the standard member's.
+        hold-outs. In a blend they are the standard member's.
     validation_scores_ : dict or None
         The name of the "metric", the score of the "model", and that of the best constant, its
         "baseline". They are of the validation data, or else of rows that were held out from models
@@ -292,7 +293,10 @@ class Estimator(BaseEstimator):
         self.check_parameters()
         resumes = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
         earlier = self._model if resumes else None
-        return self.adopt_model(self.fit_model(inputs, validation, earlier))
+        model = self.fit_model(inputs, validation, earlier)
+        if getattr(self, "verbose", 0) and (words := model.report.blend_in_words):
+            print(words, file=sys.stderr)
+        return self.adopt_model(model)
 
     def _fitted_attributes(self) -> dict[str, Any]:
         """The fitted attributes that scikit-learn's conventions call for."""

@@ -25,13 +25,14 @@ class AnyBoost(Estimator):
         Under effort="best", each training row's prediction, or probabilities, by the blend of
         members that did not train on it. NaN if the row was never held out.
     member_weights_ : dict
-        Under effort="best", each member's share of the blend.
+        Each member's share, if the fit made a blend.
     """
 
     effort: str = parameter("standard", allowed.one_of("quick", "standard", "best"))
     """How much time "auto" may spend on accuracy. "quick" does not search for the number of rounds,
     except in a warm start: it takes 100, or stops early on validation data. "standard" searches,
-    and "best" also blends unlike models, which it judges on folds or on the validation data."""
+    and on a small table it blends splines and a forest with the trees, unless you name a setting of
+    the trees or the rounds. "best" always blends, and adds networks and more kinds of tree."""
 
     time_limit: float | None = parameter(None, allowed.POSITIVE)
     """The number of seconds, from the start of `fit`, after which it ends with the best model so
@@ -42,7 +43,7 @@ class AnyBoost(Estimator):
 
     learner: Any = parameter(
         "tree",
-        allowed.checked_later("'tree', 'linear', 'spline', 'columns', a Spline or a regressor"),
+        allowed.checked_later("'tree', 'linear', 'spline', 'network', 'columns', a Spline or a regressor"),
     )
     """The base learner, which each round fits to the gradient. With any learner but the trees,
     every "auto" takes its plain value."""
@@ -53,7 +54,7 @@ class AnyBoost(Estimator):
     "line_search" multiplies it by the one factor that minimises the loss, and "leaf_search" gives
     each leaf the value that minimises its loss. "stagewise" is for `learner="columns"`. The plain
     value is "newton", or "leaf_search" if the loss has no Hessian; QBRank and every learner but the
-    trees take "line_search"."""
+    trees take "line_search", though a network takes "newton" where it can."""
 
     init: str = parameter("auto", allowed.one_of("auto", "zero"))
     """The score from which boosting starts. "auto" is the constant that minimises the loss."""
@@ -209,7 +210,7 @@ class AnyBoost(Estimator):
     def member_weights_(self) -> dict[str, float]:
         """Each member's share of the blend."""
         if (found := vars(self).get("member_weights_")) is None:
-            raise AttributeError("member_weights_ needs a fit with effort='best'")
+            raise AttributeError("member_weights_ needs a blend, such as effort='best' always makes")
         return found
 
     def _squeezed(self, values: Array) -> Any:

@@ -14,6 +14,7 @@ from anyboost.data.table import Table
 from anyboost.explain.shapley import Explainer, needs_background
 from anyboost.explain.wording import MISSING, UNSEEN, Outputs, output_names, value_text
 from anyboost.learners.effects import EffectTerm, LineTerm, locate
+from anyboost.learners.network.term import NetworkTerm
 from anyboost.learners.tree_term import LinearTreeTerm, TreeTerm
 from anyboost.losses.links import LINKS
 from anyboost.parallel.context import ParallelContext
@@ -115,6 +116,8 @@ def rating_table(model: Outputs, parallel: ParallelContext) -> dict[str, list[An
     parts = ensemble.readable_parts("rating_table")
     if any(isinstance(part.term, LinearTreeTerm) for part in parts):
         raise ValueError("rating_table needs constant leaves: fit with linear_leaves=False")
+    if any(isinstance(part.term, NetworkTerm) for part in parts):
+        raise ValueError("rating_table needs an additive model, which a network is not: fit with max_depth=1")
     sections = _sections(ensemble, model.schema, _borders(parts))
     _require_additive(parts, sections, len(ensemble.derivation.levels))
     probes = [section.probes() for section in sections]

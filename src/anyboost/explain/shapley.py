@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,7 +12,9 @@ from anyboost.boosting.ensemble import Ensemble, Part
 from anyboost.data.table import Table
 from anyboost.explain.tree_shap import TreeShap
 from anyboost.features.numeric_sample import most_typical
+from anyboost.learners.all_rows import dense_columns
 from anyboost.learners.effects import ColumnReader, EffectTerm
+from anyboost.learners.network.term import NetworkTerm
 from anyboost.learners.tree_term import LeafSlopes, LinearTreeTerm, TreeTerm
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import uniforms
@@ -78,6 +81,8 @@ class Explainer:
         for part in self.ensemble.parts:
             if isinstance(term := part.term, EffectTerm):
                 self._add_effects(term, part.outside)
+            elif isinstance(term, NetworkTerm):
+                self._add_networks(term)
             elif isinstance(term, LinearTreeTerm):
                 self._add_linear_leaves(term)
             elif isinstance(term, TreeTerm) and self.background is not None:
@@ -122,7 +127,7 @@ class Explainer:
             self.values[:, -1] += explain.expected
         if not len(owners):
             return
-        outputs, threads, players = len(explain.expected), self.parallel.threads, range(len(owners))
+        outputs, threads = len(explain.expected), self.parallel.threads
         width = len(explain.columns) * outputs * (len(owners) if self.has_pairs else 1)
         batch = min(explain.block * threads, 1 + _MOST_VALUES // width)
         most_rows = min(_CHUNK_VALUES // width, _CHUNK_NANOSECONDS * threads // explain.row_cost)
@@ -132,13 +137,17 @@ class Explainer:
             cells = cells.toarray() if self.derived.is_sparse else cells
             credits = explain(cells.T, self.parallel, self.has_pairs)
             credits = (credits if factors is None else credits * factors[rows]).T
-            _share(credits[:, 0], owners, self.values[rows])
-            if self.has_pairs:
-                pairs = (credits[:, 1:] + credits[:, 1:].swapaxes(1, 2)) / 2
-                pairs[:, players, players] = credits[:, 0] - pairs.sum(axis=2)
-                half_shared = np.zeros((len(pairs), len(self.table.levels), len(players), outputs))
-                _share(pairs, owners, half_shared)
-                _share(half_shared.swapaxes(1, 2), owners, self.pairs[rows])
+            self._add_credits(rows, owners, credits[:, 0], credits[:, 1:])
+
+    def _add_credits(self, rows: slice, owners: Array, credits: Array, pairs: Array) -> None:
+        """Add the values of players, and if wanted of their pairs, to the columns behind them."""
+        _share(credits, owners, self.values[rows])
+        if self.has_pairs:
+            pairs, players = (pairs + pairs.swapaxes(1, 2)) / 2, range(len(owners))
+            pairs[:, players, players] = credits - pairs.sum(axis=2)
+            half_shared = np.zeros((len(pairs), len(self.table.levels), *credits.shape[1:]))
+            _share(pairs, owners, half_shared)
+            _share(half_shared.swapaxes(1, 2), owners, self.pairs[rows])
 
     def _add_linear_leaves(self, term: LinearTreeTerm) -> None:
         """Add the exact values of trees with linear leaves, from those of ordinary trees.
@@ -207,35 +216,76 @@ class Explainer:
             for other in partners if self.has_pairs and partner != column else ():
                 self.pairs[:, sharer, other, output] += amounts / len(sharers) / len(partners)
 
-    def _add_joint_values(self, sources: Array) -> None:
-        """Add the part of the joint columns, which are derived from these of the user's.
+    def _add_networks(self, term: NetworkTerm) -> None:
+        """Add the sampled values of networks. What is derived from one column is one player."""
+        read, levels = term.columns_read(len(self.origins)), self.derived.levels
+        owners, players = np.unique(self.origins[read], axis=0, return_inverse=True)
 
-        TreeSHAP gives such columns one value together. It is divided among their sources by
-        sampling: from each of a few background rows, they take the explained row's values one at a
-        time, in a random order and in its reverse. That is exact where no more than two interact.
-        """
+        def predict(table: Table) -> Array:
+            scores = np.zeros((len(table), len(self.ensemble.base)))
+            term.add_to(table, scores, self.parallel)
+            return scores
+
+        starts = np.zeros((len(term.uses[0].committee.typical), len(levels)))
+        if self.usual is None:
+            base = sum(use.committee.means * use.factors for use in term.uses)
+            for use in term.uses:
+                starts[:, use.columns] = use.committee.typical[: len(starts)]
+        else:
+            base, starts = predict(self.usual).mean(axis=0), most_typical(dense_columns(self.usual))
+        self.values[:, -1] += base
+
+        def walk(part: Table, start: Array, ranks: Array) -> Array:
+            steps = np.tile(start, (len(owners) + 1, len(part), 1))
+            is_taken = ranks[players.ravel()] < np.arange(len(steps))[:, None, None]
+            steps[..., read] = np.where(is_taken, dense_columns(part)[read].T, start[read])
+            scores = predict(Table(steps.reshape(-1, len(levels)), levels))
+            return scores.reshape(len(steps), len(part), -1)
+
+        for rows in self._walked_rows(len(owners)):
+            part = self.derived.take(rows)
+            self._add_by_walking(rows, owners, partial(walk, part), starts, predict(part) - base)
+
+    def _add_joint_values(self, sources: Array) -> None:
+        """Divide the one value that TreeSHAP gave the joint columns among these, their sources."""
         ensemble, starts = self.ensemble, self.ensemble.typical
         if self.background is not None:
             starts = most_typical(np.array([self.background.column(source) for source in sources]))
         assert starts is not None
-        keys = np.arange(len(sources), dtype=np.uint32)
-        ranks = np.array([uniforms(keys, number << 16).argsort() for number in range(len(starts))])
-        step = max(1, _WALK_ROWS // (len(sources) + 1))
-        for first in range(0, len(self.table), step):
-            part = self.table.take(rows := slice(first, first + step))
+        for rows in self._walked_rows(len(sources)):
+            part = self.table.take(rows)
+            total = ensemble.predict(part, None, self.parallel) - self.values[rows].sum(axis=1)
             walk = _walker(ensemble, part, self.parallel)
-            forwards = np.array(list(map(walk, starts, ranks)))
-            backwards = np.array(list(map(walk, starts, len(sources) - 1 - ranks)))
-            effects, gaps = (forwards + backwards).mean(axis=0) / 2, (forwards - backwards) / 2
-            # What sampling missed goes mostly to the columns that did most.
-            missed = ensemble.predict(part, None, self.parallel) - self.values[rows].sum(axis=1)
-            sizes = np.abs(effects) + 1e-300
-            shares = sizes / sizes.sum(axis=1)[:, None]
-            self.values[rows, sources] += effects + (missed - effects.sum(axis=1))[:, None] * shares
-            if self.has_pairs:
-                is_later = np.sign(ranks[:, :, None] - ranks[:, None, :])
-                shared = np.einsum("wrio,wij->rijo", gaps, is_later) / len(ranks)
-                self.pairs[rows, sources[:, None], sources] += (shared + shared.swapaxes(1, 2)) / 2
+            self._add_by_walking(rows, sources[:, None], walk, starts, total)
+
+    def _walked_rows(self, players: int) -> Iterator[slice]:
+        step = max(1, _WALK_ROWS // (players + 1))
+        return (slice(first, first + step) for first in range(0, len(self.table), step))
+
+    def _add_by_walking(
+        self, rows: slice, owners: Array, walk: Callable[..., Array], starts: Array, total: Array
+    ) -> None:
+        """Divide a total among players by sampling, which is exact where at most two interact.
+
+        From each of a few background rows, the players take the explained row's values one at a
+        time, in a random order and in its reverse. `walk` gives the scores at each step.
+        """
+        keys = np.arange(len(owners), dtype=np.uint32)
+        ranks = np.array([uniforms(keys, number << 16).argsort() for number in range(len(starts))])
+
+        def additions(start: Array, order: Array) -> Array:
+            return np.diff(walk(start, order), axis=0)[order].swapaxes(0, 1)
+
+        forwards = np.array(list(map(additions, starts, ranks)))
+        backwards = np.array(list(map(additions, starts, len(owners) - 1 - ranks)))
+        effects, pairs = (forwards + backwards).mean(axis=0) / 2, np.empty(0)
+        # What sampling missed goes mostly to the players that did most.
+        sizes = np.abs(effects) + 1e-300
+        effects += (total - effects.sum(axis=1))[:, None] * (sizes / sizes.sum(axis=1)[:, None])
+        if self.has_pairs:
+            is_later = np.sign(ranks[:, :, None] - ranks[:, None, :])
+            pairs = np.einsum("wrio,wij->rijo", forwards - backwards, is_later) / (2 * len(ranks))
+        self._add_credits(rows, owners, effects, pairs)
 
 
 def _share(credits: Array, owners: Array, out: Array) -> None:
@@ -269,7 +319,7 @@ def _by_regressor(
 
 
 def _walker(ensemble: Ensemble, table: Table, parallel: ParallelContext) -> Callable[..., Array]:
-    """Return a function of a background row and an order, for what each source adds in its turn."""
+    """Return a function of a background row and an order, for the scores at each step."""
     derivation = ensemble.derivation
     sources, derived = derivation.joint_sources, ensemble.derive(table, parallel).matrix
     targets, count = np.array([table.column(source) for source in sources]).T, len(sources)
@@ -277,17 +327,17 @@ def _walker(ensemble: Ensemble, table: Table, parallel: ParallelContext) -> Call
     steps = np.zeros((count + 1, len(table), len(table.levels)))
     cells = np.tile(derived, (count + 1, 1))
 
-    def additions(start: Array, ranks: Array) -> Array:
+    def walk(start: Array, ranks: Array) -> Array:
         is_taken = ranks < np.arange(count + 1)[:, None, None]
         steps[..., sources] = np.where(is_taken, targets, start)
         rows = Table(steps.reshape(len(cells), -1), table.levels)
         cells[:, derivation.is_joint] = derivation.joint_columns(rows, parallel).T
         scores = np.zeros((len(cells), len(ensemble.base)))
-        for part in ensemble.parts:
+        for part in ensemble.joint_parts:
             part.add_to(Table(cells, derivation.levels), scores, parallel)
-        return np.diff(scores.reshape(count + 1, len(table), -1), axis=0)[ranks].swapaxes(0, 1)
+        return scores.reshape(count + 1, len(table), -1)
 
-    return additions
+    return walk
 
 
 def on_response_scale(values: Array, respond: Callable[[Array], Array]) -> Array:

@@ -11,6 +11,7 @@ from anyboost.data.sources.values import level_text
 from anyboost.explain.wording import Outputs
 from anyboost.export.graph import DOUBLE, INT64, Graph, GraphColumns
 from anyboost.learners.effects import Effect, EffectTerm
+from anyboost.learners.network.term import NetworkTerm, Use
 from anyboost.learners.tree_term import REGRESSORS, LinearTreeTerm, TreeTerm, numbered
 from anyboost.losses.links import LINKS
 from anyboost.tree.forest import Forest
@@ -56,6 +57,9 @@ def _add_part(columns: GraphColumns, part: Part, before: str, outputs: int) -> s
             value = _evaluate(graph, effect, columns[effect.column], term.clips)
             totals[effect.output] = graph.add("Add", totals[effect.output], value)
         scores = graph.side_by_side(totals)
+    if isinstance(term, NetworkTerm):
+        for use in term.uses:
+            scores = graph.add("Add", scores, _networks(columns, use))
     if part.outside is None:
         return scores
     return graph.add("Where", graph.add("Equal", columns[part.outside], 0.0), scores, before)
@@ -208,6 +212,40 @@ def _evaluate(graph: Graph, effect: Effect, values: str, clips: bool) -> str:
         total = graph.add("Mul", total, positions)
         total = graph.add("Add", total, graph.add("Gather", coefficients, bins))
     return graph.add("Where", missing, polynomials[-1, 0], total)
+
+
+def _networks(columns: GraphColumns, use: Use) -> str:
+    """Return what a committee adds, as `learners.network.kernels` computes it."""
+    graph, knots, outputs = columns.graph, use.committee.knots, len(use.factors)
+    parts = [use.committee.parts(network) for network in range(len(use.committee.weights))]
+    tables, total = np.hstack([table for table, _ in parts]), ""
+    embeddings = [
+        _embed(graph, columns[position], knots.of(column), tables[slice(*knots.starts[column:][:2])])
+        for column, position in enumerate(use.columns.tolist())
+    ]
+    # Its columns are by the table's column, then by network, then by channel.
+    inputs, places = graph.side_by_side(embeddings), np.arange(len(embeddings) * tables.shape[1])
+    for network, (_, (first, *others)) in enumerate(parts):
+        own = places.reshape(len(embeddings), len(parts), -1)[:, network].ravel()
+        units = graph.add("MatMul", graph.add("Gather", inputs, own, axis=1), first[: len(own)])
+        units = graph.add("Add", units, first[-1])
+        for matrix in others:
+            lengths = graph.add("Sqrt", graph.add("Add", graph.add("Mul", units, units), 1.0))
+            units = graph.add("Mul", units, graph.add("Add", graph.add("Div", units, lengths), 1.0))
+            halves = np.vstack([matrix[:-1] / 2, 0 * matrix[-1]])  # the last input is a constant
+            units = graph.add("Add", graph.add("MatMul", units, halves), matrix[-1])
+        total = graph.add("Add", total, units) if total else units
+    return graph.add("Mul", graph.add("Gather", total, np.arange(outputs), axis=1), use.factors)
+
+
+def _embed(graph: Graph, values: str, knots: Array, table: Array) -> str:
+    """Return a column's rows of a table, which has one for each slot; see `Knots`."""
+    if not len(knots):
+        return graph.add("Gather", table, graph.flatten(values))
+    widths, clipped = np.diff(knots), graph.add("Clip", values, knots[0], knots[-1])
+    ramps = graph.add("Div", graph.add("Sub", clipped, knots[:-1]), np.where(widths > 0, widths, 1))
+    rises = graph.add("MatMul", graph.add("Clip", ramps, 0.0, 1.0), np.diff(table[:-1], axis=0))
+    return graph.add("Where", graph.add("IsNaN", values), table[-1], graph.add("Add", rises, table[0]))
 
 
 def _add_outputs(graph: Graph, scores: str, model: Outputs, threshold: float | None) -> None:

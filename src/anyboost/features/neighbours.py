@@ -1,19 +1,18 @@
-"""A smooth model that is not a tree, as derived columns: the residuals of the nearest rows.
+"""The residuals of the nearest stored rows, as derived columns. Only saved models have them.
 
-It is local kernel ridge regression: a Gaussian process on each row's nearest neighbours alone.
-Coordinates are whole numbers, so distances are exact, and ties go to the earlier point.
+They come from local kernel ridge regression: a Gaussian process on each row's nearest neighbours
+alone. Coordinates are whole numbers, so distances are exact, and ties go to the earlier point.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from anyboost.data.schema import Column, Schema
-from anyboost.data.table import Dataset, Table
-from anyboost.features.base import ColumnInGraph, Features, GraphBuilder, Learned
-from anyboost.features.numeric_sample import REACH, NumericSample, standardised, strongest_columns
+from anyboost.data.table import Table
+from anyboost.features.base import ColumnInGraph, Features, GraphBuilder
+from anyboost.features.numeric_sample import REACH, standardised
 from anyboost.jit.intrinsics import square_root
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.parallel.context import ParallelContext
@@ -24,18 +23,14 @@ NEIGHBOURS = 16
 RIDGE = 0.03
 BLOCK = 512  # points whose distances are summed together
 FAR = 1 << 30  # more than any squared distance
-_MOST_COLUMNS, _MOST_VALUES = 64, 400_000  # a prediction reads every value of every point
+_MOST_COLUMNS = 64
 _STEPS = 256  # in a standard deviation of the most relevant column
-_LEAST_RELEVANCE = 1e-3  # as a share of the greatest
-_TRIED_ROWS = 1000
 _RESOLUTION = 2.0**-20  # of the results, so that the last bits of a sum cannot cross a threshold
-_NO_KEYS = np.empty(0, np.uint32)
 
 
 class Points(NamedTuple):
     coordinates: Array  # (columns, points) of int16
     residuals: Array  # (points, outputs)
-    keys: Array  # (points,); empty if no row is to be kept from any point
     is_rough: int  # similarity falls with the distance, and not with its square
 
 
@@ -46,7 +41,7 @@ class NeighbourScratch(NamedTuple):
 
 
 @inline
-def _find_nearest(points: Points, row: Array, key: int, block: Array, nearest: Array) -> None:
+def _find_nearest(points: Points, row: Array, block: Array, nearest: Array) -> None:
     """Fill `nearest`, (2, NEIGHBOURS), for a `row`, (columns,). `block` is scratch."""
     count, last = points.coordinates.shape[1], NEIGHBOURS - 1
     for place in range(NEIGHBOURS):
@@ -63,7 +58,7 @@ def _find_nearest(points: Points, row: Array, key: int, block: Array, nearest: A
         worst = nearest[0, last]
         for point in range(len(distances)):
             distance = distances[point]
-            if distance < worst and not (len(points.keys) and points.keys[first + point] == key):
+            if distance < worst:
                 place = last
                 while place and nearest[0, place - 1] > distance:
                     nearest[0, place] = nearest[0, place - 1]
@@ -104,17 +99,12 @@ def _solve_weights(points: Points, nearest: Array, system: Array) -> None:
 
 
 @kernel
-def smooth(
-    task: Task, points: Points, rows: Array, keys: Array, scratch: NeighbourScratch, out: Array
-) -> None:
-    """Predict the residuals, `out` (outputs, rows), at `rows` (rows, columns) of int16.
-
-    keys: (rows,). A row passes over the points that have its key.
-    """
+def smooth(task: Task, points: Points, rows: Array, scratch: NeighbourScratch, out: Array) -> None:
+    """Predict the residuals, `out` (outputs, rows), at `rows` (rows, columns) of int16."""
     start, stop = span(task, len(rows))
     nearest, system = scratch.nearest[task.worker], scratch.system[task.worker]
     for row in range(start, stop):
-        _find_nearest(points, rows[row], keys[row], scratch.distances[task.worker], nearest)
+        _find_nearest(points, rows[row], scratch.distances[task.worker], nearest)
         _solve_weights(points, nearest, system)
         for output in range(len(out)):
             total = 0.0
@@ -150,19 +140,16 @@ class Neighbours(Features):
         scores = standardised(values, self.centres, self.spreads)
         return np.rint(scores * self.steps[:, None]).astype(np.int16, order="C")
 
-    def predict(
-        self, rows: Array, parallel: ParallelContext, keys: tuple[Array, Array] | None = None
-    ) -> Array:
-        """Predict (outputs, rows) at coordinates; out of fold, given rows' and points' `keys`."""
-        own_keys, point_keys = keys or (np.zeros(rows.shape[1], np.uint32), _NO_KEYS)
-        points = Points(self.coordinates, self.residuals, point_keys, int(self.is_rough[0]))
+    def predict(self, rows: Array, parallel: ParallelContext) -> Array:
+        """Predict (outputs, rows) at coordinates."""
+        points = Points(self.coordinates, self.residuals, int(self.is_rough[0]))
         out = np.empty((self.residuals.shape[1], rows.shape[1]))
         scratch = NeighbourScratch(
             np.empty((parallel.threads, BLOCK), np.int32),
             np.empty((parallel.threads, 2, NEIGHBOURS), np.int64),
             np.empty((parallel.threads, NEIGHBOURS, NEIGHBOURS + 1)),
         )
-        job = smooth(points, rows.T.copy(), own_keys, scratch, out)
+        job = smooth(points, rows.T.copy(), scratch, out)
         parallel.run_long(job, rows.shape[1] * self.coordinates.size // 8)
         return np.rint(out / _RESOLUTION) * _RESOLUTION
 
@@ -225,33 +212,3 @@ class Neighbours(Features):
             others = add("Sub", system, add("Mul", add("Gather", system, [pivot], axis=2), row))
             system = add("Where", is_pivot, row, others)
         return add("Gather", system, [NEIGHBOURS], axis=2), nearest
-
-
-def seconds_to_learn(rows: int, columns: int) -> float:
-    """Estimate the time that learning takes on one thread. No time limit can interrupt it."""
-    return 1e-10 * rows * min(rows * columns, _MOST_VALUES)
-
-
-def learn_neighbours(
-    data: Dataset, gradient: Array, seed: int, columns: Sequence[int]
-) -> Learned | None:
-    """Keep a sample as points. A column counts in a distance by as much as it explains alone."""
-    sample = strongest_columns(data, gradient, seed, columns, _MOST_COLUMNS, distinct=2)
-    relevance, sources = sample.relevance(), sample.positions
-    if not relevance.any() or len(np.unique(sample.keys)) <= 2 * NEIGHBOURS:
-        return None
-    steps = _STEPS * np.sqrt(np.maximum(relevance / relevance.max(), _LEAST_RELEVANCE))
-    moments = sample.moments()
-    sample = NumericSample.draw(data, gradient, sources, _MOST_VALUES // len(sources), seed)
-    residuals = sample.residuals.T.copy()
-    model = Neighbours(sources, *moments, steps, np.empty(0), residuals, np.array([0]))
-    model = replace(model, coordinates=model.locate(sample.values))
-
-    def error(trial: Neighbours) -> float:
-        keys = sample.keys[:_TRIED_ROWS], sample.keys
-        predicted = trial.predict(trial.coordinates[:, :_TRIED_ROWS], data.parallel, keys)
-        return float(((predicted - residuals[:_TRIED_ROWS].T) ** 2).sum())
-
-    model = min(model, replace(model, is_rough=np.array([1])), key=error)
-    rows = model.locate(np.array([data.table.column(source) for source in sources]))
-    return Learned(model, model.predict(rows, data.parallel, (data.split_keys, sample.keys)))

@@ -11,7 +11,7 @@ from anyboost.utils.arrays import Array
 
 _SEARCHED_ROWS = 5000
 _BINS, _PRIOR_ROWS = 12, 5.0
-_TYPICAL_ROWS, _COMPARED_ROWS = 8, 500
+_TYPICAL_ROWS, _MADE_UP_ROWS, _COMPARED_ROWS = 8, 200, 500
 _EDGE_ROWS = 256  # the first of the sample, which is in random order
 REACH = 4.0  # standard deviations, beyond which a value counts as no further out
 
@@ -71,9 +71,23 @@ def strongest_columns(
 
 
 def typical_rows(data: Dataset, positions: Array) -> Array:
-    """Return a few training rows, (rows, these columns), that stand for all of them."""
+    """Return `made_up_rows` for these numeric columns."""
     sample = NumericSample.draw(data, np.zeros((1, len(data))), positions, _COMPARED_ROWS, 0)
-    return most_typical(sample.values)
+    return made_up_rows(sample.values, np.zeros(len(positions), np.int64))
+
+
+def made_up_rows(values: Array, levels: Array) -> Array:
+    """Return a few (rows, columns) that are spread like (columns, rows), and give no row away.
+
+    Each column is shuffled by itself, and each number lies halfway between two of the given ones.
+    """
+    ordered = np.sort(finite(values))
+    places = (np.arange(_MADE_UP_ROWS) + 0.5) * (ordered.shape[1] - 1) // _MADE_UP_ROWS
+    below = ordered[:, places.astype(np.intp)]
+    above = ordered[:, np.minimum(places + 1, ordered.shape[1] - 1).astype(np.intp)]
+    quantiles = np.where(levels[:, None] > 0, below, below / 2 + above / 2)
+    orders = uniforms(np.arange(quantiles.size, dtype=np.uint32), 0).reshape(quantiles.shape)
+    return most_typical(np.take_along_axis(quantiles, orders.argsort(), axis=1))
 
 
 def most_typical(values: Array) -> Array:

@@ -23,6 +23,9 @@ from anyboost.jit.extending import (
 )
 
 VECTOR_WORDS = 8  # of 64 bits
+SINGLES = 16  # float32 numbers in a `Vector`
+TILE_ROWS = 4  # with more, the sums of `multiply_tile` would not fit the registers of AVX2
+_VECTOR_OF_SINGLES = ir.VectorType(ir.FloatType(), SINGLES)
 FLOAT32_WIDTH = 8
 _SINGLES = ir.VectorType(ir.FloatType(), FLOAT32_WIDTH)
 
@@ -65,9 +68,9 @@ def float_of(emit: Emitter, bits: Int64) -> Float64:
 
 
 @intrinsic
-def square_root(emit: Emitter, value: Float64) -> Float64:
+def square_root(emit: Emitter, value: Common) -> Common:
     """Take a root in one instruction, where `math.sqrt` would call the C library."""
-    return emit.call("llvm.sqrt.f64", ir.DoubleType(), value)
+    return emit.call(f"llvm.sqrt.{value.type.intrinsic_name}", value.type, value)
 
 
 def _first_if(builder: ir.IRBuilder, first: ir.Value, relation: str, second: ir.Value) -> ir.Value:
@@ -158,6 +161,63 @@ def shift_in(emit: Emitter, vector: Vector, word: Int64) -> Vector:
     bits = BYTES([1 << byte % 8 for byte in range(VECTOR_BYTES)])
     is_set = builder.icmp_unsigned("==", builder.and_(spread, bits), bits)
     return builder.sub(builder.add(vector, vector), builder.sext(is_set, BYTES))
+
+
+@intrinsic
+def broadcast_single(emit: Emitter, value: Float32) -> Vector:
+    return emit.builder.bitcast(emit.broadcast(value, SINGLES), BYTES)
+
+
+def _as_singles(emit: Emitter, *vectors: ir.Value) -> list[ir.Value]:
+    return [emit.builder.bitcast(vector, _VECTOR_OF_SINGLES) for vector in vectors]
+
+
+@intrinsic
+def least(emit: Emitter, first: Vector, second: Vector) -> Vector:
+    """Return the smaller float32 number of each pair."""
+    first, second = _as_singles(emit, first, second)
+    return emit.builder.bitcast(_first_if(emit.builder, first, "<", second), BYTES)
+
+
+@intrinsic
+def greatest(emit: Emitter, first: Vector, second: Vector) -> Vector:
+    """Return the larger float32 number of each pair."""
+    first, second = _as_singles(emit, first, second)
+    return emit.builder.bitcast(_first_if(emit.builder, first, ">", second), BYTES)
+
+
+@intrinsic
+def add_where_at_most(
+    emit: Emitter, totals: Vector, addends: Vector, values: Vector, limits: Vector
+) -> Vector:
+    """Add to those float32 totals whose values are at most their limits."""
+    totals, addends, values, limits = _as_singles(emit, totals, addends, values, limits)
+    is_within = emit.builder.fcmp_ordered("<=", values, limits)
+    addends = emit.builder.select(is_within, addends, _VECTOR_OF_SINGLES(None))
+    return emit.builder.bitcast(emit.builder.fadd(totals, addends), BYTES)
+
+
+@intrinsic
+def multiply_tile(
+    emit: Emitter, out: AsGiven, left: AsGiven, row_step: Int64, depth_step: Int64, right: AsGiven,
+    width: Int64, depth: Int64,
+) -> None:  # fmt: skip
+    """Store `TILE_ROWS` by `SINGLES` columns of a matrix product, whose sums stay in registers.
+
+    The three pointers are to floats of one type. `out` and `right` have rows of `width` numbers.
+    """
+    builder, scalar = emit.builder, emit.context.get_value_type(emit.types[0].dtype)
+    kind, rows = ir.VectorType(scalar, SINGLES), [INT64(row) for row in range(TILE_ROWS)]
+    totals = [cgutils.alloca_once_value(builder, kind(None)) for _ in rows]
+    with cgutils.for_range(builder, depth) as loop:
+        values = emit.load(builder.gep(right, [builder.mul(loop.index, width)]), kind, align=4)
+        column = builder.gep(left, [builder.mul(loop.index, depth_step)])
+        for row, total in zip(rows, totals, strict=True):
+            factor = builder.load(builder.gep(column, [builder.mul(row, row_step)]))
+            product = builder.fmul(emit.broadcast(factor, SINGLES), values)
+            builder.store(builder.fadd(builder.load(total), product), total)
+    for row, total in zip(rows, totals, strict=True):
+        emit.store(builder.load(total), builder.gep(out, [builder.mul(row, width)]), align=4)
 
 
 def _add_singles(emit: Emitter, target: ir.Value, addend: ir.Value) -> None:

@@ -12,7 +12,7 @@ from anyboost.utils.arrays import Array
 
 
 @inline
-def _factorise(matrix: Array, least_pivot: float) -> None:
+def factorise(matrix: Array, least_pivot: float) -> None:
     """Factorise in place, leaving D on the diagonal and Lᵀ above it."""
     size, bands = matrix.shape
     for i in range(size):
@@ -31,7 +31,7 @@ def _factorise_and_invert(task: Task, matrices: Array, least_pivot: float, inver
     count, size, bands = matrices.shape
     for number in range(count):
         factors, inverse = matrices[number], inverses[number]
-        _factorise(factors, least_pivot)
+        factorise(factors, least_pivot)
         for i in range(size - 1, -1, -1):
             width = smaller(bands, size - i)
             for j in range(width - 1, -1, -1):
@@ -41,19 +41,24 @@ def _factorise_and_invert(task: Task, matrices: Array, least_pivot: float, inver
                 inverse[i, j] = entry
 
 
+@inline
+def substitute(factors: Array, vector: Array) -> None:
+    """Solve a factorised system in place, by substituting forward and back."""
+    size, bands = factors.shape
+    for i in range(size):
+        for k in range(1, smaller(bands, size - i)):
+            vector[i + k] -= factors[i, k] * vector[i]
+    for i in range(size - 1, -1, -1):
+        vector[i] /= factors[i, 0]
+        for k in range(1, smaller(bands, size - i)):
+            vector[i] -= factors[i, k] * vector[i + k]
+
+
 @kernel
 def _substitute(task: Task, factors: Array, vectors: Array) -> None:
-    """Substitute forward and back, in place in `vectors`, (matrices, size)."""
-    count, size, bands = factors.shape
-    for number in range(count):
-        factor, vector = factors[number], vectors[number]
-        for i in range(size):
-            for k in range(1, smaller(bands, size - i)):
-                vector[i + k] -= factor[i, k] * vector[i]
-        for i in range(size - 1, -1, -1):
-            vector[i] /= factor[i, 0]
-            for k in range(1, smaller(bands, size - i)):
-                vector[i] -= factor[i, k] * vector[i + k]
+    """Do `substitute` for each of `vectors`, (matrices, size)."""
+    for number in range(len(factors)):
+        substitute(factors[number], vectors[number])
 
 
 class BandedSystems:

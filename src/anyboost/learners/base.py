@@ -132,10 +132,15 @@ class BaseLearner:
     """A family of terms, and the settings for fitting one."""
 
     default_rate = 0.1  # what learning_rate="auto" means; trees have a rule of their own
+    most_rounds = 2500  # that a search tries
+    patience: int | None = None  # of a search, unless it is to follow from the rate
     grows_trees = False
-    holds_code = False  # so it cannot be saved, and nothing is known of its interactions
+    holds_code = False  # so it cannot be saved
+    is_additive = False  # no column of its terms interacts with another
     is_random = False  # the same targets can give another term
     is_finite = False  # its fitter has `candidates`
+    can_resume = True  # its terms are all that a run needs to go on from a checkpoint
+    trains_one_model = False  # each term is a change to it; see `steps.Even`
 
     def start(self, data: Dataset, targets: Targets) -> Fitter:
         raise NotImplementedError

@@ -295,7 +295,7 @@ class LinearLearner(BaseLearner):
 
     names: Sequence[str]
     fitter = LinearFitter
-    default_rate = 0.5
+    default_rate, is_additive = 0.5, True
 
     def start(self, data: Dataset, targets: Targets) -> LinearFitter:
         return self.fitter(data, targets, self.names)

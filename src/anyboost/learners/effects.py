@@ -2,17 +2,22 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from functools import partial
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from anyboost.data.table import Table
+from anyboost.jit.intrinsics import larger, pointer, smaller
+from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.learners.base import Predictor, Term
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array, starts_of
 from anyboost.utils.checks import checked, require, within
+
+_BLOCK = 256  # rows
 
 
 @dataclass(frozen=True)
@@ -49,14 +54,14 @@ class ColumnReader:
 
     def __init__(self, table: Table) -> None:
         self.is_sparse, self.rows = table.is_sparse, len(table)
-        self._matrix = table.matrix.tocsc() if self.is_sparse else table.matrix
+        self.matrix = table.matrix.tocsc() if self.is_sparse else table.matrix
 
     def __call__(self, column: int) -> tuple[Array, Array | None]:
         """Return the column's stored values, and their rows if it is sparse."""
         if not self.is_sparse:
-            return self._matrix[:, column], None
-        stored = slice(*self._matrix.indptr[column : column + 2])
-        return self._matrix.data[stored], self._matrix.indices[stored]
+            return self.matrix[:, column], None
+        stored = slice(*self.matrix.indptr[column : column + 2])
+        return self.matrix.data[stored], self.matrix.indices[stored]
 
 
 @dataclass
@@ -70,11 +75,14 @@ class EffectTerm(Term):
 
     def scale(self, factor: float | Array) -> None:
         factors = np.minimum(factor, self.largest_factor)
+        if (factors == 1).all():
+            return
+        vars(self).pop("_predictor", None)
         self.largest_factor /= float(np.abs(factors).max()) or 1
         outputs = [effect.output for effect in self.effects]
         by_effect = np.take(factors, outputs, mode="clip").tolist()
         self.effects = [
-            replace(e, polynomials=e.polynomials * by, mean=e.mean * by)
+            Effect(e.output, e.column, e.edges, e.polynomials * by, e.gain, e.mean * by)
             for e, by in zip(self.effects, by_effect, strict=True)
         ]
 
@@ -83,17 +91,7 @@ class EffectTerm(Term):
 
     def add(self, read: ColumnReader, scores: Array) -> None:
         """Add to scores shaped (outputs, rows)."""
-        at_zero = np.zeros(len(scores))
-        for effect in self.effects:
-            values, rows = read(effect.column)
-            if rows is None:
-                scores[effect.output] += self._evaluate(effect, values)
-            else:
-                added = self._evaluate(effect, np.append(values, 0))
-                at_zero[effect.output] += added[-1]
-                scores[effect.output, rows] += added[:-1] - added[-1]
-        if read.is_sparse:
-            scores += at_zero[:, None]
+        self.predictor().add(read, scores.T, ParallelContext(1))
 
     def values_of(self, effect: Effect, read: ColumnReader) -> Array:
         """Return what one of its effects adds to each row."""
@@ -101,27 +99,18 @@ class EffectTerm(Term):
         type(self)([replace(effect, output=0)]).add(read, values)
         return values[0]
 
-    def _evaluate(self, effect: Effect, values: Array) -> Array:
-        if not self.clips and np.isinf(values).any():
-            raise ValueError(
-                f"the model's column at position {effect.column} holds infinity, which a linear "
-                "model cannot take: make it finite or missing"
-            )
-        bins, positions = locate(values, effect.edges, len(effect.polynomials), self.clips)
-        total = effect.polynomials[:, -1][bins]
-        for coefficients in effect.polynomials.T[-2::-1]:
-            total = total * positions + coefficients[bins]
-        return total
-
-    def add_to(self, table: Table, scores: Array, parallel: ParallelContext) -> None:
-        self.add(ColumnReader(table), scores.T)
+    def predictor(self) -> "EffectPredictor":
+        """Return the predictor, which is kept until the term is scaled."""
+        if "_predictor" not in vars(self):
+            self._predictor = EffectPredictor(self)
+        return self._predictor
 
     def moved(self, places: Array, levels: Array) -> Self:
         return type(self)([replace(one, column=int(places[one.column])) for one in self.effects])
 
     @classmethod
     def predictors_in_order(cls, terms: Sequence[Self]) -> list[Predictor]:
-        return [cls.join([term]) for term in terms]  # joining them all would round differently
+        return [term.predictor() for term in terms]  # joining them would round differently
 
     @classmethod
     def join(cls, terms: Sequence[Self]) -> Self:
@@ -131,7 +120,8 @@ class EffectTerm(Term):
             key = effect.output, effect.column, effect.edges.tobytes()
             if earlier := merged.get(key):
                 polynomials = earlier.polynomials + effect.polynomials
-                effect = replace(effect, polynomials=polynomials, mean=earlier.mean + effect.mean)
+                gain, mean = earlier.gain + effect.gain, earlier.mean + effect.mean
+                effect = Effect(*key[:2], effect.edges, polynomials, gain, mean)
             merged[key] = effect
         return cls(list(merged.values()))
 
@@ -196,6 +186,124 @@ class SplineTerm(EffectTerm):
     """Cubic splines, which are flat beyond their edges."""
 
     kind, powers, clips = "splines", 4, True
+
+
+class _Packed(NamedTuple):
+    """Some effects as flat arrays."""
+
+    columns: Array  # (effects,)
+    outputs: Array  # (effects,)
+    is_like_last: Array  # (effects,): whether it has the column and the edges of the one before
+    edge_starts: Array  # (effects + 1,)
+    edges: Array
+    starts: Array  # (effects + 1,): where its polynomials start
+    polynomials: Array
+    powers: int
+    clips: int
+
+
+class EffectPredictor:
+    def __init__(self, term: EffectTerm) -> None:
+        effects, edges = term.effects, [effect.edges for effect in term.effects]
+        keys = [(effect.column, effect.edges.tobytes()) for effect in effects]
+        self._packed = _Packed(
+            np.array([effect.column for effect in effects]),
+            np.array([effect.output for effect in effects]),
+            np.array([False, *(last == key for last, key in itertools.pairwise(keys))]),
+            starts_of([len(own) for own in edges]),
+            np.concatenate(edges),
+            starts_of([effect.polynomials.size for effect in effects]),
+            np.concatenate([effect.polynomials for effect in effects], axis=None),
+            term.powers,
+            int(term.clips),
+        )
+
+    def add_to(self, table: Table, scores: Array, parallel: ParallelContext) -> None:
+        self.add(ColumnReader(table), scores, parallel)
+
+    def add(self, read: ColumnReader, scores: Array, parallel: ParallelContext) -> None:
+        """Add to scores shaped (rows, outputs), with any strides."""
+        packed, scratch = self._packed, np.empty((parallel.threads, 2, _BLOCK))
+        self._check(read)
+        if not read.is_sparse:
+            job = _add_effects(packed, read.matrix, scratch, scores)
+            parallel.run_long(job, 3 * len(scores) * len(packed.columns))
+            return
+        at_zero, first = np.zeros(scores.shape[1]), np.zeros(1, np.int64)
+        for place, (column, output) in enumerate(zip(packed.columns, packed.outputs, strict=True)):
+            alone = packed._replace(
+                columns=first, outputs=first, is_like_last=first > 0,
+                edge_starts=packed.edge_starts[place:], starts=packed.starts[place:],
+            )  # fmt: skip
+            values, rows = read(column)
+            added = np.zeros((len(values) + 1, 1))
+            _add_effects(alone, np.append(values, 0.0)[:, None], scratch, added)()
+            at_zero[output] += added[-1, 0]
+            scores[rows, output] += added[:-1, 0] - added[-1, 0]
+        scores += at_zero
+
+    def bind_row(self, row: Array, scores: Array) -> Callable[[], None]:
+        if not self._packed.clips:
+            table = Table(row, np.zeros(row.shape[1], np.int64))
+            return partial(self.add_to, table, scores, ParallelContext(1))
+        return _add_effects(self._packed, row, np.empty((1, 2, _BLOCK)), scores)
+
+    def _check(self, read: ColumnReader) -> None:
+        for column in () if self._packed.clips else np.unique(self._packed.columns).tolist():
+            if np.isinf(read(column)[0]).any():
+                raise ValueError(
+                    f"the model's column at position {column} holds infinity, which a linear "
+                    "model cannot take: make it finite or missing"
+                )
+
+
+@kernel
+def _add_effects(task: Task, packed: _Packed, matrix: Array, scratch: Array, scores: Array) -> None:
+    """Add the effects of `matrix`, (rows, columns), to `scores`, (rows, outputs), in order."""
+    start, stop = span(task, len(matrix))
+    positions, bins = scratch[task.worker, 0], scratch[task.worker, 1].view(np.int64)
+    for first in range(start, stop, _BLOCK):
+        rows = slice(first, smaller(first + _BLOCK, stop))
+        for effect in range(len(packed.columns)):
+            edges = packed.edges[packed.edge_starts[effect] : packed.edge_starts[effect + 1]]
+            if not packed.is_like_last[effect]:
+                size = packed.starts[effect + 1] - packed.starts[effect]
+                cells = matrix[rows, packed.columns[effect]]
+                _locate(cells, edges, size, packed.clips, bins, positions)
+            out, powers = scores[rows, packed.outputs[effect]], packed.powers
+            table = pointer(packed.polynomials, packed.starts[effect])
+            for row in range(len(out)):
+                at, x = bins[row], positions[row]
+                if not len(edges):
+                    out[row] += table[at]
+                elif powers == 2:
+                    out[row] += table[2 * at + 1] * x + table[2 * at]
+                else:
+                    high = (table[4 * at + 3] * x + table[4 * at + 2]) * x
+                    out[row] += (high + table[4 * at + 1]) * x + table[4 * at]
+
+
+@inline
+def _locate(
+    cells: Array, edges: Array, levels: int, clips: int, bins: Array, positions: Array
+) -> None:
+    """Do as `locate` does, for a category with so many `levels` if there are no edges."""
+    if not len(edges):
+        for row in range(len(cells)):
+            bins[row] = int(cells[row]) if cells[row] == cells[row] else levels - 1
+        return
+    low, high = (edges[0], edges[-1]) if clips else (-np.inf, np.inf)
+    for row in range(len(cells)):
+        bins[row], positions[row] = 0, smaller(high, larger(low, np.float64(cells[row])))
+    for edge in edges[1:-1]:
+        for row in range(len(cells)):
+            bins[row] += positions[row] > edge
+    lower, upper = pointer(edges, 0), pointer(edges, 1)
+    for row in range(len(cells)):
+        at, value = bins[row], positions[row]
+        width = upper[at] - lower[at]
+        position = (value - lower[at]) / (width if width > 0 else 1.0)
+        bins[row], positions[row] = (at, position) if value == value else (len(edges) - 1, 0.0)
 
 
 def _effects(terms: Sequence[EffectTerm]) -> list[Effect]:

@@ -52,7 +52,7 @@ class SplineLearner(BaseLearner):
 
     names: Sequence[str]
     settings: Spline = field(default_factory=Spline)
-    default_rate = 0.3
+    default_rate, is_additive = 0.3, True
 
     def __post_init__(self) -> None:
         freedom, pieces = self.settings.degrees_of_freedom, self.settings.pieces

@@ -18,7 +18,7 @@ from anyboost.utils.atomic import replacing
 from anyboost.utils.checks import DAMAGE
 
 MAGIC = b"ANYBOOST"
-VERSION = 4
+VERSION = 5
 _HEAD = struct.Struct("<8sIQQ")  # magic, version, bytes of JSON, bytes of JSON and arrays
 _DIGEST_BYTES = 32
 _DTYPES = ("<f8", "<f4", "<i8", "<i4", "<i2", "<u4", "<u2", "|u1", "|i1", "|b1")

@@ -10,6 +10,16 @@ from anyboost.explain.wording import number_text
 from anyboost.model.profile import top_columns
 from anyboost.utils.text import Markup, counted, tag
 
+WEIGHTS = "member_weights_"  # among a report's details
+_MEMBERS = {
+    "standard": "boosted trees",
+    "splines": "additive splines",
+    "forest": "a random forest",
+    "network": "neural networks",
+    "other trees": "boosted trees of another shape",
+    "pairs": "trees on pairs of numbers",
+    "directions": "trees on sums of numbers",
+}
 _TOP, _POINTS = 8, 120
 _WIDTH, _HEIGHT, _LEFT, _BOTTOM = 300, 160, 62, 22
 # Styles are inline, and text inherits its colour, so that a dark theme and an untrusted page work.
@@ -45,6 +55,14 @@ class FitReport:
     def has_curves(self) -> bool:
         return any(any(curves.values()) for curves in self.evals_result.values())
 
+    @property
+    def blend_in_words(self) -> str:
+        """A sentence that says what a blend is made of, or nothing if the model is not one."""
+        weights = self.details.get(WEIGHTS, {})
+        ranked = sorted(weights, key=lambda name: -weights[name])
+        shares = [f"{_MEMBERS.get(name, name)} ({weights[name]:.0%})" for name in ranked]
+        return f"The model is a blend of {', '.join(shares[:-1])} and {shares[-1]}." if shares[1:] else ""
+
     def is_of_search(self, fitted_rounds: int) -> bool:
         """Return whether the curves are of a search, and not of a model with so many rounds."""
         return "n_estimators" in self.chosen_params and fitted_rounds != self.best_iteration
@@ -67,6 +85,7 @@ def to_html(title: str, names: list[str], ensemble: Ensemble, report: FitReport)
         tag(
             "div",
             tag("div", tag("b", title), tag("span", f" · {size}", style=_FAINT)),
+            tag("div", report.blend_in_words),
             *(tag("div", text, style=_WARNING) for text in report.warnings),
             tag("div", *_scores(report), style="margin:6px 0"),
             tag("div", *panels, style="display:flex;flex-wrap:wrap;gap:6px 28px"),

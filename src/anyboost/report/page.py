@@ -44,8 +44,8 @@ def page(subject: Subject) -> str:
     facts = (
         f"{subject.model_name}: {model.estimator}, {counted(len(model.ensemble), 'round')} on "
         f"{counted(len(model.feature_names), 'column')}. Scored on {counted(len(rows.y), 'row')} "
-        f"of {subject.data_name}."
-    )
+        f"of {subject.data_name}. {model.report.blend_in_words}"
+    ).strip()
     return document(
         title,
         tag("header", tag("h1", title), tag("p", facts)),

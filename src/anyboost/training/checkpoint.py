@@ -52,6 +52,8 @@ class Checkpoint:
         return time.monotonic() >= self._due
 
     def keep(self, run: int, record: Record) -> None:
+        if self._due == math.inf:  # it is never written, so the rounds need not fill the memory
+            return
         self.records[run:] = [record]
         if self.is_due():
             started = time.monotonic()

@@ -9,7 +9,7 @@ import numpy as np
 
 from anyboost.boosting.loop import Method
 from anyboost.boosting.sampling import Sampler
-from anyboost.boosting.steps import STEPS
+from anyboost.boosting.steps import STEPS, Even
 from anyboost.classic.adaboost import adaboost
 from anyboost.classic.convex import arc_x4, doom2
 from anyboost.classic.logitboost import logitboost
@@ -35,7 +35,7 @@ from anyboost.utils.arrays import Array
 def feature_learners(settings: Settings, data: Dataset) -> dict[str, FeatureLearner]:
     """Return what derives a run's further columns, by names that say what each derives."""
     learners: dict[str, FeatureLearner] = {}
-    if settings.target_statistics and settings.has_trees:
+    if settings.target_statistics:
         pairs = settings.column_pairs
         learners[f"statistics, {pairs} pairs"] = partial(learn_target_statistics, pairs=pairs)
     if data.table.texts:
@@ -88,7 +88,7 @@ def _gradient_boosting(settings: Settings, data: Dataset, terms: Sequence[Term])
     if not settings.has_trees:
         other = find_learner(settings.learner, task.schema.names)
         other = other if trees.monotone is None else other.monotone(trees.monotone, terms)
-        return Method(loss, other, step, sampler, from_zero)
+        return Method(loss, other, Even(step) if other.trains_one_model else step, sampler, from_zero)
     if settings.linear_leaves and settings.step == "leaf_search" and loss.has_hessian:
         step.uses_hessian = True  # slopes that ignore the curvature overshoot
     if step.uses_hessian or (settings.linear_leaves and loss.curvature == "weights"):

@@ -7,10 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from anyboost.boosting.ensemble import Ensemble
 from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
 from anyboost.metrics.base import ValidationMetric
 from anyboost.model.report import History
+from anyboost.parallel.random import derive
 from anyboost.training.fold import Fold
 from anyboost.training.session import Session
 from anyboost.training.stopping import Curve, Stopping, first_rounds, mean_curve
@@ -105,11 +107,15 @@ class HeldOut:
         if len(self.runs) == 1 and isinstance(self.kept, int):
             return np.ascontiguousarray(self.runs[0].ensemble.scores(self.rows))
         scores = np.empty((len(self.runs[0].constant), len(self.rows)))
-        for run, rows in zip(self.runs, self._own_rows, strict=True):
-            model = after(run.settings.earlier, first_rounds(run.record.ensemble, self.kept))
+        for run, model, rows in zip(self.runs, self.models, self._own_rows, strict=True):
             own = run.split.held[self.is_held] if run.split else slice(None)
-            scores[:, own] = model.scores(rows)
+            scores[:, own] = after(run.settings.earlier, model).scores(rows)
         return scores
+
+    @property
+    def models(self) -> list[Ensemble]:
+        """The rounds of each run that count, without those of an earlier model."""
+        return [first_rounds(run.record.ensemble, self.kept) for run in self.runs]
 
     def without_rounds(self) -> Self:
         """Return the same search, with none of its rounds kept."""
@@ -161,11 +167,13 @@ def out_of_fold(
 ) -> HeldOut | None:
     """Train on each fold of the `data`, besides those that are `done`. Without any, return None.
 
-    Only the first run is offered, as the others' scores are of other rows.
+    Only the first run is offered, as the others' scores are of other rows. Each later one has a
+    seed of its own, so that their mean gains more.
     """
     runs = list(done)
     for fold in folds:
-        runs.append(train(settings, fold, session, "search", offer=None if runs else offer))
+        own = replace(settings, seed=derive(settings.seed, len(runs))) if runs else settings
+        runs.append(train(own, fold, session, "search", offer=None if runs else offer))
     return HeldOut(data, runs) if runs else None
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.features.base import FeatureLearner
 from anyboost.features.dates import DatePlan
+from anyboost.learners.base import BaseLearner
 from anyboost.learners.sklearn_adapter import Learner
 from anyboost.tasks.base import Task
 from anyboost.training.stopping import Stopping
@@ -21,7 +22,7 @@ class Settings:
     earlier: Ensemble | None = None  # whose rounds a warm start goes on from
 
     # The method.
-    learner: str | Learner = "tree"
+    learner: str | Learner | BaseLearner = "tree"
     step: str = "newton"
     init: str = "auto"
     learning_rate: float = 0.1

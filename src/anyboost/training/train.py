@@ -73,7 +73,8 @@ def train(
         record = _record_to_extend(start, booster, fold, session)
         is_stopped = _boost(booster, settings, fold, session, purpose, record)
         record = replace(record, ensemble=booster.added(), finished=not is_stopped)
-        session.checkpoint.keep(session.runs_done, record)
+        if record.finished or booster.method.learner.can_resume:
+            session.checkpoint.keep(session.runs_done, record)
     session.finish_run(purpose)
 
     added = first_rounds(record.ensemble, settings.stopping.kept(record.curves))
@@ -153,7 +154,7 @@ def _boost(
             return True
         if early_stopping.should_stop():
             break
-        if session.checkpoint.is_due():
+        if session.checkpoint.is_due() and booster.method.learner.can_resume:
             session.checkpoint.keep(session.runs_done, replace(record, ensemble=booster.added()))
     if purpose == "fit" and not stopping.patience:  # which would drop the bad rounds
         check_convergence(booster.method, data, booster.base, booster.scores(0))

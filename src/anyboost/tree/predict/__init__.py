@@ -18,6 +18,7 @@ from anyboost.utils.arrays import Array, record_dtype
 from anyboost.utils.lazy import lazy
 
 _FEW_ROWS = 16
+_SET_UP = 8  # preparing a split for `blocks` takes as long as so many traversals of a tree
 _CATEGORICAL_SPLITS = 1 << 14  # a forest is taken in parts whose masks stay within the cache
 _INTERLEAVED = 64  # trees traversed in step, so that the waits for their nodes overlap
 _CURSORS = 2 * _INTERLEAVED  # each of those trees' node, and the trees not yet done
@@ -46,7 +47,7 @@ class ForestPredictor:
     """Predicts with a forest. Both kernels add the trees in order, so they give the same bits."""
 
     def __init__(self, forest: Forest) -> None:
-        self.forest = forest
+        self.forest, self._rows_predicted = forest, 0
 
     @lazy
     def _nodes(self) -> NodeForest:
@@ -68,7 +69,9 @@ class ForestPredictor:
 
     def add_to(self, table: Table, scores: Array, parallel: ParallelContext) -> None:
         """Add the predictions to `scores`, which is (rows, outputs) and contiguous."""
-        if len(table) < _FEW_ROWS or not self._parts:
+        self._rows_predicted += len(table)
+        has_paid = self._rows_predicted * len(self.forest) >= _SET_UP * len(self.forest.splits)
+        if len(table) < _FEW_ROWS or not has_paid or not self._parts:
             self._traverse(table, scores, None, parallel)
             return
         for part in self._parts:
