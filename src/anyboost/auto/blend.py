@@ -13,7 +13,7 @@ import numpy as np
 
 from anyboost.auto.config import Config
 from anyboost.auto.fitting import Fitting, Outcome
-from anyboost.auto.members import FOREST, STANDARD, Member, members
+from anyboost.auto.members import FOREST, PRIORS, STANDARD, Member, members
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.metrics.base import ValidationMetric
 from anyboost.training.out_of_fold import HeldOut, out_of_fold
@@ -22,8 +22,9 @@ from anyboost.training.train import after, train
 from anyboost.utils.arrays import Array
 
 _MORE_ROUNDS = 1.25  # of trees in a refit, as more rows bear more
-_STEPS = 16  # of the selection: so few that the weights cannot fit the noise
-_PILOT_VOTES = 5  # more for trees that a pilot stood in for, whose large steps understate them
+_STEPS = 20  # of the selection
+_PRIOR_CASES = 30  # rows or queries, that the expected weights count for
+_PILOT_VOTES = 6  # more for trees that a pilot stood in for, whose large steps understate them
 _LEAST_SCALE, _GREATEST_SCALE = 0.7, 1.4
 _LEAST_FOLDS = 3  # whose models' mean can stand for one that has seen all the rows
 
@@ -54,7 +55,7 @@ def add_members(fitting: Fitting) -> None:
     for place, (name, member) in enumerate(others.items()):
         session.member, session.runs_left = name, (len(others) - place) * (len(held.runs) + 1)
         if held.is_held is None:
-            own: HeldOut | None = _fit_validated(fitting, member.on_all, config)
+            own: HeldOut | None = _fit_validated(fitting, member.on_folds, config)
         else:
             folds = (fitting.fold(run.split) for run in held.runs)
             own = out_of_fold(member.on_folds, data, folds, session)
@@ -72,7 +73,7 @@ def find_blend(
     """Weigh members that went on from `start`, by their scores for the `held` rows.
 
     The standard member has the first share, and each step adds a share of the one that most
-    improves the metric. So a member has one weight for all its outputs, and none is negative,
+    improves the metric, less a penalty for straying from `PRIORS`. So a member has one weight for all its outputs, and none is negative,
     which would break a monotone constraint. A mean of log-odds is often less sure than it could
     be, so a classifier's is also scaled.
     """
@@ -83,8 +84,15 @@ def find_blend(
         return badness(metric.compute(loss, rows, scores), metric.higher_is_better)
 
     total, votes = judged[STANDARD].copy(), Counter({STANDARD: 1})
+    priors = {name: PRIORS.get(name, 1) for name in judged}
+    cases = len(rows.structure.sizes) if config.task.name == "ranking" else len(rows)
+    penalty = metric.size_of(score(total)) * _PRIOR_CASES / rows.parallel.count(cases)
     for step in range(2, _STEPS + 1):
-        scores = {name: score((total + own) / step) for name, own in judged.items()}
+        # This is the part of the weights' squared distance from the priors that a share changes.
+        strays = {
+            n: 2 * (votes[n] / step - priors[n] / sum(priors.values())) / step for n in priors
+        }
+        scores = {n: score((total + own) / step) + penalty * strays[n] for n, own in judged.items()}
         best = min(scores, key=scores.__getitem__)
         total += judged[best]
         votes[best] += 1
@@ -119,7 +127,7 @@ def _model_of(fitting: Fitting, member: Member, held: HeldOut, standard: Outcome
     if held.is_held is None or (member.is_averaged and _covers_all(held)):
         models = held.models
     else:
-        config = _for_all_rows(fitting, member.on_all, held, standard)
+        config = _for_all_rows(fitting, member, held, standard)
         models = [train(config, fitting.fold(None), fitting.session).added]
     # Only the rounds of trees are worth telling apart.
     return Ensemble.mean(models if member.on_all.has_trees else [one.fused() for one in models])
@@ -132,13 +140,16 @@ def _fit_validated(fitting: Fitting, config: Config, standard: Config) -> HeldOu
     return HeldOut(fitting.data, [train(config, fitting.fold(None), fitting.session)])
 
 
-def _for_all_rows(fitting: Fitting, config: Config, held: HeldOut, standard: Outcome) -> Config:
+def _for_all_rows(fitting: Fitting, member: Member, held: HeldOut, standard: Outcome) -> Config:
     """Give trees at least as many rounds, and local ones, as the standard model has.
 
     Later rows judged the member, and they cannot show what the rows within the range need.
     """
-    is_auto, local = config.is_auto("n_estimators"), standard.config.local_after
-    rounds = scale_rounds(held.kept, _MORE_ROUNDS) if is_auto and config.has_trees else held.kept
+    config, local, rounds = member.on_all, standard.config.local_after, held.kept
+    is_auto = config.is_auto("n_estimators")
+    if is_auto and (config.has_trees or config.learning_rate < member.on_folds.learning_rate):
+        slower = member.on_folds.learning_rate / config.learning_rate
+        rounds = scale_rounds(rounds, _MORE_ROUNDS * slower)
     if local is not None and config.has_trees:
         total = len(standard.run.added)
         if is_auto and fitting.config.is_auto("local_after"):

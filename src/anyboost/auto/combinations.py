@@ -72,7 +72,10 @@ def _of_gradient_boosting(config: Config, data: Dataset) -> Iterator[str]:
     if config.linear_leaves:
         yield "linear_leaves needs learner='tree': drop one of the two"
     learner = find_learner(config.learner, config.task.schema.names)
-    is_refused = {"interaction_constraints": not learner.is_additive, "checkpoint": learner.holds_code}
+    is_refused = {
+        "interaction_constraints": not learner.is_additive,
+        "checkpoint": learner.holds_code,
+    }
     for name in filter(is_refused.get, is_refused):
         if getattr(config, name) is not None:
             yield f"{name} cannot work with learner={config.learner!r}: drop it, or use learner='tree'"

@@ -22,6 +22,7 @@ from anyboost.training.stopping import Stopping
 
 BLEND_RUNS = {"standard": 4, "best": 30}  # about as much as a blend adds, for the progress bar
 # The most that the other learners take, which hold all the rows and have a curve for each output.
+_ROWS_TO_BLEND = 150_000  # by default
 _MOST_CELLS, _MOST_CURVES = {"standard": 4_000_000, "best": 40_000_000}, 2000
 # A pilot search takes large steps, to find how far a fit should go: its rounds times its rate.
 _PILOT_RATE, _PILOT_ROUNDS, _PILOT_PATIENCE, _LONG_PILOT = 0.3, 400, 15, 60
@@ -77,7 +78,7 @@ def blends(given: Config, data: Dataset, has_validation: bool) -> bool:
         return given.effort == "best"
     is_tuned = given.reg_alpha or given.min_split_gain or not all(map(given.is_auto, _TUNING))
     is_ruled = has_validation or given.earlier is not None or given.time_ordered
-    is_cheap = data.total_rows < _VERY_MANY_ROWS
+    is_cheap = data.total_rows < _ROWS_TO_BLEND
     return is_cheap and not (is_tuned or is_ruled) and may_mix_learners(given, data)
 
 
@@ -110,9 +111,9 @@ def resolve(config: Config, data: Dataset, has_validation: bool) -> list[Config]
     is_free = all(map(config.is_auto, ("growth", "max_leaves", "max_depth")))
     # NDCG on held-out queries is too noisy to judge a race.
     can_race = searching and config.task.name != "ranking" and config.has_extras
-    if not (can_race and is_free and first.growth == "symmetric"):
+    if not (can_race and is_free) or _is_wide(config, data):
         return [first]
-    shapes = _shapes(data, first.vector_leaves and not LINKS[loss.link].distribution)
+    shapes = _shapes(data, first, bool(LINKS[loss.link].distribution))
     return [settle(config.fill(**shape)) for shape in shapes]
 
 
@@ -145,14 +146,16 @@ def _rounds_scale(search_rate: float, refit_rate: float) -> float:
     return 1.0 if search_rate == refit_rate else (search_rate / refit_rate) ** 1.125
 
 
-def _shapes(data: Dataset, has_vector_leaves: bool) -> list[dict[str, float]]:
+def _shapes(data: Dataset, config: Config, is_distribution: bool) -> list[dict[str, float]]:
     """Return the trees to try, from small to large."""
     rows, share = data.total_rows, 0.6 if len(data.table.levels) > FEW_COLUMNS else 1.0
-    if has_vector_leaves:
+    if config.growth == "leafwise":
+        return [{"max_leaves": leaves} for leaves in (16, 48, 127)[: 2 + (rows >= _MANY_ROWS)]]
+    if config.vector_leaves and not is_distribution:
         depths = 5, min(9, max(6, (rows // 48).bit_length() - 1))
         return [{"max_depth": depth} for depth in depths]
     if rows < _MANY_ROWS:
-        return [{"max_depth": 5, "colsample": share}, {"max_depth": 8, "subsample": 1.0}]
+        return [{"max_depth": 6, "colsample": share}, {"max_depth": 8, "subsample": 1.0}]
     return [{"max_depth": 6}, {"max_depth": 8}, {"max_leaves": 127}]
 
 
@@ -274,7 +277,8 @@ def _growth(config: Config, data: Dataset) -> str:
     is_wide = _is_wide(config, data)
     if config.max_depth is not None:
         return "depthwise" if is_wide or config.max_depth > _DEEPEST_SYMMETRIC else "symmetric"
-    return "leafwise" if is_wide else "symmetric"
+    # One test across a whole level suits few of its leaves, where each has bounds of its own.
+    return "leafwise" if is_wide or config.monotone_constraints is not None else "symmetric"
 
 
 def _is_wide(config: Config, data: Dataset) -> bool:
@@ -323,6 +327,8 @@ def _extras(config: Config, data: Dataset, loss: Objective) -> dict[str, Any]:
         "match_total": isinstance(loss, Deviance) and not is_small_update,
         "vector_leaves": many_classes or (is_distribution and config.monotone_constraints is None),
     }
+    if config.monotone_constraints is not None:  # a weak split's bounds hamper all below it
+        choices["split_noise"] = 0.1
     if config.is_auto("reg_lambda"):
         choices["reg_lambda"] = 0.4 if many_classes else _hessian_unit(config, data, loss)
     if config.growth == "symmetric":

@@ -15,32 +15,41 @@ from anyboost.data.table import Dataset
 from anyboost.features.crosses import learn_directions, learn_pairs
 from anyboost.learners.additive import AdditiveLearner
 from anyboost.learners.base import BaseLearner
+from anyboost.learners.linear_trees import LinearLeafLearner
 from anyboost.learners.network import NetworkLearner
 from anyboost.learners.random_trees import RandomTreesLearner
 from anyboost.parallel.random import derive
 from anyboost.training.methods import monotone_signs
 from anyboost.training.stopping import Stopping
+from anyboost.tree.settings import TreeSettings
 
 STANDARD, FOREST = "standard", "forest"
-_RANDOM = {"colsample": 0.5, "split_noise": 1.0}
+#: The weight that a member is expected to earn, beside one for any other. The held-out rows of a
+#: small table move the weights less far from these.
+PRIORS = {STANDARD: 3, "network": 3}
+_ROWS_FOR_ALL = 60_000  # beyond here, the default keeps only the splines, which cost least
 _TREES_ON_FOLDS, _TREES = 16, 48
 _FOREST_VALUES = 400_000  # in all its leaves, each of which counts as three more for its split
+_LINES_PILOT, _LINES_RATE = Stopping(rounds=60, patience=4), 0.4
+_LINES_FINAL_RATE = 0.16
 
 
 class Member(NamedTuple):
+    """How a member is fitted to the folds, and then to all the rows if it earns a weight."""
+
     on_folds: Config
-    #: How it is fitted to all the rows. If it `is_averaged`, its folds' models serve where they can.
     on_all: Config
-    is_averaged: bool = False
+    is_averaged: bool = False  # whether the mean of the folds' models can take the place of that
 
 
 def members(given: Config, data: Dataset, standard: Config) -> dict[str, Member]:
-    """Return the members beside the `standard` one, by name, the most useful first."""
+    """Return the members beside the `standard` one, by name, the quickest first."""
     found = {}
     if defaults.may_mix_learners(given, data) and standard.local_after is None:
         found |= _other_learners(given, data, standard)
     if given.effort == "best":
-        found |= _other_trees(given, data, standard)
+        found["pairs"] = _crossed(given, data, standard, learn_pairs)
+        found["directions"] = _crossed(given, data, standard, learn_directions)
     return found
 
 
@@ -49,61 +58,60 @@ def _other_learners(given: Config, data: Dataset, standard: Config) -> dict[str,
     loss = standard.task.objective()
     outputs, step = loss.prepare(data), "newton" if loss.has_hessian else "line_search"
 
-    def using(learner: BaseLearner) -> Config:
+    def using(learner: BaseLearner, **changes: Any) -> Config:
         stopping = Stopping(learner.most_rounds, learner.patience)
-        plain = replace(standard, step=step, subsample=1.0, learning_rate=learner.default_rate)
-        return replace(plain, learner=learner, stopping=stopping)
+        usual = {"learning_rate": learner.default_rate, "stopping": stopping, "step": step}
+        return replace(standard, learner=learner, subsample=1.0, **usual | changes)
 
     splines = using(AdditiveLearner())
     found = {"splines": Member(splines, splines)}
-    if standard.monotone_constraints is not None:
+    is_large = given.effort != "best" and data.total_rows >= _ROWS_FOR_ALL
+    if is_large or standard.monotone_constraints is not None:
         return found
-    leaf_rows = math.ceil(0.7 * data.total_rows * _TREES * (3 + outputs) / _FOREST_VALUES)
-    # The bound is a little less, so that rounding cannot carry the trees' mean beyond it.
-    forest = partial(
-        RandomTreesLearner,
-        min_samples_leaf=max(2, leaf_rows),
-        max_bins=standard.max_bins,
-        leaf_bound=0.99 * loss.largest_step,
+
+    leaf_rows = max(2, math.ceil(0.7 * data.total_rows * _TREES * (3 + outputs) / _FOREST_VALUES))
+    bound = 0.99 * loss.largest_step  # so that rounding cannot carry the trees' mean beyond it
+    forests = (
+        RandomTreesLearner(trees, leaf_rows, standard.max_bins, bound)
+        for trees in (_TREES_ON_FOLDS, _TREES)
     )
-    found[FOREST] = Member(using(forest(_TREES_ON_FOLDS)), using(forest(_TREES)))
+    # Survival curves are fitted to the training rows' scores, which a forest knows too well.
+    if standard.task.name != "survival":
+        found[FOREST] = Member(*map(using, forests))
+
+    shallow = TreeSettings(
+        growth="symmetric", max_depth=3, reg_lambda=standard.reg_lambda, split_noise=0.3,
+        max_bins=standard.max_bins, leaf_bound=loss.largest_step / _LINES_RATE,
+    )  # fmt: skip
+    learner = LinearLeafLearner(shallow, standard.vector_leaves and outputs > 1, extrapolates=False)
+    lines = using(learner, learning_rate=_LINES_RATE, stopping=_LINES_PILOT)
+    found["linear leaves"] = Member(lines, replace(lines, learning_rate=_LINES_FINAL_RATE))
+
     if given.effort == "best":
         network = using(NetworkLearner())
         found["network"] = Member(network, network, is_averaged=True)
     return found
 
 
-def _other_trees(given: Config, data: Dataset, standard: Config) -> dict[str, Member]:
-    """They differ from the standard member only in parameters that were `given` as "auto".
+def _crossed(given: Config, data: Dataset, standard: Config, learn: Callable[..., Any]) -> Member:
+    """Return trees like the standard ones that also read crosses of numbers.
 
-    Those that derive columns from numbers still differ by their seeds if they find none.
+    They differ only in parameters that were `given` as "auto", and without crosses by their seed.
     """
-    columns = _free_numbers(given, data)
-    is_leafwise = standard.growth == "leafwise"
-    size = "max_leaves" if is_leafwise else "max_depth"
-    same = {size: getattr(standard, size)}
-    other = {"max_depth": 6} if is_leafwise else {"max_leaves": 48, "min_samples_leaf": 8}
-    sampled = {"colsample": 0.6} if len(data.table.levels) > defaults.FEW_COLUMNS else {}
-    if not all(map(given.is_auto, ("growth", "max_leaves", "max_depth"))):
-        same = other = {}
-
-    def member(name: str, choices: dict[str, Any], learn: Callable[..., Any] | None) -> Member:
-        own = given.fill(learning_rate=standard.learning_rate, **choices)
-        config = replace(
-            defaults.resolve(own, data, has_validation=False)[0],
-            seed=derive(given.seed, name),
-            date_plan=standard.date_plan,
-            local_after=None,
-            numeric_features=partial(learn, columns=columns) if learn and columns else None,
-        )
-        return Member(config, config, is_averaged=True)
-
-    kinds = {
-        "pairs": (same | sampled, learn_pairs),
-        "other trees": (other | _RANDOM, None),
-        "directions": (same | sampled, learn_directions),
-    }
-    return {name: member(name, *kind) for name, kind in kinds.items()}
+    columns, size = _free_numbers(given, data), {}
+    if all(map(given.is_auto, ("growth", "max_leaves", "max_depth"))):
+        name = "max_leaves" if standard.growth == "leafwise" else "max_depth"
+        size = {name: getattr(standard, name)}
+    share = 0.6 if len(data.table.levels) > defaults.FEW_COLUMNS else 1.0
+    own = given.fill(learning_rate=standard.learning_rate, colsample=share, **size)
+    config = replace(
+        defaults.resolve(own, data, has_validation=False)[0],
+        seed=derive(given.seed, learn.__name__),
+        date_plan=standard.date_plan,
+        local_after=None,
+        numeric_features=partial(learn, columns=columns) if columns else None,
+    )
+    return Member(config, config, is_averaged=True)
 
 
 def _free_numbers(config: Config, data: Dataset) -> tuple[int, ...]:

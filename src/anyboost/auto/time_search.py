@@ -151,10 +151,8 @@ def _race_parts(
 
     def handicapped(entry: tuple[list[str], HeldOut]) -> float:
         badness = entry[1].badness
-        # Where higher is better, the loss is the distance to the best score, which is 0 or 1.
-        loss = 1 + badness if badness < 0 else badness
-        loss = 1 if late.fitting.session.metrics[0].is_logarithmic else loss
-        return badness + abs(loss) * sum(_HANDICAPS[part] for part in entry[0])
+        size = late.fitting.session.metrics[0].size_of(badness)
+        return badness + size * sum(_HANDICAPS[part] for part in entry[0])
 
     parts, run = min(found, key=handicapped)
     # A cycle that does not show in all the rows together may still differ from series to series.

@@ -1,8 +1,8 @@
 """What every estimator shares: parameters, `fit`, its fitted `Model`'s methods, and `load`."""
 
 import dataclasses
-import sys
 import functools
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
 

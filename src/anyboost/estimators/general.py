@@ -43,7 +43,9 @@ class AnyBoost(Estimator):
 
     learner: Any = parameter(
         "tree",
-        allowed.checked_later("'tree', 'linear', 'spline', 'network', 'columns', a Spline or a regressor"),
+        allowed.checked_later(
+            "'tree', 'linear', 'spline', 'network', 'columns', a Spline or a regressor"
+        ),
     )
     """The base learner, which each round fits to the gradient. With any learner but the trees,
     every "auto" takes its plain value."""
@@ -210,7 +212,9 @@ class AnyBoost(Estimator):
     def member_weights_(self) -> dict[str, float]:
         """Each member's share of the blend."""
         if (found := vars(self).get("member_weights_")) is None:
-            raise AttributeError("member_weights_ needs a blend, such as effort='best' always makes")
+            raise AttributeError(
+                "member_weights_ needs a blend, such as effort='best' always makes"
+            )
         return found
 
     def _squeezed(self, values: Array) -> Any:

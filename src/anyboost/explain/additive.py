@@ -117,7 +117,9 @@ def rating_table(model: Outputs, parallel: ParallelContext) -> dict[str, list[An
     if any(isinstance(part.term, LinearTreeTerm) for part in parts):
         raise ValueError("rating_table needs constant leaves: fit with linear_leaves=False")
     if any(isinstance(part.term, NetworkTerm) for part in parts):
-        raise ValueError("rating_table needs an additive model, which a network is not: fit with max_depth=1")
+        raise ValueError(
+            "rating_table needs an additive model, which a network is not: fit with max_depth=1"
+        )
     sections = _sections(ensemble, model.schema, _borders(parts))
     _require_additive(parts, sections, len(ensemble.derivation.levels))
     probes = [section.probes() for section in sections]

@@ -220,7 +220,9 @@ def _networks(columns: GraphColumns, use: Use) -> str:
     parts = [use.committee.parts(network) for network in range(len(use.committee.weights))]
     tables, total = np.hstack([table for table, _ in parts]), ""
     embeddings = [
-        _embed(graph, columns[position], knots.of(column), tables[slice(*knots.starts[column:][:2])])
+        _embed(
+            graph, columns[position], knots.of(column), tables[slice(*knots.starts[column:][:2])]
+        )
         for column, position in enumerate(use.columns.tolist())
     ]
     # Its columns are by the table's column, then by network, then by channel.
@@ -245,7 +247,9 @@ def _embed(graph: Graph, values: str, knots: Array, table: Array) -> str:
     widths, clipped = np.diff(knots), graph.add("Clip", values, knots[0], knots[-1])
     ramps = graph.add("Div", graph.add("Sub", clipped, knots[:-1]), np.where(widths > 0, widths, 1))
     rises = graph.add("MatMul", graph.add("Clip", ramps, 0.0, 1.0), np.diff(table[:-1], axis=0))
-    return graph.add("Where", graph.add("IsNaN", values), table[-1], graph.add("Add", rises, table[0]))
+    return graph.add(
+        "Where", graph.add("IsNaN", values), table[-1], graph.add("Add", rises, table[0])
+    )
 
 
 def _add_outputs(graph: Graph, scores: str, model: Outputs, threshold: float | None) -> None:

@@ -50,6 +50,7 @@ class LinearLeafLearner(TreeLearner):
 
     is_exponent: bool = False  # some score is the logarithm of what is predicted
     dates: Sequence[int] = ()  # the user's date columns that the trees read as they are
+    extrapolates: bool = True  # or else a line turns level where the training rows end
 
     def start(self, data: Dataset, targets: Targets) -> "LinearLeafFitter":
         return LinearLeafFitter(data, targets, self)
@@ -60,7 +61,7 @@ class LinearLeafFitter(TreeFitter):
 
     def __init__(self, data: Dataset, targets: Targets, learner: LinearLeafLearner) -> None:
         super().__init__(data, targets, learner.settings, has_vectors=learner.has_vectors)
-        self._extent = cache(partial(_extent, data, self.binned.bins, learner.is_exponent))
+        self._extent = cache(partial(_extent, data, self.binned.bins, learner))
         self._lines = _line_columns(data.table, learner.dates)
         outputs, rows = targets.gradient.shape
         self._peaks, self._derivatives = np.ones((outputs, 2)), np.ones((outputs, 2, rows))
@@ -215,7 +216,9 @@ def _line_columns(table: Table, dates: Sequence[int]) -> Array:
     return lines
 
 
-def _extent(data: Dataset, bins: Bins, is_exponent: bool, column: int) -> tuple[float, ...] | None:
+def _extent(
+    data: Dataset, bins: Bins, learner: LinearLeafLearner, column: int
+) -> tuple[float, ...] | None:
     """Return the two bounds where a column's lines turn level, and a scale; None for no lines.
 
     The scale frees slopes of the column's unit, and is at most one over the distance between the
@@ -234,7 +237,11 @@ def _extent(data: Dataset, bins: Bins, is_exponent: bool, column: int) -> tuple[
         return None
     low, high = edges[0], edges[-1]
     scale = 1 / (_RANGES * (high - low))
-    if is_exponent:  # a line along a long tail would explode, so it ends at Tukey's far fences
+    if not learner.extrapolates:
+        return low, high, scale
+    if (
+        learner.is_exponent
+    ):  # a line along a long tail would explode, so it ends at Tukey's far fences
         quartiles = below[0] + (below[-1] - below[0]) * np.array([0.25, 0.75])
         low, high = edges[below.searchsorted(quartiles) - [1, 0]]
     return low - _REACH * (high - low), high + _REACH * (high - low), scale

@@ -124,7 +124,9 @@ class RandomTreesFitter(Fitter[TreeTerm]):
         )
         values = ratio(-tops, bottoms).clip(-settings.leaf_bound, settings.leaf_bound)
         values, outputs = to_leading_bits(values / settings.trees, _KEPT_BITS), 0 * grown.counts
-        forest = Forest(splits, starts, tables, values, np.bincount(leaves), outputs, problem.bins.levels)
+        forest = Forest(
+            splits, starts, tables, values, np.bincount(leaves), outputs, problem.bins.levels
+        )
         return forest, grown.leaf_of_row
 
     def _draw_places(self, amounts: Array, seed: int) -> Array:

@@ -30,6 +30,11 @@ class ValidationMetric:
         `decides` says whether this is the metric that picks the best round.
         """
 
+    def size_of(self, badness: float) -> float:
+        """Return what a change in the metric, turned so that lower is better, is a share of."""
+        # Where higher is better, that is the distance to the best score, which is 0 or 1.
+        return 1.0 if self.is_logarithmic else abs(1 + badness if badness < 0 else badness)
+
 
 def predictions(loss: Objective, scores: Array) -> Array:
     """Apply the inverse link to raw scores, (outputs, rows). Rows stay on the last axis."""

@@ -16,7 +16,7 @@ _MEMBERS = {
     "splines": "additive splines",
     "forest": "a random forest",
     "network": "neural networks",
-    "other trees": "boosted trees of another shape",
+    "linear leaves": "trees with linear leaves",
     "pairs": "trees on pairs of numbers",
     "directions": "trees on sums of numbers",
 }
@@ -61,7 +61,11 @@ class FitReport:
         weights = self.details.get(WEIGHTS, {})
         ranked = sorted(weights, key=lambda name: -weights[name])
         shares = [f"{_MEMBERS.get(name, name)} ({weights[name]:.0%})" for name in ranked]
-        return f"The model is a blend of {', '.join(shares[:-1])} and {shares[-1]}." if shares[1:] else ""
+        return (
+            f"The model is a blend of {', '.join(shares[:-1])} and {shares[-1]}."
+            if shares[1:]
+            else ""
+        )
 
     def is_of_search(self, fitted_rounds: int) -> bool:
         """Return whether the curves are of a search, and not of a model with so many rounds."""

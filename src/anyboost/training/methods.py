@@ -88,7 +88,9 @@ def _gradient_boosting(settings: Settings, data: Dataset, terms: Sequence[Term])
     if not settings.has_trees:
         other = find_learner(settings.learner, task.schema.names)
         other = other if trees.monotone is None else other.monotone(trees.monotone, terms)
-        return Method(loss, other, Even(step) if other.trains_one_model else step, sampler, from_zero)
+        return Method(
+            loss, other, Even(step) if other.trains_one_model else step, sampler, from_zero
+        )
     if settings.linear_leaves and settings.step == "leaf_search" and loss.has_hessian:
         step.uses_hessian = True  # slopes that ignore the curvature overshoot
     if step.uses_hessian or (settings.linear_leaves and loss.curvature == "weights"):

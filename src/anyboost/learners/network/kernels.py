@@ -12,8 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyboost.jit.intrinsics import SINGLES, TILE_ROWS, larger, multiply_tile, pointer, smaller
-from anyboost.jit.intrinsics import square_root
+from anyboost.jit.intrinsics import (
+    SINGLES,
+    TILE_ROWS,
+    larger,
+    multiply_tile,
+    pointer,
+    smaller,
+    square_root,
+)
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.learners.knots import Knots, Located
 from anyboost.parallel.context import ParallelContext
@@ -25,7 +32,7 @@ BLOCK = 64  # rows that go through the layers together
 _DROPOUT = 0.1
 _MEAN_PULL, _SQUARE_PULL = 0.1, 0.05  # of a step's gradient on Adam's two moments
 _WARMING_STEPS = 20
-_MEMORY = 0.15  # the average of the weights reaches back over about this share of the steps
+_MEMORY = 0.1  # the average of the weights reaches back over about this share of the steps
 _MEAN, _SQUARE, _GRADIENT, _BLOCK_GRADIENT = range(4)
 
 
@@ -185,7 +192,11 @@ def _backward(
             row = rows[place]
             errors[first + place] = gradient[row] + hessian[row] * units[first + place]
     for layer in range(len(layout.starts) - 2, -1, -1):
-        inputs, outputs, start = layout.widths[layer], layout.widths[layer + 1], layout.starts[layer]
+        inputs, outputs, start = (
+            layout.widths[layer],
+            layout.widths[layer + 1],
+            layout.starts[layer],
+        )
         first, after = layout.units[layer] * BLOCK, layout.units[layer + 1] * BLOCK
         _transpose(errors[after:], outputs, turned)
         _multiply(out[start:], units[first:], (block, one), turned, (inputs, block, outputs))
