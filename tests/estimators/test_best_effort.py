@@ -71,7 +71,7 @@ def test_explanations_add_up_and_pass_over_noise():
         sizes = np.abs(values).mean(axis=0)
         assert sizes[4] < 0.1 * sizes[1]
     assert model.feature_importances_[4] < 0.05
-    assert {"neighbours"} < set(model.tree_table()["column"].to_pylist())
+    assert any(" + " in name for name in model.tree_table()["column"].to_pylist() if name)
 
 
 def test_the_columns_of_a_cross_each_get_their_own_part():

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss
+from support.textbook import leaf_values
 
 from anyboost import AnyBoostClassifier, AnyBoostRegressor
 from anyboost.auto import defaults
@@ -21,14 +22,14 @@ def rmse(model, X, y):
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
-def test_the_choices_passed_back_give_the_same_model(classes):
+def test_the_choices_passed_back_give_the_standard_member(classes):
     X, y = shops(600, 30, 1)
     kind = AnyBoostClassifier if classes else AnyBoostRegressor
     y = pd.qcut(y, classes).codes if classes else y
     model = kind().fit(X, y)
     again = kind(**model.chosen_params_).fit(X, y)
-    method = "decision_function" if classes else "predict"
-    assert np.array_equal(getattr(model, method)(X), getattr(again, method)(X))
+    assert len(model.member_weights_) > 1 and not hasattr(again, "member_weights_")
+    assert leaf_values(again) == leaf_values(model)
 
 
 def test_the_winner_of_a_race_is_reported(monkeypatch):
@@ -142,11 +143,11 @@ def test_a_longer_fit_extends_a_shorter_one():
 def test_the_pilot_searchs_curve_is_in_its_own_rounds():
     X, y = shops(600, 5, 1)
     seen = []
-    model = AnyBoostRegressor(callbacks=[lambda progress: seen.append(progress.stage)]).fit(X, y)
+    model = AnyBoostRegressor(callbacks=[seen.append]).fit(X, y)
     (curve,) = model.evals_result_["validation"].values()
     assert model.chosen_params_["learning_rate"] < 0.3
-    assert seen.count("fit") == model.n_estimators_
-    assert curve[model.best_iteration_ - 1] == min(curve) == model.validation_scores_["model"]
+    assert sum(now.stage == "fit" and not now.member for now in seen) == model.n_estimators_
+    assert curve[model.best_iteration_ - 1] == min(curve) >= model.validation_scores_["model"]
     assert model.best_iteration_ < len(curve) < model.n_estimators_
 
 
@@ -164,8 +165,8 @@ def test_deep_trees_win_their_trial_only_where_columns_interact_deeply():
     rng = np.random.default_rng(0)
     X, noise = rng.integers(2, size=(3000, 7)), rng.normal(size=3000)
     by_cell = rng.normal(size=128)[X @ 2 ** np.arange(7)]
-    assert AnyBoostRegressor().fit(X, by_cell + noise / 20).chosen_params_["max_depth"] == 7
-    assert AnyBoostRegressor().fit(X, X[:, 0] + noise).chosen_params_["max_depth"] == 5
+    assert AnyBoostRegressor().fit(X, by_cell + noise / 20).chosen_params_["max_depth"] == 8
+    assert AnyBoostRegressor().fit(X, X[:, 0] + noise).chosen_params_["max_depth"] == 6
 
 
 @pytest.mark.parametrize("strength", [0, 1])

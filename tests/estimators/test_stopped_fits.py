@@ -71,7 +71,8 @@ def test_stopping_later_never_gives_a_far_worse_model(dated, params):
         elif not dated:
             assert model.validation_scores_["model"] == pytest.approx(errors[-1], rel=0.25)
     assert {stage for stage, _ in stages} == {"search", "fit"}
-    assert ("effort" in params) == (len({member for _, member in stages}) > 3)
+    is_blend = "effort" in params or not (params or dated)
+    assert is_blend == (len({member for _, member in stages}) > 3)
 
 
 def test_a_stopped_search_reports_the_score_that_its_model_had():

@@ -1,12 +1,14 @@
 """Crosses and neighbours, against plain NumPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support.datasets import dataset
 
 from anyboost.data.table import Table
 from anyboost.features.crosses import learn_directions, learn_pairs
-from anyboost.features.neighbours import NEIGHBOURS, RIDGE, learn_neighbours
+from anyboost.features.neighbours import NEIGHBOURS, RIDGE, Neighbours
 from anyboost.parallel.context import ParallelContext
 
 PARALLEL = ParallelContext(1)
@@ -36,29 +38,33 @@ def test_a_direction_follows_the_slope():
     assert np.corrcoef(slope, found)[0, 1:].max() > 0.99
 
 
-@pytest.mark.parametrize("noise", [0, 1])
-def test_neighbours_are_a_local_kernel_ridge_that_leaves_each_row_out(noise):
-    y = np.sin(X[:, 0] * X[:, 2]) + noise * np.random.default_rng(1).normal(size=len(X))
-    found, own, _ = learned(learn_neighbours, y)
-    assert found.is_rough == noise
+def neighbours(is_rough=0):
+    """As a saved model has them."""
+    found = Neighbours(np.arange(5), X.mean(axis=0), X.std(axis=0), np.full(5, 99.0), *[X[:0]] * 3)
+    residuals, coordinates = np.sin(X[99:, :1] * X[99:, 2:3]), found.locate(X[99:].T)
+    return replace(
+        found, coordinates=coordinates, residuals=residuals, is_rough=np.array([is_rough])
+    )
+
+
+@pytest.mark.parametrize("is_rough", [0, 1])
+def test_neighbours_are_a_local_kernel_ridge(is_rough):
+    found = neighbours(is_rough)
     points, rows = found.coordinates.T * 1.0, found.locate(X.T[found.sources]).T
 
-    def plain(row, skipped):
+    def plain(row):
         distances = ((points - row) ** 2).sum(axis=1)
-        near = distances.argsort(kind="stable")[skipped:][:NEIGHBOURS]
+        near = distances.argsort(kind="stable")[:NEIGHBOURS]
         places = np.vstack([points[near], row])
         shares = ((places[:, None] - places) ** 2).sum(axis=2) / (distances[near[-1]] + 1)
-        kernel = 1 + 1 / (1 + shares ** (0.5 if noise else 1))
+        kernel = 1 + 1 / (1 + shares ** (0.5 if is_rough else 1))
         weights = np.linalg.solve(kernel[:-1, :-1] + RIDGE * np.eye(NEIGHBOURS), kernel[-1, :-1])
         return weights @ found.residuals[near, 0]
 
-    for values, skipped in (columns_of(found), 0), (own, 1):
-        np.testing.assert_allclose(
-            values[0, :20], [plain(r, skipped) for r in rows[:20]], atol=1e-6
-        )
+    np.testing.assert_allclose(columns_of(found)[0, :20], [*map(plain, rows[:20])], atol=1e-6)
 
 
-@pytest.mark.parametrize("learn", [learn_pairs, learn_directions, learn_neighbours])
+@pytest.mark.parametrize("learn", [learn_pairs, learn_directions])
 def test_awkward_numbers_give_columns_that_can_be_saved(learn):
     awkward = X * [1e300, 1e-300, 0, 1, 1]
     awkward[::3, 3], awkward[1::7, 3], awkward[1:, 4] = np.nan, np.inf, np.nan
@@ -67,9 +73,9 @@ def test_awkward_numbers_give_columns_that_can_be_saved(learn):
     assert not np.isinf(values).any() and np.isfinite(values).any()
 
 
-@pytest.mark.parametrize("learn", [learn_pairs, learn_neighbours])
-def test_damaged_arrays_are_refused(learn):
-    found = learned(learn, X[:, 0] * X[:, 2]).features
+@pytest.mark.parametrize("is_cross", [False, True])
+def test_damaged_arrays_are_refused(is_cross):
+    found = learned(learn_pairs, X[:, 0] * X[:, 2]).features if is_cross else neighbours()
     for name, array in found.pack().items():
         for damaged in array[1:], array.astype(np.float32):
             with pytest.raises(ValueError, match="it has bad"):

@@ -57,14 +57,21 @@ def test_onnxruntime_agrees_with_predict(name):
         check(fitted(name), rows)
 
 
+def test_a_saved_blend_is_exported_with_its_neighbours():
+    model = load(ROOT / "tests" / "fixtures" / "regressor_blend.abm")
+    rows = json.loads((ROOT / "tests" / "fixtures" / "regressor_blend.json").read_text("utf-8"))
+    assert "neighbours" in model.member_weights_
+    check(model, pd.DataFrame(rows["X"]))
+
+
 @pytest.mark.parametrize(("classes", "noise"), [(0, 0), (3, 1)])
-def test_a_blend_is_exported_with_its_crosses_and_neighbours(classes, noise):
+def test_a_blend_is_exported_with_its_crosses_and_networks(classes, noise):
     X, y = numbers(400, 4, distinct=12 if noise else None)  # few values make ties
     y = y if noise else np.sin(X[:, 0] + X[:, 1]) + np.hypot(X[:, 2], X[:, 3])
-    model = (AnyBoostClassifier if classes else AnyBoostRegressor)(effort="best", n_estimators=10)
+    model = (AnyBoostClassifier if classes else AnyBoostRegressor)(effort="best")
     model.fit(X, labels(y, classes) if classes else y)
     members = set(model.member_weights_)
-    assert "neighbours" in members and (noise == 0 or members & {"pairs", "directions"})
+    assert "network" in members and members & {"pairs", "directions"}
     X[:3, 0], X[3:6, 1] = (np.nan, np.inf, 0), (np.nan, -np.inf, 0)
     for rows in X, X[:1], X[:0]:
         check(model, rows)

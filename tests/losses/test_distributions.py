@@ -117,7 +117,7 @@ def test_scales_do_not_collapse_on_the_training_rows(rounds):
 
     # Several draws, as a hundred held-out rows give a noisy factor.
     assert np.mean([coverage(seed) for seed in range(3)]) == pytest.approx(0.9, abs=0.05)
-    assert coverage(0, scale_factor=1.0) < 0.75
+    assert coverage(0, scale_factor=1.0, max_depth=6) < 0.75
 
 
 @pytest.mark.parametrize("name", ["normal", "lognormal", "student_t"])

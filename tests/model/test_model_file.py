@@ -40,7 +40,7 @@ def take_apart(content):
     """The document and the arrays, read as docs/format.md says."""
     magic, version, text_size, size = struct.unpack_from("<8sIQQ", content)
     body = zlib.decompress(content[28:-32])
-    assert (magic, version, size) == (b"ANYBOOST", 4, len(body))
+    assert (magic, version, size) == (b"ANYBOOST", 5, len(body))
     assert hashlib.sha256(content[:-32]).digest() == content[-32:]
     document, arrays, place = json.loads(body[:text_size]), {}, text_size
     for name, dtype, shape in document["arrays"]:
@@ -56,7 +56,7 @@ def sealed(content):
 def put_together(document, arrays):
     text = json.dumps(document).encode()
     body = text + b"".join(array.tobytes() for array in arrays.values())
-    return sealed(struct.pack("<8sIQQ", b"ANYBOOST", 4, len(text), len(body)) + zlib.compress(body))
+    return sealed(struct.pack("<8sIQQ", b"ANYBOOST", 5, len(text), len(body)) + zlib.compress(body))
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -186,6 +186,7 @@ def victims():
     yield regressor(n_estimators=2).fit(FRAME, SIGNAL)
     yield anyboost.AnyBoostRegressor(n_estimators=2, n_jobs=1).fit(FRAME, SIGNAL)
     yield anyboost.AnyBoostRegressor(n_estimators=2, learner="spline").fit(FRAME, SIGNAL)
+    yield anyboost.AnyBoostRegressor(n_estimators=1, learner="network").fit(FRAME, SIGNAL)
 
 
 def test_every_part_of_a_file_is_documented(path):

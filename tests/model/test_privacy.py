@@ -105,19 +105,21 @@ def test_no_statistic_or_leaf_is_that_of_one_row():
     assert not any((term.forest.leaf_rows == 1).any() for term in model.ensemble.terms)
 
 
-@pytest.mark.parametrize("rows", [10, 300])
+@pytest.mark.parametrize(("rows", "effort"), [(10, "standard"), (300, "standard"), (200, "best")])
 @pytest.mark.parametrize("kind", [AnyBoostRegressor, AnyBoostClassifier, AnyBoostRanker])
-def test_no_number_of_a_row_is_kept(kind, rows, tmp_path):
+def test_no_number_of_a_row_is_kept(kind, rows, effort, tmp_path):
     rng = np.random.default_rng(0)
     X = rng.lognormal(size=(rows, 3))
     y = X[:, 0] + rng.lognormal(size=rows)
     queries = {"qid": np.arange(rows) // 5} if kind is AnyBoostRanker else {}
-    model = kind().fit(X, y if kind is AnyBoostRegressor else y > np.median(y), **queries)
+    model = kind(effort=effort)
+    model.fit(X, y if kind is AnyBoostRegressor else y > np.median(y), **queries)
     content = artefacts(model, tmp_path)
     for value in [*X.ravel().tolist(), *y.tolist()]:
         forms = struct.pack("<d", value), struct.pack(">d", value), repr(value).encode()
         assert not any(form in content for form in forms)
-    assert not any((term.forest.leaf_rows == 1).any() for term in model.model_.ensemble.terms)
+    forests = [term.forest for term in model.model_.ensemble.terms if hasattr(term, "forest")]
+    assert not any((forest.leaf_rows == 1).any() for forest in forests)
 
 
 @pytest.fixture

@@ -62,6 +62,8 @@ def _fits():
     yield "linear_leaves", classifier(**_STOPPED, linear_leaves=True), X, THREE, _WEIGHED
     yield "statistics", regressor(**_FEW, target_statistics=True, column_pairs=1), TABLE, Y, {}
     yield "untuned_classes", anyboost.AnyBoostClassifier(**_UNTUNED), TABLE, TWO, {}
+    yield "blend", anyboost.AnyBoostRegressor(n_jobs=2), TABLE, Y, _WEIGHED
+    yield "network", classifier(**_FEW, learner="network", step="newton"), TABLE, THREE, {}
     yield "dates", anyboost.AnyBoostRegressor(**_UNTUNED), DATED, Y, {}
     yield "text", classifier(**_FEW, text_features=["review"]), WORDED, THREE, {}
     for loss in "lambdamart", "qbrank":

@@ -30,3 +30,8 @@ def booster(loss, **params):
 
 def raw(model, X, **options):
     return getattr(model, "decision_function", model.predict)(X, **options)
+
+
+def leaf_values(model):
+    """The leaves of a model's first stage, which in a blend is the standard member, unweighted."""
+    return [term.forest.values.tolist() for term in model.model_.ensemble.stages[0].terms]

@@ -1,6 +1,7 @@
 """Short fits that together reach every kernel of the package, with few signatures to compile."""
 
 import importlib
+import json
 import pkgutil
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 import anyboost
 from anyboost.jit.kernel import Kernel
 from support.datasets import labels, numbers
+from support.paths import ROOT
 from support.textbook import classifier, raw, regressor
 from support.texts import AWKWARD, reviews
 
@@ -48,6 +50,13 @@ def fits():
         "vector leaves": (classifier(**few, vector_leaves=True), small, labels(y, 12), {}),
         "linear leaves": (classifier(**shared, linear_leaves=True), small, three, {}),
         "best": (regressor(**few, effort="best"), small, y, {}),
+        "blend": (
+            anyboost.AnyBoostClassifier(categorical_features=[2]),
+            coded[:200, :18],
+            three[:200],
+            {},
+        ),
+        "network": (classifier(**shared, learner="network", step="newton"), small, three, {}),
         "spline": (regressor(**few, learner="spline", step="line_search"), small, y, {}),
         "lambdamart": (anyboost.AnyBoostRanker(**shared, growth="leafwise"), small, three, qid),
         "qbrank": (
@@ -80,7 +89,9 @@ def run():
         if hasattr(model, "predict_proba"):
             model.predict_proba(X[:3])  # for its kernels; its last digits are the platform's
         results[name] = np.concatenate(found, axis=None).tolist()
-    return results
+    saved = anyboost.load(ROOT / "tests" / "fixtures" / "regressor_blend.abm")  # has neighbours
+    rows = json.loads((ROOT / "tests" / "fixtures" / "regressor_blend.json").read_text("utf-8"))
+    return results | {"saved": saved.predict(rows["X"]).tolist()}
 
 
 def unreached_kernels():

@@ -11,6 +11,7 @@ import pytest
 from sklearn.model_selection import cross_val_score
 from support.paths import ROOT
 from support.survival import ERRORS, SCALE, SLOPES, patients, visited
+from support.textbook import leaf_values
 
 import anyboost
 from anyboost import AnyBoostSurvival, metrics, plot
@@ -36,7 +37,7 @@ def test_the_defaults_come_near_the_true_risks_and_curves(params, given, loss):
     truth = ERRORS["weibull"].sf((np.log(AT) - 2 + risks[:, None]) / SCALE)
     assert np.abs(model.predict_survival(X_new, AT) - truth).mean() < 0.07
     again = AnyBoostSurvival(**params | model.chosen_params_).fit(X, given)
-    np.testing.assert_array_equal(again.predict(X), model.predict(X))
+    assert leaf_values(again) == leaf_values(model)
 
 
 def test_the_scale_comes_from_rows_that_the_trees_have_not_seen():

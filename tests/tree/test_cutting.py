@@ -13,6 +13,11 @@ X[::7, 0], X[:, 2] = np.nan, np.floor(X[:, 2] * 5)
 LARGE = {"n_estimators": 3, "max_leaves": None, "min_samples_leaf": 1, "categorical_features": [2]}
 
 
+@pytest.fixture(autouse=True)
+def masks_from_the_first_batch(monkeypatch):
+    monkeypatch.setattr("anyboost.tree.predict._SET_UP", 0)
+
+
 def forest_of(*models):
     return Forest.join([term.forest for model in models for term in model.model_.ensemble.terms])
 

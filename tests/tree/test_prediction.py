@@ -15,6 +15,11 @@ from anyboost.tree.predict import ForestPredictor
 from anyboost.tree.settings import TreeSettings
 
 
+@pytest.fixture(autouse=True)
+def masks_from_the_first_batch(monkeypatch):
+    monkeypatch.setattr("anyboost.tree.predict._SET_UP", 0)
+
+
 def table(rng, rows, levels):
     X = rng.normal(size=(rows, len(levels))) * (rng.random((rows, len(levels))) < 0.7)
     for column in np.flatnonzero(levels):

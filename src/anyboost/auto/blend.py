@@ -4,8 +4,7 @@ After each member there is a whole model, so the fit can be stopped at any time.
 from forward stagewise selection (Caruana et al. 2004).
 """
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,7 +29,7 @@ _LEAST_FOLDS = 3  # whose models' mean can stand for one that has seen all the r
 
 
 class Blend(NamedTuple):
-    weights: dict[str, float]  # positive, with a sum of one
+    weights: dict[str, Array]  # for all the outputs or for each, with sums of one
     scale: float  # of the scores' distance from the start
     held: HeldOut
 
@@ -46,12 +45,13 @@ def add_members(fitting: Fitting) -> None:
     held.prepare(session.metrics[0])
 
     def offer(blend: Blend) -> None:
-        weights = [weight * blend.scale for weight in blend.weights.values()]
-        added = Ensemble.blend([models[name] for name in blend.weights], weights, start.base)
+        factors = [weights * blend.scale for weights in blend.weights.values()]
+        added = Ensemble.blend([models[name] for name in blend.weights], factors, start.base)
         ensemble = after(config.earlier, added)
-        fitting.best = replace(standard, ensemble=ensemble, weights=blend.weights, held=blend.held)
+        shares = {name: float(weights.mean()) for name, weights in blend.weights.items()}
+        fitting.best = replace(standard, ensemble=ensemble, weights=shares, held=blend.held)
 
-    offer(Blend({STANDARD: 1.0}, 1.0, held))
+    offer(Blend({STANDARD: np.ones(1)}, 1.0, held))
     for place, (name, member) in enumerate(others.items()):
         session.member, session.runs_left = name, (len(others) - place) * (len(held.runs) + 1)
         if held.is_held is None:
@@ -72,42 +72,55 @@ def find_blend(
 ) -> Blend:  # fmt: skip
     """Weigh members that went on from `start`, by their scores for the `held` rows.
 
-    The standard member has the first share, and each step adds a share of the one that most
-    improves the metric, less a penalty for straying from `PRIORS`. So a member has one weight for all its outputs, and none is negative,
-    which would break a monotone constraint. A mean of log-odds is often less sure than it could
+    No weight is negative, which would break a monotone constraint. Outputs that stopped by
+    themselves are weighed by themselves too. A mean of log-odds is often less sure than it could
     be, so a classifier's is also scaled.
     """
     rows, loss, origin = held.rows, held.loss, np.ascontiguousarray(start.scores(held.rows))
     loss.refresh(rows, held.scores)
 
-    def score(scores: Array) -> float:
-        return badness(metric.compute(loss, rows, scores), metric.higher_is_better)
+    def badnesses(scores: Array) -> Array:
+        if config.stopping.has_own_rounds:
+            return loss.output_means(rows, scores)
+        return np.array([badness(metric.compute(loss, rows, scores), metric.higher_is_better)])
 
-    total, votes = judged[STANDARD].copy(), Counter({STANDARD: 1})
-    priors = {name: PRIORS.get(name, 1) for name in judged}
     cases = len(rows.structure.sizes) if config.task.name == "ranking" else len(rows)
-    penalty = metric.size_of(score(total)) * _PRIOR_CASES / rows.parallel.count(cases)
-    for step in range(2, _STEPS + 1):
-        # This is the part of the weights' squared distance from the priors that a share changes.
-        strays = {
-            n: 2 * (votes[n] / step - priors[n] / sum(priors.values())) / step for n in priors
-        }
-        scores = {n: score((total + own) / step) + penalty * strays[n] for n, own in judged.items()}
-        best = min(scores, key=scores.__getitem__)
-        total += judged[best]
-        votes[best] += 1
+    sizes = np.array([metric.size_of(one) for one in badnesses(held.scores)])
+    votes = _select(judged, badnesses, sizes * _PRIOR_CASES / rows.parallel.count(cases))
     if held.runs[0].settings.learning_rate > config.learning_rate:
         votes[STANDARD] += _PILOT_VOTES
     # No held-out row repeats a training row, but some new rows will, and a forest remembers those.
     if FOREST in judged and rows.copies is not None:
         chance = rows.copies.recurrence
-        votes[FOREST] += round(votes.total() * chance / (1 - chance))
-    weights = {name: votes[name] / votes.total() for name in judged if votes[name]}
-    change, scale = sum(weight * (judged[name] - origin) for name, weight in weights.items()), 1.0
+        votes[FOREST] += np.rint(sum(votes.values()) * chance / (1 - chance))
+    weights = {name: own / sum(votes.values()) for name, own in votes.items() if own.any()}
+    change = np.sum([own[:, None] * (judged[name] - origin) for name, own in weights.items()], 0)
+    scale = 1.0
     if config.task.class_count:
         scale += loss.line_search(rows, origin + change, change, None)
         scale = min(max(scale, _LEAST_SCALE), _GREATEST_SCALE)
     return Blend(weights, scale, held.with_scores(origin + scale * change))
+
+
+def _select(
+    judged: Mapping[str, Array], badnesses: Callable[[Array], Array], penalties: Array
+) -> dict[str, Array]:
+    """Return each member's votes, for all the outputs together or for each.
+
+    The first member has the first vote. Each further one goes to the member that most improves the
+    mean of the scores, less a penalty on the weights' squared distance from `PRIORS`.
+    """
+    scores, parts = list(judged.values()), np.arange(len(penalties))
+    priors = np.array([[PRIORS.get(name, 1)] for name in judged])
+    total, votes = scores[0].copy(), np.zeros((len(scores), len(parts)))
+    votes[0] = 1
+    for step in range(2, _STEPS + 1):
+        strays = 2 * (votes / step - priors / priors.sum()) / step  # what one more vote adds
+        costs = np.array([badnesses((total + own) / step) for own in scores]) + penalties * strays
+        best = np.nan_to_num(costs, nan=np.inf).argmin(axis=0)
+        total += np.choose(best[:, None], scores)
+        votes[best, parts] += 1
+    return dict(zip(judged, votes, strict=True))
 
 
 def _covers_all(held: HeldOut) -> bool:

@@ -78,7 +78,10 @@ def _of_gradient_boosting(config: Config, data: Dataset) -> Iterator[str]:
     }
     for name in filter(is_refused.get, is_refused):
         if getattr(config, name) is not None:
-            yield f"{name} cannot work with learner={config.learner!r}: drop it, or use learner='tree'"
+            yield (
+                f"{name} cannot work with learner={config.learner!r}: drop it, or use "
+                "learner='tree'"
+            )
     if learner.trains_one_model and data.total_rows * len(data.table.levels) > limits.DENSE_CELLS:
         yield (
             f"learner={config.learner!r} holds every cell in memory, and takes at most "

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from anyboost.auto import warm_start
-from anyboost.auto.calibrators import CALIBRATORS, Draft, choose_threshold
+from anyboost.auto.calibrators import CALIBRATORS, Draft, calibrate_scale, choose_threshold
 from anyboost.auto.config import Config
 from anyboost.auto.fitting import Fitting, Outcome
 from anyboost.auto.members import STANDARD
@@ -48,6 +48,11 @@ def finish(fitting: Fitting, metric: ValidationMetric) -> Model:
     for calibrate in calibrators:
         draft = calibrate(draft)
 
+    if outcome.weights and outcome.held and config.has_distribution:
+        # The choices that are reported are the standard member's, so they need its own scales.
+        alone = task.model(outcome.run.ensemble, data), config, data
+        own = replace(outcome.held, changed_scores=None)
+        draft = replace(draft, config=calibrate_scale(Draft(*alone, own, outcome.within)).config)
     model = replace(draft.model, report=_report(draft, outcome, metric))
     if config.effort == "best" and draft.held is not None and draft.held.is_held is not None:
         responses = model.link.inverse(draft.held.scores.T)

@@ -29,6 +29,7 @@ from anyboost.training.train import Run, train
 from anyboost.utils.noting import noting_warnings
 
 _FOLDS, _FOLDS_IN_TIME = 5, 2  # the most that calibrators get; earlier folds have too few rows
+_BLEND_FOLDS_IN_TIME = 3
 
 
 def fit(
@@ -128,7 +129,10 @@ def _predict_held_out(
     """Train like the final model on enough folds to predict so many rows, the latest first."""
     data, most = fitting.data, _FOLDS_IN_TIME if order else _FOLDS
     count = min(most, math.ceil(_FOLDS * rows / data.total_rows))
-    splits = k_folds(fitting, config, order, _FOLDS)[::-1][:count]
+    if order and config.effort == "best":
+        splits = k_folds(fitting, config, order, _BLEND_FOLDS_IN_TIME)[::-1]
+    else:
+        splits = k_folds(fitting, config, order, _FOLDS)[::-1][:count]
     fitting.session.runs_left += len(splits)
     folds = (fitting.fold(split, validates=False) for split in splits)
     offer = fitting.offer_search if fitting.best is None else None

@@ -30,8 +30,11 @@ PRIORS = {STANDARD: 3, "network": 3}
 _ROWS_FOR_ALL = 60_000  # beyond here, the default keeps only the splines, which cost least
 _TREES_ON_FOLDS, _TREES = 16, 48
 _FOREST_VALUES = 400_000  # in all its leaves, each of which counts as three more for its split
-_LINES_PILOT, _LINES_RATE = Stopping(rounds=60, patience=4), 0.4
-_LINES_FINAL_RATE = 0.16
+_FINAL_LINES_RATE = 0.16
+
+
+class _ShallowLines(LinearLeafLearner):
+    default_rate, most_rounds, patience = 0.4, 60, 4
 
 
 class Member(NamedTuple):
@@ -58,10 +61,11 @@ def _other_learners(given: Config, data: Dataset, standard: Config) -> dict[str,
     loss = standard.task.objective()
     outputs, step = loss.prepare(data), "newton" if loss.has_hessian else "line_search"
 
-    def using(learner: BaseLearner, **changes: Any) -> Config:
-        stopping = Stopping(learner.most_rounds, learner.patience)
-        usual = {"learning_rate": learner.default_rate, "stopping": stopping, "step": step}
-        return replace(standard, learner=learner, subsample=1.0, **usual | changes)
+    def using(learner: BaseLearner) -> Config:
+        by_output = standard.stopping.has_own_rounds
+        stopping = Stopping(learner.most_rounds, learner.patience, by_output=by_output)
+        plain = replace(standard, step=step, subsample=1.0, learning_rate=learner.default_rate)
+        return replace(plain, learner=learner, stopping=stopping)
 
     splines = using(AdditiveLearner())
     found = {"splines": Member(splines, splines)}
@@ -81,11 +85,12 @@ def _other_learners(given: Config, data: Dataset, standard: Config) -> dict[str,
 
     shallow = TreeSettings(
         growth="symmetric", max_depth=3, reg_lambda=standard.reg_lambda, split_noise=0.3,
-        max_bins=standard.max_bins, leaf_bound=loss.largest_step / _LINES_RATE,
+        max_bins=standard.max_bins, leaf_bound=loss.largest_step / _ShallowLines.default_rate,
     )  # fmt: skip
-    learner = LinearLeafLearner(shallow, standard.vector_leaves and outputs > 1, extrapolates=False)
-    lines = using(learner, learning_rate=_LINES_RATE, stopping=_LINES_PILOT)
-    found["linear leaves"] = Member(lines, replace(lines, learning_rate=_LINES_FINAL_RATE))
+    lines = using(
+        _ShallowLines(shallow, standard.vector_leaves and outputs > 1, extrapolates=False)
+    )
+    found["linear leaves"] = Member(lines, replace(lines, learning_rate=_FINAL_LINES_RATE))
 
     if given.effort == "best":
         network = using(NetworkLearner())

@@ -206,17 +206,17 @@ class Ensemble:
         return replace(self, stages=(*self.stages, stage))
 
     @classmethod
-    def blend(cls, members: Sequence[Self], weights: Sequence[float], start: Array) -> Self:
+    def blend(cls, members: Sequence[Self], weights: Sequence[Array], start: Array) -> Self:
         """Return `start` plus each member's weighted distance from it. They advance together."""
         pairs = list(zip(members, weights, strict=True))
         base = sum((weight * (member.base - start) for member, weight in pairs), start)
-        weighted = (member if weight == 1 else member.scaled(weight) for member, weight in pairs)
+        weighted = (one if (weight == 1).all() else one.scaled(weight) for one, weight in pairs)
         stages = tuple(stage for member in weighted for stage in member.stages)
         return cls(base, members[0].link, members[0].levels, stages)
 
     @classmethod
     def mean(cls, members: Sequence[Self]) -> Self:
-        return cls.blend(members, [1 / len(members)] * len(members), members[0].base)
+        return cls.blend(members, [np.ones(1) / len(members)] * len(members), members[0].base)
 
     def fused(self) -> Self:
         """Return the ensemble with each stage's rounds joined in one, which takes less room."""

@@ -5,11 +5,13 @@ round to round, so a few rounds go from a nearly flat model to a close fit, and 
 chooses how smooth it is. That is far quicker than fitting one column in each round.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from anyboost.data.schema.levels import StandIn
 from anyboost.data.table import Dataset
 from anyboost.jit.intrinsics import add_vector, larger, pointer, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span
@@ -39,6 +41,21 @@ class AdditiveLearner(BaseLearner):
 
     def start(self, data: Dataset, targets: Targets) -> "AdditiveFitter":
         return AdditiveFitter(data, targets, self.signs)
+
+
+class _AdditiveTerm(SplineTerm):
+    """Splines whose unseen and missing levels follow the stand-ins, as the trees' beside them do."""
+
+    @classmethod
+    def with_stand_ins(cls, terms: Sequence[Self], stand_ins: Sequence[StandIn]) -> list[Self]:
+        def changed(effect: Effect) -> Effect:
+            polynomials = effect.polynomials.copy()
+            for column, code, level in stand_ins:
+                if column == effect.column:
+                    polynomials[code] = polynomials[level]
+            return replace(effect, polynomials=polynomials)
+
+        return [cls([*map(changed, term.effects)]) for term in terms]
 
 
 class _Design(NamedTuple):
@@ -108,7 +125,7 @@ class AdditiveFitter(Fitter[SplineTerm]):
             parts = zip(own[:, :-1] if len(edges) else own[..., :1], *by_output, strict=True)
             effects += [Effect(output, column, edges, *part) for output, part in enumerate(parts)]
         # Where classes can be separated, a line search would go on without end.
-        return SplineTerm(effects, largest_factor=1.0)
+        return _AdditiveTerm(effects, largest_factor=1.0)
 
 
 @kernel
@@ -183,7 +200,7 @@ def _fit_levels(design: _Design, own: slice, weights: Array, penalty: float, tot
     """Turn each level's total into its mean, shrunk towards a common one that has no penalty."""
     is_private, above, below = design.is_private[own], 0.0, 0.0
     for slot in range(len(totals)):
-        share = 1.0 if is_private[slot] else penalty / (weights[slot, _LOWER] + penalty)
+        share = 0.0 if is_private[slot] else penalty / (weights[slot, _LOWER] + penalty)
         above, below = above + share * totals[slot], below + share * weights[slot, _LOWER]
     common = above / (below + 1e-3 * penalty)
     for slot in range(len(totals)):

@@ -153,12 +153,14 @@ def _projections(gradient: Array, hessian: Array, seed: int) -> tuple[Array, flo
     keys = np.arange(len(gradient) * _TREES_AT_ONCE, dtype=np.uint32)
     mixtures = 2 * uniforms(keys, derive(seed, "direction")).reshape(len(gradient), -1, 1) - 1
     mixtures /= np.sqrt((mixtures * mixtures).sum(axis=0))
-    peak, mean = float(np.abs(gradient).max()) or 1.0, float(hessian.mean()) or 1.0
+    peaks, means = np.abs(gradient).max(axis=1), hessian.mean(axis=1)
+    scaled = ratio(gradient, peaks[:, None]), ratio(hessian, means[:, None])
     amounts = np.zeros((2, _TREES_AT_ONCE, gradient.shape[1]))
-    for weights, slopes, curvatures in zip(mixtures, gradient / peak, hessian / mean, strict=True):
+    for weights, slopes, curvatures in zip(mixtures, *scaled, strict=True):
         amounts[0] += weights * slopes
         amounts[1] += weights * weights * curvatures
-    return amounts.transpose(1, 2, 0).astype(np.float32, order="C"), peak * peak / mean / 2
+    unit = float(ratio(peaks * peaks, 2 * means).mean())
+    return amounts.transpose(1, 2, 0).astype(np.float32, order="C"), unit
 
 
 def _places_of_numbers(bins: Bins) -> Array:

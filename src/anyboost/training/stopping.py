@@ -27,6 +27,11 @@ class Stopping:
     def most_rounds(self) -> int:
         return self.rounds if isinstance(self.rounds, int) else max(self.rounds)
 
+    @property
+    def has_own_rounds(self) -> bool:
+        """Whether each output has a number of rounds of its own."""
+        return self.by_output or not isinstance(self.rounds, int)
+
     def best(self, curve: Curve) -> int:
         places = range(self.least_rounds, len(curve))
         return min(places, key=curve.__getitem__, default=len(curve) - 1)

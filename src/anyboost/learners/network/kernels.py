@@ -5,7 +5,7 @@ fixed order and no fused multiply-add, so the bits are the same on any CPU.
 
 A network's weights are one flat array. It starts with `CHANNELS` numbers for each slot (see
 `Knots`), between which a cell's embedding is interpolated. Then come a scale for each column, and
-the layers' matrices, each shaped (inputs, outputs). The last input of every layer is a constant one.
+the layers' matrices, each shaped (inputs, outputs). Every layer's last input is a constant one.
 """
 
 from typing import NamedTuple

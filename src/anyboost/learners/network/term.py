@@ -3,10 +3,12 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from anyboost.data.schema.levels import StandIn
 from anyboost.data.table import Table
 from anyboost.learners.all_rows import dense_columns
 from anyboost.learners.base import Term
@@ -57,6 +59,13 @@ class Committee:
         cells[range(columns), range(columns)] = self.typical.T[:, None]
         outputs = self.predict(cells.reshape(columns, -1), ParallelContext(1))
         return outputs.reshape(-1, columns, rows, rows).var(axis=3).mean(axis=2)
+
+    def with_stand_ins(self, stand_ins: Sequence[StandIn]) -> Self:
+        weights = self.weights.copy()
+        for column, code, level in stand_ins:
+            target, source = (CHANNELS * (self.knots.starts[column] + at) for at in (code, level))
+            weights[:, target : target + CHANNELS] = weights[:, source : source + CHANNELS]
+        return replace(self, weights=weights)
 
     def pack(self) -> dict[str, Array]:
         names = "hidden", "weights", "means", "curvatures", "typical"
@@ -131,6 +140,14 @@ class NetworkTerm(Term):
 
     def columns_read(self, columns: int) -> Array:
         return np.unique(np.concatenate([use.columns for use in self.uses]))
+
+    @classmethod
+    def with_stand_ins(cls, terms: Sequence[Self], stand_ins: Sequence[StandIn]) -> list[Self]:
+        changed = cache(lambda committee: committee.with_stand_ins(stand_ins))
+        return [
+            cls([use._replace(committee=changed(use.committee)) for use in term.uses])
+            for term in terms
+        ]
 
     @classmethod
     def pack(cls, terms: Sequence[Self]) -> dict[str, Array]:
