@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import log_loss, ndcg_score, root_mean_squared_error
+from sklearn.metrics import log_loss, ndcg_score, roc_auc_score, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
 DATA_FOLDER = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -227,6 +227,13 @@ def with_calendar(X: Any) -> Any:
 def text_columns(X: Any) -> list[str]:
     others = ["number", "bool", "datetime", "datetimetz"]
     return list(X.select_dtypes(exclude=others)) if isinstance(X, pd.DataFrame) else []
+
+
+def board_error(split: Split, predictions: np.ndarray) -> float:
+    """TabArena's error: 1 - AUC for two classes, and otherwise `test_loss`."""
+    if split.task == "classification" and predictions.shape[1] == 2:
+        return 1 - float(roc_auc_score(split.y_test, predictions[:, 1]))
+    return test_loss(split, predictions)
 
 
 def test_loss(split: Split, predictions: np.ndarray) -> float:

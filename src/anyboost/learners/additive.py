@@ -44,7 +44,7 @@ class AdditiveLearner(BaseLearner):
 
 
 class _AdditiveTerm(SplineTerm):
-    """Splines whose unseen and missing levels follow the stand-ins, as the trees' beside them do."""
+    """Splines whose unseen and missing levels follow the stand-ins, as those of trees do."""
 
     @classmethod
     def with_stand_ins(cls, terms: Sequence[Self], stand_ins: Sequence[StandIn]) -> list[Self]:
