@@ -20,12 +20,12 @@ from anyboost.training.stopping import Stopping, badness, scale_rounds
 from anyboost.training.train import after, train
 from anyboost.utils.arrays import Array
 
-_MORE_ROUNDS = 1.25  # of trees in a refit, as more rows bear more
+_MORE_ROUNDS = 1.25  # of trees, in a refit or a mean, as either has less noise
 _STEPS = 20  # of the selection
 _PRIOR_CASES = 30  # rows or queries, that the expected weights count for
 _PILOT_VOTES = 6  # more for trees that a pilot stood in for, whose large steps understate them
 _LEAST_SCALE, _GREATEST_SCALE = 0.7, 1.4
-_LEAST_FOLDS = 3  # whose models' mean can stand for one that has seen all the rows
+_LEAST_FOLDS = 5  # whose models' mean can stand for one that has seen all the rows
 
 
 class Blend(NamedTuple):
@@ -131,14 +131,17 @@ def _standard_model(standard: Outcome, held: HeldOut) -> Ensemble:
     """Average the folds' models in, where they are as good and a slower prediction is wanted."""
     config, final = standard.config, standard.run.added
     if _covers_all(held) and (config.effort == "best" or config.task.name == "ranking"):
-        return Ensemble.mean([final, Ensemble.mean(held.models)])
+        return Ensemble.mean([final, Ensemble.mean(held.models(held.kept))])
     return final
 
 
 def _model_of(fitting: Fitting, member: Member, held: HeldOut, standard: Outcome) -> Ensemble:
     """Return the rounds that a member adds to the model."""
-    if held.is_held is None or (member.is_averaged and _covers_all(held)):
-        models = held.models
+    if held.is_held is None:
+        models = held.models(held.kept)
+    elif member.is_averaged and _covers_all(held):
+        goes_on = member.on_all.has_trees and member.on_all.is_auto("n_estimators")
+        models = held.models(scale_rounds(held.kept, _MORE_ROUNDS if goes_on else 1))
     else:
         config = _for_all_rows(fitting, member, held, standard)
         models = [train(config, fitting.fold(None), fitting.session).added]

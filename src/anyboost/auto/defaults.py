@@ -20,7 +20,7 @@ from anyboost.losses.deviance import Deviance
 from anyboost.losses.links import LINKS
 from anyboost.training.stopping import Stopping
 
-BLEND_RUNS = {"standard": 4, "best": 30}  # about as much as a blend adds, for the progress bar
+BLEND_RUNS = {"standard": 4, "best": 45}  # about as much as a blend adds, for the progress bar
 # The most that the other learners take, which hold all the rows and have a curve for each output.
 _ROWS_TO_BLEND = 150_000  # by default
 _MOST_CELLS, _MOST_CURVES = {"standard": 4_000_000, "best": 40_000_000}, 2000

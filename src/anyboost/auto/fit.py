@@ -29,7 +29,7 @@ from anyboost.training.train import Run, train
 from anyboost.utils.noting import noting_warnings
 
 _FOLDS, _FOLDS_IN_TIME = 5, 2  # the most that calibrators get; earlier folds have too few rows
-_BLEND_FOLDS_IN_TIME = 3
+_BEST_FOLDS, _FEW_BEST_FOLDS, _ROWS_FOR_FEW_FOLDS = 8, 3, 200_000
 
 
 def fit(
@@ -128,10 +128,11 @@ def _predict_held_out(
 ) -> HeldOut | None:
     """Train like the final model on enough folds to predict so many rows, the latest first."""
     data, most = fitting.data, _FOLDS_IN_TIME if order else _FOLDS
-    count = min(most, math.ceil(_FOLDS * rows / data.total_rows))
-    if order and config.effort == "best":
-        splits = k_folds(fitting, config, order, _BLEND_FOLDS_IN_TIME)[::-1]
+    if config.effort == "best":
+        is_few = order or data.total_rows > _ROWS_FOR_FEW_FOLDS
+        splits = k_folds(fitting, config, order, _FEW_BEST_FOLDS if is_few else _BEST_FOLDS)[::-1]
     else:
+        count = min(most, math.ceil(_FOLDS * rows / data.total_rows))
         splits = k_folds(fitting, config, order, _FOLDS)[::-1][:count]
     fitting.session.runs_left += len(splits)
     folds = (fitting.fold(split, validates=False) for split in splits)

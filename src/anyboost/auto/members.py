@@ -4,7 +4,6 @@ They were chosen on the tables of `benchmarks/bagged.py`.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +11,9 @@ from typing import Any, NamedTuple
 from anyboost.auto import defaults
 from anyboost.auto.config import Config
 from anyboost.data.table import Dataset
+from anyboost.features.base import FeatureLearner
 from anyboost.features.crosses import learn_directions, learn_pairs
+from anyboost.features.statistics import learn_target_statistics
 from anyboost.learners.additive import AdditiveLearner
 from anyboost.learners.base import BaseLearner
 from anyboost.learners.linear_trees import LinearLeafLearner
@@ -51,8 +52,7 @@ def members(given: Config, data: Dataset, standard: Config) -> dict[str, Member]
     if defaults.may_mix_learners(given, data) and standard.local_after is None:
         found |= _other_learners(given, data, standard)
     if given.effort == "best":
-        found["pairs"] = _crossed(given, data, standard, learn_pairs)
-        found["directions"] = _crossed(given, data, standard, learn_directions)
+        found |= _other_trees(given, data, standard)
     return found
 
 
@@ -98,25 +98,38 @@ def _other_learners(given: Config, data: Dataset, standard: Config) -> dict[str,
     return found
 
 
-def _crossed(given: Config, data: Dataset, standard: Config, learn: Callable[..., Any]) -> Member:
-    """Return trees like the standard ones that also read crosses of numbers.
+def _other_trees(given: Config, data: Dataset, standard: Config) -> dict[str, Member]:
+    """They differ from the standard member only in parameters that were `given` as "auto".
 
-    They differ only in parameters that were `given` as "auto", and without crosses by their seed.
+    Those that derive further columns still differ by their seeds if they find none.
     """
-    columns, size = _free_numbers(given, data), {}
+    size = "max_leaves" if standard.growth == "leafwise" else "max_depth"
+    same = shallow = {}
     if all(map(given.is_auto, ("growth", "max_leaves", "max_depth"))):
-        name = "max_leaves" if standard.growth == "leafwise" else "max_depth"
-        size = {name: getattr(standard, name)}
+        same, shallow = {size: getattr(standard, size)}, {size: 4 if size == "max_depth" else 8}
     share = 0.6 if len(data.table.levels) > defaults.FEW_COLUMNS else 1.0
-    own = given.fill(learning_rate=standard.learning_rate, colsample=share, **size)
-    config = replace(
-        defaults.resolve(own, data, has_validation=False)[0],
-        seed=derive(given.seed, learn.__name__),
-        date_plan=standard.date_plan,
-        local_after=None,
-        numeric_features=partial(learn, columns=columns) if columns else None,
-    )
-    return Member(config, config, is_averaged=True)
+    shared = {"learning_rate": standard.learning_rate, "colsample": share}
+
+    def member(name: str, learn: FeatureLearner | None, **choices: Any) -> Member:
+        config = defaults.resolve(given.fill(**shared | choices), data, has_validation=False)[0]
+        own = replace(config, seed=derive(given.seed, name), further_features=learn)
+        own = replace(own, date_plan=standard.date_plan, local_after=None)
+        return Member(own, own, is_averaged=True)
+
+    pairs = directions = statistics = None
+    if columns := _free_numbers(given, data):
+        pairs = partial(learn_pairs, columns=columns)
+        directions = partial(learn_directions, columns=columns)
+    if given.has_extras and given.is_auto("target_statistics"):
+        statistics = partial(
+            learn_target_statistics, pairs=standard.column_pairs, replaces_all=True
+        )
+    light = {"reg_lambda": 0.3 * standard.reg_lambda, "target_statistics": False}
+    return {
+        "pairs": member("pairs", pairs, **same),
+        "shallow trees": member("shallow trees", statistics, **shallow, **light),
+        "directions": member("directions", directions, **same),
+    }
 
 
 def _free_numbers(config: Config, data: Dataset) -> tuple[int, ...]:

@@ -38,7 +38,6 @@ _MOST_KEYS = 2**62
 _FEW_CELLS = 200  # trees find smaller combinations by themselves
 _MOST_CELLS = 500_000
 _CANDIDATES = 8  # the columns that explain most by themselves
-_SUBSETS = 24
 _LONGEST, _MOST_EXTENDED = 6, 3
 _SIGNIFICANT = 2.0  # standard errors
 # The share of the variance from which a combination is worth extending, and an extension worth
@@ -221,33 +220,21 @@ class TargetStatistics(Features):
 
 
 def learn_target_statistics(
-    data: Dataset, gradient: Array, seed: int, pairs: int
+    data: Dataset, gradient: Array, seed: int, pairs: int, replaces_all: bool = False
 ) -> Learned | None:
-    """`pairs` is the most combinations of each length to try; see `_best_combinations`."""
-    levels = data.table.levels
-    chosen: list[Combination] = [(c,) for c in np.flatnonzero(levels > _FEW_LEVELS + 1).tolist()]
+    """`pairs` is the most combinations of each length to try; see `_best_combinations`.
+
+    With `replaces_all`, every column of more than two levels gives way to its statistics.
+    """
+    levels, (few, many) = data.table.levels, (2, 2) if replaces_all else (_FEW_LEVELS, MANY_LEVELS)
+    chosen: list[Combination] = [(c,) for c in np.flatnonzero(levels > few + 1).tolist()]
     if not chosen:
         return None
     amounts = _exact_amounts(data, gradient)
     chosen += _best_combinations(data, amounts, pairs, seed)
     lookups, columns = _ordered_statistics(data, amounts, chosen, seed)
-    replaces = tuple(np.flatnonzero(levels > MANY_LEVELS + 1).tolist())
+    replaces = tuple(np.flatnonzero(levels > many + 1).tolist())
     return Learned(TargetStatistics(levels, lookups), columns, replaces)
-
-
-def learn_subsets(data: Dataset, gradient: Array, seed: int) -> Learned | None:
-    """Learn the statistics of random sets of two to five categories, as TabPrep does."""
-    levels, chosen = data.table.levels, dict[Combination, None]()
-    columns = np.flatnonzero(levels > 2).astype(np.uint32)
-    for number in range(_SUBSETS if len(columns) > 1 else 0):
-        order = uniforms(columns, derive(seed, "subset", number)).argsort()
-        subset = tuple(sorted(columns[order[: 2 + number % 4]].tolist()))
-        if _key_count(levels, subset) <= _MOST_KEYS:
-            chosen[subset] = None
-    if not chosen:
-        return None
-    lookups, own = _ordered_statistics(data, _exact_amounts(data, gradient), [*chosen], seed)
-    return Learned(TargetStatistics(levels, lookups), own)
 
 
 def _were_seen(data: Dataset, amounts: Array, statistics: Array, counts: Array) -> bool:

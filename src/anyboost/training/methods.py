@@ -40,8 +40,8 @@ def feature_learners(settings: Settings, data: Dataset) -> dict[str, FeatureLear
         learners[f"statistics, {pairs} pairs"] = partial(learn_target_statistics, pairs=pairs)
     if data.table.texts:
         learners["text"] = learn_text
-    if settings.numeric_features is not None:
-        learners[f"numbers, by {settings.numeric_features}"] = settings.numeric_features
+    if settings.further_features is not None:
+        learners[f"further, by {settings.further_features}"] = settings.further_features
     if plan := settings.date_plan:
         learners[f"dates, {plan}"] = partial(learn_calendar, schema=settings.task.schema, plan=plan)
     return learners

@@ -107,15 +107,14 @@ class HeldOut:
         if len(self.runs) == 1 and isinstance(self.kept, int):
             return np.ascontiguousarray(self.runs[0].ensemble.scores(self.rows))
         scores = np.empty((len(self.runs[0].constant), len(self.rows)))
-        for run, model, rows in zip(self.runs, self.models, self._own_rows, strict=True):
+        for run, model, rows in zip(self.runs, self.models(self.kept), self._own_rows, strict=True):
             own = run.split.held[self.is_held] if run.split else slice(None)
             scores[:, own] = after(run.settings.earlier, model).scores(rows)
         return scores
 
-    @property
-    def models(self) -> list[Ensemble]:
-        """The rounds of each run that count, without those of an earlier model."""
-        return [first_rounds(run.record.ensemble, self.kept) for run in self.runs]
+    def models(self, rounds: int | tuple[int, ...]) -> list[Ensemble]:
+        """Return each run's first rounds, without those of an earlier model."""
+        return [first_rounds(run.record.ensemble, rounds) for run in self.runs]
 
     def without_rounds(self) -> Self:
         """Return the same search, with none of its rounds kept."""

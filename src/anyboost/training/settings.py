@@ -49,7 +49,7 @@ class Settings:
     column_pairs: int = 0
     date_plan: DatePlan | None = None
     local_after: int | None = None
-    numeric_features: FeatureLearner | None = None
+    further_features: FeatureLearner | None = None
 
     # The classic methods.
     variant: str = ""
