@@ -57,6 +57,16 @@ def test_onnxruntime_agrees_with_predict(name):
         check(fitted(name), rows)
 
 
+@pytest.mark.parametrize("params", [{}, {"learner": "network", "n_estimators": 5}])
+@pytest.mark.parametrize("classes", [0, 3])
+def test_the_default_blend_and_a_network_are_exported(params, classes):
+    X, y = mixed()
+    model = (AnyBoostClassifier if classes else AnyBoostRegressor)(**params, date_features=False)
+    model.fit(X, labels(y, classes) if classes else y)
+    for rows in (X := new_rows()), X[:1], X[:0]:
+        check(model, rows)
+
+
 def test_a_saved_blend_is_exported_with_its_neighbours():
     model = load(ROOT / "tests" / "fixtures" / "regressor_blend.abm")
     rows = json.loads((ROOT / "tests" / "fixtures" / "regressor_blend.json").read_text("utf-8"))

@@ -52,6 +52,16 @@ def use(model, X, y, **arguments):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, sparse.csr_array])
+def test_blends_and_networks(form, dtype):
+    table = form(X[:150].astype(dtype))
+    for y in labels(SIGNAL[:150]), labels(SIGNAL[:150], 3):
+        use(anyboost.AnyBoostClassifier(), table, y)
+        for learner in "network", "spline":
+            use(classifier(**TWO, learner=learner), table, y, X_val=table, y_val=y)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("form", [np.array, np.asfortranarray, sparse.csr_array, with_long_indices])
 def test_forms_of_table(form, dtype):
     table = form(X.astype(dtype))

@@ -30,7 +30,7 @@ def test_a_released_pickle_gives_its_scores(name):
 
 
 @pytest.mark.parametrize("name", ["classifier", "regressor_huber", "ridge"])
-@pytest.mark.parametrize("version", ["version_2", "version_3", "version_4"])
+@pytest.mark.parametrize("version", ["version_2", "version_3", "version_4", "version_5"])
 def test_a_pickle_of_a_later_version_gives_its_scores(name, version):
     model = pickle.loads((FOLDER.parent / version / f"{name}.pickle").read_bytes())
     np.testing.assert_allclose(raw(model, X), EXPECTED["scores"][name], rtol=1e-9, atol=1e-9)

@@ -55,7 +55,7 @@ GENERAL = {
     "reg_alpha": [0.0, 0.5],
     "split_noise": ["auto", 0.0, 0.9],
     "step": ["auto"] * 4 + ["newton", "leaf_search", "line_search", "fixed"],
-    "learner": ["tree"] * 9 + ["linear", "spline", "columns"],
+    "learner": ["tree"] * 9 + ["linear", "spline", "columns", "network"],
     "init": ["auto", "zero"],
     "target_statistics": ["auto", True, False],
     "column_pairs": ["auto", 2],
@@ -112,6 +112,9 @@ def draw(number):
         params["max_bins"] = 600
     if name.startswith("Any") and sometimes(0.05):
         params["n_estimators"], params["learning_rate"] = "auto", 0.5
+    if name.startswith("Any") and sometimes(0.1):  # a blend
+        params = {key: params[key] for key in ("loss", "quantile", "class_weight") if key in params}
+        params["effort"] = pick(["standard", "standard", "best"])
     if params.get("learner") == "tree" and name.startswith("Any"):
         if sometimes():
             params["monotone_constraints"] = {width - 1: pick([1, -1])}

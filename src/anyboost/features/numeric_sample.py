@@ -91,7 +91,10 @@ def made_up_rows(values: Array, levels: Array) -> Array:
 
 
 def most_typical(values: Array) -> Array:
-    """Choose a few (rows, columns) of (columns, rows) with the ranks' moments (herding)."""
+    """Return a few (rows, columns) that have the quantiles and rank moments of (columns, rows).
+
+    Rows are chosen by herding, and then each column's values move to evenly spaced quantiles.
+    """
     values = values[:, :: max(1, values.shape[1] // _COMPARED_ROWS)]
     products = np.zeros((values.shape[1],) * 2)
     for line, ordered in zip(values, np.sort(values), strict=True):
@@ -103,7 +106,9 @@ def most_typical(values: Array) -> Array:
     for _ in range(3 * len(chosen)):  # each in turn gives way to the row that balances the rest
         del chosen[0]
         chosen.append(int((costs + similarities[chosen].sum(axis=0)).argmin()))
-    return values[:, chosen].T.copy()
+    ranks = values[:, chosen].argsort(kind="stable").argsort()
+    places = (2 * ranks + 1) * values.shape[1] // (2 * len(chosen))
+    return np.take_along_axis(np.sort(values), places, axis=1).T.copy()
 
 
 def finite(values: Array) -> Array:
