@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from sklearn.metrics import log_loss
 from support.datasets import labels, numbers
 from support.shards import contents, fit_on_shards
 
-from anyboost import AnyBoostClassifier, AnyBoostRanker, AnyBoostRegressor
+from anyboost import AnyBoostClassifier, AnyBoostRanker, AnyBoostRegressor, AnyBoostSurvival
 from anyboost.checks.copies import with_copies
 from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.inputs import Inputs
@@ -140,3 +141,27 @@ def test_rows_that_come_again_are_remembered(noise, most):
         repeating(2000, 2, noise),
     )
     assert log_loss(truth, model.predict_proba(new)) < most  # a constant has 0.69
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_loss_that_compares_rows_is_scored_fold_by_fold(rng):
+    pairs = rng.integers(0, 500, (2500, 2))
+    pairs = pairs[Y[pairs[:, 0]] > Y[pairs[:, 1]]]
+    lifetimes = {"time": rng.exponential(np.exp(-Y / 2)), "event": np.ones(500)}
+    for model in AnyBoostRanker().fit(X, pairs=pairs), AnyBoostSurvival().fit(X, lifetimes):
+        (curve,), scores = model.evals_result_["validation"].values(), model.validation_scores_
+        assert 0.5 * min(curve) < scores["model"] < 1.02 * min(curve) < scores["baseline"]
+
+
+def test_no_spline_bends_for_one_row():
+    lone = X.assign(flag=123456.0 * (np.arange(500) == 7))
+    model = AnyBoostRegressor().fit(lone, Y + 9 * (np.arange(500) == 7))
+    assert "splines" in model.member_weights_
+    assert np.array_equal(model.predict(lone.assign(flag=0)), model.predict(lone.assign(flag=1e6)))
+
+
+def test_a_blend_of_several_targets_is_the_same_when_saved():
+    targets = np.column_stack([Y, np.sin(X["a"] + X["b"]), X["b"] % 1])[:150]
+    model = AnyBoostRegressor(effort="best", learning_rate=0.3).fit(X[:150], targets)
+    assert "network" in model.member_weights_
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(NEW), model.predict(NEW))

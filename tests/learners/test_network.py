@@ -164,5 +164,5 @@ def test_a_killed_fit_starts_its_run_again(tmp_path, monkeypatch):
     "constraint", [{"monotone_constraints": {"a": 1}}, {"interaction_constraints": [["a"]]}]
 )
 def test_a_constraint_that_it_cannot_keep_is_refused(constraint):
-    with pytest.raises(ValueError, match=f"{[*constraint][0]} cannot work"):
+    with pytest.raises(ValueError, match=f"{next(iter(constraint))} cannot work"):
         AnyBoostRegressor(**NETWORK, **constraint).fit(X, Y)

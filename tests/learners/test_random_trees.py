@@ -16,7 +16,7 @@ PARALLEL = ParallelContext(2)
 def grown(X, levels, targets, weight, trees=8, least=2):
     data = dataset(PARALLEL, X, targets[0], levels=levels)
     problem = Targets(-weight * targets, np.tile(weight, (len(targets), 1)), None)
-    fitter = RandomTreesLearner(trees, least, 127, np.inf).start(data, problem)
+    fitter = RandomTreesLearner(least, 127, np.inf, trees).start(data, problem)
     term, scores = fitter.fit(0), np.zeros(targets.shape)
     fitter.add_latest(term, scores)
     return term, scores

@@ -22,7 +22,7 @@ from anyboost.utils.arrays import Array
 
 _MORE_ROUNDS = 1.25  # of trees, in a refit or a mean, as either has less noise
 _STEPS = 20  # of the selection
-_PRIOR_CASES = 30  # rows or queries, that the expected weights count for
+_PRIOR_CASES = 50  # rows or queries, that the expected weights count for
 _PILOT_VOTES = 6  # more for trees that a pilot stood in for, whose large steps understate them
 _LEAST_SCALE, _GREATEST_SCALE = 0.7, 1.4
 _LEAST_FOLDS = 5  # whose models' mean can stand for one that has seen all the rows
@@ -82,11 +82,11 @@ def find_blend(
     def badnesses(scores: Array) -> Array:
         if config.stopping.has_own_rounds:
             return loss.output_means(rows, scores)
-        return np.array([badness(metric.compute(loss, rows, scores), metric.higher_is_better)])
+        return np.array([badness(held.measure(metric, scores), metric.higher_is_better)])
 
-    cases = len(rows.structure.sizes) if config.task.name == "ranking" else len(rows)
+    queries = rows.parallel.count(len(rows.structure.sizes) if rows.structure else 0)
     sizes = np.array([metric.size_of(one) for one in badnesses(held.scores)])
-    votes = _select(judged, badnesses, sizes * _PRIOR_CASES / rows.parallel.count(cases))
+    votes = _select(judged, badnesses, sizes * _PRIOR_CASES / (queries or rows.total_rows))
     if held.runs[0].settings.learning_rate > config.learning_rate:
         votes[STANDARD] += _PILOT_VOTES
     # No held-out row repeats a training row, but some new rows will, and a forest remembers those.

@@ -21,9 +21,10 @@ from anyboost.losses.links import LINKS
 from anyboost.training.stopping import Stopping
 
 BLEND_RUNS = {"standard": 4, "best": 45}  # about as much as a blend adds, for the progress bar
-# The most that the other learners take, which hold all the rows and have a curve for each output.
 _ROWS_TO_BLEND = 150_000  # by default
-_MOST_CELLS, _MOST_CURVES = {"standard": 4_000_000, "best": 40_000_000}, 2000
+# The most that the other learners take, which hold all the rows and have a curve for each output.
+_MOST_CELLS = {"standard": 4_000_000, "best": 40_000_000}
+_MOST_CURVES = 2000
 # A pilot search takes large steps, to find how far a fit should go: its rounds times its rate.
 _PILOT_RATE, _PILOT_ROUNDS, _PILOT_PATIENCE, _LONG_PILOT = 0.3, 400, 15, 60
 _TRIAL_PROGRESS = 10.0  # rounds times the learning rate, after which candidates are compared
@@ -31,7 +32,7 @@ _QUICK_ROUNDS = 100
 _WIDEST_SYMMETRIC = 1000  # columns; such tables need trees that can ask different questions
 _DEEPEST_SYMMETRIC = 10
 _FEW_ROWS, _MANY_ROWS, _VERY_MANY_ROWS = 5000, 20_000, 100_000
-FEW_COLUMNS = 8  # up to here, a tree needs them all
+_FEW_COLUMNS = 8  # up to here, a tree needs them all
 _FEW_QUERIES = 50  # a sample of fewer could be empty
 # Rounds times the learning rate before a ranker's search may stop, and that it then waits for a
 # better score. NDCG on a few held-out queries peaks by chance, and more rounds seldom hurt it.
@@ -73,7 +74,7 @@ def without_search(config: Config, has_validation: bool) -> Config:
 
 
 def blends(given: Config, data: Dataset, has_validation: bool) -> bool:
-    """Return whether a fit makes a blend. By default it does where that is cheap and unasked."""
+    """Return whether a fit makes a blend. The default does, if that is cheap and it is untuned."""
     if given.effort != "standard":
         return given.effort == "best"
     is_tuned = given.reg_alpha or given.min_split_gain or not all(map(given.is_auto, _TUNING))
@@ -93,7 +94,8 @@ def may_mix_learners(given: Config, data: Dataset) -> bool:
     return is_within and columns * outputs <= _MOST_CURVES and not _is_wide(given, data)
 
 
-def is_small(data: Dataset) -> bool:
+def may_keep_folds(data: Dataset) -> bool:
+    """Return whether the table is small enough to be held once more for each fold."""
     return data.total_rows * len(data.table.levels) <= _MOST_CELLS["standard"]
 
 
@@ -148,15 +150,23 @@ def _rounds_scale(search_rate: float, refit_rate: float) -> float:
 
 def _shapes(data: Dataset, config: Config, is_distribution: bool) -> list[dict[str, float]]:
     """Return the trees to try, from small to large."""
-    rows, share = data.total_rows, 0.6 if len(data.table.levels) > FEW_COLUMNS else 1.0
+    rows = data.total_rows
     if config.growth == "leafwise":
         return [{"max_leaves": leaves} for leaves in (16, 48, 127)[: 2 + (rows >= _MANY_ROWS)]]
     if config.vector_leaves and not is_distribution:
         depths = 5, min(9, max(6, (rows // 48).bit_length() - 1))
         return [{"max_depth": depth} for depth in depths]
     if rows < _MANY_ROWS:
-        return [{"max_depth": 6, "colsample": share}, {"max_depth": 8, "subsample": 1.0}]
+        return [
+            {"max_depth": 6, "colsample": column_share(data)},
+            {"max_depth": 8, "subsample": 1.0},
+        ]
     return [{"max_depth": 6}, {"max_depth": 8}, {"max_leaves": 127}]
+
+
+def column_share(data: Dataset) -> float:
+    """Return the `colsample` of trees that gain by being unlike each other."""
+    return 0.6 if len(data.table.levels) > _FEW_COLUMNS else 1.0
 
 
 def patience_for(learning_rate: float) -> int:

@@ -66,7 +66,7 @@ def _train(fitting: Fitting, candidates: list[Config]) -> None:
     """Choose a configuration, fit it to all the rows, and perhaps blend others in."""
     given, session = fitting.config, fitting.session
     blends = defaults.blends(given, fitting.data, bool(fitting.validation))
-    fitting.keeps_folds = blends and defaults.is_small(fitting.data)
+    fitting.keeps_folds = blends and defaults.may_keep_folds(fitting.data)
     session.runs_left += defaults.BLEND_RUNS[given.effort] if blends else 0
     if given.is_auto("n_estimators") and not fitting.validation:
         session.runs_left += len(candidates) + candidates[0].plan.holdouts - 1

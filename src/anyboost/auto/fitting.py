@@ -38,7 +38,10 @@ class Fitting:
     _folds: dict[int, Fold] = field(default_factory=dict, init=False)
 
     def fold(self, split: Split | None, validates: bool = True) -> Fold:
-        """Return the fold of a split, or else all the rows with the user's validation rows."""
+        """Return the fold of a split, or else all the rows with the user's validation rows.
+
+        A fold that is kept always `validates`, as later members stop early on it.
+        """
         if (fold := self._folds.get(id(split))) is None:
             if split is None:
                 fold = Fold(self.data, self.validation)

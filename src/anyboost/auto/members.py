@@ -48,7 +48,7 @@ class Member(NamedTuple):
 
 def members(given: Config, data: Dataset, standard: Config) -> dict[str, Member]:
     """Return the members beside the `standard` one, by name, the quickest first."""
-    found = {}
+    found: dict[str, Member] = {}
     if defaults.may_mix_learners(given, data) and standard.local_after is None:
         found |= _other_learners(given, data, standard)
     if given.effort == "best":
@@ -75,21 +75,17 @@ def _other_learners(given: Config, data: Dataset, standard: Config) -> dict[str,
 
     leaf_rows = max(2, math.ceil(0.7 * data.total_rows * _TREES * (3 + outputs) / _FOREST_VALUES))
     bound = 0.99 * loss.largest_step  # so that rounding cannot carry the trees' mean beyond it
-    forests = (
-        RandomTreesLearner(trees, leaf_rows, standard.max_bins, bound)
-        for trees in (_TREES_ON_FOLDS, _TREES)
-    )
+    forest = partial(RandomTreesLearner, leaf_rows, standard.max_bins, bound)
     # Survival curves are fitted to the training rows' scores, which a forest knows too well.
     if standard.task.name != "survival":
-        found[FOREST] = Member(*map(using, forests))
+        found[FOREST] = Member(using(forest(_TREES_ON_FOLDS)), using(forest(_TREES)))
 
     shallow = TreeSettings(
         growth="symmetric", max_depth=3, reg_lambda=standard.reg_lambda, split_noise=0.3,
         max_bins=standard.max_bins, leaf_bound=loss.largest_step / _ShallowLines.default_rate,
     )  # fmt: skip
-    lines = using(
-        _ShallowLines(shallow, standard.vector_leaves and outputs > 1, extrapolates=False)
-    )
+    has_vectors = standard.vector_leaves and outputs > 1
+    lines = using(_ShallowLines(shallow, has_vectors, extrapolates=False))
     found["linear leaves"] = Member(lines, replace(lines, learning_rate=_FINAL_LINES_RATE))
 
     if given.effort == "best":
@@ -107,8 +103,7 @@ def _other_trees(given: Config, data: Dataset, standard: Config) -> dict[str, Me
     same = shallow = {}
     if all(map(given.is_auto, ("growth", "max_leaves", "max_depth"))):
         same, shallow = {size: getattr(standard, size)}, {size: 4 if size == "max_depth" else 8}
-    share = 0.6 if len(data.table.levels) > defaults.FEW_COLUMNS else 1.0
-    shared = {"learning_rate": standard.learning_rate, "colsample": share}
+    shared = {"learning_rate": standard.learning_rate, "colsample": defaults.column_share(data)}
 
     def member(name: str, learn: FeatureLearner | None, **choices: Any) -> Member:
         config = defaults.resolve(given.fill(**shared | choices), data, has_validation=False)[0]

@@ -219,11 +219,8 @@ class Ensemble:
         return cls.blend(members, [np.ones(1) / len(members)] * len(members), members[0].base)
 
     def fused(self) -> Self:
-        """Return the ensemble with each stage's rounds joined in one, which takes less room."""
-        stages = (
-            replace(stage, rounds=(Round(stage.terms[0].join(stage.terms)),))
-            for stage in self.stages
-        )
+        """Return the stages of one run joined in a single round, which takes less room."""
+        stages = (Stage((Round(part.term),), self.stages[0].derivation) for part in self.parts)
         return replace(self, stages=tuple(stages))
 
     def with_typical_rows(self, data: Dataset) -> Self:

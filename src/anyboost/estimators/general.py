@@ -132,7 +132,7 @@ class AnyBoost(Estimator):
 
     linear_leaves: bool = parameter(False, allowed.FLAG)
     """Whether each leaf has a linear model in the numeric columns on its path, which can
-    extrapolate."""
+    extrapolate. A blend may have a member with such leaves anyway, whose lines do not."""
 
     monotone_constraints: Any = parameter(
         None,

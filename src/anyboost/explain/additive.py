@@ -114,11 +114,10 @@ def rating_table(model: Outputs, parallel: ParallelContext) -> dict[str, list[An
     ensemble, count = model.ensemble, len(model.ensemble.base)
     outputs = output_names(model, count)[-count:]
     parts = ensemble.readable_parts("rating_table")
-    if any(isinstance(part.term, LinearTreeTerm) for part in parts):
-        raise ValueError("rating_table needs constant leaves: fit with linear_leaves=False")
-    if any(isinstance(part.term, NetworkTerm) for part in parts):
+    if any(isinstance(part.term, LinearTreeTerm | NetworkTerm) for part in parts):
         raise ValueError(
-            "rating_table needs an additive model, which a network is not: fit with max_depth=1"
+            "rating_table needs an additive model with constant leaves: fit trees with max_depth=1 "
+            "and linear_leaves=False"
         )
     sections = _sections(ensemble, model.schema, _borders(parts))
     _require_additive(parts, sections, len(ensemble.derivation.levels))

@@ -105,6 +105,9 @@ class EffectTerm(Term):
             self._predictor = EffectPredictor(self)
         return self._predictor
 
+    def can_follow(self, earlier: Term) -> bool:
+        return isinstance(earlier, EffectTerm) and earlier.kind == self.kind
+
     def moved(self, places: Array, levels: Array) -> Self:
         return type(self)([replace(one, column=int(places[one.column])) for one in self.effects])
 
@@ -285,12 +288,12 @@ def _add_effects(task: Task, packed: _Packed, matrix: Array, scratch: Array, sco
 
 @inline
 def _locate(
-    cells: Array, edges: Array, levels: int, clips: int, bins: Array, positions: Array
+    cells: Array, edges: Array, codes: int, clips: int, bins: Array, positions: Array
 ) -> None:
-    """Do as `locate` does, for a category with so many `levels` if there are no edges."""
+    """Do as `locate` does, or without edges for a category of so many `codes`, a gap last."""
     if not len(edges):
         for row in range(len(cells)):
-            bins[row] = int(cells[row]) if cells[row] == cells[row] else levels - 1
+            bins[row] = int(cells[row]) if cells[row] == cells[row] else codes - 1
         return
     low, high = (edges[0], edges[-1]) if clips else (-np.inf, np.inf)
     for row in range(len(cells)):

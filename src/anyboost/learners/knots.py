@@ -28,7 +28,7 @@ class Knots(NamedTuple):
 
     @classmethod
     def find(cls, columns: Array, levels: Array, pieces: int) -> Self:
-        """Cut (columns, rows) at quantiles. A knot lies between two rows, so gives neither away."""
+        """Cut (columns, rows) at quantiles. A knot is the mean of two rows' values."""
         lines = [
             np.zeros(count + 1) if count else np.append(_quantiles(column, pieces), 0.0)
             for column, count in zip(columns, levels.tolist(), strict=True)
@@ -82,10 +82,11 @@ class Knots(NamedTuple):
 
 def _quantiles(column: Array, pieces: int) -> Array:
     ordered = np.sort(column[np.isfinite(column)]).clip(-LARGEST, LARGEST)
-    if len(ordered) < 2:
+    if len(ordered) < 4:
         return np.zeros(2)
     for tail in _TAIL, 0:  # a rare flag is all in the tail
         places = np.rint(np.linspace(tail, 1 - tail, pieces + 1) * (len(ordered) - 2)).astype(int)
+        places = places.clip(1, len(ordered) - 3)  # so that no end belongs to one row
         knots = np.unique((ordered[places] + ordered[places + 1]) / 2) + 0.0
         if len(knots) > 1:
             return knots

@@ -239,9 +239,7 @@ def _extent(
     scale = 1 / (_RANGES * (high - low))
     if not learner.extrapolates:
         return low, high, scale
-    if (
-        learner.is_exponent
-    ):  # a line along a long tail would explode, so it ends at Tukey's far fences
+    if learner.is_exponent:  # a line along a long tail would explode: it ends at Tukey's far fences
         quartiles = below[0] + (below[-1] - below[0]) * np.array([0.25, 0.75])
         low, high = edges[below.searchsorted(quartiles) - [1, 0]]
     return low - _REACH * (high - low), high + _REACH * (high - low), scale

@@ -29,17 +29,17 @@ from anyboost.utils.rounding import to_leading_bits
 _TREES_AT_ONCE = 8  # which share an order of the levels, and a side for missing values
 _DEEPEST = 30
 _PRIOR_ROWS = 4.0  # a level's mean is shrunk as if it had so many more rows of zero
-_BEYOND = 0.2  # how far a missing value is placed from the others, whose places are from 0 to 1
+_BEYOND = 1.2  # the place of a missing value that is set apart from the others, which end at one
 _KEPT_BITS = 12  # of a leaf's value or a gain; more would only make the file larger
 _LOW, _HIGH, _CUT, _GRADIENT, _HESSIAN, _ROWS, _GAIN = range(7)
 
 
 @dataclass(frozen=True)
 class RandomTreesLearner(BaseLearner):
-    trees: int  # a multiple of `_TREES_AT_ONCE`
     min_samples_leaf: int
     max_bins: int
     leaf_bound: float  # on the size of a leaf's value
+    trees: int  # a multiple of `_TREES_AT_ONCE`
     default_rate, most_rounds = 1.0, 1
     is_random = True
 
@@ -123,18 +123,17 @@ class RandomTreesFitter(Fitter[TreeTerm]):
             for amount in (gradient, hessian)
         )
         values = ratio(-tops, bottoms).clip(-settings.leaf_bound, settings.leaf_bound)
-        values, outputs = to_leading_bits(values / settings.trees, _KEPT_BITS), 0 * grown.counts
-        forest = Forest(
-            splits, starts, tables, values, np.bincount(leaves), outputs, problem.bins.levels
-        )
+        values = to_leading_bits(values / settings.trees, _KEPT_BITS)
+        sizes, outputs = np.bincount(leaves), np.zeros(trees, np.int64)
+        forest = Forest(splits, starts, tables, values, sizes, outputs, self._bins.levels)
         return forest, grown.leaf_of_row
 
     def _draw_places(self, amounts: Array, seed: int) -> Array:
-        """Put missing values at either end, and levels in the order of half their rows' mean."""
+        """Put gaps with the least values or beyond all, and order levels by half their rows."""
         _, starts, levels = self._bins
         places, columns = self._places.copy(), np.arange(len(levels), dtype=np.uint32)
         is_low = uniforms(columns, derive(seed, "gaps")) < 0.5
-        places[starts[1:] - 1] = np.where(is_low, -_BEYOND, 1 + _BEYOND)
+        places[starts[1:] - 1] = np.where(is_low, 0, _BEYOND)
         is_drawn = uniforms(np.arange(len(amounts), dtype=np.uint32), derive(seed, "half")) < 0.5
         cells = self._cells[:, np.flatnonzero(levels)][is_drawn]
         gradient, hessian = (
@@ -187,8 +186,6 @@ def _cut_bins(task: Task, bins: Bins, places: Array, splits: Array, tables: Arra
         if split.table >= 0:
             for code in range(missing + 1 - first):
                 tables[split.table + (code >> 3)] |= (places[first + code] > cut) << (code & 7)
-        elif cut < 0:  # only missing values are on the left, so they trade sides with the rest
-            split.threshold = -np.inf
         else:
             split.threshold = bins.edges[bisect(places, first, missing, cut + 1e-12) - 1]
 

@@ -53,6 +53,7 @@ class Objective:
     metric = "loss"  # the default on validation data
     curvature: Curvature = "safe"
     default_step: str | None = None  # for trees, if the method's paper has one
+    couples_rows = False  # a row's loss depends on others, so folds cannot be scored together
     is_listwise = False  # it weighs whole queries by NDCG, and needs a grade for every row
     largest_step = np.inf  # no leaf moves a score further than this
     newton_factor = 1.0  # multiplies each Newton step, such as (K - 1) / K for K classes

@@ -37,6 +37,7 @@ class CustomLoss(NewtonLeaves):
         self._code = code = UserCode(loss)
         self._classes, self._rounds, self._sets = classes, 0, deque[tuple[Array, LossRows]]([], 8)
         self.name, self.metric = name or f"custom {code.name}", code.metric
+        self.couples_rows = code.couples_rows
         self.link = self._regression_link() if classes is None else self._class_link(classes)
         self._link, self._prepared = LINKS[self.link], np.empty(0)
         self.outputs = len(self._link.parts) or None
@@ -62,7 +63,7 @@ class CustomLoss(NewtonLeaves):
         outputs = self.outputs or super().prepare(data)
         if data.y is self._prepared:
             return outputs
-        if self._code.couples_rows and data.parallel.sharded:
+        if self.couples_rows and data.parallel.sharded:
             raise ValueError(
                 f"the {self.name} loss couples rows, so it needs them all on one machine: use the "
                 "estimator of anyboost, not of anyboost.dask"
@@ -89,7 +90,7 @@ class CustomLoss(NewtonLeaves):
         self._prepared = data.y
         if hessian is None:
             self.curvature = "none"
-            if self._code.couples_rows:  # a leaf's best value depends on the other leaves'
+            if self.couples_rows:  # a leaf's best value depends on the other leaves'
                 self.default_step = "line_search"
         return outputs
 
@@ -107,7 +108,7 @@ class CustomLoss(NewtonLeaves):
             # Where the loss is concave, a Newton step by the signed Hessian would go uphill.
             np.abs(second.T, out=hessian)
         both = [gradient] if hessian is None else [gradient, hessian]
-        for values in both if self._code.couples_rows and data.weight is not None else ():
+        for values in both if self.couples_rows and data.weight is not None else ():
             values /= data.weight  # which the loss has applied
         if constants := self._code.constant_outputs:
             for values in both:  # a learner finds nothing but a constant in rows that are all alike
@@ -123,7 +124,7 @@ class CustomLoss(NewtonLeaves):
             losses = compute(*self._view(data, scores))
         except FloatingPointError as error:
             raise self._failure(f"in round {max(1, self._rounds)}", error) from error
-        is_weighted = self._code.couples_rows and data.weight is not None
+        is_weighted = self.couples_rows and data.weight is not None
         return losses / data.weight if is_weighted else losses
 
     def output_means(self, data: Dataset, scores: Array) -> Array:
@@ -151,7 +152,7 @@ class CustomLoss(NewtonLeaves):
         return start
 
     def leaf_values(self, data: Dataset, scores: Array, output: int, leaves: Leaves) -> Array:
-        if not self._code.couples_rows:
+        if not self.couples_rows:
             return Objective.leaf_values(self, data, scores, output, leaves)
         if not self.has_hessian:
             raise FloatingPointError("it couples rows, so step='leaf_search' needs its Hessian")
@@ -243,7 +244,7 @@ class CustomLoss(NewtonLeaves):
     def _integral(self, rows: LossRows, score: Array) -> Array:
         """Find each row's loss, up to a constant, by quadrature of the gradient."""
         origin, y = np.zeros(score.shape) + self._initial, rows.y
-        if self._link.is_identity and y.shape == score.shape and not self._code.couples_rows:
+        if self._link.is_identity and y.shape == score.shape and not self.couples_rows:
             # Begin at the target if the loss is least there, since that is where kinks are.
             with contextlib.suppress(FloatingPointError):
                 near = 1e-6 * (1 + np.abs(y))

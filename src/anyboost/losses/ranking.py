@@ -310,6 +310,7 @@ class QBRank(NewtonLeaves):
     margin: float | None = None  # None is the difference in grade, or one for a given pair
     gain: str = "exponential"  # for NDCG as a metric
     name = "qbrank"
+    couples_rows = True
     curvature = "weights"  # its "Hessian" is a row's weight in the quadratic bound
     default_step = "line_search"
 

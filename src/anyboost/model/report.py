@@ -11,6 +11,7 @@ from anyboost.model.profile import top_columns
 from anyboost.utils.text import Markup, counted, tag
 
 WEIGHTS = "member_weights_"  # among a report's details
+#: The members whose names are not plain words.
 _MEMBERS = {
     "standard": "boosted trees",
     "splines": "additive splines",

@@ -21,7 +21,7 @@ from anyboost.features.base import FeatureLearner
 from anyboost.features.dates import learn_calendar
 from anyboost.features.statistics import learn_target_statistics
 from anyboost.features.text import learn_text
-from anyboost.learners.base import Term
+from anyboost.learners.base import BaseLearner, Term
 from anyboost.learners.linear_trees import LinearLeafLearner
 from anyboost.learners.registry import find_learner
 from anyboost.learners.trees import TreeLearner
@@ -70,6 +70,7 @@ def _classic(settings: Settings, terms: Sequence[Term]) -> Method:
         return logitboost(
             classes, settings.variant, trees, rate, Sampler(settings.subsample), terms
         )
+    assert not isinstance(settings.learner, BaseLearner)  # as only a blend's members are
     weak = weak_learner(settings.learner, trees, settings.resample)
     if classes == 1:  # which takes no rounds
         return adaboost(classes, "discrete", weak, rate)

@@ -107,9 +107,9 @@ class HeldOut:
         if len(self.runs) == 1 and isinstance(self.kept, int):
             return np.ascontiguousarray(self.runs[0].ensemble.scores(self.rows))
         scores = np.empty((len(self.runs[0].constant), len(self.rows)))
-        for run, model, rows in zip(self.runs, self.models(self.kept), self._own_rows, strict=True):
-            own = run.split.held[self.is_held] if run.split else slice(None)
-            scores[:, own] = after(run.settings.earlier, model).scores(rows)
+        folds = zip(self.models(self.kept), self._own_rows, self._places, strict=True)
+        for model, rows, places in folds:
+            scores[:, places] = after(self.runs[0].settings.earlier, model).scores(rows)
         return scores
 
     def models(self, rounds: int | tuple[int, ...]) -> list[Ensemble]:
@@ -141,7 +141,20 @@ class HeldOut:
         is_measured = self.changed_scores is None and isinstance(self.kept, int)
         if curve and self.rounds and is_measured and not metric.needs_distribution:
             return curve[self.rounds - 1]
-        return float(metric.compute(self.loss, self.rows, self.scores))
+        return self.measure(metric, self.scores)
+
+    def measure(self, metric: ValidationMetric, scores: Array) -> float:
+        """Return the metric of any scores for the `rows`."""
+        if len(self.runs) == 1 or not self.loss.couples_rows:
+            return float(metric.compute(self.loss, self.rows, scores))
+        folds = zip(self.runs, self._own_rows, self._places, strict=True)
+        values = [metric.compute(run.loss, rows, scores.compress(at, 1)) for run, rows, at in folds]
+        return math.fsum(values) / len(values)
+
+    @lazy
+    def _places(self) -> list[Any]:
+        """Each run's own among the `rows`."""
+        return [run.split.held[self.is_held] if run.split else slice(None) for run in self.runs]
 
     def baseline(self, metric: ValidationMetric) -> float:
         """Return the score of the constant that is best for the training rows."""

@@ -7,6 +7,7 @@ quickly learned scale. What predicts is a moving average of the weights.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -62,8 +63,9 @@ class NetworkFitter(Fitter[NetworkTerm]):
             counts = self._knots.rows_at(self._located)
             self._pupils = _new_pupils(self._layout, self._knots, counts, seed)
             # The networks work in units in which the first round's targets have a size of one.
-            self._curvatures, peaks = hessian.sum(axis=1), np.abs(gradient).max(axis=1)
-            self._slopes = peaks * np.sqrt((ratio(gradient.T, peaks) ** 2).mean(axis=0))
+            slopes, curvatures = self._rows.derivatives(replace(self._targets, selected=None))
+            self._curvatures, peaks = curvatures.sum(axis=1), np.abs(slopes).max(axis=1)
+            self._slopes = peaks * np.sqrt((ratio(slopes.T, peaks) ** 2).mean(axis=0))
         mean_hessian = self._curvatures / len(self._rows)
         hessian = ratio(hessian, mean_hessian[:, None]).clip(0, _LARGEST_ERROR)
         hessian += _DAMPING * hessian.mean(axis=1, keepdims=True)
