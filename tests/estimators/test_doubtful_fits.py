@@ -79,6 +79,17 @@ def test_copies_do_not_leak_through_target_statistics(rng):
     assert shares[-1] < shares[0]
 
 
+def test_class_weights_do_not_leak_through_the_counts_of_levels(rng):
+    X, y = noisy_classes(800)
+    frame = pd.DataFrame(X).assign(noise=rng.integers(0, 300, 800).astype(str))
+    model = AnyBoostClassifier(n_estimators=20, categorical_features=["noise"])
+    plain = model.fit(frame, y).feature_importances_[-1]
+    assert (
+        model.set_params(class_weight="balanced").fit(frame, y).feature_importances_[-1]
+        < plain + 0.05
+    )
+
+
 def test_shards_find_the_same_copies():
     X, y = (np.concatenate([part] * 2) for part in noisy_classes(200))
     model = AnyBoostClassifier(**QUICK)

@@ -100,7 +100,7 @@ class Asymmetric(anyboost.losses.Loss):
 
 
 @pytest.mark.parametrize(
-    "loss", ["absolute_error", "huber", "poisson", "gamma", "normal", Asymmetric()], ids=str
+    "loss", ["absolute_error", "huber", "poisson", "gamma", "normal", Asymmetric()]
 )
 def test_any_loss_leaves_one_committee_to_predict(loss):
     model = AnyBoostRegressor(**NETWORK, loss=loss).fit(X, Y)

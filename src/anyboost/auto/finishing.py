@@ -90,6 +90,8 @@ def _report(draft: Draft, outcome: Outcome, metric: ValidationMetric) -> FitRepo
         details["steepness_"] = float(config.steepness)
     if outcome.weights or config.effort == "best":
         details[WEIGHTS] = outcome.weights or {STANDARD: 1.0}
+    elif WEIGHTS in past:  # a warm start leaves the blend in the model
+        details[WEIGHTS] = past[WEIGHTS]
     history = search.history if search else {}
     best_round = config.earlier_rounds + search.best_round if search and history else rounds
     scores = _scores(draft.held, config, metric) if draft.held else None

@@ -90,7 +90,7 @@ class ParameterFlags:
     effort: str | None = _method("NAME", "quick, standard (the default) or best.")
     loss: str | None = _method("NAME", "Such as absolute_error, huber or poisson.")
     distribution: str | None = _method("NAME", "aft: lognormal, loglogistic or weibull.")
-    learner: str | None = _method("NAME", "tree (the default), linear, spline or columns.")
+    learner: str | None = _method("NAME", "tree (the default), linear, spline, network or columns.")
     step: str | None = _method("NAME", "newton, leaf_search, line_search or fixed.")
     init: str | None = _method("NAME", "The starting score: auto or zero.")
     n_estimators: str | None = _method("N", "Rounds. Default: 'auto', found by early stopping.")

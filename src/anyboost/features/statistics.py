@@ -267,9 +267,13 @@ def _ordered_statistics(
     for out, combination in zip(columns, chosen, strict=True):
         keys, places = _number_cells(data, combination)
         earlier, whole = _sums_by_stage(data, amounts, stages, places, len(keys))
-        out[:-1], out[-1] = earlier[:-1] / (earlier[-1] + _PRIOR_ROWS), whole[-1, places]
-        is_shared = _sum_cells(data, shares, places, len(keys))[0] > 1.5
-        values = np.vstack([whole[:-1] / (whole[-1] + _PRIOR_ROWS), whole[-1]]).T
+        # A count is of rows. Their weights, as those of classes, could give a row's target away.
+        counts = _sum_cells(data, shares, places, len(keys))[0]
+        out[:-1], out[-1] = earlier[:-1] / (earlier[-1] + _PRIOR_ROWS), counts[places]
+        values, is_shared = (
+            np.vstack([whole[:-1] / (whole[-1] + _PRIOR_ROWS), counts]).T,
+            counts > 1.5,
+        )
         tables.append((keys[is_shared], values[is_shared]))
     longest = max(map(len, chosen))
     sources = np.array([one + (-1,) * (longest - len(one)) for one in chosen])

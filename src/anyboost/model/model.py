@@ -158,7 +158,11 @@ class Model(Outputs):
         return baseline.curves(self.raw_scores(X, offset)[:, 0], as_times(times))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
-        """Yield what `predict` would give after each round."""
+        """Yield what `predict` would give after each round.
+
+        The rounds of a blend are those of its boosted trees. Its other members count in full from
+        the first round on.
+        """
         return map(self._predictions, self._staged(X, offset))
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Array]:

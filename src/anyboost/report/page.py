@@ -89,6 +89,8 @@ def _learning(subject: Subject, name: str) -> Markup:
         text = "On the validation rows of training."
         if model.report.is_of_search(len(model.ensemble)):
             text += " This search chose how far to go, and the final model was trained after it."
+        if model.report.blend_in_words:
+            text += " The curve is of the boosted trees alone, without the rest of the blend."
         return section("Learning curve", picture, note(text))
     if not len(model.ensemble):
         return section("Learning curve", note("The model has no rounds: it is a constant."))

@@ -39,14 +39,18 @@ class Committee:
     def layout(self) -> Layout:
         return lay_out(self.knots, self.hidden, len(self.means))
 
+    @lazy
+    def _doubles(self) -> Array:
+        return self.weights.astype(np.float64)
+
     def predict(self, columns: Array, parallel: ParallelContext) -> Array:
         """Return (outputs, rows) for (columns, rows). It is in double precision, as ONNX's is."""
-        located, weights = self.knots.locate(columns), self.weights.astype(np.float64)
-        return outputs_of(self.layout, weights, located, len(self.means), parallel)
+        located = self.knots.locate(columns)
+        return outputs_of(self.layout, self._doubles, located, len(self.means), parallel)
 
     def parts(self, network: int) -> tuple[Array, list[Array]]:
         """Return one network's scaled embeddings, (slots, `CHANNELS`), and its layers' matrices."""
-        (widths, _, starts, scales), weights = self.layout, self.weights[network].astype(np.float64)
+        (widths, _, starts, scales), weights = self.layout, self._doubles[network]
         table = weights[: len(self.knots.values) * CHANNELS].reshape(-1, CHANNELS)
         by_slot = weights[scales:][: len(self.knots.levels)].repeat(np.diff(self.knots.starts))
         layers = zip(np.split(weights, starts)[1:], widths[:-1], strict=False)
