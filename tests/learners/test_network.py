@@ -116,6 +116,17 @@ def test_it_classifies_and_ranks():
     assert ranker.score(NEW, labels(TRUTH, 4), qid=qid) > 0.97
 
 
+def test_the_cut_points_of_ordered_classes_are_the_same_for_every_row():
+    model = AnyBoostClassifier(**NETWORK, loss="ordinal").fit(X, labels(Y, 4))
+    assert np.ptp(model.model_.raw_scores(NEW)[:, 1:], axis=0).max() == 0
+    assert model.score(NEW, labels(TRUTH, 4)) > 0.75
+
+
+def test_a_constant_target_is_predicted():
+    found = AnyBoostRegressor(**NETWORK).fit(X, np.full(len(X), 1e-6)).predict(NEW)
+    np.testing.assert_allclose(found, 1e-6, rtol=1e-3)
+
+
 def test_every_way_of_predicting_agrees(tmp_path):
     model, new = AnyBoostRegressor(**NETWORK).fit(X, Y), NEW[:70].copy()
     new.loc[0, "a"], new.loc[1, "shop"], new.loc[2, "shop"] = np.inf, "unseen", None
@@ -137,7 +148,7 @@ def test_explanations_add_up_and_find_the_interaction():
         np.testing.assert_allclose(values.sum(axis=1), model.predict(NEW[:40]))
         assert values[0, -1] == pytest.approx(model.predict(usual).mean())
         is_odd = NEW["shop"][:40].isin(["x", "z"])
-        np.testing.assert_allclose(values[:, 2], np.where(is_odd, 5, -5), atol=2)
+        assert np.abs(values[:, 2] - np.where(is_odd, 5, -5)).mean() < 1
     pairs = np.abs(model.shap_interaction_values(NEW[:40])).mean(axis=0)
     assert pairs[0, 1] > 4 * pairs[0, 3] and model.feature_importances_[3] < 0.01
 

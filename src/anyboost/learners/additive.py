@@ -20,7 +20,7 @@ from anyboost.learners.banded import factorise, substitute
 from anyboost.learners.base import BaseLearner, Fitter, Targets
 from anyboost.learners.effects import Effect, SplineTerm
 from anyboost.learners.knots import Knots, Located
-from anyboost.utils.arrays import Array
+from anyboost.utils.arrays import Array, ratio
 
 _PIECES = 8
 _FIRST_PENALTY = 0.5  # as a share of the first round's whole Hessian
@@ -99,8 +99,13 @@ class AdditiveFitter(Fitter[SplineTerm]):
         outputs, slots, parallel = len(gradient), len(self._counts), self._data.parallel
         shapes = (slots + 1,), (slots + 1,), (slots, 2), (slots, 4), (_PIECES + 2,) * 2
         work = _Work(*(np.zeros((outputs, *shape)) for shape in shapes))
-        job = _backfit(self._design, -gradient, hessian, self._penalties, work)
+        # The constant comes first and has no penalty, so targets that are all alike bend nothing.
+        constants = ratio(-gradient.sum(axis=1), hessian.sum(axis=1))[:, None]
+        job = _backfit(
+            self._design, -gradient - hessian * constants, hessian, self._penalties, work
+        )
         parallel.run(job, min(outputs, parallel.tasks_for(self._rows.columns.size)))
+        work.values[:, : self._design.knots.starts[1]] += constants
         self._penalties = self._penalties / _EASING
         return self._as_term(work.values, hessian.mean(axis=1))
 

@@ -164,6 +164,6 @@ def _learning_curve(report: FitReport, fitted_rounds: int) -> Markup:
         aria_label="Score by round",
         style=f"width:100%;max-width:{_WIDTH + 30}px;font-size:11px;fill:currentColor",
     )
-    of = " of the search for the rounds" * report.is_of_search(fitted_rounds)
-    of = " of the boosted trees' search" if report.blend_in_words else of
+    of = " of the search" * report.is_of_search(fitted_rounds)
+    of += ", for the boosted trees" * bool(report.blend_in_words)
     return _panel(f"Learning curve{of}", picture)

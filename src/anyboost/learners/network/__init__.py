@@ -60,12 +60,7 @@ class NetworkFitter(Fitter[NetworkTerm]):
     def fit(self, seed: int) -> NetworkTerm:
         gradient, hessian = self._rows.derivatives(self._targets)
         if (earlier := self._latest) is None:
-            counts = self._knots.rows_at(self._located)
-            self._pupils = _new_pupils(self._layout, self._knots, counts, seed)
-            # The networks work in units in which the first round's targets have a size of one.
-            slopes, curvatures = self._rows.derivatives(replace(self._targets, selected=None))
-            self._curvatures, peaks = curvatures.sum(axis=1), np.abs(slopes).max(axis=1)
-            self._slopes = peaks * np.sqrt((ratio(slopes.T, peaks) ** 2).mean(axis=0))
+            self._begin(seed)
         mean_hessian = self._curvatures / len(self._rows)
         hessian = ratio(hessian, mean_hessian[:, None]).clip(0, _LARGEST_ERROR)
         hessian += _DAMPING * hessian.mean(axis=1, keepdims=True)
@@ -96,6 +91,21 @@ class NetworkFitter(Fitter[NetworkTerm]):
             before[:] = outputs
 
         return add
+
+    def _begin(self, seed: int) -> None:
+        """Draw the networks, which work in units that give the first targets a size of one."""
+        counts = self._knots.rows_at(self._located)
+        self._pupils = _new_pupils(self._layout, self._knots, counts, seed)
+        gradient, hessian = self._rows.derivatives(replace(self._targets, selected=None))
+        self._curvatures, peaks = hessian.sum(axis=1), np.abs(gradient).max(axis=1)
+        self._slopes = peaks * np.sqrt((ratio(gradient.T, peaks) ** 2).mean(axis=0))
+        # An output whose targets are all alike, such as a cut point, learns only its constant.
+        steps = ratio(gradient, hessian)
+        constants = np.flatnonzero(np.ptp(steps, axis=1) <= 1e-9 * np.abs(steps).max(axis=1))
+        last = self._pupils.rates[self._layout.starts[-2] :].reshape(self._layout.widths[-2:])
+        last[:-1, constants] = 0
+        if len(constants) < len(steps):  # it starts at its best, and must move as the others do
+            self._slopes[constants] = hessian[constants].mean(axis=1)
 
     def _outputs_at(self, located: Located) -> Array:
         averages, outputs = self._pupils.averages, len(self._outputs)
