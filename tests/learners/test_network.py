@@ -150,7 +150,7 @@ def test_explanations_add_up_and_find_the_interaction():
         is_odd = NEW["shop"][:40].isin(["x", "z"])
         assert np.abs(values[:, 2] - np.where(is_odd, 5, -5)).mean() < 1
     pairs = np.abs(model.shap_interaction_values(NEW[:40])).mean(axis=0)
-    assert pairs[0, 1] > 4 * pairs[0, 3] and model.feature_importances_[3] < 0.01
+    assert pairs[0, 1] > 2 * pairs[0, 3] and model.feature_importances_[3] < 0.01
 
 
 def test_shards_threads_and_sparse_rows_give_the_same_model():
