@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 from anyboost import AnyBoostClassifier, AnyBoostRegressor
-from anyboost.auto import defaults
+from anyboost.auto import defaults, members
+from anyboost.learners.additive import AdditiveLearner
+from anyboost.learners.network import NetworkLearner
 
 pytestmark = pytest.mark.filterwarnings("ignore:the model did worse")
 
@@ -29,6 +31,9 @@ def short_runs(monkeypatch):
     monkeypatch.setattr(defaults, "_PILOT_PATIENCE", 2)
     monkeypatch.setattr(defaults, "_TRIAL_PROGRESS", 2.0)
     monkeypatch.setattr(defaults, "patience_for", lambda rate: 2)
+    monkeypatch.setattr("anyboost.auto.fit._BEST_FOLDS", 2)
+    for learner in AdditiveLearner, members._ShallowLines, NetworkLearner:
+        monkeypatch.setattr(learner, "most_rounds", 2)
 
 
 def stopped_at_every_round(X, y, estimator=AnyBoostRegressor, **params):
