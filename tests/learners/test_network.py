@@ -122,6 +122,11 @@ def test_the_cut_points_of_ordered_classes_are_the_same_for_every_row():
     assert model.score(NEW, labels(TRUTH, 4)) > 0.75
 
 
+def test_too_high_a_rate_is_warned_of():
+    with pytest.warns(UserWarning, match="Lower learning_rate, which is 50"):
+        AnyBoostRegressor(learner="network", n_estimators=5, learning_rate=50).fit(X, Y)
+
+
 def test_a_constant_target_is_predicted():
     found = AnyBoostRegressor(**NETWORK).fit(X, np.full(len(X), 1e-6)).predict(NEW)
     np.testing.assert_allclose(found, 1e-6, rtol=1e-3)

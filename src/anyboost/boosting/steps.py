@@ -129,6 +129,7 @@ class Even(Step):
     """
 
     def __init__(self, named: Step) -> None:
+        super().__init__(named.learning_rate)
         self.named, self.uses_hessian, self._size = named, named.uses_hessian, np.zeros(0)
 
     def check(self, loss: Objective, learner: BaseLearner) -> None:
@@ -143,7 +144,7 @@ class Even(Step):
                 weights = 1 if targets.hessian is None else targets.hessian
                 exact = ratio(-targets.gradient, weights * np.ones(1)) * units[:, None]
                 size = loss.line_search(state.data, state.scores, exact, None)
-            self._size = self.named.learning_rate * size * units
+            self._size = self.learning_rate * size * units
         term.scale(self._size / units)
         return term
 
