@@ -194,6 +194,18 @@ class XGBoost(Library):
         return {"qid": pd.factorize(split.qid_train)[0]} if split.task == "ranking" else {}
 
 
+class Hessboost(XGBoost):
+    def build(self, settings: dict[str, Any]) -> Any:
+        import hessboost.sklearn
+
+        return self.estimator(hessboost.sklearn, "Hessboost")(n_jobs=self.threads, **settings)
+
+
+class QuantizedHessboost(Hessboost):
+    def build(self, settings: dict[str, Any]) -> Any:
+        return super().build(settings | {"params": {"use_quantized_grad": True}})
+
+
 class Bonsai(Library):
     ranks = takes_sparse = False
 
@@ -332,6 +344,8 @@ LIBRARIES: dict[str, type[Library]] = {
     "lightgbm-quantized": QuantizedLightGBM,
     "tl2cgen": CompiledLightGBM,
     "xgboost": XGBoost,
+    "hessboost": Hessboost,
+    "hessboost-quantized": QuantizedHessboost,
     "bonsai": Bonsai,
     "scikit-learn": ScikitLearn,
     "catboost": CatBoost,
