@@ -17,7 +17,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from anyboost.data.binning import bisect
+from anyboost.data.binning.reading import bisect
 from anyboost.data.schema import Column, Schema
 from anyboost.data.schema.levels import StandIn
 from anyboost.data.table import Dataset, Table

@@ -33,6 +33,10 @@ class Target(NamedTuple):
         return self.triple.startswith("x86_64")
 
     @property
+    def has_avx512(self) -> bool:
+        return self.cpu == AVX512 or {f"+{name}" for name in _V4} <= set(self.features.split(","))
+
+    @property
     def system(self) -> str:
         if "windows" in self.triple:
             return "windows"
@@ -93,7 +97,7 @@ def host_levels() -> list[Target]:
 
 
 def _platform_functions(target: Target) -> str:
-    """Return the two intrinsics that differ between platforms."""
+    """Return the intrinsics that differ between platforms."""
     if target.is_x86:
         hint, declared = "@llvm.x86.sse2.pause()", "@llvm.x86.sse2.pause()"
     elif "aarch64" in target.name:
@@ -101,7 +105,18 @@ def _platform_functions(target: Target) -> str:
     else:
         hint, declared = "@llvm.donothing()", "@llvm.donothing()"
     reschedule = "@SwitchToThread()" if target.system == "windows" else "@sched_yield()"
+    words, name = "<16 x i32>", "@llvm.x86.avx512.vpermi2var.d.512"
+    operands = f"({words} %low, {words} %places, {words} %high)"
+    permuted = f"call {words} {name}{operands}" if target.has_avx512 else f"freeze {words} undef"
     return f"""
+        declare {words} {name}{operands}
+        define linkonce_odr i64 @anyboost.can_permute() alwaysinline {{
+            ret i64 {int(target.has_avx512)}
+        }}
+        define linkonce_odr {words} @anyboost.permute{operands} alwaysinline {{
+            %picked = {permuted}
+            ret {words} %picked
+        }}
         declare void {declared}
         declare i32 {reschedule}
         define linkonce_odr void @anyboost.pause() alwaysinline {{ call void {hint} ret void }}

@@ -5,7 +5,7 @@ Its annotations, from those below, say what type a kernel converts each argument
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -94,6 +94,24 @@ class Emitter:
         empty = ir.VectorType(value.type, width)(ir.Undefined)
         first = self.builder.insert_element(empty, value, INT32(0))
         return self.builder.shuffle_vector(first, empty, ir.VectorType(INT32, width)(None))
+
+    def shuffle(self, first: ir.Value, second: ir.Value, places: Iterable[int]) -> ir.Value:
+        """Return a vector of the elements at these places, among those of two vectors."""
+        listed = list(places)
+        return self.builder.shuffle_vector(first, second, ir.VectorType(INT32, len(listed))(listed))
+
+    def cases(self, value: ir.Value, choices: Iterable[int]) -> Iterator[int]:
+        """Emit a switch: what the caller emits for each choice runs if the value is that."""
+        builder = self.builder
+        done = builder.append_basic_block("done")
+        switch = builder.switch(value, done)
+        for choice in choices:
+            case = builder.append_basic_block(f"case{choice}")
+            switch.add_case(INT64(choice), case)
+            builder.position_at_end(case)
+            yield choice
+            builder.branch(done)
+        builder.position_at_end(done)
 
     def call(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
         """Call an LLVM intrinsic or an external function."""

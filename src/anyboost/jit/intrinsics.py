@@ -5,7 +5,6 @@ from llvmlite import ir
 from anyboost.jit.extending import (
     BYTES,
     ENTRY_POINT,
-    INT32,
     INT64,
     VECTOR_BYTES,
     AsGiven,
@@ -65,6 +64,12 @@ def bits_of(emit: Emitter, value: Float64) -> Int64:
 @intrinsic
 def float_of(emit: Emitter, bits: Int64) -> Float64:
     return emit.builder.bitcast(bits, ir.DoubleType())
+
+
+@intrinsic
+def lowest_bit(emit: Emitter, word: Int64) -> Int64:
+    """Return the place of the lowest bit that is set."""
+    return emit.builder.cttz(word, ir.IntType(1)(0))
 
 
 @intrinsic
@@ -157,7 +162,7 @@ def shift_in(emit: Emitter, vector: Vector, word: Int64) -> Vector:
     builder = emit.builder
     copies = builder.bitcast(emit.broadcast(word, VECTOR_WORDS), BYTES)
     places = [byte // 16 * 16 + byte // 8 for byte in range(VECTOR_BYTES)]
-    spread = builder.shuffle_vector(copies, copies, ir.VectorType(INT32, len(places))(places))
+    spread = emit.shuffle(copies, copies, places)
     bits = BYTES([1 << byte % 8 for byte in range(VECTOR_BYTES)])
     is_set = builder.icmp_unsigned("==", builder.and_(spread, bits), bits)
     return builder.sub(builder.add(vector, vector), builder.sext(is_set, BYTES))

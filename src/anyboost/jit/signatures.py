@@ -41,6 +41,10 @@ class Task(NamedTuple):
     worker: int
 
 
+class Strided(np.ndarray):
+    """Viewed as this class, an array has one type for kernels, whether or not it is contiguous."""
+
+
 class Signature(NamedTuple):
     """A kernel's function with the types of its arguments after the `Task`: what is compiled."""
 
@@ -58,7 +62,7 @@ def pack(value: Any, block: list[int]) -> Type:
         block.append(_read_pointer(id(value) + _DATA_FIELD).value)
         block += value.shape
         block += value.strides
-        return value.dtype, value.ndim, value.flags.c_contiguous
+        return value.dtype, value.ndim, value.flags.c_contiguous and type(value) is not Strided
     if isinstance(value, float):
         block += _INT64.unpack(_FLOAT64.pack(value))
         return float

@@ -9,15 +9,16 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from anyboost.data.binning.reading import BLOCK, Matrix, load_column, new_scratch
+from anyboost.jit.signatures import Strided
 from anyboost.data.table import Table
 from anyboost.jit.intrinsics import larger, pointer, smaller
-from anyboost.jit.kernel import Task, inline, kernel, span
+from anyboost.jit.kernel import Job, Task, inline, kernel, span
 from anyboost.learners.base import Predictor, Term
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array, starts_of
 from anyboost.utils.checks import checked, require, within
 
-_BLOCK = 256  # rows
 
 
 @dataclass(frozen=True)
@@ -226,10 +227,10 @@ class EffectPredictor:
 
     def add(self, read: ColumnReader, scores: Array, parallel: ParallelContext) -> None:
         """Add to scores shaped (rows, outputs), with any strides."""
-        packed, scratch = self._packed, np.empty((parallel.threads, 2, _BLOCK))
+        packed, scratch = self._packed, new_scratch(parallel.threads)
         self._check(read)
         if not read.is_sparse:
-            job = _add_effects(packed, read.matrix, scratch, scores)
+            job = _effects_job(packed, read.matrix, scratch, scores)
             parallel.run_long(job, 3 * len(scores) * len(packed.columns))
             return
         at_zero, first = np.zeros(scores.shape[1]), np.zeros(1, np.int64)
@@ -240,7 +241,7 @@ class EffectPredictor:
             )  # fmt: skip
             values, rows = read(column)
             added = np.zeros((len(values) + 1, 1))
-            _add_effects(alone, np.append(values, 0.0)[:, None], scratch, added)()
+            _effects_job(alone, np.append(values, 0.0)[:, None], scratch, added)()
             at_zero[output] += added[-1, 0]
             scores[rows, output] += added[:-1, 0] - added[-1, 0]
         scores += at_zero
@@ -249,7 +250,7 @@ class EffectPredictor:
         if not self._packed.clips:
             table = Table(row, np.zeros(row.shape[1], np.int64))
             return partial(self.add_to, table, scores, ParallelContext(1))
-        return _add_effects(self._packed, row, np.empty((1, 2, _BLOCK)), scores)
+        return _effects_job(self._packed, row, new_scratch(1), scores)
 
     def _check(self, read: ColumnReader) -> None:
         for column in () if self._packed.clips else np.unique(self._packed.columns).tolist():
@@ -260,18 +261,24 @@ class EffectPredictor:
                 )
 
 
+def _effects_job(packed: _Packed, matrix: Array, scratch: Array, scores: Array) -> Job:
+    return _add_effects(packed, Matrix.of(matrix), scratch, scores.view(Strided))
+
+
 @kernel
-def _add_effects(task: Task, packed: _Packed, matrix: Array, scratch: Array, scores: Array) -> None:
-    """Add the effects of `matrix`, (rows, columns), to `scores`, (rows, outputs), in order."""
-    start, stop = span(task, len(matrix))
-    positions, bins = scratch[task.worker, 0], scratch[task.worker, 1].view(np.int64)
-    for first in range(start, stop, _BLOCK):
-        rows = slice(first, smaller(first + _BLOCK, stop))
+def _add_effects(task: Task, packed: _Packed, matrix: Matrix, scratch: Array, scores: Array) -> None:
+    """Add the effects of a matrix to `scores`, (rows, outputs), in order."""
+    (start, stop), block = span(task, matrix.rows), scratch[task.worker]
+    positions, bins = block.fine, block.found
+    for first in range(start, stop, BLOCK):
+        rows, column = slice(first, smaller(first + BLOCK, stop)), -1
         for effect in range(len(packed.columns)):
             edges = packed.edges[packed.edge_starts[effect] : packed.edge_starts[effect + 1]]
             if not packed.is_like_last[effect]:
                 size = packed.starts[effect + 1] - packed.starts[effect]
-                cells = matrix[rows, packed.columns[effect]]
+                previous, column = column, packed.columns[effect]
+                line = load_column(matrix, first, column, previous, block)
+                cells = block.tile[line, : rows.stop - first]
                 _locate(cells, edges, size, packed.clips, bins, positions)
             out, powers = scores[rows, packed.outputs[effect]], packed.powers
             table = pointer(packed.polynomials, packed.starts[effect])
@@ -297,7 +304,7 @@ def _locate(
         return
     low, high = (edges[0], edges[-1]) if clips else (-np.inf, np.inf)
     for row in range(len(cells)):
-        bins[row], positions[row] = 0, smaller(high, larger(low, np.float64(cells[row])))
+        bins[row], positions[row] = 0, smaller(high, larger(low, cells[row]))
     for edge in edges[1:-1]:
         for row in range(len(cells)):
             bins[row] += positions[row] > edge

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyboost.data.binning import Bins, bin_table, bisect
+from anyboost.data.binning import Bins, bin_table
+from anyboost.data.binning.reading import bisect
 from anyboost.data.binning.edges import bin_rows
 from anyboost.data.table import Dataset, Table
 from anyboost.jit import intrinsics

@@ -12,16 +12,17 @@ import numpy as np
 from anyboost.data.queries import Lists, Preferences
 from anyboost.data.table import Dataset
 from anyboost.jit.exponential import exp, log1p
-from anyboost.jit.intrinsics import larger, smaller
+from anyboost.jit.intrinsics import VECTOR_WORDS, count_less, larger, load_vector, smaller, store_vector
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.losses.base import NewtonLeaves
 from anyboost.parallel import portable
 from anyboost.parallel.sums import sum_in_order
-from anyboost.utils.arrays import Array
+from anyboost.utils.arrays import Array, aligned
 
 # What LambdaMART keeps for each group. `_POWER` is the exponential of its score, less a reference.
 _SCORE, _GAIN, _COUNT, _DISCOUNT, _TIE_GAP, _POWER, _LAMBDA, _HESSIAN = range(8)
 _PAIR_LAMBDA, _PAIR_HESSIAN = 8, 9  # of its pair with the one group that is being worked on
+_RUN = 128  # rows
 _NEAR = 0.01
 _RANGE = 200.0  # how far a score may fall below the one that the powers are taken from
 # What QBRank sums for each row over its pairs. A pair's cost is counted at its loser.
@@ -37,7 +38,7 @@ class SortSpace(NamedTuple):
 
 
 def sort_space(threads: int, longest: int) -> SortSpace:
-    shape = threads, 2, longest + 8  # the padding keeps threads off each other's cache lines
+    shape = threads, 2, longest + 24  # for a vector, and to keep threads off each other's lines
     return SortSpace(np.zeros(shape), np.zeros(shape, np.int64))
 
 
@@ -50,18 +51,41 @@ def discounts(longest: int, top: int | None) -> Array:
 
 
 @inline
+def _sort_run(
+    scores: Array, rows: Array, first: int, keys: tuple[Array, Array], places: tuple[Array, Array]
+) -> None:
+    """Sort some rows, whose places start at `first`, into the first of each pair of buffers.
+
+    Comparing every pair in SIMD is quicker than any sort that must branch.
+    """
+    (ordered, negated), (found, ties) = keys, places
+    for at in range(len(rows) + 16):
+        negated[at], ties[at] = -scores[rows[at]] if at < len(rows) else np.inf, 0
+    for at in range(len(rows)):
+        higher = 0
+        for other in range(0, len(rows), 16):
+            higher += count_less(negated, other, negated[at])
+        rank = np.uint64(higher + ties[np.uint64(higher)])
+        ties[np.uint64(higher)] += 1
+        ordered[rank], found[rank] = -negated[at], first + at
+
+
+@inline
 def sort_query(
     lists: Lists, query: int, scores: Array, space: SortSpace, worker: int
 ) -> tuple[Array, Array]:
     """Return the query's scores from the highest down, and their places in `lists`.
 
-    `scores` is (rows,). This merge sort is stable, so tied rows stay in the order of their grades.
+    `scores` is (rows,). Runs are sorted by counting, and then merged. The sort is stable, so tied
+    rows stay in the order of their grades.
     """
     first, size = lists.starts[query], lists.starts[query + 1] - lists.starts[query]
     keys, places = space.scores[worker], space.places[worker]
-    for at in range(size):
-        keys[0, at], places[0, at] = scores[lists.rows[first + at]], first + at
-    side, width = 0, 1
+    for low in range(0, size, _RUN):
+        rows = lists.rows[first + low : first + smaller(low + _RUN, size)]
+        buffers = (keys[0, low:], keys[1, low:]), (places[0, low:], places[1, low:])
+        _sort_run(scores, rows, first + low, *buffers)
+    side, width = 0, _RUN
     while width < size:
         old_keys, old_places = keys[side], places[side]
         new_keys, new_places = keys[1 - side], places[1 - side]
@@ -137,7 +161,20 @@ def _make_groups(
             groups[_LAMBDA, count] = groups[_HESSIAN, count] = 0.0
             count += 1
         first = end
+    for at in range(count, count + VECTOR_WORDS if count else 0):  # empty ones fill up a vector
+        groups[_SCORE, at], groups[_COUNT, at], groups[_POWER, at] = ordered[-1], 0.0, 1.0
+        groups[_LAMBDA, at] = groups[_HESSIAN, at] = 0.0
     return count
+
+
+@inline
+def _sum_vectors(values: Array) -> float:
+    """Sum whole vectors of values, in an order that is the same on any CPU. They are spoilt."""
+    totals = load_vector(values, 0)
+    for at in range(VECTOR_WORDS, len(values), VECTOR_WORDS):
+        totals = totals + load_vector(values, at)
+    store_vector(values, 0, totals)
+    return sum_in_order(values[:VECTOR_WORDS])
 
 
 @inline
@@ -145,7 +182,9 @@ def _add_pairs(groups: Array, upper: int, count: int, normalize: int) -> float:
     """Pair one group with all those below it, and return their lambdas' size if it is needed."""
     score, gain, rows = groups[_SCORE, upper], groups[_GAIN, upper], groups[_COUNT, upper]
     discount, tie_gap = groups[_DISCOUNT, upper], groups[_TIE_GAP, upper]
-    power, rest = groups[_POWER, upper], slice(upper + 1, count)
+    # Whole vectors leave no remainder to a scalar loop, so the first may start above this group.
+    power, first = groups[_POWER, upper], upper & -VECTOR_WORDS
+    rest = slice(first, (count + VECTOR_WORDS - 1) & -VECTOR_WORDS)
     scores, gains, counts = groups[_SCORE][rest], groups[_GAIN][rest], groups[_COUNT][rest]
     lower, powers = groups[_DISCOUNT][rest], groups[_POWER][rest]
     lambdas, hessians = groups[_LAMBDA][rest], groups[_HESSIAN][rest]
@@ -157,19 +196,18 @@ def _add_pairs(groups: Array, upper: int, count: int, normalize: int) -> float:
         other = powers[at]
         both = power + other
         distance = _NEAR + (score - scores[at]) if normalize else 1.0
-        share = change / (both * both * distance)
+        share = change / (both * both * distance) if first + at > upper else 0.0
         pair_lambda = share * both * (other if change > 0 else power)
         pair_hessian = abs(share) * power * other
         lambdas[at] -= pair_lambda * rows
         hessians[at] += pair_hessian * rows
         own_lambdas[at], own_hessians[at] = pair_lambda * counts[at], pair_hessian * counts[at]
-    groups[_LAMBDA, upper] += sum_in_order(own_lambdas)
-    groups[_HESSIAN, upper] += sum_in_order(own_hessians)
-    if not normalize:
-        return 0.0
-    for at in range(len(own_lambdas)):
-        own_lambdas[at] = abs(own_lambdas[at])
-    return sum_in_order(own_lambdas) * rows
+    groups[_HESSIAN, upper] += _sum_vectors(own_hessians)
+    sizes = own_hessians
+    for at in range(len(sizes) if normalize else 0):
+        sizes[at] = abs(own_lambdas[at])
+    groups[_LAMBDA, upper] += _sum_vectors(own_lambdas)
+    return _sum_vectors(sizes) * rows if normalize else 0.0
 
 
 @kernel
@@ -222,7 +260,7 @@ class LambdaMART(NewtonLeaves):
 
     def prepare(self, data: Dataset) -> int:
         threads, longest = data.parallel.threads, data.structure.longest
-        groups = np.zeros((threads, _PAIR_HESSIAN + 1, longest + 8))
+        groups = aligned((threads, _PAIR_HESSIAN + 1, (longest + 16) & -VECTOR_WORDS), float)
         self._space = sort_space(threads, longest), groups
         self._weights = data.structure.query_weights(data.weight)
         return 1

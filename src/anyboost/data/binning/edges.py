@@ -13,10 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from anyboost.data import binning
-from anyboost.data.binning import BLOCK, Binned, Bins, ColumnBlock, Csr, bisect, load_column
+from anyboost.data.binning import Binned, Bins, reading
+from anyboost.data.binning.reading import BLOCK, ColumnBlock, Csr, Matrix, bisect
 from anyboost.data.table import Dataset, Table
 from anyboost.jit.intrinsics import pointer, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span
+from anyboost.jit.signatures import Strided
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.quantiles import Summary
 from anyboost.utils.arrays import Array, starts_of
@@ -103,7 +105,7 @@ def _sort_dense(
     def sort(place: tuple[int, Array]) -> tuple[Array, ...]:
         first, room = place
         block = room[: matrix.shape[1] - first]
-        _transpose(matrix, rows, first, block)()
+        _transpose(matrix.view(Strided), rows, first, block)()
         block.sort()
         lengths, zeros = np.empty((2, len(block)), np.int64)
         _compact(block, lengths, zeros)()
@@ -233,41 +235,41 @@ def _note(out: _Missed, task: Task, column: int, value: float) -> None:
 
 
 @inline
-def _may_have_missed(seen: _Seen, column: int, size: int, block: ColumnBlock) -> bool:
-    """A vectorised first look at a block's first `size` values."""
-    values, places = block.values, block.found
+def _may_have_missed(seen: _Seen, column: int, values: Array, block: ColumnBlock) -> bool:
+    """Take a vectorised first look at a column's block of values, stale ones and all."""
     listed = seen.sample.values[seen.sample.starts[column] : seen.sample.starts[column + 1]]
     low, high, doubtful = seen.low[column], seen.high[column], 0
     if not seen.is_listed[column]:
-        for row in range(size):
+        for row in range(BLOCK):
             doubtful += (values[row] < low) | (values[row] > high)
         return doubtful > 0
     # Flags, counts and codes start with consecutive whole numbers, which need no search.
     low, consecutive = np.floor(listed[0]) if len(listed) else 0.0, 0
     while consecutive < len(listed) and listed[consecutive] == low + consecutive:
         consecutive += 1
-    for row in range(size):
+    for row in range(BLOCK):
         value = values[row]
         doubtful += (value < low) | (value >= low + consecutive) | (value > np.floor(value))
     if doubtful and len(listed):
-        binning.count_below(block, listed[:-1])
+        reading.count_below(block, values, listed[:-1])
         nearest, doubtful = pointer(listed, 0), 0
-        for row in range(size):
-            doubtful += (values[row] != nearest[places[row]]) & (values[row] == values[row])
+        for row in range(BLOCK):
+            doubtful += (values[row] != nearest[block.found[row]]) & (values[row] == values[row])
     return doubtful > 0
 
 
 @kernel
-def _scan_dense(task: Task, matrix: Array, seen: _Seen, scratch: Array, out: _Missed) -> None:
-    """`matrix` is (rows, columns), and `scratch` is from `new_scratch`."""
-    start, stop = span(task, len(matrix))
+def _scan_dense(task: Task, matrix: Matrix, seen: _Seen, scratch: Array, out: _Missed) -> None:
+    """Note the values that the sample missed. `scratch` is from `new_scratch`."""
+    start, stop = span(task, matrix.rows)
     own = scratch[task.worker]
     for first in range(start, stop, BLOCK):
-        size = smaller(BLOCK, stop - first)
+        size, column = smaller(BLOCK, stop - first), -1
         for place in range(len(seen.checked)):
-            column = seen.checked[place]
-            load_column(matrix[first:], column, size, place, len(seen.checked), own.values)
-            for value in own.values[: size if _may_have_missed(seen, column, size, own) else 0]:
+            reading.prefetch_next(matrix, first, place, len(seen.checked))
+            previous, column = column, seen.checked[place]
+            values = own.tile[reading.load_column(matrix, first, column, previous, own)]
+            for value in values[: size if _may_have_missed(seen, column, values, own) else 0]:
                 if _is_missed(seen, column, value):
                     _note(out, task, column, value)
 
@@ -277,10 +279,10 @@ def _scan_sparse(task: Task, matrix: Csr, seen: _Seen, stored: Array, out: _Miss
     """`stored`, (tasks, columns), starts as zeros and counts each column's stored values."""
     start, stop = span(task, len(matrix.starts) - 1)
     for entry in range(matrix.starts[start], matrix.starts[stop]):
-        column = matrix.columns[entry]
+        column, value = matrix.columns[entry], reading.value_at(matrix, entry)
         stored[task.number, column] += 1
-        if _is_missed(seen, column, matrix.values[entry]):
-            _note(out, task, column, matrix.values[entry])
+        if _is_missed(seen, column, value):
+            _note(out, task, column, value)
     for column in seen.checked:
         if _is_missed(seen, column, 0.0):
             for _ in range(stop - start - stored[task.number, column]):
@@ -291,10 +293,10 @@ def _find_missed(
     table: Table, seen: _Seen, parallel: ParallelContext, room: int
 ) -> tuple[Array, Array]:
     """The column and the value of each missed entry."""
-    (dense, sparse), tasks = binning.forms_of(table), parallel.tasks_for(len(table))
+    (dense, sparse), tasks = reading.forms_of(table), parallel.tasks_for(len(table))
     out = _Missed(np.empty((tasks, room), np.int32), np.empty((tasks, room)), np.zeros(tasks, int))
     if sparse is None:
-        parallel.run(_scan_dense(dense, seen, binning.new_scratch(parallel.threads), out), tasks)
+        parallel.run(_scan_dense(dense, seen, reading.new_scratch(parallel.threads), out), tasks)
     else:
         parallel.run(_scan_sparse(sparse, seen, np.zeros((tasks, len(seen.low)), int), out), tasks)
     if out.counts.max() > room:

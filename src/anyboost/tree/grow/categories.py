@@ -1,5 +1,9 @@
 """Categorical splits by Fisher's method: order the levels by their mean gradient, then cut once.
 
+Some subset of many levels always fits the noise. So a cut pays for its description length, which is
+the logarithm of the number of subsets of its size. Singling out a few levels of thousands is then
+cheap, and halving them is dear.
+
 `gradients` and `hessians` are one column of a cumulative histogram, and (levels,) like `ranks`.
 """
 
@@ -7,28 +11,43 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyboost.jit.intrinsics import larger, smaller
+from anyboost.jit.extending import VECTOR_BYTES
+from anyboost.jit.intrinsics import larger, load_vector, lowest_bit, pointer, smaller, where_set
 from anyboost.jit.kernel import inline
-from anyboost.parallel.sums import add_freely, to_float
+from anyboost.parallel import portable
+from anyboost.parallel.sums import to_float
 from anyboost.tree.grow.quantize import gradient_in, hessian_in
 from anyboost.tree.grow.state import GRADIENT, HESSIAN, Leaf, Plan
 from anyboost.utils.arrays import Array
 
 RANKS = 64
 ABSENT = 255  # the rank of a level with no rows in the leaf
+# The rank of the levels that are within noise of the leaf's mean. Of the ranks in use, only
+# `ABSENT` has all its bits.
+_MIDDLE = 31
 _EXACT_LEVELS = 32
-_PRIOR_ROWS = 10.0
-_FREE_LEVELS = 8
-_PENALTY_PER_LEVEL = 2.0
-_GRID = 2.0**32  # adding and subtracting it rounds terms, so that they sum exactly in any order
+_PRIOR_ROWS = 20.0  # each of many levels is shrunk as if it had so many more rows at the mean
+_NOISE = 1.5  # squared standard errors
+_FREE_LENGTH = 4.25  # the logarithm of 70, so that any cut of eight levels is free
 
 
 class LevelRanks(NamedTuple):
     """The orders of categorical columns' levels. A categorical split's `bin` is a rank."""
 
     chosen: Array  # (leaves, most levels): the ranks behind each leaf's best split
-    tried: Array  # (pending leaves, bins of all columns): those of the current search
-    penalties: Array  # (columns,): in a symmetric tree, what the root's order gains by chance
+    tried: Array  # (pending leaves, bins of all columns and padding): those of the current search
+    penalties: Array  # (columns, `RANKS`): what each cut of the latest order gains by chance
+    log_factorials: Array  # (most levels + 1,)
+
+
+def new_ranks(levels: Array, bins: int, leaves: int, pending: int) -> LevelRanks:
+    most = int(levels.max()) + 1 if levels.any() else 0
+    return LevelRanks(
+        np.zeros((leaves, most + VECTOR_BYTES), np.uint8),
+        np.zeros((pending, bins + VECTOR_BYTES if most else 0), np.uint8),
+        np.zeros((len(levels) if most else 0, RANKS)),
+        portable.log(np.arange(most + 1.0).clip(1)).cumsum(),
+    )
 
 
 @inline
@@ -56,75 +75,119 @@ def most_varied_channel(plan: Plan, histogram: Array, bins: slice) -> int:
 
 
 @inline
-def is_hopeless(plan: Plan, leaf: Leaf, gradients: Array, hessians: Array) -> bool:
-    """Return whether even a leaf for every level would gain less than the penalty for chance.
+def _own_sum(sums: Array, level: int) -> int:
+    cumulative = pointer(sums, 0)
+    return cumulative[level] - (cumulative[level - 1] if level else 0)
 
-    This vectorises, and spares most columns of thousands of levels the ranking.
+
+@inline
+def _first_bits(count: int) -> int:
+    return -1 if count >= VECTOR_BYTES else (1 << count) - 1
+
+
+@inline
+def _list_levels(ranks: Array, skipped: int, out: Array) -> int:
+    """List in `out` the levels whose ranks lack some of the `skipped` bits, and count them."""
+    count, listed = 0, pointer(out, 0)
+    for first in range(0, len(ranks), VECTOR_BYTES):
+        found = ~where_set(load_vector(ranks, first), skipped) & _first_bits(len(ranks) - first)
+        while found:
+            listed[count] = first + lowest_bit(found)
+            count, found = count + 1, found & (found - 1)
+    return count
+
+
+@inline
+def _screen(
+    plan: Plan, gradients: Array, hessians: Array, prior: float, noise: float, ranks: Array
+) -> int:
+    """Rank the levels that are `ABSENT` or in the `_MIDDLE`, and count those that are present.
+
+    This vectorises, and leaves few of thousands of levels to the scalar loops.
     """
-    centre, unit = _mean(plan, gradients, hessians), leaf.gain_unit / leaf.variance
-    present, hessian = np.int64(hessians[0] != 0), to_float(hessian_in(plan, hessians[0]))
-    excess = gradient_in(plan, gradients[0]) - centre * hessian
-    spread = (unit * excess * excess / larger(hessian, 0.5) + _GRID) - _GRID
-    for level in range(len(hessians) - 1):
-        hessian = to_float(hessian_in(plan, hessians[level + 1] - hessians[level]))
-        gradient = to_float(gradient_in(plan, gradients[level + 1] - gradients[level]))
-        excess = gradient - centre * hessian
-        spread = add_freely(spread, (unit * excess * excess / larger(hessian, 0.5) + _GRID) - _GRID)
-        present += hessians[level + 1] != hessians[level]
-    return spread < _PENALTY_PER_LEVEL * (present - _FREE_LEVELS)
+    centre, present = _mean(plan, gradients, hessians), 0
+    gradient_shift, hessian_shift = plan.stored_gradient_shift, plan.stored_hessian_shift
+    mask, last_gradient, last_entry = plan.stored_hessian_mask, 0, 0
+    for level in range(len(ranks)):
+        gradient, entry = gradients[level] - last_gradient, hessians[level] - last_entry
+        last_gradient, last_entry = gradients[level], hessians[level]
+        hessian = to_float((entry & mask) >> hessian_shift)
+        excess = to_float(gradient >> gradient_shift) - centre * hessian
+        is_noise = excess * excess < noise * (hessian + prior)
+        ranks[level] = _MIDDLE * is_noise | ABSENT * (entry == 0)
+        present += entry != 0
+    return present
 
 
 @inline
 def rank_levels(
-    plan: Plan, leaf: Leaf, gradients: Array, hessians: Array, scratch: Array, ranks: Array
-) -> float:
-    """Give each level a rank below `RANKS`, and return what to take off the gain for chance.
+    plan: Plan, leaf: Leaf, sums: tuple[Array, Array], knows_noise: bool, log_factorials: Array,
+    scratch: Array, ranks: Array, penalties: Array,
+) -> None:  # fmt: skip
+    """Give each level a rank, and each cut its penalty. `scratch` is (3, levels) of int64.
 
     Few levels are ranked exactly. Many are shrunk towards the leaf's mean, so that rare ones land
-    in the middle, and then bucketed, which needs no sort. `scratch` is (2, levels) of int64.
+    near the middle, and then bucketed, which needs no sort. `knows_noise` is whether the leaf's
+    variance is that of these gradients.
     """
-    means, levels = scratch[0].view(np.float64), scratch[1]
-    present = last_hessian = 0
-    for level in range(len(ranks)):
-        ranks[level] = ABSENT
-        levels[np.uint64(present)] = level
-        present += hessians[level] != last_hessian
-        last_hessian = hessians[level]
-    centre, total = _mean(plan, gradients, hessians), hessian_in(plan, hessians[-1]) + 0.5
-    prior = 1e-9 if present <= _EXACT_LEVELS else _PRIOR_ROWS * total / leaf.rows
-    low = high = 0.0
-    last_gradient = last_hessian = 0
-    for place in range(present):
-        code = np.uint64(levels[place])
-        gradient = gradient_in(plan, gradients[code] - last_gradient)
-        hessian = hessian_in(plan, hessians[code] - last_hessian)
+    (gradients, hessians), means = sums, scratch[0].view(np.float64)
+    levels, counts, centre = scratch[1], scratch[2], _mean(plan, gradients, hessians)
+    prior = _PRIOR_ROWS * (hessian_in(plan, hessians[-1]) + 0.5) / leaf.rows
+    noise = _NOISE * leaf.variance / leaf.gain_unit if knows_noise else 0.0
+    present = _screen(plan, gradients, hessians, prior, noise, ranks)
+    is_exact = present <= _EXACT_LEVELS
+    listed = _list_levels(ranks, ABSENT if is_exact else _MIDDLE, levels)
+    prior, peak = 1e-9 if is_exact else prior, 1e-30
+    for place in range(listed):
+        gradient = gradient_in(plan, _own_sum(gradients, levels[place]))
+        hessian = hessian_in(plan, _own_sum(hessians, levels[place]))
         means[place] = mean = (gradient - centre * hessian) / (hessian + prior)
-        low, high = smaller(low, mean), larger(high, mean)
-        last_gradient, last_hessian = gradients[code], hessians[code]
-    scale = (RANKS - 1) / larger(high - low, 1e-30)
-    for place in range(present):
-        rank = int((means[place] - low) * scale)
-        if present <= _EXACT_LEVELS:
+        peak = larger(peak, abs(mean))
+    for rank in range(RANKS):
+        counts[rank] = 0
+    counts[_MIDDLE], scale = present - listed, (_MIDDLE - 0.5) / peak
+    for place in range(listed):
+        rank = _MIDDLE + int(means[place] * scale) + (1 if means[place] > 0 else -1)
+        if is_exact:
             rank = 0
-            for other in range(present):
+            for other in range(listed):
                 rank += means[other] < means[place]
         ranks[np.uint64(levels[place])] = rank
-    # Sorting noise and cutting it in half explains 2/π of its variance for each level, and costs
-    # as much again on new rows. Real noise is not quite independent, so the penalty is higher.
-    return _PENALTY_PER_LEVEL * larger(present - _FREE_LEVELS, 0) * leaf.variance
+        counts[np.uint64(rank)] += 1
+    left, logs = 0, pointer(log_factorials, 0)
+    for rank in range(RANKS):
+        left += counts[rank]
+        length = logs[present] - logs[left] - logs[present - left]
+        penalties[rank] = 2 * larger(length - _FREE_LENGTH, 0.0) * leaf.variance
 
 
 @inline
-def sum_by_rank(gradients: Array, hessians: Array, ranks: Array, out: Array) -> None:
-    """Put in `out`, (2, `RANKS`), the cumulative histogram over ranks instead of levels."""
+def sum_by_rank(gradients: Array, hessians: Array, ranks: Array, scratch: Array) -> None:
+    """Put the cumulative histogram over ranks in `scratch`, at `GRADIENT` and `HESSIAN`."""
+    by_gradient, by_hessian, levels = scratch[GRADIENT], scratch[HESSIAN], scratch[1]
     for rank in range(RANKS):
-        out[GRADIENT, rank] = out[HESSIAN, rank] = 0
-    last_gradient = last_hessian = 0
-    for level in range(len(gradients)):
-        if hessians[level] != last_hessian:
-            out[GRADIENT, ranks[level]] += gradients[level] - last_gradient
-            out[HESSIAN, ranks[level]] += hessians[level] - last_hessian
-            last_gradient, last_hessian = gradients[level], hessians[level]
-    for rank in range(RANKS - 1):
-        out[GRADIENT, rank + 1] += out[GRADIENT, rank]
-        out[HESSIAN, rank + 1] += out[HESSIAN, rank]
+        by_gradient[rank] = by_hessian[rank] = 0
+    middle_gradient, middle_hessian = gradients[-1], hessians[-1]
+    for place in range(_list_levels(ranks, _MIDDLE, levels)):
+        level = levels[place]
+        gradient, hessian = _own_sum(gradients, level), _own_sum(hessians, level)
+        by_gradient[ranks[np.uint64(level)]] += gradient
+        by_hessian[ranks[np.uint64(level)]] += hessian
+        middle_gradient, middle_hessian = middle_gradient - gradient, middle_hessian - hessian
+    by_gradient[_MIDDLE], by_hessian[_MIDDLE] = middle_gradient, middle_hessian
+    gradient = hessian = 0
+    for rank in range(RANKS):
+        by_gradient[rank] = gradient = gradient + by_gradient[rank]
+        by_hessian[rank] = hessian = hessian + by_hessian[rank]
+
+
+@inline
+def fill_bitset(ranks: Array, codes: int, leaf: Leaf, out: Array) -> None:
+    """Set the bit of each code that a leaf's split sends right. This spoils the padded `ranks`."""
+    cut, last_right = np.uint8(leaf.bin), np.uint8(ABSENT - leaf.missing_left)
+    for level in range(codes):
+        ranks[level] = (ranks[level] > cut) & (ranks[level] <= last_right)
+    for first in range(0, codes, VECTOR_BYTES):
+        bits = where_set(load_vector(ranks, first), 1) & _first_bits(codes - first)
+        for byte in range(first >> 3, smaller(len(out), (first + VECTOR_BYTES) >> 3)):
+            out[byte], bits = bits, bits >> 8

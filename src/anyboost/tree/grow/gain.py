@@ -126,11 +126,15 @@ def add_gains(plan: Plan, leaf: Leaf, sums: SplitSums, only_l2: bool, gains: Arr
     gradient, hessian = _totals_of(plan, sums)
     size, denominator = _regularised(gradient, hessian, penalties)
     parent = size * size / denominator * _ROUNDING
+    # a²/b + c²/d is (a + c)²/t + e²t/bd, where t = b + d, and e is a less its share of a + c.
+    total = larger(hessian + 2 * penalties.l2, 1.0)
+    mean, factor = gradient / total, total * unit
+    constant = (gradient * mean - parent) * unit
     for index in range(len(gains) if only_l2 else 0):
         left, left_hessian, is_allowed = _left_of(reader, sums, index)
-        b = larger(left_hessian + penalties.l2, 0.5)
-        d = larger(hessian - left_hessian + penalties.l2, 0.5)
-        gain = (_score(left, b, gradient - left, d) - parent) * unit
+        b = left_hessian + penalties.l2
+        excess = left - mean * b
+        gain = excess * excess / larger(b * (total - b), total / 2) * factor + constant
         gains[index] += _if_allowed(gain, is_allowed)
         interleave()
     for index in range(0 if only_l2 else len(gains)):

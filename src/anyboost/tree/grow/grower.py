@@ -15,7 +15,7 @@ from anyboost.parallel.pool import ThreadPool
 from anyboost.parallel.random import uniforms
 from anyboost.tree.forest import Forest
 from anyboost.tree.grow import histogram, partition
-from anyboost.tree.grow.categories import RANKS, LevelRanks
+from anyboost.tree.grow.categories import RANKS, new_ranks
 from anyboost.tree.grow.constraints import Interactions, constrain
 from anyboost.tree.grow.loop import ALLREDUCING, FINISHED, NEW_ROUND, GrowthJobs, LeafLists, grow
 from anyboost.tree.grow.quantize import RoundGradients, lay_out_fields, quantize, scale_stages
@@ -168,8 +168,7 @@ class Workspace:
         self.rows = rows = partition.new_partition(binned, groups, max_leaves, grower.in_bag)
         self.packed = packed = np.zeros((grower.channels, binned.rows), np.int64)
         search, interactions = _new_search(grower, pool.threads, len(state.column_blocks), batch)
-        ranks = search.ranks.chosen if search.ranks else np.zeros((max_leaves, 0), np.uint8)
-        lists = LeafLists._make([*own_lists, ranks])
+        lists = LeafLists._make([*own_lists, search.ranks.chosen])
         sources = _new_histogram_inputs(binned, packed, pool.threads)
         is_constrained = interactions or settings.monotone is not None
         jobs = GrowthJobs(
@@ -267,10 +266,7 @@ def _new_search(
 ) -> tuple[SplitSearch, Interactions | None]:
     settings, (edges, starts, levels) = grower.settings, grower.binned.bins
     leaves, pending = settings.max_leaves, 1 if settings.growth == "symmetric" else 2 * batch
-    ranks = interactions = None
-    if levels.any():
-        chosen = np.zeros((leaves, levels.max() + 1), np.uint8)
-        ranks = LevelRanks(chosen, np.zeros((pending, len(edges)), np.uint8), np.zeros(len(levels)))
+    ranks, interactions = new_ranks(levels, len(edges), leaves, pending), None
     allowed = np.zeros((0, 0), bool)
     if (groups := settings.interactions) is not None:
         open_groups, allowed = (np.zeros((leaves, size), bool) for size in groups.shape)
@@ -279,7 +275,7 @@ def _new_search(
     search = SplitSearch(
         grower.sampled_columns, allowed, settings.monotone,
         ranks, np.zeros((threads, 3, bins), np.int64) if settings.votes else None,
-        aligned((threads, bins), float), aligned((threads, 2, bins), np.int64),
+        aligned((threads, bins), float), aligned((threads, 3, bins), np.int64),
         aligned((blocks, pending), SPLIT),
     )  # fmt: skip
     return search, interactions

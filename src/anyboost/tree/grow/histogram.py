@@ -8,15 +8,14 @@ In the helpers, `rows` holds row numbers, `packed` is one channel's (rows,), and
 thread's packed sums for some columns, which are zero between uses.
 """
 
-from collections.abc import Iterable, Iterator
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 
 from anyboost.data.binning import BYTE_STRIDE, GROUP_BYTES, HALF_BITS, DenseBins, SparseBins
-from anyboost.jit.extending import INT64, AsGiven, Emitter, Int64, LikeFirst, cgutils, intrinsic
-from anyboost.jit.intrinsics import advance, pointer, prefetch, smaller
+from anyboost.jit.extending import INT64, AsGiven, Emitter, Int64, LikeFirst, Vector, cgutils, intrinsic
+from anyboost.jit.intrinsics import advance, broadcast_byte, pointer, prefetch, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.tree.grow.partition import IN_BAG, RowPartition
 from anyboost.tree.grow.quantize import widen
@@ -32,19 +31,6 @@ def _load(builder: ir.IRBuilder, start: ir.Value, index: ir.Value) -> ir.Value:
     return builder.zext(builder.load(builder.gep(start, [index])), INT64)
 
 
-def _cases(builder: ir.IRBuilder, value: ir.Value, choices: Iterable[int]) -> Iterator[int]:
-    """Emit a switch: what the caller emits for each choice runs if the value is that."""
-    done = builder.append_basic_block("done")
-    switch = builder.switch(value, done)
-    for choice in choices:
-        case = builder.append_basic_block(f"case{choice}")
-        switch.add_case(INT64(choice), case)
-        builder.position_at_end(case)
-        yield choice
-        builder.branch(done)
-    builder.position_at_end(done)
-
-
 @intrinsic
 def gather_rows(
     emit: Emitter, bins: AsGiven, step: Int64, packed: AsGiven, rows: AsGiven, count: Int64,
@@ -56,7 +42,7 @@ def gather_rows(
     """
     builder, bits = emit.builder, emit.types[0].dtype.bitwidth
     steps = [1 << power for power in range((8 * GROUP_BYTES // bits).bit_length())]
-    for width in _cases(builder, step, steps):
+    for width in emit.cases(step, steps):
         row_pointer = ir.VectorType(ir.IntType(bits), width).as_pointer()
         table, table_out = (builder.bitcast(start, row_pointer) for start in (bins, bins_out))
         with cgutils.for_range(builder, count) as loop:
@@ -85,7 +71,7 @@ def accumulate(
     if prefetches:
         later_bins, later_packed, rows, wanted = cgutils.unpack_tuple(builder, later)
         pace = builder.udiv(builder.shl(wanted, INT64(16)), builder.or_(count, INT64(1)))
-    for width in _cases(builder, columns, range(1, LOOP_COLUMNS + 1)):
+    for width in emit.cases(columns, range(1, LOOP_COLUMNS + 1)):
         with cgutils.for_range(builder, count) as loop:
             if prefetches:
                 row = _load(builder, rows, builder.lshr(builder.mul(loop.index, pace), INT64(16)))
@@ -112,6 +98,21 @@ def take_marginals(emit: Emitter, joint: AsGiven, out: AsGiven) -> None:
         total = emit.call(f"llvm.vector.reduce.add.v{size}i64", INT64, sums)
         builder.store(total, builder.gep(out, [INT64(size + line)]))
     emit.store(places, out, align=8)
+
+
+@intrinsic
+def cumulate_eight(emit: Emitter, source: AsGiven, target: AsGiven, carry: Vector) -> Vector:
+    """Move eight sums from one pointer to another, as running totals that go on from `carry`.
+
+    That has the total so far in each of its eight integers, as does the result.
+    """
+    builder, zeros = emit.builder, ir.VectorType(INT64, 8)(None)
+    sums, before = emit.load(source, zeros.type, align=8), builder.bitcast(carry, zeros.type)
+    emit.store(zeros, source, align=8)
+    for distance in 1, 2, 4:
+        sums = builder.add(sums, emit.shuffle(zeros, sums, range(8 - distance, 16 - distance)))
+    emit.store(builder.add(before, sums), target, align=8)
+    return builder.bitcast(builder.add(before, emit.shuffle(sums, sums, [7] * 8)), carry.type)
 
 
 class Chunk:
@@ -180,12 +181,13 @@ def cumulate_dense(
             half, shift = divmod(place.shift, HALF_BITS)
             for value in range(_HALF_BINS):
                 source[(value >> shift) & place.mask] += chunk.marginals[half * _HALF_BINS + value]
-        running = 0
-        for index in range(size):
+        carry, whole = broadcast_byte(0), size & -8
+        for index in range(0, whole, 8):
+            carry = cumulate_eight(advance(source, index), advance(target, index), carry)
+        running = target[whole - 1] if whole else 0
+        for index in range(whole, size):
             running += source[index]
-            target[index] = running
-        for index in range(size):
-            source[index] = 0
+            source[index], target[index] = 0, running
 
 
 class HistogramInputs(NamedTuple):

@@ -10,7 +10,8 @@ import numpy as np
 from anyboost.jit.intrinsics import call_job, smaller
 from anyboost.jit.kernel import Job, Task, inline, kernel
 from anyboost.parallel.pool import parallel_for
-from anyboost.tree.grow.categories import ABSENT
+from anyboost.tree.forest import has_bit
+from anyboost.tree.grow.categories import fill_bitset
 from anyboost.tree.grow.quantize import rows_in
 from anyboost.tree.grow.state import (
     DEPTHWISE,
@@ -230,13 +231,11 @@ def _record_split(state: GrowerState, number: int, ranks: Array, trees: GrownTre
     if not bins.levels[leaf.column]:
         split.threshold = bins.edges[first + leaf.bin]
         return
-    split.table, byte = plan.table_bytes, 0
-    bitset = trees.tables[plan.tree, plan.table_bytes :]
-    plan.table_bytes += (stop - first + 7) >> 3
-    for level in range(stop - first):  # the last stands for missing values
-        goes_right = leaf.missing_left == 0 if ranks[level] == ABSENT else ranks[level] > leaf.bin
-        bitset[level >> 3] = byte = (byte if level & 7 else 0) | goes_right << (level & 7)
-        split.missing_left = not goes_right
+    split.table, codes = plan.table_bytes, stop - first
+    plan.table_bytes += (codes + 7) >> 3
+    bitset = trees.tables[plan.tree, split.table : plan.table_bytes]
+    fill_bitset(ranks, codes, leaf, bitset)
+    split.missing_left = not has_bit(bitset, codes - 1)
 
 
 @inline

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from anyboost.data.binning import Binned, DenseBins, SparseBins, bisect
+from anyboost.data.binning import Binned, DenseBins, SparseBins
+from anyboost.data.binning.reading import bisect
 from anyboost.jit.extending import INT32, INT64, AsGiven, Emitter, Int64, cgutils, intrinsic
 from anyboost.jit.intrinsics import advance, larger, pointer, smaller
 from anyboost.jit.kernel import Task, inline, kernel
@@ -81,9 +82,8 @@ class RowPartition(NamedTuple):
 
 def new_partition(binned: Binned, groups: int, max_leaves: int, in_bag: Array) -> RowPartition:
     indices = np.zeros(2 * (binned.rows + _STRIPES * groups + _PADDING), np.uint32)
-    size, dtype = (binned.rows, binned.sparse.bins.dtype) if binned.sparse else (0, np.uint8)
     ranges = aligned((groups, max_leaves + 2, 2), RANGE)
-    return RowPartition(indices, ranges, in_bag, np.zeros(size, dtype))
+    return RowPartition(indices, ranges, in_bag, np.zeros(binned.rows * bool(binned.sparse), np.uint16))
 
 
 @inline

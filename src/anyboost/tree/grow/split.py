@@ -27,7 +27,6 @@ from anyboost.utils.arrays import Array
 
 SCAN_BINS = 512  # neighbouring numeric columns are scanned together, up to about this many bins
 _INDEX_BITS = 0x1FFFF
-_HOPELESS = -1.0
 
 
 class SplitSearch(NamedTuple):
@@ -36,10 +35,10 @@ class SplitSearch(NamedTuple):
     sampled: Array  # (trees, columns): whether column sampling lets the tree use the column
     allowed: Array  # (leaves, columns): whether interaction constraints let the leaf; or empty
     monotone: Array | None  # (columns,): -1, 0 or 1
-    ranks: LevelRanks | None
+    ranks: LevelRanks
     majorities: Array | None  # (threads, 3, bins), to split by 0-1 error: see `set_vote_gains`
     gains: Array  # (threads, bins): those of the current scan
-    by_rank: Array  # (threads, 2, bins): scratch for categorical columns
+    by_rank: Array  # (threads, 3, bins): scratch for categorical columns
     candidates: Array  # (blocks, pending leaves) of `Split`: each block's best so far
 
 
@@ -97,12 +96,10 @@ def _scan_block(
         bins = slice(starts[column], starts[end])
         is_categorical = levels[column] > 0
         scan = _Scan(task.worker, entry, first, stop, missing_left, column, is_categorical, bins)
-        penalty = _rank_column(state, search, scan, search.ranks)
-        if penalty == _HOPELESS:
-            continue
+        if is_categorical and (plan.growth != SYMMETRIC or plan.leaves == 1):
+            _rank_column(state, search, scan)  # in a symmetric tree, the root's order holds
         size = RANKS if scan.is_categorical else bins.stop - bins.start - 2 * missing_left
         index, gain = _best_of(state, search, scan, search.gains[task.worker, :size], seed)
-        gain = larger(gain - penalty, NO_GAIN) if penalty and gain else gain
         while not scan.is_categorical and starts[column + 1] <= bins.start + index:
             column += 1
         best = search.candidates[task.number, entry]
@@ -125,25 +122,17 @@ def _can_send_left(state: GrowerState, first_leaf: int, stop_leaf: int, column: 
 
 
 @inline
-def _rank_column(
-    state: GrowerState, search: SplitSearch, scan: _Scan, ranks: LevelRanks | None
-) -> float:
-    """Order a categorical column's levels. Returns the penalty on its gain, or `_HOPELESS`."""
-    if ranks is None or not scan.is_categorical:
-        return 0.0
-    plan, leaf = state.plans[0], state.leaves[scan.first_leaf]
-    if plan.growth == SYMMETRIC and plan.leaves > 1:  # the root's order holds for the whole tree
-        return ranks.penalties[scan.column]
+def _rank_column(state: GrowerState, search: SplitSearch, scan: _Scan) -> None:
+    """Order a categorical column's levels, and find what each cut gains by chance."""
+    plan, leaf, ranks = state.plans[0], state.leaves[scan.first_leaf], search.ranks
     histogram = state.histograms[leaf.slot]
-    sums = histogram[categories.most_varied_channel(plan, histogram, scan.bins)]
-    gradients, hessians = sums[GRADIENT, scan.bins], sums[HESSIAN, scan.bins]
-    has_bound = search.majorities is None and plan.growth != SYMMETRIC and len(histogram) == 1
-    if has_bound and categories.is_hopeless(plan, leaf, gradients, hessians):
-        return _HOPELESS
-    out, scratch = ranks.tried[scan.entry, scan.bins], search.by_rank[scan.worker]
-    penalty = categories.rank_levels(plan, leaf, gradients, hessians, scratch, out)
-    ranks.penalties[scan.column] = penalty
-    return penalty
+    channel = histogram[categories.most_varied_channel(plan, histogram, scan.bins)]
+    sums = channel[GRADIENT, scan.bins], channel[HESSIAN, scan.bins]
+    knows_noise = search.majorities is None and len(histogram) == 1
+    categories.rank_levels(
+        plan, leaf, sums, knows_noise, ranks.log_factorials, search.by_rank[scan.worker],
+        ranks.tried[scan.entry, scan.bins], ranks.penalties[scan.column],
+    )  # fmt: skip
 
 
 @inline
@@ -158,6 +147,9 @@ def _best_of(
     only_l2 = plan.reg_alpha == 0 and state.histograms.shape[1] == 1 and not scan.is_categorical
     while True:
         _find_gains(state, search, scan, search.monotone, search.majorities, only_l2, gains)
+        for rank in range(RANKS if scan.is_categorical else 0):
+            net = larger(gains[rank] - search.ranks.penalties[scan.column, rank], NO_GAIN)
+            gains[rank] = net if gains[rank] else 0.0
         index, gain = _argmax(gains, plan.split_noise, seed + scan.bins.start)
         if not (only_l2 and plan.leaf_bound < np.inf and _meets_bound(state, search, scan, index)):
             return index, gain
@@ -179,7 +171,7 @@ def _find_gains(
         if not _may_split(plan, search, scan, leaf, number):
             continue
         for channel in range(state.histograms.shape[1]):
-            sums = _sums_of(state.histograms[leaf.slot, channel], search, scan, search.ranks)
+            sums = _sums_of(state.histograms[leaf.slot, channel], search, scan)
             if majorities is not None:
                 set_vote_gains(plan, leaf, sums, majorities[scan.worker], gains)
             elif monotone is not None:
@@ -194,7 +186,7 @@ def _meets_bound(state: GrowerState, search: SplitSearch, scan: _Scan, index: in
     for number in range(scan.first_leaf, scan.stop_leaf):
         leaf = state.leaves[number]
         if _may_split(plan, search, scan, leaf, number):
-            sums = _sums_of(state.histograms[leaf.slot, 0], search, scan, None)
+            sums = _sums_of(state.histograms[leaf.slot, 0], search, scan)
             meets |= meets_bound(plan, leaf, sums, index)
     return meets
 
@@ -211,17 +203,15 @@ def is_allowed(allowed: Array, leaf: int, column: int) -> bool:
 
 
 @inline
-def _sums_of(
-    channel: Array, search: SplitSearch, scan: _Scan, ranks: LevelRanks | None
-) -> SplitSums:
+def _sums_of(channel: Array, search: SplitSearch, scan: _Scan) -> SplitSums:
     """Return a scan's sums, from one channel of a histogram."""
     gradients, hessians = channel[GRADIENT, scan.bins], channel[HESSIAN, scan.bins]
     totals, missing = (gradients[-1], hessians[-1]), (0, 0)
     if scan.missing_left:
         missing = gradients[-1] - gradients[-2], hessians[-1] - hessians[-2]
-    if ranks is not None and scan.is_categorical:
-        by_rank = search.by_rank[scan.worker]
-        categories.sum_by_rank(gradients, hessians, ranks.tried[scan.entry, scan.bins], by_rank)
+    if scan.is_categorical:
+        by_rank, ranks = search.by_rank[scan.worker], search.ranks.tried[scan.entry, scan.bins]
+        categories.sum_by_rank(gradients, hessians, ranks, by_rank)
         gradients, hessians = by_rank[GRADIENT], by_rank[HESSIAN]
     return SplitSums(gradients, hessians, missing, totals)
 
@@ -245,7 +235,7 @@ def choose_splits(
     state: GrowerState,
     candidates: Array,
     allowed: Array,
-    ranks: LevelRanks | None,
+    ranks: LevelRanks,
 ) -> None:
     """Give each pending leaf (every leaf, if symmetric) its split. See `SplitSearch` for shapes."""
     plan = state.plans[0]
@@ -260,7 +250,7 @@ def choose_splits(
         if not leaf.gain:
             continue
         leaf.column, leaf.bin, leaf.missing_left = best.column, best.bin, best.missing_left
-        if ranks is not None and state.bins.levels[leaf.column]:
+        if state.bins.levels[leaf.column]:
             tried = ranks.tried[entry, state.bins.starts[leaf.column] :]
             left = _keep_ranks(column_sums(state, leaf)[HESSIAN], tried, leaf, ranks.chosen[number])
         else:
@@ -294,11 +284,12 @@ def left_sum(sums: Array, leaf: Leaf) -> int:
 @inline
 def _keep_ranks(sums: Array, ranks: Array, leaf: Leaf, out: Array) -> int:
     """Copy a categorical split's ranks to `out`, and return the part of `sums` on its left."""
-    left = last = 0
-    for level in range(len(sums)):
-        out[level] = ranks[level]
-        left += (ranks[level] <= leaf.bin) * (sums[level] - last)
-        last = sums[level]
+    out[0], cut = ranks[0], leaf.bin
+    left = sums[0] if ranks[0] <= cut else 0
+    next_sums, next_ranks, kept = sums[1:], ranks[1:], out[1:]
+    for at in range(len(next_sums)):
+        kept[at] = rank = next_ranks[at]
+        left += (next_sums[at] - sums[at]) & -np.int64(rank <= cut)
     return left
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from anyboost.data.binning import Csr, forms_of
+from anyboost.data.binning.reading import Csr, Matrix, forms_of, value_at
 from anyboost.data.table import Table
 from anyboost.jit.intrinsics import pointer, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span
@@ -22,6 +22,7 @@ _SET_UP = 8  # preparing a split for `blocks` takes as long as so many traversal
 _CATEGORICAL_SPLITS = 1 << 14  # a forest is taken in parts whose masks stay within the cache
 _INTERLEAVED = 64  # trees traversed in step, so that the waits for their nodes overlap
 _CURSORS = 2 * _INTERLEAVED  # each of those trees' node, and the trees not yet done
+_NO_SCORES, _NO_LEAVES = np.zeros((0, 0)), np.zeros((0, 0), np.int64)
 
 
 class _PackedNode:
@@ -72,7 +73,7 @@ class ForestPredictor:
         self._rows_predicted += len(table)
         has_paid = self._rows_predicted * len(self.forest) >= _SET_UP * len(self.forest.splits)
         if len(table) < _FEW_ROWS or not has_paid or not self._parts:
-            self._traverse(table, scores, None, parallel)
+            self._traverse(table, scores, _NO_LEAVES, parallel)
             return
         for part in self._parts:
             scratch = blocks.new_block_scratch(part, parallel.threads)
@@ -83,16 +84,16 @@ class ForestPredictor:
     def apply(self, table: Table, parallel: ParallelContext) -> Array:
         """Return the number of the leaf that each row reaches in each tree, as (rows, trees)."""
         leaves = np.empty((len(table), len(self.forest)), np.int64)
-        self._traverse(table, None, leaves, parallel)
+        self._traverse(table, _NO_SCORES, leaves, parallel)
         leaves -= self.forest.leaf_starts[:-1]
         return leaves
 
     def bind_row(self, row: Array, scores: Array) -> Callable[[], None]:
         """Return a quick call that adds the prediction for what the one-row arrays then hold."""
-        return _predict_rows(self._nodes, row, None, self._scratch(1), scores, None)
+        return _predict_rows(self._nodes, Matrix.of(row), None, self._scratch(1), scores, _NO_LEAVES)
 
     def _traverse(
-        self, table: Table, scores: Array | None, leaves: Array | None, parallel: ParallelContext
+        self, table: Table, scores: Array, leaves: Array, parallel: ParallelContext
     ) -> None:
         scratch = self._scratch(parallel.threads)
         job = _predict_rows(self._nodes, *forms_of(table), scratch, scores, leaves)
@@ -127,17 +128,16 @@ def _descend(forest: NodeForest, first: int, count: int, values: Array, cursors:
 
 @inline
 def _predict_row(
-    forest: NodeForest, row: int, values: Array, cursors: Array, scores: Array | None,
-    leaves: Array | None,
-) -> None:  # fmt: skip
+    forest: NodeForest, row: int, values: Array, cursors: Array, scores: Array, leaves: Array
+) -> None:
     outputs, leaf_values = forest.arrays.outputs, forest.arrays.values
     for first in range(0, len(forest.roots), _INTERLEAVED):
         count = smaller(_INTERLEAVED, len(forest.roots) - first)
         _descend(forest, first, count, values, cursors)
         for tree in range(count):
-            if leaves is not None:
+            if len(leaves):
                 leaves[row, first + tree] = ~cursors[tree]
-            if scores is not None:
+            else:
                 out, leaf = scores[row, outputs[first + tree] :], leaf_values[~cursors[tree]]
                 for output in range(len(leaf)):
                     out[output] += leaf[output]
@@ -147,27 +147,29 @@ def _predict_row(
 def _predict_rows(
     task: Task,
     forest: NodeForest,
-    dense: Array | None,
+    dense: Matrix | None,
     sparse: Csr | None,
     scratch: Array,
-    scores: Array | None,
-    leaves: Array | None,
+    scores: Array,
+    leaves: Array,
 ) -> None:
     """Add to `scores`, (rows, outputs), or put in `leaves`, (rows, trees), rows of `Forest.values`.
 
-    The table is either `dense`, (rows, columns), or `sparse`.
+    The other of those is empty. The table is either `dense` or `sparse`.
     """
     own = scratch[task.worker]
     cursors, values = own[:_CURSORS].view(np.int64), own[_CURSORS:]  # zeros between sparse rows
     if dense is not None:
-        for row in range(*span(task, len(dense))):
-            for column in range(dense.shape[1]):
-                values[column] = dense[row, column]
+        for row in range(*span(task, dense.rows)):
+            for column in range(dense.singles.shape[1]):
+                values[column] = dense.singles[row, column]
+            for column in range(dense.doubles.shape[1]):
+                values[column] = dense.doubles[row, column]
             _predict_row(forest, row, values, cursors, scores, leaves)
     if sparse is not None:
         for row in range(*span(task, len(sparse.starts) - 1)):
             for entry in range(sparse.starts[row], sparse.starts[row + 1]):
-                values[sparse.columns[entry]] = sparse.values[entry]
+                values[sparse.columns[entry]] = value_at(sparse, entry)
             _predict_row(forest, row, values, cursors, scores, leaves)
             for entry in range(sparse.starts[row], sparse.starts[row + 1]):
                 values[sparse.columns[entry]] = 0.0

@@ -8,11 +8,12 @@ from dataclasses import replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 
-from anyboost.data.binning import Csr, new_scratch
+from anyboost.data.binning.reading import Csr, Matrix, new_scratch
 from anyboost.jit import intrinsics
-from anyboost.jit.extending import VECTOR_BYTES
-from anyboost.jit.intrinsics import VECTOR_WORDS, load_vector, pointer, smaller, store_vector
+from anyboost.jit.extending import INT32, INT64, VECTOR_BYTES, AsGiven, Emitter, Int64, cgutils, intrinsic
+from anyboost.jit.intrinsics import VECTOR_WORDS, larger, load_vector, pointer, smaller, store_vector
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.tree.forest import Forest
 from anyboost.tree.predict import conditions
@@ -20,6 +21,7 @@ from anyboost.tree.predict.conditions import MASK_ROWS, ByteColumns
 from anyboost.utils.arrays import Array, aligned, record_dtype, starts_of
 
 TREES_AT_ONCE = 4  # this many share a load and a store of each score
+_LEAST_PERMUTED_BITS, _MOST_PERMUTED_BITS = 5, 7  # of the number of a leaf that is in a register
 _LARGEST_MEAN = 8192  # splits in a tree; beyond this, a traversal is quicker than trying them all
 
 
@@ -103,11 +105,12 @@ def _index_values(
 def _in_chunks(values: Array) -> Array:
     """Lay out (entries, width) as `MaskForest.values`. A last entry of -0.0 changes no sum."""
     lanes = 1 if values.shape[1] == 1 else VECTOR_WORDS
-    out = aligned((-(-values.shape[1] // lanes), len(values) + 1, lanes), float)
-    out[:, -1] = -0.0
-    for chunk, entries in enumerate(out):
+    entries = len(values) + 2**_MOST_PERMUTED_BITS  # as a permute reads past a tree's last leaf
+    out = aligned((-(-values.shape[1] // lanes), entries, lanes), float)
+    out[:, len(values)] = -0.0
+    for chunk, own in enumerate(out):
         part = values[:, chunk * lanes : (chunk + 1) * lanes]
-        entries[:-1, : part.shape[1]] = part
+        own[: len(part), : part.shape[1]] = part
     return out
 
 
@@ -263,13 +266,61 @@ def _find_leaves(forest: MaskForest, tree: int, masks: Array, out: Array) -> Non
         store_vector(out, (word + 1) * VECTOR_BYTES, second)
 
 
+@intrinsic
+def _can_permute(emit: Emitter) -> Int64:
+    """Return whether the CPU can pick among 32 words in one instruction, as AVX-512 can."""
+    return emit.call("anyboost.can_permute", INT64)  # defined for each target by `codegen`
+
+
+@intrinsic
+def _add_permuted(
+    emit: Emitter, values: AsGiven, bits: Int64, leaves: AsGiven, size: Int64, sums: AsGiven
+) -> None:
+    """Add `values[leaves[row]]` to `sums[row]`, 16 rows at a time, with the values in registers.
+
+    The three are pointers. The low and the high words of the values are looked up apart.
+    """
+    builder, words = emit.builder, ir.VectorType(INT32, 16)
+    doubles = ir.VectorType(ir.DoubleType(), VECTOR_WORDS)
+
+    def pick(table: list[ir.Value], places: ir.Value) -> ir.Value:
+        if len(table) == 2:
+            return emit.call("anyboost.permute", words, table[0], places, table[1])
+        half = len(table) // 2
+        is_upper = builder.icmp_unsigned("!=", builder.and_(places, words(16 * half)), words(0))
+        return builder.select(is_upper, pick(table[half:], places), pick(table[:half], places))
+
+    for width in emit.cases(bits, range(_LEAST_PERMUTED_BITS, _MOST_PERMUTED_BITS + 1)):
+        starts = (builder.gep(values, [INT64(at)]) for at in range(0, 2**width, VECTOR_WORDS))
+        given = [emit.load(start, words, align=8) for start in starts]
+        pairs = list(zip(given[::2], given[1::2], strict=True))
+        tables = [[emit.shuffle(*pair, range(word, 32, 2)) for pair in pairs] for word in (0, 1)]
+        with cgutils.for_range_slice(builder, INT64(0), size, INT64(16)) as (row, _):
+            numbers = emit.load(builder.gep(leaves, [row]), ir.VectorType(ir.IntType(8), 16), 1)
+            low, high = (pick(table, builder.zext(numbers, words)) for table in tables)
+            for first in 0, VECTOR_WORDS:
+                joined = emit.shuffle(low, high, (first + n // 2 + n % 2 * 16 for n in range(16)))
+                out = builder.gep(sums, [builder.add(row, INT64(first))])
+                total = builder.fadd(emit.load(out, doubles, 8), builder.bitcast(joined, doubles))
+                emit.store(total, out, align=8)
+
+
 @inline
 def _add_group(
-    values: Array, starts: tuple[int, ...], leaves: Array, size: int, out: Array
+    forest: MaskForest, trees: Array, chunk: int, leaves: Array, size: int, out: Array
 ) -> None:
-    """Add four trees, whose `values` have these `starts`, to one chunk of the sums."""
+    """Add four trees to one chunk of the sums."""
+    values, starts, most_bits = forest.values[chunk], forest.value_starts, 0
     leaf, sums = pointer(leaves, 0), pointer(out, 0)
-    a, b, c, d = values[starts[0] :], values[starts[1] :], values[starts[2] :], values[starts[3] :]
+    for tree in trees:
+        most_bits = larger(most_bits, forest.bits[tree])
+    if _can_permute() and values.shape[1] == 1 and most_bits <= _MOST_PERMUTED_BITS:
+        for place, tree in enumerate(trees):
+            bits, own = larger(forest.bits[tree], _LEAST_PERMUTED_BITS), pointer(leaves[place], 0)
+            _add_permuted(pointer(values, starts[tree]), bits, own, size, sums)
+        return
+    a, b = values[starts[trees[0]] :], values[starts[trees[1]] :]
+    c, d = values[starts[trees[2]] :], values[starts[trees[3]] :]
     if values.shape[1] == 1:
         for row in range(size):
             total = sums[row] + pointer(a, 0)[leaf[row]] + pointer(b, 0)[leaf[row + MASK_ROWS]]
@@ -288,7 +339,7 @@ def _add_group(
 @inline
 def _add_trees(forest: MaskForest, masks: Array, leaves: Array, sums: Array, scores: Array) -> None:
     """Add every tree to the block's `scores`, (rows, outputs)."""
-    lanes, starts = sums.shape[2], forest.value_starts
+    lanes = sums.shape[2]
     for run in range(len(forest.outputs)):
         for output in range(forest.width):
             lane, target = sums[output // lanes, :, output % lanes], forest.outputs[run] + output
@@ -298,9 +349,8 @@ def _add_trees(forest: MaskForest, masks: Array, leaves: Array, sums: Array, sco
             trees = forest.groups[group]
             for place in range(len(trees)):
                 _find_leaves(forest, trees[place], masks, leaves[place])
-            firsts = starts[trees[0]], starts[trees[1]], starts[trees[2]], starts[trees[3]]
             for chunk in range(len(sums)):
-                _add_group(forest.values[chunk], firsts, leaves, len(scores), sums[chunk])
+                _add_group(forest, trees, chunk, leaves, len(scores), sums[chunk])
         for output in range(forest.width):
             lane, target = sums[output // lanes, :, output % lanes], forest.outputs[run] + output
             for row in range(len(scores)):
@@ -311,19 +361,19 @@ def _add_trees(forest: MaskForest, masks: Array, leaves: Array, sums: Array, sco
 def predict_blocks(
     task: Task,
     forest: MaskForest,
-    dense: Array | None,
+    dense: Matrix | None,
     sparse: Csr | None,
     scratch: BlockScratch,
     scores: Array,
 ) -> None:
-    """Add to `scores`, (rows, outputs), for a `dense` table, (rows, columns), or a `sparse` one."""
+    """Add to `scores`, (rows, outputs), for a `dense` table or a `sparse` one."""
     block, masks = scratch.bytes[task.worker], scratch.masks[task.worker]
     leaves, sums = scratch.leaves[task.worker], scratch.sums[task.worker]
     start, stop = span(task, (len(scores) + MASK_ROWS - 1) // MASK_ROWS)
     for first in range(start * MASK_ROWS, stop * MASK_ROWS, MASK_ROWS):
         size = smaller(MASK_ROWS, len(scores) - first)
         if dense is not None:
-            conditions.bin_dense(forest.columns, dense[first:], scratch.columns[task.worker], block)
+            conditions.bin_dense(forest.columns, dense, first, scratch.columns[task.worker], block)
         if sparse is not None:
             conditions.bin_sparse(forest.columns, sparse, first, size, block)
         conditions.make_masks(forest.columns, block, masks)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyboost.data.binning import BLOCK, ColumnBlock, Csr, bisect, count_below, load_column
+from anyboost.data.binning import reading
+from anyboost.data.binning.reading import BLOCK, ColumnBlock, Csr, Matrix, bisect
 from anyboost.jit import intrinsics
 from anyboost.jit.extending import VECTOR_BYTES
 from anyboost.jit.intrinsics import VECTOR_WORDS, load_vector, pointer, smaller, store_vector
@@ -89,18 +90,22 @@ def _set_outcomes(
 
 
 @inline
-def bin_dense(columns: ByteColumns, matrix: Array, scratch: ColumnBlock, block: Array) -> None:
-    """Bin as many of the first rows of `matrix` as `block` holds."""
-    values, found = scratch.values, scratch.found
-    for first in range(0, smaller(len(matrix), MASK_ROWS), BLOCK):
-        size = smaller(BLOCK, len(matrix) - first)
+def bin_dense(
+    columns: ByteColumns, matrix: Matrix, start: int, scratch: ColumnBlock, block: Array
+) -> None:
+    """Bin as many rows as `block` holds, from `start` on."""
+    values, found = scratch.tile[0], scratch.found
+    for first in range(start, smaller(matrix.rows, start + MASK_ROWS), BLOCK):
+        size, source = smaller(BLOCK, matrix.rows - first), -1
         for column in range(len(columns.sources)):
-            source, count = columns.sources[column], columns.sizes[column]
-            number, out = column - columns.firsts[source], pointer(block[column], first)
+            reading.prefetch_next(matrix, first, column, len(columns.sources))
+            previous, source, count = source, columns.sources[column], columns.sizes[column]
+            number, out = column - columns.firsts[source], pointer(block[column], first - start)
             if number == 0:
-                load_column(matrix[first:], source, size, column, len(columns.sources), values)
+                values = scratch.tile[reading.load_column(matrix, first, source, previous, scratch)]
             if count > 0:
-                count_below(scratch, columns.thresholds[columns.starts[column] :][:count])
+                edges = columns.thresholds[columns.starts[column] :][:count]
+                reading.count_below(scratch, values, edges)
                 for row in range(BLOCK):
                     out[row] = found[row] if values[row] == values[row] else _MISSING
                 continue
@@ -133,7 +138,7 @@ def bin_sparse(columns: ByteColumns, matrix: Csr, first: int, size: int, block: 
         for entry in range(matrix.starts[first + row], matrix.starts[first + row + 1]):
             source = matrix.columns[entry]
             for column in range(columns.firsts[source], columns.firsts[source + 1]):
-                block[column, row] = _byte_of(columns, column, matrix.values[entry])
+                block[column, row] = _byte_of(columns, column, reading.value_at(matrix, entry))
 
 
 @inline
