@@ -6,6 +6,7 @@ from forward stagewise selection (Caruana et al. 2004).
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from anyboost.auto.fitting import Fitting, Outcome
 from anyboost.auto.members import FOREST, PRIORS, STANDARD, Member, members
 from anyboost.boosting.ensemble import Ensemble
 from anyboost.metrics.base import ValidationMetric
+from anyboost.parallel.calls import Call
 from anyboost.training.out_of_fold import HeldOut, out_of_fold
 from anyboost.training.stopping import Stopping, badness, scale_rounds
 from anyboost.training.train import after, train
@@ -34,36 +36,62 @@ class Blend(NamedTuple):
     held: HeldOut
 
 
-def add_members(fitting: Fitting) -> None:
-    """Make the best model a blend. Each member is trained on the folds that judged that model."""
-    standard, data, session = fitting.best, fitting.data, fitting.session
+#: By member: its predictions of the held-out rows, and the rounds that it would add to the model.
+Trials = dict[str, Call[tuple[HeldOut, Call[Ensemble]]]]
+
+
+def begin_trials(fitting: Fitting, standard: Config, held: HeldOut, rounds: int) -> Trials:
+    """Begin to train each member on the folds that judge the standard model of so many `rounds`.
+
+    A thread that is free then fits it to all the rows, as most members earn a weight.
+    """
+
+    def trial(member: Member) -> tuple[HeldOut, Call[Ensemble]]:
+        if held.is_held is None:
+            own: HeldOut | None = _fit_validated(fitting, member.on_folds, standard)
+        else:
+            folds = (fitting.fold(run.split) for run in held.runs)
+            own = out_of_fold(member.on_folds, fitting.data, folds, fitting.session)
+        assert own is not None
+        final = _for_all_rows(fitting, member, own, standard.local_after, rounds)
+        return own, fitting.session.begin(partial(_model_of, fitting, member, own, final))
+
+    others = members(fitting.config, fitting.data, standard)
+    slowest_first = reversed(others.items())
+    begun = {name: fitting.session.begin(partial(trial, one)) for name, one in slowest_first}
+    return {name: begun[name] for name in others}
+
+
+def add_members(fitting: Fitting, trials: Trials | None) -> None:
+    """Make the best model a blend. The `trials` may have begun while it was being fitted."""
+    standard, session = fitting.best, fitting.session
     if standard is None or (held := standard.held) is None or not standard.run.added.stages:
         return
-    config, others = standard.config, members(fitting.config, data, standard.config)
+    config = standard.config
+    trials = trials or begin_trials(fitting, config, held, len(standard.run.added))
     start = standard.ensemble.first(0) if config.earlier is None else config.earlier
-    models, judged = {STANDARD: _standard_model(standard, held)}, {STANDARD: held.scores}
+    models = {STANDARD: Call(partial(_standard_model, standard, held))}
+    judged, blend = {STANDARD: held.scores}, Blend({STANDARD: np.ones(1)}, 1.0, held)
     held.prepare(session.metrics[0])
 
-    def offer(blend: Blend) -> None:
+    def offer() -> None:
         factors = [weights * blend.scale for weights in blend.weights.values()]
-        added = Ensemble.blend([models[name] for name in blend.weights], factors, start.base)
-        ensemble = after(config.earlier, added)
+        chosen = [models[name].result() for name in blend.weights]
+        ensemble = after(config.earlier, Ensemble.blend(chosen, factors, start.base))
         shares = {name: float(weights.mean()) for name, weights in blend.weights.items()}
         fitting.best = replace(standard, ensemble=ensemble, weights=shares, held=blend.held)
 
-    offer(Blend({STANDARD: np.ones(1)}, 1.0, held))
-    for place, (name, member) in enumerate(others.items()):
-        session.member, session.runs_left = name, (len(others) - place) * (len(held.runs) + 1)
-        if held.is_held is None:
-            own: HeldOut | None = _fit_validated(fitting, member.on_folds, config)
+    for place, (name, trial) in enumerate(trials.items()):
+        if not session.side_by_side:  # the next run may be stopped
+            offer()
+        session.member, session.runs_left = name, (len(trials) - place) * (len(held.runs) + 1)
+        own, models[name] = trial.result()
+        wider = find_blend(held, judged | {name: own.scores}, start, session.metrics[0], config)
+        if name in wider.weights:
+            judged[name], blend = own.scores, wider
         else:
-            folds = (fitting.fold(run.split) for run in held.runs)
-            own = out_of_fold(member.on_folds, data, folds, session)
-        assert own is not None
-        blend = find_blend(held, judged | {name: own.scores}, start, session.metrics[0], config)
-        if name in blend.weights:
-            judged[name], models[name] = own.scores, _model_of(fitting, member, own, standard)
-            offer(blend)
+            models.pop(name).is_abandoned = True
+    offer()
 
 
 def find_blend(
@@ -135,16 +163,15 @@ def _standard_model(standard: Outcome, held: HeldOut) -> Ensemble:
     return final
 
 
-def _model_of(fitting: Fitting, member: Member, held: HeldOut, standard: Outcome) -> Ensemble:
-    """Return the rounds that a member adds to the model."""
+def _model_of(fitting: Fitting, member: Member, held: HeldOut, final: Config) -> Ensemble:
+    """Return the rounds that a member adds to the model. It may be fitted anew, as `final`."""
     if held.is_held is None:
         models = held.models(held.kept)
     elif member.is_averaged and _covers_all(held):
         goes_on = member.on_all.has_trees and member.on_all.is_auto("n_estimators")
         models = held.models(scale_rounds(held.kept, _MORE_ROUNDS if goes_on else 1))
     else:
-        config = _for_all_rows(fitting, member, held, standard)
-        models = [train(config, fitting.fold(None), fitting.session).added]
+        models = [train(final, fitting.fold(None), fitting.session).added]
     # Only the rounds of trees are worth telling apart.
     return Ensemble.mean(models if member.on_all.has_trees else [one.fused() for one in models])
 
@@ -156,18 +183,19 @@ def _fit_validated(fitting: Fitting, config: Config, standard: Config) -> HeldOu
     return HeldOut(fitting.data, [train(config, fitting.fold(None), fitting.session)])
 
 
-def _for_all_rows(fitting: Fitting, member: Member, held: HeldOut, standard: Outcome) -> Config:
-    """Give trees at least as many rounds, and local ones, as the standard model has.
+def _for_all_rows(
+    fitting: Fitting, member: Member, held: HeldOut, local: int | None, total: int
+) -> Config:
+    """Give trees at least the standard model's `total` rounds, and as many local ones.
 
     Later rows judged the member, and they cannot show what the rows within the range need.
     """
-    config, local, rounds = member.on_all, standard.config.local_after, held.kept
+    config, rounds = member.on_all, held.kept
     is_auto = config.is_auto("n_estimators")
     if is_auto and (config.has_trees or config.learning_rate < member.on_folds.learning_rate):
         slower = member.on_folds.learning_rate / config.learning_rate
         rounds = scale_rounds(rounds, _MORE_ROUNDS * slower)
     if local is not None and config.has_trees:
-        total = len(standard.run.added)
         if is_auto and fitting.config.is_auto("local_after"):
             most = Stopping(rounds).most_rounds
             local, total = most, max(total, most + total - local)

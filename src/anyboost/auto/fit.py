@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from anyboost.auto import defaults
-from anyboost.auto.blend import add_members
+from anyboost.auto.blend import add_members, begin_trials
 from anyboost.auto.calibrators import CALIBRATORS
 from anyboost.auto.config import Config
 from anyboost.auto.finishing import finish
@@ -29,6 +29,7 @@ from anyboost.training.train import Run, train
 from anyboost.utils.noting import noting_warnings
 
 _FOLDS, _FOLDS_IN_TIME = 5, 2  # the most that calibrators get; earlier folds have too few rows
+_CELLS_SIDE_BY_SIDE = 1_500_000
 _BEST_FOLDS, _FEW_BEST_FOLDS, _ROWS_FOR_FEW_FOLDS = 8, 3, 200_000
 
 
@@ -52,6 +53,8 @@ def fit(
         watched = [as_calibrated(metric, candidates[0]) for metric in metrics]
         with with_progress_bar(config.callbacks or (), config.verbose > 0) as callbacks:
             session = Session(watched, clock, callbacks, checkpoint or Checkpoint())
+            if type(session.checkpoint) is Checkpoint and not callbacks:
+                session.side_by_side = parallel if _may_go_side_by_side(config, data) else None
             fitting = Fitting(config, data, judges, session)
             with contextlib.suppress(Stopped):
                 _train(fitting, candidates)
@@ -60,6 +63,18 @@ def fit(
     model.report.warnings.extend(warnings)
     session.checkpoint.clear()
     return model
+
+
+def _may_go_side_by_side(config: Config, data: Dataset) -> bool:
+    """Return whether runs may be made at once, and are too small to fill the threads in turn.
+
+    The user's own functions are never called from another thread.
+    """
+    named = config.eval_metric if isinstance(config.eval_metric, list | tuple) else ()
+    parts = config.task.loss, config.learner, *(named or [config.eval_metric or ""])
+    is_free = all(isinstance(part, str) for part in parts) and not config.time_limit
+    is_small = data.total_rows * len(data.table.levels) <= _CELLS_SIDE_BY_SIDE
+    return is_free and is_small and data.parallel.threads > 1 and not data.parallel.sharded
 
 
 def _train(fitting: Fitting, candidates: list[Config]) -> None:
@@ -81,12 +96,10 @@ def _train(fitting: Fitting, candidates: list[Config]) -> None:
         choice = choose_in_time(fitting, candidates, axis)
     else:
         choice = Search(fitting, order, fitting.offer_search).choose(candidates)
-    _fit_choice(fitting, choice, order)
-    if blends and (axis is None or given.effort == "best"):
-        add_members(fitting)
+    _fit_choice(fitting, choice, order, blends and (axis is None or given.effort == "best"))
 
 
-def _fit_choice(fitting: Fitting, choice: Choice, order: bool | str) -> None:
+def _fit_choice(fitting: Fitting, choice: Choice, order: bool | str, blends: bool) -> None:
     """Predict held-out rows first, so that the final model has them whenever it is stopped."""
     (config, search), data = choice, fitting.data
     fold, held, within = fitting.fold(None), None, None
@@ -104,7 +117,12 @@ def _fit_choice(fitting: Fitting, choice: Choice, order: bool | str) -> None:
         judged = HeldOut(data, [run]) if is_own else search
         fitting.offer_fit(Outcome(config, run.ensemble, run, judged, held or judged, within))
 
+    trials = None
+    if blends and not fold.validation and (known := held or search):
+        trials = begin_trials(fitting, config, known, config.stopping.most_rounds)
     train(config, fold, fitting.session, offer=offer)
+    if blends:
+        add_members(fitting, trials)
 
 
 def _wanted_rows(choice: Choice, data: Dataset) -> int:

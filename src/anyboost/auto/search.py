@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from anyboost.auto import defaults, warm_start
@@ -60,12 +61,17 @@ class Search:
         if (fold := self.fold(candidates[0], 0)) is None:
             return candidates[0], self.held_out(candidates[0])
         trials, session = list[tuple[Config, HeldOut]](), self.fitting.session
-        for config in candidates:
-            short = replace(config, stopping=replace(config.stopping, rounds=rounds))
-            run = train(short, fold, session, "search", offer=self.offer)
-            trials.append((config, HeldOut(self.fitting.data, [run])))
+        shorts = (replace(one, stopping=replace(one.stopping, rounds=rounds)) for one in candidates)
+        # Side by side, nothing can stop the fit, and a trial that is not wanted must leave no trace.
+        offer = None if session.side_by_side else self.offer
+        trial_of = partial(train, fold=fold, session=session, purpose="search", offer=offer)
+        calls = [session.begin(partial(trial_of, short)) for short in shorts]
+        for config, call in zip(candidates, calls, strict=True):
+            trials.append((config, HeldOut(self.fitting.data, [call.result()])))
             if trials[-1][1].rounds < _SETTLED * rounds:
                 break
+        for call in calls:
+            call.is_abandoned = True
         config, trial = min(trials, key=lambda pair: pair[1].badness)
         run = trial.runs[0]
         if trial.rounds >= _SETTLED * rounds:

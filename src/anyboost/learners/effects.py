@@ -20,7 +20,6 @@ from anyboost.utils.arrays import Array, starts_of
 from anyboost.utils.checks import checked, require, within
 
 
-
 @dataclass(frozen=True)
 class Effect:
     """A piecewise polynomial of one column, with a piece for each bin; the last is for NaN.
@@ -266,7 +265,9 @@ def _effects_job(packed: _Packed, matrix: Array, scratch: Array, scores: Array) 
 
 
 @kernel
-def _add_effects(task: Task, packed: _Packed, matrix: Matrix, scratch: Array, scores: Array) -> None:
+def _add_effects(
+    task: Task, packed: _Packed, matrix: Matrix, scratch: Array, scores: Array
+) -> None:
     """Add the effects of a matrix to `scores`, (rows, outputs), in order."""
     (start, stop), block = span(task, matrix.rows), scratch[task.worker]
     positions, bins = block.fine, block.found

@@ -11,10 +11,21 @@ from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
+from llvmlite import ir
 
 from anyboost.data.binning import Bins
 from anyboost.data.table import Dataset, Table
-from anyboost.jit.intrinsics import add_vector, pointer
+from anyboost.jit.extending import (
+    INT32,
+    INT64,
+    AsGiven,
+    Emitter,
+    Float64,
+    Int64,
+    cgutils,
+    intrinsic,
+)
+from anyboost.jit.intrinsics import add_vector, pointer, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.learners.banded import BandedSystems
 from anyboost.learners.base import Targets, Updater
@@ -41,6 +52,7 @@ _LEAF_PENALTY, _TREE_PENALTY = 10.0, 0.01
 _LEAST_OUTER_ROWS = 3
 _ROW, _COLUMN = np.indices((REGRESSORS, REGRESSORS))
 _SIZE = REGRESSORS + 1  # with the constant
+_BLOCK = 128  # rows
 _NO_EXTENT = 0.0, 1.0, 1.0  # of the padding among a tree's regressors
 
 
@@ -229,8 +241,8 @@ def _extent(
     if column < 0 or bins.levels[column] or len(edges) < 2:
         return None
     values = data.table.column(column)
-    counts = np.bincount(edges.searchsorted(values[values == values]), minlength=len(edges) + 1)
-    below = data.parallel.allreduce_sum(counts).cumsum()
+    values.sort()
+    below = data.parallel.allreduce_sum(values.searchsorted([*edges, np.inf], "right"))
     inner = np.flatnonzero(np.minimum(below, below[-1] - below) >= _LEAST_OUTER_ROWS)
     edges, below = edges[inner], below[inner]
     if len(edges) < 2 or edges[-1] - edges[0] <= 1e-150 or below[0] == below[-1]:
@@ -277,35 +289,58 @@ def _sum_positions(task: Task, rows: TreeRows, out: Array) -> None:
             add_vector(sums, place, (position * counts, counts))
 
 
+@intrinsic
+def _add_products(
+    emit: Emitter, sums: AsGiven, z: AsGiven, lines: Int64, gradient: Float64, hessian: Float64,
+    grid: Float64,
+) -> None:  # fmt: skip
+    """Add a row's `_rounded` products to the first lines of `sums`. That and `z` are pointers."""
+    builder, line = emit.builder, ir.VectorType(ir.DoubleType(), _SIZE + 1)
+    derivatives = builder.insert_element(emit.broadcast(hessian, len(line)), gradient, INT32(_SIZE))
+    values, grids = emit.load(z, line, align=8), emit.broadcast(grid, len(line))
+    with cgutils.for_range(builder, lines) as loop:
+        factor = emit.broadcast(builder.load(builder.gep(z, [loop.index])), len(line))
+        products = builder.fmul(builder.fmul(derivatives, factor), values)
+        rounded = builder.fsub(builder.fadd(products, grids), grids)
+        out = builder.gep(sums, [builder.mul(loop.index, INT64(len(line)))])
+        emit.store(builder.fadd(emit.load(out, line, align=8), rounded), out, align=8)
+
+
 @kernel
 def _sum_products(
     task: Task, rows: TreeRows, centres: Array, derivatives: Array, scratch: Array, out: Array
 ) -> None:
     """Add the normal equations to `out`, (tasks, leaves, outputs, `_SIZE`, `_SIZE` + 1).
 
-    With z as a one and then the scaled deviations, an entry (i, j) up to the diagonal is the sum
-    of Hessian * z[i] * z[j], and the last of row i that of gradient * z[i]. `derivatives` is
-    (outputs, 2, rows), of sizes up to one, and `scratch`, (tasks, at least `_SIZE`), holds z.
+    With z as a one and then the scaled deviations, an entry (i, j) is the sum of Hessian * z[i] *
+    z[j], and the last of row i that of gradient * z[i]. `derivatives` is (outputs, 2, rows), of
+    sizes up to one. `scratch`, (tasks, `_BLOCK`, `_SIZE` + 1), holds each row's z and another one.
     """
     start, stop = span(task, len(rows.leaf_of_row))
     values, places = rows.regressors
     grid, count, z = grids(1.0, rows.row_bits)[0], count_regressors(places), scratch[task.number]
-    z[0] = 1.0
-    for row in range(np.uint64(start), np.uint64(stop)):
-        if len(rows.selected) and not rows.selected[row]:
-            continue
-        leaf = rows.leaf_of_row[row]
+    for first in range(start, stop, _BLOCK):
+        leaves, selected = (
+            rows.leaf_of_row[first : smaller(first + _BLOCK, stop)],
+            rows.selected[first:],
+        )
         for one in range(count):
-            value, (low, high) = values[np.uint64(places[one]), row], rows.bounds[one]
-            z[one + 1] = deviation(value, low, high, centres[leaf, one]) * rows.scales[one]
+            cells, (low, high), scale = (
+                values[places[one], first:],
+                rows.bounds[one],
+                rows.scales[one],
+            )
+            own, means = z[:, one + 1], centres[:, one]
+            for row in range(len(leaves)):
+                own[row] = deviation(cells[row], low, high, means[leaves[row]]) * scale
         for output in range(len(derivatives)):
-            gradient, hessian = derivatives[output, 0, row], derivatives[output, 1, row]
-            sums = pointer(out[task.number, leaf, output], 0)
-            for i in range(_SIZE):  # a constant length, so that the loops are unrolled
-                weighted, line = hessian * z[i], i * (_SIZE + 1)
-                for j in range(i + 1):
-                    sums[line + j] += _rounded(weighted * z[j], grid)
-                sums[line + _SIZE] += _rounded(gradient * z[i], grid)
+            gradients, hessians = derivatives[output, 0, first:], derivatives[output, 1, first:]
+            for row in range(len(leaves)):
+                if not len(selected) or selected[row]:
+                    sums = pointer(out[task.number, leaves[row], output], 0)
+                    _add_products(
+                        sums, pointer(z[row], 0), count + 1, gradients[row], hessians[row], grid
+                    )
 
 
 def _leaf_centres(data: Dataset, rows: TreeRows, leaves: int) -> tuple[Array, Array]:
@@ -328,8 +363,9 @@ def _normal_equations(
     """Return the matrices, (leaves, outputs, `_SIZE`, `_SIZE`), and sums of gradient times z."""
     parallel = data.parallel
     tasks = parallel.tasks_for(4 * derivatives.size)
-    out = np.zeros((tasks, len(centres), len(derivatives), _SIZE, _SIZE + 1))
-    scratch = aligned((tasks, 16), float)
+    out = aligned((tasks, len(centres), len(derivatives), _SIZE, _SIZE + 1), float)
+    scratch = aligned((tasks, _BLOCK, _SIZE + 1), float)
+    scratch[..., [0, _SIZE]] = 1
     parallel.run(_sum_products(rows, centres, derivatives, scratch, out), tasks)
     sums = parallel.allreduce_sum(out.sum(axis=0))
     lower = sums[..., :_SIZE]

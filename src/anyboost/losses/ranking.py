@@ -12,7 +12,14 @@ import numpy as np
 from anyboost.data.queries import Lists, Preferences
 from anyboost.data.table import Dataset
 from anyboost.jit.exponential import exp, log1p
-from anyboost.jit.intrinsics import VECTOR_WORDS, count_less, larger, load_vector, smaller, store_vector
+from anyboost.jit.intrinsics import (
+    VECTOR_WORDS,
+    count_less,
+    larger,
+    load_vector,
+    smaller,
+    store_vector,
+)
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.losses.base import NewtonLeaves
 from anyboost.parallel import portable

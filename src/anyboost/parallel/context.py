@@ -8,8 +8,8 @@ import functools
 import multiprocessing
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -81,7 +81,7 @@ class ParallelContext(ThreadPool):
 
     def __init__(self, threads: int) -> None:
         super().__init__(threads)
-        self._jobs: dict[tuple[object, ...], Job] = {}
+        self._jobs = threading.local()
 
     def __enter__(self) -> Self:
         return self
@@ -91,7 +91,7 @@ class ParallelContext(ThreadPool):
 
     def tasks_for(self, rows: int) -> int:
         """Return into how many tasks to divide a quick pass over so many rows."""
-        return max(1, min(self.threads, rows // _ROWS_PER_TASK))
+        return 1 if self.is_aside else max(1, min(self.threads, rows // _ROWS_PER_TASK))
 
     def run_pass(self, size: int, kernel: Kernel, *arguments: object) -> None:
         """Bind and run a quick pass over `size` values, for a caller that does so every round.
@@ -99,12 +99,13 @@ class ParallelContext(ThreadPool):
         A small pass's job is kept, and serves again if it is given the very same objects.
         """
         key = kernel, *map(id, arguments)  # which stay unique, as a job keeps its arguments alive
-        if (job := self._jobs.get(key)) is None:
+        kept: dict[Any, Job] = vars(self._jobs)
+        if (job := kept.get(key)) is None:
             job = kernel(*arguments)
-            if len(self._jobs) >= _KEPT_JOBS:
-                self._jobs.clear()
+            if len(kept) >= _KEPT_JOBS:
+                kept.clear()
             if size < _FEW_VALUES:
-                self._jobs[key] = job
+                kept[key] = job
         self.run(job, self.tasks_for(size))
 
     def run_long(self, job: Job, cost: int) -> None:
@@ -122,8 +123,10 @@ class ParallelContext(ThreadPool):
         items = list(items)
         if self.threads == 1 or len(items) < 2:
             return [function(item) for item in items]
-        with ThreadPoolExecutor(self.threads) as executor:
-            return list(executor.map(function, items))
+        calls = [self.submit(functools.partial(function, item)) for item in items]
+        for call in calls:
+            call.make()
+        return [call.wait() for call in calls]
 
     def count(self, rows: int | np.integer) -> int:
         """Return the sum of every shard's count."""

@@ -2,23 +2,31 @@
 
 Each thread has its own range of a job's tasks, which keeps its data in its cache, and then steals
 from the others' ranges. Nobody waits for a thread that has not started a task, so a busy machine
-slows a fit in proportion and no more.
+slows a fit in proportion and no more. For the same reason a worker may leave for a while, to make
+a `Call` by itself.
 """
 
+import _thread
+import functools
+import os
 import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
 from anyboost.jit.extending import AsGiven, Emitter, Int64, intrinsic
-from anyboost.jit.intrinsics import call_job, larger, try_job
+from anyboost.jit.intrinsics import call_job, larger, smaller, try_job
 from anyboost.jit.kernel import Job, Task, inline, kernel
+from anyboost.parallel.calls import Call, Result
 from anyboost.utils.arrays import Array, aligned
 
 # The task queue is one int64 array, with these entries. What different threads write is 128 bytes
 # apart, to avoid false sharing. A cache line can take 200 ns to change cores, so few of them do.
 _STRIDE = 16
-_THREADS, _BUSY, _CLOSED, _FAILED = 0, 1, 2, 3
+_THREADS, _BUSY, _CLOSED, _FAILED, _CALLS = range(5)
 _DONE = _STRIDE  # how many tasks the workers have ever finished
 _AWAITED = 2 * _STRIDE  # what that was when the latest job ended
 _RANGES = 3 * _STRIDE  # for each thread, `stop << 32 | next task`, and after it these three
@@ -94,8 +102,8 @@ def _take_tasks(queue: Array, owner: int, worker: int) -> int:
 def _schedule(task: Task, queue: Array) -> None:
     """Fork and join. In place of a task, `task` carries the last arguments of `parallel_for`."""
     job, total, then = task
-    threads = queue[_THREADS] if total > 1 else 1
-    if threads == 1:
+    threads = smaller(queue[_THREADS], total)
+    if threads <= 1:
         for number in range(total):
             call_job(job, number, total, 0)
             if then:
@@ -133,9 +141,9 @@ def parallel_for(scheduler: int, job: int, total: int, then: int) -> None:
 
 @kernel
 def _poll(task: Task, queue: Array) -> None:
-    """Worker `task.number` takes tasks, until the pool is closed or has been idle for a while."""
+    """Worker `task.number` takes tasks, until a call waits, or the pool is closed or long idle."""
     waited = 0
-    while not atomic_load(queue, _CLOSED) and (
+    while not (atomic_load(queue, _CLOSED) or atomic_load(queue, _CALLS)) and (
         waited < _SPINS_BEFORE_SLEEP or atomic_load(queue, _BUSY)
     ):
         if _has_tasks(atomic_load(queue, _RANGES + _STRIDE * task.number)):
@@ -152,50 +160,101 @@ class ThreadPool:
     """Threads for one caller, who is one of them. They start when needed, and end on `close`."""
 
     def __init__(self, threads: int) -> None:
-        self.threads = threads
+        self.threads, self._process = threads, os.getpid()
         self._queue = aligned((_RANGES + _STRIDE * threads,), np.int64)
         self._queue[_THREADS] = threads
-        self.scheduler = _schedule(self._queue)
-        self._workers: list[tuple[threading.Thread, threading.Event]] = []
+        self._scheduler = _schedule(self._queue)
+        self._workers: list[tuple[threading.Event, threading.Lock]] = []  # to wake, and to join
+        self._identities: set[int] = set()
+        self._waiting: deque[Call[Any]] = deque()
+
+    @property
+    def is_aside(self) -> bool:
+        """Whether this thread is a worker that is making a call, and so has no others to help."""
+        return threading.get_ident() in self._identities
+
+    @property
+    def is_closed(self) -> bool:
+        return bool(self._queue[_CLOSED])
+
+    @property
+    def scheduler(self) -> Job:
+        """The job that forks and joins for this thread; see `parallel_for`."""
+        return _alone() if self.is_aside else self._scheduler
 
     def run(self, job: Job, tasks: int) -> None:
         """Run a job's tasks on all the threads."""
         if tasks == 1:
             job()
         else:
-            self.run_main(self.scheduler, job.address, tasks)
+            self.run_main(self.scheduler, job.address, tasks, helpers=tasks - 1)
 
-    def run_main(self, job: Job, number: int = 0, total: int = 1) -> None:
-        """Run one task on this thread, with the workers awake for its calls of `parallel_for`."""
+    def run_main(self, job: Job, number: int = 0, total: int = 1, helpers: int = 1 << 30) -> None:
+        """Run one task on this thread, with some workers awake for its calls of `parallel_for`."""
+        if self.threads == 1 or self.is_aside:
+            job(number, total)
+            return
         self._queue[_BUSY] = 1
         try:
-            while len(self._workers) < self.threads - 1:
-                self._start(len(self._workers) + 1)
-            for _, wake in self._workers:
-                if not wake.is_set():
-                    wake.set()
+            self._wake(helpers)
             job(number, total)
         finally:
             self._queue[_BUSY] = 0
 
+    def submit(self, function: Callable[[], Result]) -> Call[Result]:
+        """Return a call of the function, which a worker makes if one is free in time."""
+        self._waiting.append(call := Call(function, self._make_waiting_call))
+        self._queue[_CALLS] = 1
+        self._wake(self.threads)
+        return call
+
     def close(self) -> None:
         self._queue[_CLOSED] = 1
-        for _, wake in self._workers:
+        for wake, _ in self._workers:
             wake.set()
-        for thread, _ in self._workers:
-            if thread.is_alive():
-                thread.join()
+        for _, running in self._workers if os.getpid() == self._process else ():
+            with running:
+                pass
+        self._waiting.clear()
+
+    def _wake(self, helpers: int) -> None:
+        while len(self._workers) < min(helpers, self.threads - 1) and not self.is_aside:
+            self._start(len(self._workers) + 1)
+        for wake, _ in self._workers[:helpers]:
+            if not wake.is_set():
+                wake.set()
 
     def _start(self, worker: int) -> None:
-        poll, wake = _poll(self._queue), threading.Event()
-        thread = threading.Thread(target=self._work, args=(poll, worker, wake), daemon=True)
-        self._workers.append((thread, wake))  # first, in case Ctrl-C interrupts the start
-        thread.start()
+        self._workers.append(signals := (threading.Event(), threading.Lock()))
+        # `threading.Thread` would wait for it to begin, which takes as long as a small prediction.
+        _thread.start_new_thread(self._work, (_poll(self._queue), worker, *signals))
 
-    def _work(self, poll: Job, worker: int, wake: threading.Event) -> None:
-        while not self._queue[_CLOSED]:
-            wake.wait()
-            poll(worker)
-            wake.clear()
-            if self._queue[_BUSY]:  # work came while this thread was on its way to sleep
-                wake.set()
+    def _work(self, poll: Job, worker: int, wake: threading.Event, running: threading.Lock) -> None:
+        with running:
+            self._identities.add(threading.get_ident())
+            while not self.is_closed:
+                wake.wait()
+                poll(worker)
+                if not self._make_waiting_call():
+                    wake.clear()
+                if self._queue[_BUSY] or self._waiting:  # work came while it was falling asleep
+                    wake.set()
+            self._identities.remove(threading.get_ident())
+
+    def _make_waiting_call(self) -> bool:
+        """Make the call that has waited longest, and return whether there was one."""
+        try:
+            call = self._waiting.popleft()
+        except IndexError:
+            return False
+        finally:
+            self._queue[_CALLS] = len(self._waiting)
+        call.is_abandoned |= self.is_closed
+        call.make()
+        return True
+
+
+@functools.cache
+def _alone() -> Job:
+    """Return a scheduler that runs every task itself. It keeps no state, so threads may share it."""
+    return ThreadPool(1).scheduler

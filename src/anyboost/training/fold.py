@@ -1,5 +1,6 @@
 """The rows that a run trains and validates on, prepared once for all the runs that use them."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -31,6 +32,8 @@ class Fold:
     _learned: dict[tuple[str, int], Learned | None] = field(default_factory=dict, init=False)
     _latest: Derived | None = field(default=None, init=False)
     _latest_key: object = field(default=None, init=False)
+    #: Runs that go side by side hold it while they derive columns.
+    lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     @classmethod
     def of(cls, data: Dataset, split: Split, validates: bool = True) -> Self:

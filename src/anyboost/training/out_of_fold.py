@@ -1,8 +1,10 @@
 """Predictions of rows by models that did not train on them, from which all else is judged."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
 from anyboost.metrics.base import ValidationMetric
 from anyboost.model.report import History
+from anyboost.parallel.calls import Call
 from anyboost.parallel.random import derive
 from anyboost.training.fold import Fold
 from anyboost.training.session import Session
@@ -182,10 +185,15 @@ def out_of_fold(
     Only the first run is offered, as the others' scores are of other rows. Each later one has a
     seed of its own, so that their mean gains more.
     """
-    runs = list(done)
-    for fold in folds:
-        own = replace(settings, seed=derive(settings.seed, len(runs))) if runs else settings
-        runs.append(train(own, fold, session, "search", offer=None if runs else offer))
+
+    def begin(number: int, fold: Fold) -> Call[Run[SettingsT]]:
+        own = replace(settings, seed=derive(settings.seed, number)) if number else settings
+        own_offer = None if number else offer
+        return session.begin(partial(train, own, fold, session, "search", offer=own_offer))
+
+    # In turn, a fold is not cut until the last is done with.
+    calls = itertools.starmap(begin, enumerate(folds, len(done)))
+    runs = [*done, *(call.result() for call in (list(calls) if session.side_by_side else calls))]
     return HeldOut(data, runs) if runs else None
 
 

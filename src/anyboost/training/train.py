@@ -126,7 +126,8 @@ def _boost(
         means = loss.output_means(validation[-1], booster.scores(-1)).tolist()
         return [badness(mean, higher_is_better=False) for mean in means]
 
-    derived = booster.prepare()
+    with fold.lock:
+        derived = booster.prepare()
     if validation and not record.curves:
         # The score before any round matters only if none may be kept.
         may_be_kept = not stopping.least_rounds

@@ -14,7 +14,16 @@ import numpy as np
 from llvmlite import ir
 
 from anyboost.data.binning import BYTE_STRIDE, GROUP_BYTES, HALF_BITS, DenseBins, SparseBins
-from anyboost.jit.extending import INT64, AsGiven, Emitter, Int64, LikeFirst, Vector, cgutils, intrinsic
+from anyboost.jit.extending import (
+    INT64,
+    AsGiven,
+    Emitter,
+    Int64,
+    LikeFirst,
+    Vector,
+    cgutils,
+    intrinsic,
+)
 from anyboost.jit.intrinsics import advance, broadcast_byte, pointer, prefetch, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.tree.grow.partition import IN_BAG, RowPartition

@@ -83,7 +83,9 @@ class RowPartition(NamedTuple):
 def new_partition(binned: Binned, groups: int, max_leaves: int, in_bag: Array) -> RowPartition:
     indices = np.zeros(2 * (binned.rows + _STRIPES * groups + _PADDING), np.uint32)
     ranges = aligned((groups, max_leaves + 2, 2), RANGE)
-    return RowPartition(indices, ranges, in_bag, np.zeros(binned.rows * bool(binned.sparse), np.uint16))
+    return RowPartition(
+        indices, ranges, in_bag, np.zeros(binned.rows * bool(binned.sparse), np.uint16)
+    )
 
 
 @inline

@@ -90,7 +90,9 @@ class ForestPredictor:
 
     def bind_row(self, row: Array, scores: Array) -> Callable[[], None]:
         """Return a quick call that adds the prediction for what the one-row arrays then hold."""
-        return _predict_rows(self._nodes, Matrix.of(row), None, self._scratch(1), scores, _NO_LEAVES)
+        return _predict_rows(
+            self._nodes, Matrix.of(row), None, self._scratch(1), scores, _NO_LEAVES
+        )
 
     def _traverse(
         self, table: Table, scores: Array, leaves: Array, parallel: ParallelContext

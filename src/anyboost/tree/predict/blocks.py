@@ -12,8 +12,24 @@ from llvmlite import ir
 
 from anyboost.data.binning.reading import Csr, Matrix, new_scratch
 from anyboost.jit import intrinsics
-from anyboost.jit.extending import INT32, INT64, VECTOR_BYTES, AsGiven, Emitter, Int64, cgutils, intrinsic
-from anyboost.jit.intrinsics import VECTOR_WORDS, larger, load_vector, pointer, smaller, store_vector
+from anyboost.jit.extending import (
+    INT32,
+    INT64,
+    VECTOR_BYTES,
+    AsGiven,
+    Emitter,
+    Int64,
+    cgutils,
+    intrinsic,
+)
+from anyboost.jit.intrinsics import (
+    VECTOR_WORDS,
+    larger,
+    load_vector,
+    pointer,
+    smaller,
+    store_vector,
+)
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.tree.forest import Forest
 from anyboost.tree.predict import conditions
