@@ -19,6 +19,7 @@ from anyboost.data.binning.edges import find_bins
 from anyboost.data.table import Dataset
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
+from anyboost.parallel.pool import taking_turns
 from anyboost.tasks.inputs import Inputs
 from anyboost.training.checkpoint import Checkpoint, FileCheckpoint
 from anyboost.training.out_of_fold import HeldOut, out_of_fold
@@ -56,7 +57,7 @@ def fit(
             if type(session.checkpoint) is Checkpoint and not callbacks:
                 session.side_by_side = parallel if _may_go_side_by_side(config, data) else None
             fitting = Fitting(config, data, judges, session)
-            with contextlib.suppress(Stopped):
+            with taking_turns() if session.side_by_side else contextlib.suppress(Stopped):
                 _train(fitting, candidates)
 
         model = finish(fitting, metrics[0])

@@ -11,6 +11,7 @@ from anyboost.auto.defaults import without_search
 from anyboost.boosting.levels import for_schema
 from anyboost.checks.copies import with_copies, without_copied_levels
 from anyboost.checks.unread_dates import warn_of_unread_dates
+from anyboost.data.sources.source import release_memory
 from anyboost.data.table import Dataset
 from anyboost.model.model import Model, refuse_offset_to_votes
 from anyboost.parallel.context import ParallelContext
@@ -31,6 +32,8 @@ def read_rows(
     task, data = (config.task.for_model(earlier) if earlier else config.task).learn(
         inputs, parallel
     )
+    if data.table.is_lazy:
+        release_memory()
     config = replace(config, task=task, seed=parallel.allgather(config.draw_seed())[0])
     if earlier is not None:
         config = replace(config, earlier=for_schema(earlier.ensemble, task.schema))

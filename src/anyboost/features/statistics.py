@@ -23,6 +23,7 @@ from anyboost.data.schema.levels import StandIn
 from anyboost.data.table import Dataset, Table
 from anyboost.features.base import ColumnInGraph, Features, GraphBuilder, Learned
 from anyboost.jit.kernel import Task, inline, kernel, span
+from anyboost.jit.signatures import Strided
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import derive, uniforms
 from anyboost.utils.arrays import Array, ratio, starts_of
@@ -31,6 +32,7 @@ from anyboost.utils.checks import checked, require
 _FEW_LEVELS = 10  # up to here, categorical splits need no help
 MANY_LEVELS = 128  # beyond here they overfit, and the statistics replace the column
 _STAGES = 24
+_SUMS_AT_ONCE = 1 << 17  # of stages times cells
 _MOST_TARGETS = 4
 _PRIOR_ROWS = 4.0  # a cell's mean is shrunk as if it had so many more rows of zero
 _MOST_KEYS = 2**62
@@ -130,10 +132,12 @@ class TargetStatistics(Features):
         return np.repeat(self.lookups.sources, self.width, axis=0)
 
     def fill(self, table: Table, out: Array, parallel: ParallelContext) -> None:
-        parallel.run_long(look_up(table.matrix, self.levels, self.lookups, out), 4 * out.size)
+        parallel.run_long(
+            look_up(table.matrix.view(Strided), self.levels, self.lookups, out), 4 * out.size
+        )
 
     def bind_row(self, row: Table, out: Array) -> Callable[[], None]:
-        return look_up(row.matrix, self.levels, self.lookups, out)
+        return look_up(row.matrix.view(Strided), self.levels, self.lookups, out)
 
     def out_of_fold(self, data: Dataset, gradient: Array, seed: int) -> Array | None:
         amounts, stored = _exact_amounts(data, gradient), self.filled(data.table, data.parallel)
@@ -142,7 +146,7 @@ class TargetStatistics(Features):
         columns = _ordered_statistics(data, amounts, chosen, seed)[1]
         columns[np.repeat(np.diff(self.lookups.starts) == 0, self.width)] = 0
         own_counts = columns[self.width - 1 :: self.width]
-        differ = (own_counts.astype(np.float32) != counts.astype(np.float32)) & (counts > 0)
+        differ = (own_counts != counts.astype(np.float32)) & (counts > 0)
         are_same = data.parallel.count(np.count_nonzero(differ.any(axis=0))) < data.total_rows / 10
         return columns if are_same or _were_seen(data, amounts, statistics, counts) else None
 
@@ -259,40 +263,39 @@ def _ordered_statistics(
 ) -> tuple[Lookups, Array]:
     """Return the lookups for new rows, and the training rows' own columns: (columns, rows)."""
     # Early stages are small, so that few rows have little to go on.
-    stages = (np.sqrt(uniforms(data.split_keys, derive(seed, "stages"))) * _STAGES).astype(np.int64)
+    stages = (np.sqrt(uniforms(data.split_keys, derive(seed, "stages"))) * _STAGES).astype(np.uint8)
     width = len(amounts)
-    columns = np.empty((len(chosen), width, len(data)))
-    shares = np.ones((1, len(data))) if data.copies is None else data.copies.shares[None]
+    columns = np.empty((len(chosen), width, len(data)), np.float32)
+    shares = None if data.copies is None else data.copies.shares
     tables = []
     for out, combination in zip(columns, chosen, strict=True):
         keys, places = _number_cells(data, combination)
-        earlier, whole = _sums_by_stage(data, amounts, stages, places, len(keys))
+        whole = _fill_by_stage(data, amounts, stages, places, len(keys), out[:-1])
         # A count is of rows. Their weights, as those of classes, could give a row's target away.
-        counts = _sum_cells(data, shares, places, len(keys))[0]
-        out[:-1], out[-1] = earlier[:-1] / (earlier[-1] + _PRIOR_ROWS), counts[places]
-        values, is_shared = (
-            np.vstack([whole[:-1] / (whole[-1] + _PRIOR_ROWS), counts]).T,
-            counts > 1.5,
-        )
+        counts = data.parallel.allreduce_sum(1.0 * np.bincount(places, shares, len(keys)))
+        out[-1], is_shared = counts[places], counts > 1.5
+        values = np.vstack([whole[:-1] / (whole[-1] + _PRIOR_ROWS), counts]).T
         tables.append((keys[is_shared], values[is_shared]))
     longest = max(map(len, chosen))
     sources = np.array([one + (-1,) * (longest - len(one)) for one in chosen])
     return Lookups.join(sources, tables), columns.reshape(len(chosen) * width, len(data))
 
 
-def _sums_by_stage(
-    data: Dataset, amounts: Array, stages: Array, places: Array, cells: int
-) -> tuple[Array, Array]:
-    """Return the sums of each row's cell in the stages before its own, and each cell's total."""
-    earlier, whole = np.empty_like(amounts), np.empty((len(amounts), cells))
-    bins = stages * cells + places
-    for amount, own in enumerate(amounts):  # one at a time, as stages times cells can be many
-        sums = data.parallel.allreduce_sum(np.bincount(bins, own, _STAGES * cells).astype(float))
-        through = sums.reshape(_STAGES, cells)
-        for before, stage in itertools.pairwise(through):  # far quicker than `cumsum` down columns
-            stage += before
-        earlier[amount], whole[amount] = np.where(stages > 0, sums[bins - cells], 0), through[-1]
-    return earlier, whole
+def _fill_by_stage(
+    data: Dataset, amounts: Array, stages: Array, places: Array, cells: int, out: Array
+) -> Array:
+    """Put in `out` each row's statistics from the stages before its own. Return the cells' sums."""
+    totals, step = np.zeros((len(amounts), cells)), max(1, _SUMS_AT_ONCE // max(1, cells))
+    for first in range(0, _STAGES, step):
+        count = min(step, _STAGES - first)
+        rows = np.flatnonzero((stages >= first) & (stages < first + count))
+        slots = (stages[rows] - np.int64(first)) * cells + places[rows]
+        sums = _sum_cells(data, amounts.take(rows, axis=1), slots, count * cells)
+        for stage in np.split(sums, count, axis=1):  # whose sums become those of the stages before
+            stage[...], totals = totals, totals + stage
+        earlier = sums.take(slots, axis=1)
+        out[:, rows] = earlier[:-1] / (earlier[-1] + _PRIOR_ROWS)
+    return totals
 
 
 def _exact_amounts(data: Dataset, gradient: Array) -> Array:

@@ -5,6 +5,7 @@ from llvmlite import ir
 from anyboost.jit.extending import (
     BYTES,
     ENTRY_POINT,
+    INT32,
     INT64,
     VECTOR_BYTES,
     AsGiven,
@@ -24,6 +25,7 @@ from anyboost.jit.extending import (
 VECTOR_WORDS = 8  # of 64 bits
 SINGLES = 16  # float32 numbers in a `Vector`
 TILE_ROWS = 4  # with more, the sums of `multiply_tile` would not fit the registers of AVX2
+WORDS = ir.VectorType(INT32, SINGLES)
 _VECTOR_OF_SINGLES = ir.VectorType(ir.FloatType(), SINGLES)
 FLOAT32_WIDTH = 8
 _SINGLES = ir.VectorType(ir.FloatType(), FLOAT32_WIDTH)
@@ -129,6 +131,26 @@ def count_less(emit: Emitter, array: AsGiven, index: Int64, value: Float64) -> I
     builder, values = emit.builder, emit.broadcast(value, 16)
     less = builder.fcmp_ordered("<", emit.load(emit.element(array, index), values.type, 8), values)
     return builder.zext(builder.ctpop(builder.bitcast(less, ir.IntType(16))), INT64)
+
+
+@intrinsic
+def can_permute(emit: Emitter) -> Int64:
+    """Return whether the CPU can choose among 32 words in one instruction, as AVX-512 can."""
+    return emit.call("anyboost.can_permute", INT64)  # defined for each target by `codegen`
+
+
+def pick(emit: Emitter, table: list[ir.Value], places: ir.Value) -> ir.Value:
+    """Emit a look-up of 16 places in a table of 1, 2, 4 or more vectors. It needs `can_permute`."""
+    builder, half = emit.builder, len(table) // 2
+    if len(table) <= 2:
+        low, high = (builder.bitcast(vector, WORDS) for vector in (table[0], table[-1]))
+        return builder.bitcast(
+            emit.call("anyboost.permute", WORDS, low, places, high), table[0].type
+        )
+    is_upper = builder.icmp_unsigned("!=", builder.and_(places, WORDS(16 * half)), WORDS(0))
+    return builder.select(
+        is_upper, pick(emit, table[half:], places), pick(emit, table[:half], places)
+    )
 
 
 @intrinsic

@@ -8,6 +8,7 @@ import array
 import ctypes
 import functools
 from collections.abc import Callable
+from contextvars import ContextVar
 
 from anyboost.jit import loader
 from anyboost.jit.extending import Inline, Reduction
@@ -42,8 +43,16 @@ class Job:
 
     def __call__(self, number: int = 0, total: int = 1) -> None:
         """Run one task on this thread."""
-        if self._entry(self.address, number, total, 0):
+        if (outer := THROUGH.get()) is None:
+            status = self._entry(self.address, number, total, 0)
+        else:
+            status = outer._entry(outer.address, number, total, self.address)  # noqa: SLF001
+        if status:
             raise IndexError("a compiled kernel indexed out of bounds")
+
+
+#: A job that Python's calls of other jobs go through. It gets their address as its `Task.worker`.
+THROUGH: ContextVar[Job | None] = ContextVar("through", default=None)
 
 
 class Kernel:

@@ -10,10 +10,10 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from anyboost.data.binning.reading import BLOCK, Matrix, load_column, new_scratch
-from anyboost.jit.signatures import Strided
 from anyboost.data.table import Table
 from anyboost.jit.intrinsics import larger, pointer, smaller
 from anyboost.jit.kernel import Job, Task, inline, kernel, span
+from anyboost.jit.signatures import Strided
 from anyboost.learners.base import Predictor, Term
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array, starts_of
@@ -270,7 +270,7 @@ def _add_effects(
 ) -> None:
     """Add the effects of a matrix to `scores`, (rows, outputs), in order."""
     (start, stop), block = span(task, matrix.rows), scratch[task.worker]
-    positions, bins = block.fine, block.found
+    positions, bins = block.fine[:BLOCK], block.found
     for first in range(start, stop, BLOCK):
         rows, column = slice(first, smaller(first + BLOCK, stop)), -1
         for effect in range(len(packed.columns)):

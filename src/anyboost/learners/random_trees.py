@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from anyboost.data.binning import Bins, bin_table
-from anyboost.data.binning.reading import bisect
 from anyboost.data.binning.edges import bin_rows
+from anyboost.data.binning.reading import bisect
 from anyboost.data.table import Dataset, Table
 from anyboost.jit import intrinsics
 from anyboost.jit.intrinsics import SINGLES, broadcast_single, load_vector, store_vector

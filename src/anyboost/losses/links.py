@@ -77,7 +77,8 @@ def _two_classes(scores: Array) -> Array:
 
 
 def _softmax(scores: Array) -> Array:
-    shares = np.exp(scores - scores.max(axis=1, keepdims=True))
+    shares = scores - scores.max(axis=1, keepdims=True)
+    np.exp(shares, out=shares)
     shares /= shares.sum(axis=1, keepdims=True)
     return shares
 

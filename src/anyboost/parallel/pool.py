@@ -7,11 +7,12 @@ a `Call` by itself.
 """
 
 import _thread
+import contextlib
 import functools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from llvmlite import ir
 
 from anyboost.jit.extending import AsGiven, Emitter, Int64, intrinsic
 from anyboost.jit.intrinsics import call_job, larger, smaller, try_job
-from anyboost.jit.kernel import Job, Task, inline, kernel
+from anyboost.jit.kernel import THROUGH, Job, Task, inline, kernel
 from anyboost.parallel.calls import Call, Result
 from anyboost.utils.arrays import Array, aligned
 
@@ -33,6 +34,7 @@ _RANGES = 3 * _STRIDE  # for each thread, `stop << 32 | next task`, and after it
 _JOB, _THEN, _TOTAL = 1, 2, 3
 
 _SPINS = 600  # some ten microseconds, after which a waiting thread offers its core to others
+_SPINS_FOR_TURN = 1200
 _SPINS_BEFORE_SLEEP = 3500  # about a millisecond
 
 
@@ -156,6 +158,31 @@ def _poll(task: Task, queue: Array) -> None:
         waited += 1
 
 
+@kernel
+def _call_in_turn(task: Task, in_python: Array) -> None:
+    """Run a task, and then wait a little for any other thread that has gone back to Python."""
+    atomic_store(in_python, 0, 0)
+    call_job(task.worker, task.number, task.total, 0)
+    for waited in range(_SPINS_FOR_TURN):
+        if not atomic_load(in_python, 0) and not atomic_add(in_python, 0, 1):
+            return
+        _spin_wait(waited)
+
+
+@contextlib.contextmanager
+def taking_turns() -> Iterator[None]:
+    """Make this thread, and the calls that it submits, spin for the GIL before they sleep for it.
+
+    A sleeper must be woken whenever the GIL is released, as NumPy does many times a round. In a
+    virtual machine that costs nearly all that a second thread gains.
+    """
+    token = THROUGH.set(_call_in_turn(aligned((_STRIDE,), np.int64)))
+    try:
+        yield
+    finally:
+        THROUGH.reset(token)
+
+
 class ThreadPool:
     """Threads for one caller, who is one of them. They start when needed, and end on `close`."""
 
@@ -256,5 +283,5 @@ class ThreadPool:
 
 @functools.cache
 def _alone() -> Job:
-    """Return a scheduler that runs every task itself. It keeps no state, so threads may share it."""
+    """Return a scheduler that runs every task itself. It has no state, so threads may share it."""
     return ThreadPool(1).scheduler

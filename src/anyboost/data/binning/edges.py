@@ -26,7 +26,7 @@ from anyboost.utils.arrays import Array, starts_of
 _SAMPLE_ROWS = 100_000
 _POINTS_PER_BIN = 8
 _VALUES_AT_ONCE = 1 << 18
-_STEPS_AT_ONCE = 8  # of so many values, in a pass over a lazy table
+_STEPS_AT_ONCE = 4  # of so many values, in a pass over a lazy table
 _FIRST_ROOM = 1 << 16  # missed values for each task; if there are more, the pass is run again
 
 

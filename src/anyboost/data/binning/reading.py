@@ -11,7 +11,17 @@ from llvmlite import ir
 
 from anyboost.data.table import Table
 from anyboost.jit.extending import INT64, AsGiven, Emitter, Int64, cgutils, intrinsic
-from anyboost.jit.intrinsics import count_less, pointer, prefetch, smaller
+from anyboost.jit.intrinsics import (
+    SINGLES,
+    WORDS,
+    can_permute,
+    count_less,
+    lowest_bit,
+    pick,
+    pointer,
+    prefetch,
+    smaller,
+)
 from anyboost.jit.kernel import inline
 from anyboost.jit.signatures import Strided
 from anyboost.utils.arrays import CACHE_LINE, Array, aligned, record_dtype
@@ -19,7 +29,8 @@ from anyboost.utils.arrays import CACHE_LINE, Array, aligned, record_dtype
 BLOCK = 256  # rows
 _TILE = 8  # so many neighbouring columns of a row-major matrix are read together
 _TILE_STRIDE = BLOCK + 8  # with a power of two, they would compete for one set of the cache
-_FEW_EDGES = 16
+_FEW_EDGES = 6
+_LEAST_DEPTH, _MOST_DEPTH = 4, 8  # of a search among edges
 
 
 class Matrix(NamedTuple):
@@ -69,8 +80,8 @@ class ColumnBlock:
     """A thread's room for `load_column` and `count_below`."""
 
     tile: Annotated[Array, ("f8", (_TILE, _TILE_STRIDE))]
-    found: Annotated[Array, ("i8", BLOCK)]
-    fine: Annotated[Array, ("f8", BLOCK)]
+    found: Annotated[Array, ("i4", BLOCK)]
+    fine: Annotated[Array, ("f8", 2**_MOST_DEPTH)]
     coarse: Annotated[Array, ("f8", 16)]
 
 
@@ -164,31 +175,83 @@ def bisect(ordered: Array, low: int, high: int, value: float) -> int:
     return low
 
 
+@intrinsic
+def _search_as_singles(
+    emit: Emitter, edges: AsGiven, depth: Int64, values: AsGiven, out: AsGiven
+) -> Int64:
+    """Do `count_below` by binary searches, 16 at a time, of edges that stay in registers.
+
+    The pointer `edges` is to `2**depth` of them, of which the last is infinite. All the numbers are
+    rounded to float32, so a value that then equals an edge may be wrong. This returns a bit for
+    each 16 values, which says whether one of them does.
+    """
+    builder, doubles = emit.builder, ir.VectorType(ir.DoubleType(), SINGLES)
+    doubts, flags = (
+        cgutils.alloca_once_value(builder, INT64(0)),
+        ir.VectorType(ir.IntType(1), SINGLES),
+    )
+
+    def rounded(start: ir.Value, offset: ir.Value) -> ir.Value:
+        given = emit.load(builder.gep(start, [offset]), doubles, align=8)
+        return builder.fptrunc(given, ir.VectorType(ir.FloatType(), SINGLES))
+
+    for levels in emit.cases(depth, range(_LEAST_DEPTH, _MOST_DEPTH + 1)):
+        # Every other edge is on the lowest level of the search tree, and so on upwards.
+        rest, tree = [rounded(edges, INT64(at)) for at in range(0, 2**levels, SINGLES)], []
+        for _ in range(levels):
+            pairs = list(zip(rest[::2], rest[1::2] or rest, strict=True))
+            level, rest = (
+                [emit.shuffle(*pair, range(odd, 32, 2)) for pair in pairs] for odd in (0, 1)
+            )
+            tree.append(level)
+        with cgutils.for_range(builder, INT64(BLOCK // SINGLES)) as loop:
+            row = builder.mul(loop.index, INT64(SINGLES))
+            own, places, ties = rounded(values, row), WORDS(0), flags(0)
+            for level in reversed(tree):
+                edge = pick(emit, level, places)
+                is_below = builder.sext(builder.fcmp_ordered("<", edge, own), WORDS)
+                places = builder.sub(builder.add(places, places), is_below)
+                ties = builder.or_(ties, builder.fcmp_ordered("==", edge, own))
+            emit.store(places, builder.gep(out, [row]), align=4)
+            has_tie = builder.zext(
+                emit.call("llvm.vector.reduce.or.v16i1", ir.IntType(1), ties), INT64
+            )
+            builder.store(
+                builder.or_(builder.load(doubts), builder.shl(has_tie, loop.index)), doubts
+            )
+    return builder.load(doubts)
+
+
 @inline
 def count_below(block: ColumnBlock, values: Array, edges: Array) -> None:
     """Put in `block.found` how many of the ascending edges are less than each of `BLOCK` values."""
     out, fine, coarse = block.found, block.fine, block.coarse
-    if len(edges) >= BLOCK:
+    if len(edges) >= len(fine):
         for row in range(BLOCK):
             out[row] = bisect(edges, 0, len(edges), values[row])
         return
-    groups = len(edges) // 16 + 1
-    for place in range(16):
-        fine[16 * (groups - 1) + place] = coarse[place] = np.inf
-    for place in range(len(edges)):
-        fine[place] = edges[place]
-    if len(edges) <= _FEW_EDGES:
+    if len(edges) <= (1 if can_permute() else _FEW_EDGES):
         for row in range(BLOCK):
             out[row] = 0
-        for at in range(0, len(edges), 4):
-            a, b, c, d = fine[at], fine[at + 1], fine[at + 2], fine[at + 3]
+        for edge in edges:
             for row in range(BLOCK):
-                value = values[row]
-                out[row] += np.int64(a < value) + (b < value) + (c < value) + (d < value)
+                out[row] += edge < values[row]
         return
+    depth, doubts = _LEAST_DEPTH, (1 << BLOCK // SINGLES) - 1
+    while len(edges) >> depth:
+        depth += 1
+    for place in range(1 << depth):
+        fine[place] = np.inf
+    for place in range(len(edges)):
+        fine[place] = edges[place]
+    if can_permute():
+        doubts = _search_as_singles(pointer(fine, 0), depth, pointer(values, 0), pointer(out, 0))
     # Up to 255 edges are 16 groups of 16: one vector comparison finds the group, one the edge.
-    for group in range(groups):
-        coarse[group] = fine[16 * group + 15]
-    for row in range(BLOCK):
-        first = 16 * count_less(coarse, 0, values[row])
-        out[row] = first + count_less(fine, first, values[row])
+    for group in range(16 if doubts else 0):
+        coarse[group] = fine[16 * group + 15] if 16 * group < 1 << depth else np.inf
+    while doubts:
+        start, doubts = SINGLES * lowest_bit(doubts), doubts & (doubts - 1)
+        own, found = pointer(values, start), pointer(out, start)
+        for row in range(SINGLES):
+            first = 16 * count_less(coarse, 0, own[row]) if depth > _LEAST_DEPTH else 0
+            found[row] = first + count_less(fine, first, own[row])

@@ -145,6 +145,12 @@ def library_of(X: Any) -> str | None:
     return next((home for home in homes if home in LIBRARIES), None)
 
 
+def release_memory() -> None:
+    """Give back what Arrow has freed. It keeps that for itself, and a fit has no use for it."""
+    if "pyarrow" in sys.modules:
+        pa.default_memory_pool().release_unused()
+
+
 def to_frame(columns: Mapping[str, Any], library: str | None, index: Any = None) -> Any:
     """Put named lists or arrays in that library's frame, or else in a `pyarrow.Table`.
 
@@ -282,12 +288,21 @@ def _read_sparse(X: Any) -> Source:
 
 def _read_pandas(frame: Any) -> Source:
     # Not through Narwhals, which refuses repeated names and columns of mixed Python objects.
-    (rows, width), names = _checked(frame.shape), list(frame.columns)
-    is_floats = all(isinstance(one, np.dtype) and one.kind == "f" for one in set(frame.dtypes))
-    is_matrix = is_floats and (is_small(rows, width) or _is_one_array(frame))
-    matrix = frame.to_numpy() if is_matrix else None
+    (rows, width), names = _checked(frame.shape), frame.columns.tolist()
+    kinds = {one.kind if isinstance(one, np.dtype) else "O" for one in set(frame.dtypes.tolist())}
+    matrix = None
+    if kinds <= set("fiu") if is_small(rows, width) else kinds == {"f"} and _is_one_array(frame):
+        matrix = frame.to_numpy()
+    if matrix is not None and kinds != {"f"} and not _is_exact(matrix):
+        matrix = None
     columns = functools.cache(lambda: [series for _, series in frame.items()])  # `iloc` is slow
     return Source(rows, width, names, matrix, lambda place: _from_pandas(columns()[place]))
+
+
+def _is_exact(matrix: Array) -> bool:
+    """Return whether no number is so large that, as a float, it could be a rounded integer."""
+    low, high = (side.reduce(matrix, None, initial=0) for side in (np.fmin, np.fmax))
+    return bool(low > -(2**53) and high < 2**53)
 
 
 def _is_one_array(frame: Any) -> bool:

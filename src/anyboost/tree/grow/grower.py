@@ -227,6 +227,8 @@ def _new_histograms(grower: Grower, plan: Array) -> Array:
     budget = max(_HISTOGRAM_BYTES, grower.binned.bytes // 2)
     # No more leaves are worth a histogram than there are splits left to make.
     slots = min(leaves, max(min(budget // slot_bytes, leaves // 2 + 2), 2 * batch + 6))
+    if (depth := grower.settings.max_depth) and grower.settings.growth == "symmetric":
+        slots = min(slots, 1 << max(1, depth - 1))  # the last level needs none
     if grower.settings.growth == "symmetric" and slots * slot_bytes > _SYMMETRIC_BYTES:
         raise ValueError(
             f"symmetric trees of {leaves} leaves need {slots * slot_bytes >> 30} GB of "

@@ -13,7 +13,6 @@ from llvmlite import ir
 from anyboost.data.binning.reading import Csr, Matrix, new_scratch
 from anyboost.jit import intrinsics
 from anyboost.jit.extending import (
-    INT32,
     INT64,
     VECTOR_BYTES,
     AsGiven,
@@ -283,12 +282,6 @@ def _find_leaves(forest: MaskForest, tree: int, masks: Array, out: Array) -> Non
 
 
 @intrinsic
-def _can_permute(emit: Emitter) -> Int64:
-    """Return whether the CPU can pick among 32 words in one instruction, as AVX-512 can."""
-    return emit.call("anyboost.can_permute", INT64)  # defined for each target by `codegen`
-
-
-@intrinsic
 def _add_permuted(
     emit: Emitter, values: AsGiven, bits: Int64, leaves: AsGiven, size: Int64, sums: AsGiven
 ) -> None:
@@ -296,15 +289,8 @@ def _add_permuted(
 
     The three are pointers. The low and the high words of the values are looked up apart.
     """
-    builder, words = emit.builder, ir.VectorType(INT32, 16)
+    builder, words = emit.builder, intrinsics.WORDS
     doubles = ir.VectorType(ir.DoubleType(), VECTOR_WORDS)
-
-    def pick(table: list[ir.Value], places: ir.Value) -> ir.Value:
-        if len(table) == 2:
-            return emit.call("anyboost.permute", words, table[0], places, table[1])
-        half = len(table) // 2
-        is_upper = builder.icmp_unsigned("!=", builder.and_(places, words(16 * half)), words(0))
-        return builder.select(is_upper, pick(table[half:], places), pick(table[:half], places))
 
     for width in emit.cases(bits, range(_LEAST_PERMUTED_BITS, _MOST_PERMUTED_BITS + 1)):
         starts = (builder.gep(values, [INT64(at)]) for at in range(0, 2**width, VECTOR_WORDS))
@@ -313,7 +299,9 @@ def _add_permuted(
         tables = [[emit.shuffle(*pair, range(word, 32, 2)) for pair in pairs] for word in (0, 1)]
         with cgutils.for_range_slice(builder, INT64(0), size, INT64(16)) as (row, _):
             numbers = emit.load(builder.gep(leaves, [row]), ir.VectorType(ir.IntType(8), 16), 1)
-            low, high = (pick(table, builder.zext(numbers, words)) for table in tables)
+            low, high = (
+                intrinsics.pick(emit, table, builder.zext(numbers, words)) for table in tables
+            )
             for first in 0, VECTOR_WORDS:
                 joined = emit.shuffle(low, high, (first + n // 2 + n % 2 * 16 for n in range(16)))
                 out = builder.gep(sums, [builder.add(row, INT64(first))])
@@ -330,7 +318,7 @@ def _add_group(
     leaf, sums = pointer(leaves, 0), pointer(out, 0)
     for tree in trees:
         most_bits = larger(most_bits, forest.bits[tree])
-    if _can_permute() and values.shape[1] == 1 and most_bits <= _MOST_PERMUTED_BITS:
+    if intrinsics.can_permute() and values.shape[1] == 1 and most_bits <= _MOST_PERMUTED_BITS:
         for place, tree in enumerate(trees):
             bits, own = larger(forest.bits[tree], _LEAST_PERMUTED_BITS), pointer(leaves[place], 0)
             _add_permuted(pointer(values, starts[tree]), bits, own, size, sums)
