@@ -20,9 +20,11 @@ test: $(VENV)/.installed-for-tests
 	$(BIN)/anyboost warmup
 	$(BIN)/python $(PYTEST) --check-signatures
 
+# A wheel to share, with code for every CPU. `pip install .` compiles only for this one.
 wheel: | $(BIN)/pip
 	rm -f dist/*.whl
-	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
+	ANYBOOST_WHEEL_TRIPLE=$(or $(ANYBOOST_WHEEL_TRIPLE),host) \
+		$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
 
 # The tests on a new wheel.
 test-wheel: wheel | $(BIN)/uv

@@ -1,6 +1,7 @@
 """The build backend: Hatchling, with a hook that compiles the kernels into the wheel.
 
-`ANYBOOST_WHEEL_TRIPLE` names another platform to build for, such as `x86_64-pc-windows-msvc`.
+An install compiles only for this machine's CPU. `ANYBOOST_WHEEL_TRIPLE` asks for every CPU of a
+platform, such as `x86_64-pc-windows-msvc`, or `host` for this one.
 """
 
 import os
@@ -41,12 +42,14 @@ class PrecompileHook(BuildHookInterface):
             return
         from llvmlite.binding import get_process_triple
 
-        triple = os.environ.get("ANYBOOST_WHEEL_TRIPLE") or get_process_triple()
+        named = os.environ.get("ANYBOOST_WHEEL_TRIPLE")
+        triple = named if named and named != "host" else get_process_triple()
         self._objects = tempfile.TemporaryDirectory()
         # Settings such as NUMBA_BOUNDSCHECK must not reach the wheel.
         variables = {name: value for name, value in os.environ.items() if name[:6] != "NUMBA_"}
         subprocess.run(
-            [sys.executable, "-m", "anyboost.jit.precompile", self._objects.name, triple],
+            [sys.executable, "-m", "anyboost.jit.precompile", self._objects.name]
+            + [triple] * bool(named),
             cwd=Path(self.root, "src"),
             env=variables | {"PYTHONSAFEPATH": ""},  # so that the package is found in `cwd`
             check=True,

@@ -29,20 +29,23 @@ X86 = "x86_64-unknown-linux-gnu"
 from_a_wheel = pytest.mark.skipif(not loader.PRECOMPILED.is_dir(), reason="needs a wheel")
 
 
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
+def build(clone, **variables):
     """Return the unpacked files of a wheel that is built with only one kernel on its list."""
     pytest.importorskip("hatchling")
-    clone = tmp_path_factory.mktemp("clone")
     ignore = shutil.ignore_patterns("precompiled")
     shutil.copytree(PACKAGE, clone / "src" / "anyboost", ignore=ignore)
     (clone / "src" / "anyboost" / "jit" / signatures.LIST.name).write_text(LINE)
     for name in "pyproject.toml", "hatch_build.py", "README.md", "LICENSE":
         shutil.copy(ROOT / name, clone)
     command = [sys.executable, "-c", "import hatch_build; hatch_build.build_wheel('.')"]
-    subprocess.run(command, cwd=clone, env=environment(), check=True)
+    subprocess.run(command, cwd=clone, env=environment(**variables), check=True)
     shutil.unpack_archive(*clone.glob("*.whl"), clone / "unpacked", "zip")
     return clone / "unpacked"
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("clone"), ANYBOOST_WHEEL_TRIPLE="host")
 
 
 @pytest.fixture
@@ -57,6 +60,17 @@ def peak(package, **variables):
 
 def test_precompiled_code_needs_neither_numba_nor_a_cache(installed):
     assert peak(installed) == peak(installed, NUMBA_CPU_NAME="generic") == ["3.0", "loaded"]
+
+
+def test_an_install_holds_one_level_and_compiles_for_any_other_cpu(tmp_path):
+    package = build(tmp_path) / "anyboost"
+    [level] = (package / "jit" / "precompiled").iterdir()
+    assert peak(package) == ["3.0", "loaded"]
+    is_baseline = level.name == codegen.host_levels()[-1].name
+    assert peak(package, NUMBA_CPU_NAME="generic") == [
+        "3.0",
+        "loaded" if is_baseline else "compiled",
+    ]
 
 
 def test_no_extra_asks_an_index_for_anyboost(built):

@@ -175,7 +175,7 @@ def check_offset_width(columns: int, outputs: int) -> None:
 
 def _distinct(labels: Array) -> Array:
     if labels.dtype.kind != "O":
-        return np.unique(labels)
+        return np.unique(labels, return_counts=True)[0]  # which sorts; hashing is slower
     values = set(labels)
     try:
         ordered = sorted(values)

@@ -69,6 +69,11 @@ def float_of(emit: Emitter, bits: Int64) -> Float64:
 
 
 @intrinsic
+def count_bits(emit: Emitter, word: Int64) -> Int64:
+    return emit.builder.ctpop(word)
+
+
+@intrinsic
 def lowest_bit(emit: Emitter, word: Int64) -> Int64:
     """Return the place of the lowest bit that is set."""
     return emit.builder.cttz(word, ir.IntType(1)(0))

@@ -1,7 +1,7 @@
 """Ahead-of-time compilation of every listed signature, on several processes.
 
-Building a wheel runs `python -m anyboost.jit.precompile FOLDER`. A second argument names another
-platform's LLVM triple, such as `aarch64-unknown-linux-gnu`, to compile for.
+Building a wheel runs `python -m anyboost.jit.precompile FOLDER`, which compiles for this CPU. With
+an LLVM triple as well, such as `aarch64-unknown-linux-gnu`, it compiles for all that platform's.
 """
 
 import functools
@@ -14,7 +14,6 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import joblib
-from llvmlite import binding as llvm
 
 from anyboost.jit import codegen, loader, signatures
 from anyboost.jit.signatures import Signature
@@ -24,15 +23,17 @@ _MOST_PROCESSES = 8  # each takes several hundred megabytes
 _WIDE_SIMD = re.compile(r"<64 x i8>|<16 x double>|llvm\.loop\.interleave\.count")
 
 
-def write_objects(signature: Signature, folder: Path, triple: str) -> None:
-    """Write a signature's object file for each CPU level, lowering it only once."""
+def write_objects(signature: Signature, folder: Path, triple: str | None) -> None:
+    """Write a signature's object file for each CPU level of a platform, or for this CPU's."""
     from anyboost.jit import numba_backend
 
     key = loader.source_key(signature)
     module = codegen.simplify(numba_backend.lower(signature, key), key)
-    for level in codegen.levels(triple):
-        if level.cpu != codegen.AVX512 or _WIDE_SIMD.search(str(module)):
-            loader.write(folder / level.name / key, codegen.emit(module, level))
+    levels = codegen.levels(triple) if triple else codegen.host_levels()
+    if not _WIDE_SIMD.search(str(module)):
+        levels = [level for level in levels if level.cpu != codegen.AVX512]
+    for level in levels if triple else levels[:1]:
+        loader.write(folder / level.name / key, codegen.emit(module, level))
 
 
 def compile_lines(compile_one: Callable[[Signature], object], lines: list[str]) -> None:
@@ -73,7 +74,7 @@ def compile_all(compile_one: Callable[[Signature], object], lines: list[str]) ->
 
 
 def main(folder: str, triple: str | None = None) -> None:
-    lines, triple = signatures.read(), triple or llvm.get_process_triple()
+    lines = signatures.read()
     write = functools.partial(write_objects, folder=Path(folder), triple=triple)
     for done in compile_all(write, lines):
         print(f"anyboost: compiled {done} of {len(lines)} kernels", file=sys.stderr)

@@ -250,8 +250,8 @@ def _word_effects(model: TextModel, cells: TextCells) -> tuple[list[str], Array]
     counts = Counter(word for text in texts for word in dict.fromkeys(words_of(text, is_plain)))
     words = [word for word, _ in counts.most_common(_CANDIDATES) if len(word) <= _LONGEST_WORD]
     each_word = TextCells(Corpus(words, is_plain), np.arange(len(words)))
-    sums, _ = model.sums(each_word, ParallelContext(1))
-    return words, sums * np.sqrt([counts[word] for word in words])
+    scores, norms = model.scores_and_norms(each_word, ParallelContext(1))
+    return words, scores * norms * np.sqrt([counts[word] for word in words])
 
 
 def _top_words(words: list[str], effects: Array) -> str:

@@ -5,13 +5,14 @@ must not see its own target, and gets the score of a model that was fitted witho
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
 
 from anyboost.data import ngrams
-from anyboost.data.ngrams import BUCKETS, HALF, MULTIPLIER, PRIME, SPACE
+from anyboost.data.ngrams import BUCKETS, HALF, MULTIPLIER, PRIME, SPACE, Ngrams
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset, Table
 from anyboost.features.base import ColumnInGraph, Features, GraphBuilder, Learned, TextInGraph
@@ -21,6 +22,7 @@ from anyboost.utils.arrays import Array
 from anyboost.utils.checks import checked, require, within
 
 _MOST_SCORES = 256
+_ROW_TERMS = 8192  # a row with more is predicted as a batch
 _FIELDS = [field.name for field in fields(TextModel)]
 
 _RADIX = 1 << 21  # above any code point, so that an int64 holds all that one character folds to
@@ -52,6 +54,23 @@ class TextFeatures(Features):
             columns = out[number * self.width :][: self.width]
             columns[:-1] = model.scores(cells, parallel)
             columns[-1] = cells.corpus.ngrams.lengths[cells.places]
+
+    def bind_row(self, row: Table, out: Array) -> Callable[[], None]:
+        held = Ngrams(np.zeros(2, np.int64), np.empty(_ROW_TERMS, np.int32), np.zeros(1, np.int64))
+        parts = np.split(out[:, 0], len(self.models))
+        jobs = [model.bind_text(held, part) for model, part in zip(self.models, parts, strict=True)]
+        sources = self.sources.tolist()
+
+        def fill() -> None:
+            for source, job, part in zip(sources, jobs, parts, strict=True):
+                _, terms, lengths = row.texts[source].corpus.ngrams  # of this text alone
+                if len(terms) > _ROW_TERMS:
+                    return self.fill(row, out, ParallelContext(1))
+                held.terms[: len(terms)], held.starts[1] = terms, len(terms)
+                job()
+                part[-1] = lengths[0]
+
+        return fill
 
     def out_of_fold(self, data: Dataset, gradient: Array, seed: int) -> Array | None:
         """Refit if these rows were learned from, which shows in errors that are too small."""

@@ -7,15 +7,15 @@ exact, and the model is the same on any threads and shards.
 
 import hashlib
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from anyboost.data.ngrams import BUCKETS, HALF, Corpus, Ngrams, TextCells
 from anyboost.data.table import Dataset
-from anyboost.jit.intrinsics import add_vector
-from anyboost.jit.kernel import Task, inline, kernel, span
+from anyboost.jit.intrinsics import add_vector, count_bits, larger, square_root
+from anyboost.jit.kernel import Job, Task, inline, kernel, span
 from anyboost.parallel import portable
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import derive, uniforms
@@ -57,17 +57,27 @@ class TextModel:
         terms[self.buckets] = np.arange(UNKNOWN, len(self.scales))
         return terms
 
-    def sums(self, cells: TextCells, parallel: ParallelContext) -> tuple[Array, Array]:
-        """Return each row's sums of weights (scores, rows), and its norm."""
-        ngrams, out = cells.corpus.ngrams, np.zeros((len(cells.places), len(self.units) + 1))
-        job = _sum_weights(ngrams, cells.places, self.terms, self.scales, self.weights, out)
+    @lazy
+    def _weights(self) -> "_Weights":
+        is_known = np.zeros(BUCKETS, bool)
+        is_known[self.buckets] = True
+        words = np.packbits(is_known, bitorder="little").view("<i8")
+        firsts = UNKNOWN + self.buckets.searchsorted(np.arange(0, BUCKETS, 64))
+        return _Weights(np.column_stack([words, firsts]), self.scales, self.weights, self.units)
+
+    def scores_and_norms(self, cells: TextCells, parallel: ParallelContext) -> tuple[Array, Array]:
+        """Return the rows' scores, shaped (scores, rows), and their norms."""
+        ngrams, out = cells.corpus.ngrams, np.empty((len(cells.places), len(self.units) + 1))
+        job = _score(ngrams, cells.places, self._weights, out)
         parallel.run_long(job, 3 * out.size * len(ngrams.terms) // max(1, len(ngrams.lengths)))
-        return out.T[:-1], np.sqrt(np.maximum(out[:, -1], 1))
+        return out.T[:-1], out[:, -1]
 
     def scores(self, cells: TextCells, parallel: ParallelContext) -> Array:
-        """Return the rows' scores, shaped (scores, rows)."""
-        sums, norms = self.sums(cells, parallel)
-        return sums / norms * self.units[:, None]
+        return self.scores_and_norms(cells, parallel)[0]
+
+    def bind_text(self, ngrams: Ngrams, out: Array) -> Job:
+        """Return a job that puts in `out` the scores and the norm of the first of some texts."""
+        return _score(ngrams, np.zeros(1, np.int64), self._weights, out[None])
 
     def emptied(self) -> Self:
         """Return a model that has no terms, and gives every text a score of zero."""
@@ -106,7 +116,8 @@ def fit_text_model(
 
 def _fit(data: Dataset, cells: TextCells, residuals: Array, seed: int) -> tuple[TextModel, Array]:
     model, corpus = _vocabulary(data, cells, len(residuals)), cells.corpus
-    _, norms = model.sums(TextCells(corpus, np.arange(len(corpus.texts))), data.parallel)
+    every_text = TextCells(corpus, np.arange(len(corpus.texts)))
+    _, norms = model.scores_and_norms(every_text, data.parallel)
     ngrams = corpus.ngrams._replace(terms=model.terms[corpus.ngrams.terms])
     scales = np.append(np.zeros(UNKNOWN), model.scales[UNKNOWN:])
     ridge = TextRidge(data, cells, ngrams, scales, norms, seed)
@@ -150,25 +161,33 @@ def _count_rows(task: Task, ngrams: Ngrams, repeats: Array, counts: Array) -> No
             counts[ngrams.terms[place]] += repeats[text]
 
 
+class _Weights(NamedTuple):
+    """A `TextModel` for a kernel. In place of its large table of `terms`, it counts bits."""
+
+    known: Array  # (buckets / 64, 2): a bit for each known bucket, and the term of the first
+    scales: Array
+    weights: Array
+    units: Array
+
+
 @kernel
-def _sum_weights(
-    task: Task,
-    ngrams: Ngrams,
-    texts: Array,
-    terms: Array,
-    scales: Array,
-    weights: Array,
-    out: Array,
-) -> None:
-    """Add to `out` (rows, scores + 1) the weights of each row's terms, and their scales²."""
-    start, stop = span(task, len(texts))
-    width = weights.shape[1]
-    for row in range(start, stop):
-        for place in range(ngrams.starts[texts[row]], ngrams.starts[texts[row] + 1]):
-            term = terms[ngrams.terms[place]]
-            out[row, width] += np.int64(scales[term]) * scales[term]
+def _score(task: Task, ngrams: Ngrams, texts: Array, model: _Weights, out: Array) -> None:
+    """Put in `out`, (rows, scores + 1), the scores of each row's text, and then its norm."""
+    width = len(model.units)
+    for row in range(*span(task, len(texts))):
+        sums, squares = out[row], 0
+        for score in range(width):
+            sums[score] = 0.0
+        for bucket in ngrams.terms[ngrams.starts[texts[row]] : ngrams.starts[texts[row] + 1]]:
+            word, first = model.known[np.uint32(bucket >> 6)]
+            up_to = word << (63 - (bucket & 63))  # which has this bucket's bit as its sign
+            term = np.uint64(first + count_bits(up_to) - 1 if up_to < 0 else bucket // HALF)
+            squares += np.int64(model.scales[term]) * model.scales[term]
             for score in range(width):
-                out[row, score] += weights[term, score]
+                sums[score] += model.weights[term, score]
+        sums[width] = norm = square_root(np.float64(larger(squares, 1)))
+        for score in range(width):
+            sums[score] = sums[score] / norm * model.units[score]
 
 
 @dataclass

@@ -78,7 +78,7 @@ def _predict(
             taken[place] = smaller(first + place, total - 1)
         for network in range(len(weights)):
             _embed(layout, weights[network], located, taken, units)
-            _forward(layout, weights[network], units, slopes, 0.0, 0)
+            _forward(layout, weights[network], units, slopes, 0.0, 0, smaller(BLOCK, total - first))
             for output in range(len(out)):
                 values = units[(layout.units[-2] + output) * BLOCK :]
                 for place in range(smaller(BLOCK, total - first)):
@@ -87,11 +87,19 @@ def _predict(
 
 @inline
 def _multiply(
-    out: Array, left: Array, steps: tuple[int, int], right: Array, shape: tuple[int, int, int]
+    out: Array,
+    left: Array,
+    steps: tuple[int, int],
+    right: Array,
+    shape: tuple[int, int, int],
+    stop: int,
 ) -> None:
-    """Multiply flat matrices of (rows, depth) and (depth, width). The left has these strides."""
+    """Multiply flat matrices of (rows, depth) and (depth, width), up to the column `stop`.
+
+    The left one has these `steps` as its strides.
+    """
     rows, depth, width = shape
-    for column in range(0, width, SINGLES):
+    for column in range(0, stop, SINGLES):
         for row in range(0, rows, TILE_ROWS):
             target, first = pointer(out, row * width + column), pointer(left, row * steps[0])
             multiply_tile(target, first, steps[0], steps[1], pointer(right, column), width, depth)
@@ -113,9 +121,15 @@ def _embed(layout: Layout, weights: Array, located: Located, rows: Array, units:
 
 @inline
 def _forward(
-    layout: Layout, weights: Array, units: Array, slopes: Array, dropout: float, seed: int
+    layout: Layout,
+    weights: Array,
+    units: Array,
+    slopes: Array,
+    dropout: float,
+    seed: int,
+    rows: int,
 ) -> None:
-    """Pass the embedded rows through the layers. `slopes` gets each activation's derivative."""
+    """Pass the first embedded `rows` through the layers. `slopes` gets the derivatives."""
     kind, layers = weights.dtype.type, len(layout.starts) - 1
     half, one, kept = kind(0.5), kind(1), kind(1 / (1 - dropout))
     least_draw = np.uint32(dropout * 2.0**32)
@@ -124,7 +138,7 @@ def _forward(
         first, after = layout.units[layer] * BLOCK, layout.units[layer + 1] * BLOCK
         units[after - BLOCK : after] = one
         matrix, shape = weights[layout.starts[layer] :], (outputs, inputs, np.int64(BLOCK))
-        _multiply(units[after:], matrix, (np.int64(1), outputs), units[first:], shape)
+        _multiply(units[after:], matrix, (np.int64(1), outputs), units[first:], shape, rows)
         values, derivatives = units[after : after + outputs * BLOCK], slopes[after:]
         for at in range(len(values) if layer + 1 < layers else 0):
             # A smooth rectifier like GELU, which needs only a square root.
@@ -170,7 +184,7 @@ def train(task: Task, layout: Layout, lesson: Lesson, pupils: Pupils) -> None:
             rows, (step, part) = order[block * BLOCK :], divmod(block, lesson.blocks_in_step)
             seed = scramble(scramble(lesson.seed + network) + block)
             _embed(layout, weights, lesson.located, rows, scratch[0])
-            _forward(layout, weights, scratch[0], scratch[1], _DROPOUT, seed)
+            _forward(layout, weights, scratch[0], scratch[1], _DROPOUT, seed, np.int64(BLOCK))
             _backward(layout, lesson, weights, rows, scratch, own if part else total)
             for at in range(len(total) if part else 0):
                 total[at] += own[at]
@@ -199,9 +213,13 @@ def _backward(
         )
         first, after = layout.units[layer] * BLOCK, layout.units[layer + 1] * BLOCK
         _transpose(errors[after:], outputs, turned)
-        _multiply(out[start:], units[first:], (block, one), turned, (inputs, block, outputs))
+        _multiply(
+            out[start:], units[first:], (block, one), turned, (inputs, block, outputs), outputs
+        )
         own, derivatives = errors[first:after], slopes[first:after]
-        _multiply(own, weights[start:], (outputs, one), errors[after:], (inputs, outputs, block))
+        _multiply(
+            own, weights[start:], (outputs, one), errors[after:], (inputs, outputs, block), block
+        )
         for at in range(len(own) if layer else 0):
             own[at] *= derivatives[at]
         own[-BLOCK:] = 0
