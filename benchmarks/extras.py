@@ -1,8 +1,9 @@
-"""Benchmarks of one-row latency, symmetric trees, scaling and robust losses."""
+"""Benchmarks of one-row latency, blends, symmetric trees, scaling and robust losses."""
 
 import argparse
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import memory
 from harness import in_turn, warm_up
 from libraries import LIBRARIES, AnyBoost, CatBoost, Library, LightGBM, Recipe, XGBoost
 from sklearn.metrics import mean_pinball_loss
-from tables import DATA_FOLDER, Split, test_loss
+from tables import DATA_FOLDER, Split, load, test_loss
 from workloads import RECIPES, load_workload, tall
 
 
@@ -49,6 +50,27 @@ def _report_rows(title: str, calls: dict[str, tuple[Callable, list]], repeats: i
 def _each(call: Callable, rows: list[Any]) -> None:
     for row in rows:
         call(row)
+
+
+def blends(options: argparse.Namespace) -> None:
+    """Untuned models with derived columns, against LightGBM's default: a batch, and one row."""
+    for name in ("credit_card_default", "amazon_access", "womens_clothing"):
+        split = load(name, options.data)
+        split = replace(split, X_train=split.X_train[:5000], y_train=split.y_train[:5000])
+        fitted = {own: LIBRARIES[own]().fit(split) for own in ("anyboost", "anyboost-best")}
+        calls = {own: partial(library.predict, split.X_test) for own, library in fitted.items()}
+        calls["lightgbm"] = partial(LightGBM().fit(split).predict, split.X_test)
+        rows = split.X_test[:200].to_dict("records")
+        calls |= {
+            f"{n} row": partial(_each, one.model.predict_row, rows) for n, one in fitted.items()
+        }
+        in_turn(calls, 1)
+        times = in_turn(calls, options.repeats)
+        for own in fitted:
+            print(
+                f"{name:20} {own:14} a batch takes {times[own] / times['lightgbm']:.2f} of "
+                f"LightGBM's time, and a row {1e6 * times[f'{own} row'] / len(rows):.0f} µs"
+            )
 
 
 def symmetric(options: argparse.Namespace) -> None:
@@ -136,12 +158,12 @@ def robust(options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True, title="figures")
-    for figure in (latency, symmetric, threads, crowding, growth, robust):
+    for figure in (latency, blends, symmetric, threads, crowding, growth, robust):
         command = commands.add_parser(figure.__name__, help=figure.__doc__)
         command.set_defaults(figure=figure)
         if figure is not growth:
             command.add_argument("--repeats", type=int, default=3)
-        if figure in (latency, robust):
+        if figure in (latency, blends, robust):
             command.add_argument("--data", type=Path, default=DATA_FOLDER)
         if figure in (threads, crowding, growth):
             command.add_argument("--library", choices=list(LIBRARIES), default="anyboost")

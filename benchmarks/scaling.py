@@ -107,7 +107,7 @@ class Simulation:
             mock.patch.object(pool, "_schedule", self.schedule),
             mock.patch.object(ParallelContext, "_wake"),
             mock.patch.object(ParallelContext, "submit", self.submit),
-            mock.patch.object(ParallelContext, "is_aside", property(lambda _: self.depth > 0)),
+            mock.patch.object(ParallelContext, "is_worker", property(lambda _: self.depth > 0)),
         ):
             start = self.now()
             fit()

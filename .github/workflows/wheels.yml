@@ -27,6 +27,8 @@ jobs:
           python-version: "3.11"
       - name: Build the wheel
         run: python -m pip wheel --no-deps --wheel-dir dist .
+        env:
+          ANYBOOST_WHEEL_TRIPLE: host
       # One wheel serves every version of Python, so test it on another than the one that built it.
       - uses: actions/setup-python@v5
         with:

@@ -4,8 +4,9 @@ from scipy import sparse
 from support.datasets import dataset
 from support.shards import on_shards
 
-from anyboost.data.binning import bin_table, edges
+from anyboost.data.binning import Bins, bin_table, edges
 from anyboost.data.binning.edges import find_bins
+from anyboost.data.table import Table
 
 
 def edges_of(bins, column):
@@ -145,3 +146,31 @@ def test_a_sparse_continuous_column_gains_only_the_value_next_to_zero(parallel, 
     data = dataset(parallel, column[:, None])
     sampled = np.unique(column[data.keys <= 2**32 // 30])
     assert len(edges_of(find_bins(data, 255), 0)) == len(sampled)
+
+
+LAYOUTS = {
+    "by rows": np.ascontiguousarray,
+    "by columns": np.asfortranarray,
+    "some columns": lambda X: np.hstack([X, X])[:, : X.shape[1]],
+    "backwards": lambda X: X[::-1].copy()[::-1],
+    "every other": lambda X: X.repeat(2, axis=1)[:, ::2],
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("rows", "width"), [(7, 9), (9, 8), (263, 7), (515, 19)])
+def test_values_a_hair_from_an_edge_are_binned_exactly(rows, width, layout, dtype, parallel, rng):
+    counts = rng.permutation([0, 1, 2, 6, 7, 15, 16, 31, 32, 63, 64, 127, 128, 254, 255, 256] * 2)
+    scales = rng.choice([1e-60, 1.0, 1.0, 1e9, 1e60], width)
+    lists = [np.sort(rng.normal(size=n)) * scale for n, scale in zip(counts, scales, strict=False)]
+    X = rng.normal(size=(rows, width)) * scales
+    for column, own in enumerate(lists):
+        near = np.r_[own, np.nextafter(own, np.inf), np.nextafter(own, -np.inf), np.inf, np.nan]
+        X[rng.integers(rows, size=1 + rows // 20), column] = rng.choice(near, 1 + rows // 20)
+    with np.errstate(over="ignore"):
+        X = LAYOUTS[layout](X.astype(dtype))
+    padded, levels = [np.r_[own, np.inf, np.inf] for own in lists], np.zeros(width, np.int64)
+    bins = Bins(np.concatenate(padded), np.cumsum([0, *map(len, padded)]), levels)
+    binned = bin_table(Table(X, levels), bins, parallel, by_rows=False)
+    assert np.array_equal(binned.dense.columns, plain_bins(bins, X))

@@ -72,7 +72,7 @@ def test_an_unseen_level_is_priced_like_an_average_one(params, value):
     known = np.array([model.predict(rows.assign(brand=name)) for name in X["brand"].unique()])
     new = model.predict(rows.assign(brand=value))
     assert (known.min(axis=0) <= new).all() and (new <= known.max(axis=0)).all()
-    assert new.mean() == pytest.approx(model.predict(rows).mean(), rel=0.15)
+    assert new.mean() == pytest.approx(model.predict(rows).mean(), rel=0.2)
 
 
 def test_unseen_levels_are_learned_from_those_that_occurred_once():

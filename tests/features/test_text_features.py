@@ -259,3 +259,11 @@ def test_what_is_no_phrase_is_learned_by_its_parts(form):
     cells = pd.DataFrame({"cell": [FORMS[form](kind, rng) for kind in kinds]})
     fitted = AnyBoostClassifier(n_estimators=20).fit(cells[:600], kinds[:600] % 2)
     assert fitted.score(cells[600:], kinds[600:] % 2) > 0.95
+
+
+def test_rows_of_any_length_are_predicted_alone_as_in_a_batch():
+    model = AnyBoostRegressor(n_estimators=10).fit(X, Y)
+    long = " ".join([*X["review"], *(uuid.UUID(int=7**n % 2**128).hex for n in range(50, 500))])
+    rows = pd.DataFrame({"x": 0.0, "review": [NEW["review"][0], long, "", NEW["review"][1]]})
+    alone = [model.predict_row(row) for row in rows.to_dict("records")]
+    np.testing.assert_allclose(alone, model.predict(rows), rtol=1e-12)

@@ -1,6 +1,9 @@
 import math
 import os
+import sys
 import threading
+import time
+import traceback
 
 import numpy as np
 import pytest
@@ -58,11 +61,18 @@ def test_draws_are_uniform_and_independent_between_seeds():
 
 
 def test_a_closed_context_leaves_no_threads():
-    before = threading.active_count()
+    def workers():
+        stacks = map(traceback.walk_stack, sys._current_frames().values())
+        return sum(any(f.f_locals.get("self") is parallel for f, _ in stack) for stack in stacks)
+
     with ParallelContext(4) as parallel:
-        assert parallel.sum(np.ones(100_000)) == 100_000
-        assert threading.active_count() > before
-    assert threading.active_count() == before
+        barrier = threading.Barrier(4, timeout=60)
+        parallel.map(lambda _: barrier.wait(), range(4))
+        assert workers() == 3
+    deadline = time.monotonic() + 60  # each has only to return
+    while workers() and time.monotonic() < deadline:
+        time.sleep(0.001)
+    assert not workers()
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")

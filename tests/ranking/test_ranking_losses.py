@@ -53,6 +53,17 @@ def test_lambdas_equal_brute_force_swaps(scores, top, gain, normalize):
         np.testing.assert_allclose(found[:, rows], expected, rtol=1e-9, atol=1e-13)
 
 
+@pytest.mark.parametrize("size", [127, 128, 129, 300])
+def test_lambdas_of_a_long_query_equal_their_formula(size, rng):
+    grades, F = rng.integers(0, 4, size), rng.normal(size=size)
+    discount = np.where((rank := (-F).argsort().argsort()) < 200, 1 / np.log2(rank + 2), 0)
+    best = (np.sort(grades)[::-1] * np.sort(discount)[::-1]).sum()
+    change = (grades[:, None] - grades).clip(0) * np.abs(discount[:, None] - discount) / best
+    pulls = change * expit(F - F[:, None])
+    found = derivatives(LambdaMART(200, "linear"), dataset(grades, np.zeros(size, int)), F)
+    np.testing.assert_allclose(found[0], pulls.sum(axis=0) - pulls.sum(axis=1), atol=1e-12)
+
+
 @pytest.mark.parametrize("loss", [LambdaMART(10), QBRank()])
 def test_derivatives_ignore_threads_and_the_order_of_queries(loss):
     X, y, qid = searches(300, 70)

@@ -89,7 +89,7 @@ TREE_MODELS = {
     "linear trees": ("AnyBoostRegressor", _PLAIN | {"linear_leaves": True}, None),
     "samme": ("AdaBoostClassifier", {"max_depth": 2}, _classes(3)),
     "gentle": ("AdaBoostClassifier", {"variant": "gentle"}, _classes(3)),
-    "arcing": ("ArcX4Classifier", {"max_depth": 2}, _classes(3)),
+    "arcing": ("ArcX4Classifier", {"max_depth": 2, "date_features": False}, _classes(3)),
     "doom": ("DoomIIClassifier", {"steepness": 4}, _classes(2)),
     "logitboost": ("LogitBoostClassifier", {"max_leaves": 5}, _classes(3)),
     "aoso": ("LogitBoostClassifier", {"variant": "aoso", "max_leaves": 5}, _classes(3)),

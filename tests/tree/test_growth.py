@@ -1,6 +1,7 @@
 """Grown trees against brute force. Derivatives are whole numbers, which quantising keeps."""
 
 import dataclasses
+import math
 
 import numpy as np
 import pytest
@@ -202,6 +203,34 @@ def test_thousands_of_levels_are_sorted_into_their_two_kinds(parallel, rng):
     X, settings = codes[:, None].astype(float), TreeSettings(max_leaves=2)
     forest, leaves = grown(parallel, X, [3001], gradient, None, settings)
     assert np.mean(leaves[0] == kinds[codes]) > 0.995
+    assert np.array_equal(leaves[0], plain_leaves(forest, X))
+
+
+def test_a_cut_of_many_levels_pays_for_its_description_length(parallel, rng):
+    codes = rng.integers(30, size=3000)
+    gradient = np.round(100 * rng.normal(size=3000) + 60 * (codes < 3) + codes)
+    X, settings = codes[:, None].astype(float), TreeSettings(max_leaves=2, min_samples_leaf=1)
+    forest, leaves = grown(parallel, X, [31], gradient, None, settings)
+    plain, rows = PlainGrower(X, [31], gradient, np.ones(3000), settings), np.arange(3000)
+    order, variance = plain.orders(0, rows)[0], np.mean(gradient**2)
+    net = {
+        count: plain.gain_of(rows, np.isin(codes, order[:count]))
+        - variance * max(0, math.log(math.comb(30, count)) - 4.25)
+        for count in range(1, 30)
+    }
+    best = max(net, key=net.get)
+    assert forest.splits["gain"] == pytest.approx([net[best]], rel=1e-4)
+    assert np.array_equal(leaves[0] == 0, np.isin(codes, order[:best]))
+
+
+@pytest.mark.parametrize("growth", GROWTHS)
+def test_a_few_of_thousands_of_levels_are_singled_out_but_noise_is_not(growth, parallel, rng):
+    codes = rng.integers(3000, size=60_000)
+    X, noise, is_odd = codes[:, None].astype(float), rng.normal(size=len(codes)), codes % 300 == 7
+    settings = TreeSettings(growth, max_leaves=2, max_depth=1)
+    assert grown(parallel, X, [3001], noise, None, settings)[0].leaf_rows.max() > 0.995 * len(X)
+    forest, leaves = grown(parallel, X, [3001], noise + 2 * is_odd, None, settings)
+    assert leaves[0][is_odd].mean() > 0.9 and leaves[0][~is_odd].mean() < 0.001
     assert np.array_equal(leaves[0], plain_leaves(forest, X))
 
 

@@ -65,6 +65,7 @@ NUMBERS, MIXED = np.zeros(4, np.int64), np.array([0, 5, 0, 8, 300, 0])
 SHAPES = {
     "stumps": (TreeSettings(max_leaves=2), 70),
     **{g: (TreeSettings(growth=g, max_leaves=16, max_depth=4), 12) for g in GROWTHS},
+    **{f"{n} leaves": (TreeSettings("leafwise", n, None, 1), 6) for n in (32, 33, 64, 128, 129)},
     "a byte of leaves": (TreeSettings(max_leaves=256, min_samples_leaf=1), 3),
     "over a byte of leaves": (TreeSettings(max_leaves=257, min_samples_leaf=1), 3),
     "over a byte of thresholds": (TreeSettings("leafwise", 200, None, 1, max_bins=2000), 14),

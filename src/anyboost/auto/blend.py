@@ -36,17 +36,23 @@ class Blend(NamedTuple):
     held: HeldOut
 
 
-#: By member: its predictions of the held-out rows, and the rounds that it would add to the model.
-Trials = dict[str, Call[tuple[HeldOut, Call[Ensemble]]]]
+class _Judged(NamedTuple):
+    """A member, once it has been trained on the folds."""
+
+    held: HeldOut
+    model: Call[Ensemble]  # the rounds that it would add to the blend
 
 
-def begin_trials(fitting: Fitting, standard: Config, held: HeldOut, rounds: int) -> Trials:
+BegunMembers = dict[str, Call[_Judged]]
+
+
+def begin_members(fitting: Fitting, standard: Config, held: HeldOut, rounds: int) -> BegunMembers:
     """Begin to train each member on the folds that judge the standard model of so many `rounds`.
 
     A thread that is free then fits it to all the rows, as most members earn a weight.
     """
 
-    def trial(member: Member) -> tuple[HeldOut, Call[Ensemble]]:
+    def judge(member: Member) -> _Judged:
         if held.is_held is None:
             own: HeldOut | None = _fit_validated(fitting, member.on_folds, standard)
         else:
@@ -54,21 +60,21 @@ def begin_trials(fitting: Fitting, standard: Config, held: HeldOut, rounds: int)
             own = out_of_fold(member.on_folds, fitting.data, folds, fitting.session)
         assert own is not None
         final = _for_all_rows(fitting, member, own, standard.local_after, rounds)
-        return own, fitting.session.begin(partial(_model_of, fitting, member, own, final))
+        return _Judged(own, fitting.session.begin(partial(_model_of, fitting, member, own, final)))
 
     others = members(fitting.config, fitting.data, standard)
     slowest_first = reversed(others.items())
-    begun = {name: fitting.session.begin(partial(trial, one)) for name, one in slowest_first}
+    begun = {name: fitting.session.begin(partial(judge, one)) for name, one in slowest_first}
     return {name: begun[name] for name in others}
 
 
-def add_members(fitting: Fitting, trials: Trials | None) -> None:
-    """Make the best model a blend. The `trials` may have begun while it was being fitted."""
+def add_members(fitting: Fitting, begun: BegunMembers | None) -> None:
+    """Make the best model a blend. The members may have `begun` while it was being fitted."""
     standard, session = fitting.best, fitting.session
     if standard is None or (held := standard.held) is None or not standard.run.added.stages:
         return
     config = standard.config
-    trials = trials or begin_trials(fitting, config, held, len(standard.run.added))
+    begun = begun or begin_members(fitting, config, held, len(standard.run.added))
     start = standard.ensemble.first(0) if config.earlier is None else config.earlier
     models = {STANDARD: Call(partial(_standard_model, standard, held))}
     judged, blend = {STANDARD: held.scores}, Blend({STANDARD: np.ones(1)}, 1.0, held)
@@ -81,11 +87,11 @@ def add_members(fitting: Fitting, trials: Trials | None) -> None:
         shares = {name: float(weights.mean()) for name, weights in blend.weights.items()}
         fitting.best = replace(standard, ensemble=ensemble, weights=shares, held=blend.held)
 
-    for place, (name, trial) in enumerate(trials.items()):
-        if not session.side_by_side:  # the next run may be stopped
+    for place, (name, call) in enumerate(begun.items()):
+        if not session.is_side_by_side:  # the next run may be stopped
             offer()
-        session.member, session.runs_left = name, (len(trials) - place) * (len(held.runs) + 1)
-        own, models[name] = trial.result()
+        session.member, session.runs_left = name, (len(begun) - place) * (len(held.runs) + 1)
+        own, models[name] = call.result()
         wider = find_blend(held, judged | {name: own.scores}, start, session.metrics[0], config)
         if name in wider.weights:
             judged[name], blend = own.scores, wider

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from anyboost.auto import defaults
-from anyboost.auto.blend import add_members, begin_trials
+from anyboost.auto.blend import add_members, begin_members
 from anyboost.auto.calibrators import CALIBRATORS
 from anyboost.auto.config import Config
 from anyboost.auto.finishing import finish
@@ -19,7 +19,7 @@ from anyboost.data.binning.edges import find_bins
 from anyboost.data.table import Dataset
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
-from anyboost.parallel.pool import taking_turns
+from anyboost.parallel.side_by_side import side_by_side
 from anyboost.tasks.inputs import Inputs
 from anyboost.training.checkpoint import Checkpoint, FileCheckpoint
 from anyboost.training.out_of_fold import HeldOut, out_of_fold
@@ -30,7 +30,7 @@ from anyboost.training.train import Run, train
 from anyboost.utils.noting import noting_warnings
 
 _FOLDS, _FOLDS_IN_TIME = 5, 2  # the most that calibrators get; earlier folds have too few rows
-_CELLS_SIDE_BY_SIDE = 1_500_000
+_CELLS_SIDE_BY_SIDE, _CELLS_IN_TEXT = 1_500_000, 30
 _BEST_FOLDS, _FEW_BEST_FOLDS, _ROWS_FOR_FEW_FOLDS = 8, 3, 200_000
 
 
@@ -54,10 +54,10 @@ def fit(
         watched = [as_calibrated(metric, candidates[0]) for metric in metrics]
         with with_progress_bar(config.callbacks or (), config.verbose > 0) as callbacks:
             session = Session(watched, clock, callbacks, checkpoint or Checkpoint())
-            if type(session.checkpoint) is Checkpoint and not callbacks:
-                session.side_by_side = parallel if _may_go_side_by_side(config, data) else None
             fitting = Fitting(config, data, judges, session)
-            with taking_turns() if session.side_by_side else contextlib.suppress(Stopped):
+            with contextlib.suppress(Stopped), contextlib.ExitStack() as stack:
+                if _may_go_side_by_side(config, data, session):
+                    session.begin = stack.enter_context(side_by_side(parallel))
                 _train(fitting, candidates)
 
         model = finish(fitting, metrics[0])
@@ -66,16 +66,19 @@ def fit(
     return model
 
 
-def _may_go_side_by_side(config: Config, data: Dataset) -> bool:
-    """Return whether runs may be made at once, and are too small to fill the threads in turn.
+def _may_go_side_by_side(config: Config, data: Dataset, session: Session) -> bool:
+    """Return whether runs may overlap, and are too small to fill the threads one at a time.
 
-    The user's own functions are never called from another thread.
+    They must not be watched, nor call the user's functions or scikit-learn's from another thread.
     """
-    named = config.eval_metric if isinstance(config.eval_metric, list | tuple) else ()
-    parts = config.task.loss, config.learner, *(named or [config.eval_metric or ""])
-    is_free = all(isinstance(part, str) for part in parts) and not config.time_limit
-    is_small = data.total_rows * len(data.table.levels) <= _CELLS_SIDE_BY_SIDE
-    return is_free and is_small and data.parallel.threads > 1 and not data.parallel.sharded
+    is_watched = (
+        session.callbacks or config.time_limit or type(session.checkpoint) is not Checkpoint
+    )
+    is_ours = isinstance(config.task.loss, str) and isinstance(config.learner, str)
+    is_ours = is_ours and all(metric.from_sums for metric in session.metrics)
+    cells = data.total_rows * (len(data.table.levels) + _CELLS_IN_TEXT * len(data.table.texts))
+    has_workers = data.parallel.threads > 1 and not data.parallel.sharded
+    return is_ours and has_workers and cells <= _CELLS_SIDE_BY_SIDE and not is_watched
 
 
 def _train(fitting: Fitting, candidates: list[Config]) -> None:
@@ -118,12 +121,12 @@ def _fit_choice(fitting: Fitting, choice: Choice, order: bool | str, blends: boo
         judged = HeldOut(data, [run]) if is_own else search
         fitting.offer_fit(Outcome(config, run.ensemble, run, judged, held or judged, within))
 
-    trials = None
+    begun = None
     if blends and not fold.validation and (known := held or search):
-        trials = begin_trials(fitting, config, known, config.stopping.most_rounds)
+        begun = begin_members(fitting, config, known, config.stopping.most_rounds)
     train(config, fold, fitting.session, offer=offer)
     if blends:
-        add_members(fitting, trials)
+        add_members(fitting, begun)
 
 
 def _wanted_rows(choice: Choice, data: Dataset) -> int:

@@ -63,7 +63,7 @@ class Search:
         trials, session = list[tuple[Config, HeldOut]](), self.fitting.session
         shorts = (replace(one, stopping=replace(one.stopping, rounds=rounds)) for one in candidates)
         # Side by side, nothing can stop the fit, and an unwanted trial must leave no trace.
-        offer = None if session.side_by_side else self.offer
+        offer = None if session.is_side_by_side else self.offer
         trial_of = partial(train, fold=fold, session=session, purpose="search", offer=offer)
         calls = [session.begin(partial(trial_of, short)) for short in shorts]
         for config, call in zip(candidates, calls, strict=True):

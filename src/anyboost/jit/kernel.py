@@ -43,7 +43,7 @@ class Job:
 
     def __call__(self, number: int = 0, total: int = 1) -> None:
         """Run one task on this thread."""
-        if (outer := THROUGH.get()) is None:
+        if (outer := WRAPPER.get()) is None:
             status = self._entry(self.address, number, total, 0)
         else:
             status = outer._entry(outer.address, number, total, self.address)  # noqa: SLF001
@@ -51,8 +51,9 @@ class Job:
             raise IndexError("a compiled kernel indexed out of bounds")
 
 
-#: A job that Python's calls of other jobs go through. It gets their address as its `Task.worker`.
-THROUGH: ContextVar[Job | None] = ContextVar("through", default=None)
+#: While it is set, Python runs each job through this one, whose task then holds the number, the
+#: total and the address of that job.
+WRAPPER: ContextVar[Job | None] = ContextVar("wrapper", default=None)
 
 
 class Kernel:

@@ -294,7 +294,7 @@ def _add_products(
     emit: Emitter, sums: AsGiven, z: AsGiven, lines: Int64, gradient: Float64, hessian: Float64,
     grid: Float64,
 ) -> None:  # fmt: skip
-    """Add a row's `_rounded` products to the first lines of `sums`. That and `z` are pointers."""
+    """Add a row's `_rounded` products to the first lines of `sums`. The arrays are pointers."""
     builder, line = emit.builder, ir.VectorType(ir.DoubleType(), _SIZE + 1)
     derivatives = builder.insert_element(emit.broadcast(hessian, len(line)), gradient, INT32(_SIZE))
     values, grids = emit.load(z, line, align=8), emit.broadcast(grid, len(line))

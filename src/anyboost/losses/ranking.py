@@ -67,14 +67,15 @@ def _sort_run(
     """
     (ordered, negated), (found, ties) = keys, places
     for at in range(len(rows) + 16):
-        negated[at], ties[at] = -scores[rows[at]] if at < len(rows) else np.inf, 0
+        # NaN goes last, so that every row has a rank of its own.
+        negated[at], ties[at] = smaller(-scores[rows[at]], np.inf) if at < len(rows) else np.inf, 0
     for at in range(len(rows)):
         higher = 0
         for other in range(0, len(rows), 16):
             higher += count_less(negated, other, negated[at])
         rank = np.uint64(higher + ties[np.uint64(higher)])
         ties[np.uint64(higher)] += 1
-        ordered[rank], found[rank] = -negated[at], first + at
+        ordered[rank], found[rank] = scores[rows[at]], first + at
 
 
 @inline

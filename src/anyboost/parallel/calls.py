@@ -1,15 +1,16 @@
-"""Calls that any thread of a pool may make, so that several small models train side by side."""
+"""Calls of Python functions that any thread of a pool may make."""
 
 import contextvars
 import threading
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+
+from anyboost.utils.noting import holding_warnings
 
 Result = TypeVar("Result")
 
-_current: contextvars.ContextVar["Call[object] | None"] = contextvars.ContextVar(
-    "call", default=None
-)
+_SECONDS_BETWEEN_CHECKS = 0.1
+_current: contextvars.ContextVar["Call[Any]"] = contextvars.ContextVar("call")
 
 
 class Abandoned(Exception):
@@ -19,17 +20,18 @@ class Abandoned(Exception):
 class Call(Generic[Result]):
     """A function that runs once: on the thread that takes it first, or that needs its result.
 
-    While another thread has it, whoever needs the result calls `meanwhile`, until that returns
-    False for want of work.
+    Its warnings come with its result, so they too do not depend on the threads. While another
+    thread has it, whoever needs the result calls `other_work`, until that returns False.
     """
 
     def __init__(
-        self, function: Callable[[], Result], meanwhile: Callable[[], bool] = lambda: False
+        self, function: Callable[[], Result], other_work: Callable[[], bool] = lambda: False
     ) -> None:
-        self._function, self._meanwhile = function, meanwhile
-        self._context = contextvars.copy_context()  # which has NumPy's state and the fit's notes
+        self._function, self._other_work = function, other_work
+        self._context = contextvars.copy_context()  # which has NumPy's handling of errors
         self._taken, self._done = threading.Lock(), threading.Event()
         self._error: Exception | None = Abandoned()
+        self._warnings: list[Callable[[], None]] = []
         self.is_abandoned = False
 
     def make(self) -> None:
@@ -38,30 +40,37 @@ class Call(Generic[Result]):
             return
         try:
             if not self.is_abandoned:
-                self._context.run(_current.set, self)  # type: ignore[arg-type]
-                self._result, self._error = self._context.run(self._function), None
+                self._context.run(self._run)
         except Exception as error:
             self._error = error
         finally:
             del self._function, self._context  # which may hold much memory
             self._done.set()
 
+    def _run(self) -> None:
+        _current.set(self)
+        with holding_warnings(self._warnings):
+            self._result, self._error = self._function(), None
+
     def result(self) -> Result:
-        """Return what the function returned, or raise what it raised."""
+        """Return what the function returns, or raise what it raises."""
         self.make()
-        while not self._done.is_set() and self._meanwhile():
+        while not self._done.is_set() and self._other_work():
             pass
         return self.wait()
 
     def wait(self) -> Result:
-        """Do as `result` does for a call that has been taken, but nothing else meanwhile."""
-        self._done.wait()
+        """Return the result of a call that has been taken, without doing any other work."""
+        while not self._done.wait(_SECONDS_BETWEEN_CHECKS):
+            end_if_abandoned()
+        while self._warnings:
+            self._warnings.pop(0)()
         if self._error is not None:
             raise self._error
         return self._result
 
 
-def is_abandoned() -> bool:
-    """Return whether this thread is making a call that has been abandoned."""
-    call = _current.get()
-    return call is not None and call.is_abandoned
+def end_if_abandoned() -> None:
+    """Raise `Abandoned` if this thread is making a call that has been abandoned."""
+    if (call := _current.get(None)) is not None and call.is_abandoned:
+        raise Abandoned

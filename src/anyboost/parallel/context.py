@@ -91,7 +91,7 @@ class ParallelContext(ThreadPool):
 
     def tasks_for(self, rows: int) -> int:
         """Return into how many tasks to divide a quick pass over so many rows."""
-        return 1 if self.is_aside else max(1, min(self.threads, rows // _ROWS_PER_TASK))
+        return 1 if self.is_worker else max(1, min(self.threads, rows // _ROWS_PER_TASK))
 
     def run_pass(self, size: int, kernel: Kernel, *arguments: object) -> None:
         """Bind and run a quick pass over `size` values, for a caller that does so every round.

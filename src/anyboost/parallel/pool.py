@@ -7,12 +7,11 @@ a `Call` by itself.
 """
 
 import _thread
-import contextlib
 import functools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from llvmlite import ir
 
 from anyboost.jit.extending import AsGiven, Emitter, Int64, intrinsic
 from anyboost.jit.intrinsics import call_job, larger, smaller, try_job
-from anyboost.jit.kernel import THROUGH, Job, Task, inline, kernel
+from anyboost.jit.kernel import Job, Task, inline, kernel
 from anyboost.parallel.calls import Call, Result
 from anyboost.utils.arrays import Array, aligned
 
@@ -34,7 +33,6 @@ _RANGES = 3 * _STRIDE  # for each thread, `stop << 32 | next task`, and after it
 _JOB, _THEN, _TOTAL = 1, 2, 3
 
 _SPINS = 600  # some ten microseconds, after which a waiting thread offers its core to others
-_SPINS_FOR_TURN = 1200
 _SPINS_BEFORE_SLEEP = 3500  # about a millisecond
 
 
@@ -72,7 +70,7 @@ def _has_tasks(task_range: int) -> bool:
 
 
 @inline
-def _spin_wait(waited: int) -> None:
+def spin_wait(waited: int) -> None:
     if waited < _SPINS:
         pause()
     else:
@@ -126,7 +124,7 @@ def _schedule(task: Task, queue: Array) -> None:
         if waited < threads:
             queue[_AWAITED] -= _take_tasks(queue, waited, 0)
         else:
-            _spin_wait(waited - threads)
+            spin_wait(waited - threads)
     if queue[_FAILED]:
         queue[_FAILED] = 0
         raise IndexError
@@ -154,33 +152,8 @@ def _poll(task: Task, queue: Array) -> None:
                 if done:
                     atomic_add(queue, _DONE, done)
             waited = 0
-        _spin_wait(waited)
+        spin_wait(waited)
         waited += 1
-
-
-@kernel
-def _call_in_turn(task: Task, in_python: Array) -> None:
-    """Run a task, and then wait a little for any other thread that has gone back to Python."""
-    atomic_store(in_python, 0, 0)
-    call_job(task.worker, task.number, task.total, 0)
-    for waited in range(_SPINS_FOR_TURN):
-        if not atomic_load(in_python, 0) and not atomic_add(in_python, 0, 1):
-            return
-        _spin_wait(waited)
-
-
-@contextlib.contextmanager
-def taking_turns() -> Iterator[None]:
-    """Make this thread, and the calls that it submits, spin for the GIL before they sleep for it.
-
-    A sleeper must be woken whenever the GIL is released, as NumPy does many times a round. In a
-    virtual machine that costs nearly all that a second thread gains.
-    """
-    token = THROUGH.set(_call_in_turn(aligned((_STRIDE,), np.int64)))
-    try:
-        yield
-    finally:
-        THROUGH.reset(token)
 
 
 class ThreadPool:
@@ -196,29 +169,28 @@ class ThreadPool:
         self._waiting: deque[Call[Any]] = deque()
 
     @property
-    def is_aside(self) -> bool:
-        """Whether this thread is a worker that is making a call, and so has no others to help."""
+    def is_worker(self) -> bool:
+        """Whether this thread is a worker that is making a call, and so has no helpers."""
         return threading.get_ident() in self._identities
-
-    @property
-    def is_closed(self) -> bool:
-        return bool(self._queue[_CLOSED])
 
     @property
     def scheduler(self) -> Job:
         """The job that forks and joins for this thread; see `parallel_for`."""
-        return _alone() if self.is_aside else self._scheduler
+        return _alone() if self.is_worker else self._scheduler
 
     def run(self, job: Job, tasks: int) -> None:
         """Run a job's tasks on all the threads."""
         if tasks == 1:
             job()
         else:
-            self.run_main(self.scheduler, job.address, tasks, helpers=tasks - 1)
+            self._run_with(tasks - 1, self.scheduler, job.address, tasks)
 
-    def run_main(self, job: Job, number: int = 0, total: int = 1, helpers: int = 1 << 30) -> None:
-        """Run one task on this thread, with some workers awake for its calls of `parallel_for`."""
-        if self.threads == 1 or self.is_aside:
+    def run_main(self, job: Job) -> None:
+        """Run one task on this thread, with the workers awake for its calls of `parallel_for`."""
+        self._run_with(self.threads - 1, job, 0, 1)
+
+    def _run_with(self, helpers: int, job: Job, number: int, total: int) -> None:
+        if self.threads == 1 or self.is_worker:
             job(number, total)
             return
         self._queue[_BUSY] = 1
@@ -232,7 +204,7 @@ class ThreadPool:
         """Return a call of the function, which a worker makes if one is free in time."""
         self._waiting.append(call := Call(function, self._make_waiting_call))
         self._queue[_CALLS] = 1
-        self._wake(self.threads)
+        self._wake(self.threads - 1)
         return call
 
     def close(self) -> None:
@@ -245,7 +217,7 @@ class ThreadPool:
         self._waiting.clear()
 
     def _wake(self, helpers: int) -> None:
-        while len(self._workers) < min(helpers, self.threads - 1) and not self.is_aside:
+        while len(self._workers) < min(helpers, self.threads - 1) and not self.is_worker:
             self._start(len(self._workers) + 1)
         for wake, _ in self._workers[:helpers]:
             if not wake.is_set():
@@ -259,7 +231,7 @@ class ThreadPool:
     def _work(self, poll: Job, worker: int, wake: threading.Event, running: threading.Lock) -> None:
         with running:
             self._identities.add(threading.get_ident())
-            while not self.is_closed:
+            while not self._queue[_CLOSED]:
                 wake.wait()
                 poll(worker)
                 if not self._make_waiting_call():
@@ -276,7 +248,7 @@ class ThreadPool:
             return False
         finally:
             self._queue[_CALLS] = len(self._waiting)
-        call.is_abandoned |= self.is_closed
+        call.is_abandoned |= bool(self._queue[_CLOSED])
         call.make()
         return True
 

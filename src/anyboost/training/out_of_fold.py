@@ -191,9 +191,9 @@ def out_of_fold(
         own_offer = None if number else offer
         return session.begin(partial(train, own, fold, session, "search", offer=own_offer))
 
-    # In turn, a fold is not cut until the last is done with.
+    # Runs that take turns hold only one fold at a time.
     calls = itertools.starmap(begin, enumerate(folds, len(done)))
-    runs = [*done, *(call.result() for call in (list(calls) if session.side_by_side else calls))]
+    runs = [*done, *(call.result() for call in (list(calls) if session.is_side_by_side else calls))]
     return HeldOut(data, runs) if runs else None
 
 

@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
+from typing import Any
 
 import numpy as np
 
 from anyboost.callbacks import Progress
 from anyboost.metrics.base import ValidationMetric
 from anyboost.model.report import History
-from anyboost.parallel.calls import Abandoned, Call, Result, is_abandoned
+from anyboost.parallel.calls import Call, end_if_abandoned
 from anyboost.parallel.context import ParallelContext
-from anyboost.parallel.pool import ThreadPool
 from anyboost.training.checkpoint import Checkpoint
 
 _TRAINING_SHARE = 0.95  # of a time limit; the rest is for making the model
@@ -43,28 +43,29 @@ class Session:
     callbacks: Sequence[Callable[[Progress], object]] = ()
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     ends_the_fit: bool = True  # whether a stop raises `Stopped`, or only cuts each run short
-    side_by_side: ThreadPool | None = None  # whose workers may make runs, if order is no matter
+    #: Begins some runs on another thread. A plain `Call` leaves them until their result is wanted.
+    begin: Callable[[Callable[[], Any]], Call[Any]] = Call
 
     member: str = ""  # of a blend, which the runs are now for
     runs_left: int = 1  # as the fit expects; it may change its mind
     runs_done: int = 0
     _done: float = 0.0
 
+    @property
+    def is_side_by_side(self) -> bool:
+        """Whether runs may overlap. Nothing can then stop the fit but an error."""
+        return self.begin is not Call
+
     def aside(self, metrics: Sequence[ValidationMetric] | None = None) -> "Session":
         """Return a session for runs whose models are never kept. It shares only the clock."""
         return Session(metrics or self.metrics, self.clock, ends_the_fit=False)
-
-    def begin(self, work: Callable[[], Result]) -> Call[Result]:
-        """Begin some runs on another thread, or else leave them until their result is wanted."""
-        return Call(work) if self.side_by_side is None else self.side_by_side.submit(work)
 
     def is_told_to_stop(
         self, purpose: str, rounds: int, total: int, history: History, parallel: ParallelContext
     ) -> bool:
         """Tell the callbacks of a round, and return whether one or the clock ends the fit."""
         clock = self.clock
-        if self.side_by_side and (self.side_by_side.is_closed or is_abandoned()):
-            raise Abandoned
+        end_if_abandoned()
         if not (self.callbacks or clock.time_limit):
             return False
         latest = {rows: {name: own[name][-1] for name in own} for rows, own in history.items()}

@@ -3,10 +3,12 @@
 import contextlib
 import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from functools import partial
 
 _noted: ContextVar[list[str]] = ContextVar("noted")
+_held: ContextVar[list[Callable[[], None]]] = ContextVar("held")
 
 
 @contextlib.contextmanager
@@ -19,8 +21,20 @@ def noting_warnings() -> Iterator[list[str]]:
         _noted.reset(token)
 
 
+@contextlib.contextmanager
+def holding_warnings(held: list[Callable[[], None]]) -> Iterator[None]:
+    """Make `warn` only add to a list of functions, which warn when they are called."""
+    token = _held.set(held)
+    try:
+        yield
+    finally:
+        _held.reset(token)
+
+
 def warn(message: str, saved: str | None = None) -> None:
     """Warn, and keep the message with the model. One that quotes cells needs a `saved` form."""
+    if (held := _held.get(None)) is not None:
+        return held.append(partial(warn, message, saved))
     if (saved or message) not in (noted := _noted.get([])):
         noted.append(saved or message)
     warn_only(message)

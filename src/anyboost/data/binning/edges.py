@@ -236,7 +236,7 @@ def _note(out: _Missed, task: Task, column: int, value: float) -> None:
 
 @inline
 def _may_have_missed(seen: _Seen, column: int, values: Array, block: ColumnBlock) -> bool:
-    """Take a vectorised first look at a column's block of values, stale ones and all."""
+    """Take a vectorised first look at a block of values. Stale ones can only cause a second."""
     listed = seen.sample.values[seen.sample.starts[column] : seen.sample.starts[column + 1]]
     low, high, doubtful = seen.low[column], seen.high[column], 0
     if not seen.is_listed[column]:

@@ -63,9 +63,11 @@ def infer_schema(
     plain, maybe_empty = _Survey(), set()
     if named and source.matrix is not None and not is_sparse(source.matrix):
         maybe_empty = set(np.flatnonzero(np.isnan(source.matrix[:256]).all(axis=0)).tolist())
+    # If any shard has integers too large for floats, all must agree on an origin for them.
+    is_floats = not parallel.count(source.matrix is None)
     surveys = [
         plain
-        if source.matrix is not None and position not in declared and position not in maybe_empty
+        if is_floats and position not in declared and position not in maybe_empty
         else _survey_column(source, position, name, position in declared, ordinal)
         for position, name in enumerate(names)
     ]

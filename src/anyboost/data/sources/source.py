@@ -291,18 +291,18 @@ def _read_pandas(frame: Any) -> Source:
     (rows, width), names = _checked(frame.shape), frame.columns.tolist()
     kinds = {one.kind if isinstance(one, np.dtype) else "O" for one in set(frame.dtypes.tolist())}
     matrix = None
-    if kinds <= set("fiu") if is_small(rows, width) else kinds == {"f"} and _is_one_array(frame):
+    if kinds == {"f"} and (is_small(rows, width) or _is_one_array(frame)):
         matrix = frame.to_numpy()
-    if matrix is not None and kinds != {"f"} and not _is_exact(matrix):
-        matrix = None
+    elif kinds <= set("fiu") and is_small(rows, width) and _is_exact(numbers := frame.to_numpy()):
+        matrix = numbers
     columns = functools.cache(lambda: [series for _, series in frame.items()])  # `iloc` is slow
     return Source(rows, width, names, matrix, lambda place: _from_pandas(columns()[place]))
 
 
 def _is_exact(matrix: Array) -> bool:
     """Return whether no number is so large that, as a float, it could be a rounded integer."""
-    low, high = (side.reduce(matrix, None, initial=0) for side in (np.fmin, np.fmax))
-    return bool(low > -(2**53) and high < 2**53)
+    low, high = (float(side.reduce(matrix, None, initial=0)) for side in (np.fmin, np.fmax))
+    return max(-low, high) < 2**53
 
 
 def _is_one_array(frame: Any) -> bool:

@@ -99,13 +99,13 @@ def _list_levels(ranks: Array, skipped: int, out: Array) -> int:
 
 @inline
 def _screen(
-    plan: Plan, gradients: Array, hessians: Array, prior: float, noise: float, ranks: Array
-) -> int:
-    """Rank the levels that are `ABSENT` or in the `_MIDDLE`, and count those that are present.
+    plan: Plan, gradients: Array, hessians: Array, prior: float, variance: float, ranks: Array
+) -> tuple[int, int]:
+    """Rank the levels that are `ABSENT` or in the `_MIDDLE`. This leaves few to the scalar loops.
 
-    This vectorises, and leaves few of thousands of levels to the scalar loops.
+    Return how many are present, and how many of those are over a standard error from the mean.
     """
-    centre, present = _mean(plan, gradients, hessians), 0
+    centre, noise, present, distant = _mean(plan, gradients, hessians), _NOISE * variance, 0, 0
     gradient_shift, hessian_shift = plan.stored_gradient_shift, plan.stored_hessian_shift
     mask, last_gradient, last_entry = plan.stored_hessian_mask, 0, 0
     for level in range(len(ranks)):
@@ -115,8 +115,8 @@ def _screen(
         excess = to_float(gradient >> gradient_shift) - centre * hessian
         is_noise = excess * excess < noise * (hessian + prior)
         ranks[level] = _MIDDLE * is_noise | ABSENT * (entry == 0)
-        present += entry != 0
-    return present
+        present, distant = present + (entry != 0), distant + (excess * excess > variance * hessian)
+    return present, distant
 
 
 @inline
@@ -133,10 +133,11 @@ def rank_levels(
     (gradients, hessians), means = sums, scratch[0].view(np.float64)
     levels, counts, centre = scratch[1], scratch[2], _mean(plan, gradients, hessians)
     prior = _PRIOR_ROWS * (hessian_in(plan, hessians[-1]) + 0.5) / leaf.rows
-    noise = _NOISE * leaf.variance / leaf.gain_unit if knows_noise else 0.0
-    present = _screen(plan, gradients, hessians, prior, noise, ranks)
-    is_exact = present <= _EXACT_LEVELS
-    listed = _list_levels(ranks, ABSENT if is_exact else _MIDDLE, levels)
+    variance = leaf.variance / leaf.gain_unit if knows_noise else 0.0
+    present, distant = _screen(plan, gradients, hessians, prior, variance, ranks)
+    # By chance, a third are distant. Where nearly all are, even a rare level is worth ranking.
+    is_exact, is_strong = present <= _EXACT_LEVELS, 4 * distant > 3 * present
+    listed = _list_levels(ranks, ABSENT if is_exact or is_strong else _MIDDLE, levels)
     prior, peak = 1e-9 if is_exact else prior, 1e-30
     for place in range(listed):
         gradient = gradient_in(plan, _own_sum(gradients, levels[place]))
@@ -163,8 +164,8 @@ def rank_levels(
 
 @inline
 def sum_by_rank(gradients: Array, hessians: Array, ranks: Array, scratch: Array) -> None:
-    """Put the cumulative histogram over ranks in `scratch`, at `GRADIENT` and `HESSIAN`."""
-    by_gradient, by_hessian, levels = scratch[GRADIENT], scratch[HESSIAN], scratch[1]
+    """Put the cumulative histogram over ranks in the first and the last line of `scratch`."""
+    by_gradient, levels, by_hessian = scratch[0], scratch[1], scratch[2]
     for rank in range(RANKS):
         by_gradient[rank] = by_hessian[rank] = 0
     middle_gradient, middle_hessian = gradients[-1], hessians[-1]

@@ -82,7 +82,7 @@ class Grower:
         self.sampled_columns = np.ones((count, len(levels)), bool)
         tree_each = count >= 2 * parallel.threads or count == parallel.threads
         pools: list[ThreadPool] = [parallel]
-        if parallel.is_aside:
+        if parallel.is_worker:
             pools = [ThreadPool(1)]
         elif tree_each and data.total_rows <= _ROWS_FOR_TREE_EACH and not parallel.sharded:
             pools = [ThreadPool(1) for _ in range(parallel.threads)]

@@ -56,7 +56,7 @@ class LeafLists(NamedTuple):
     open: Array  # a priority queue of the leaves that can split, with the next one last
     free: Array  # unused histogram slots
     renumbered: Array  # each leaf's number after pruning
-    ranks: Array  # `LevelRanks.chosen`, which has no columns if nothing is categorical
+    ranks: Array  # `LevelRanks.chosen`
 
 
 @kernel
