@@ -276,9 +276,10 @@ def _new_search(
         open_groups, allowed = (np.zeros((leaves, size), bool) for size in groups.shape)
         interactions = Interactions(groups, open_groups, allowed)
     bins = (int(np.diff(starts).max()) + SCAN_BINS + RANKS) | 7
+    signs = np.zeros(0, np.int64) if settings.monotone is None else settings.monotone
     search = SplitSearch(
-        grower.sampled_columns, allowed, settings.monotone,
-        ranks, np.zeros((threads, 3, bins), np.int64) if settings.votes else None,
+        grower.sampled_columns, allowed, signs, ranks,
+        np.zeros((threads * settings.votes, 3, bins), np.int64),
         aligned((threads, bins), float), aligned((threads, 3, bins), np.int64),
         aligned((blocks, pending), SPLIT),
     )  # fmt: skip

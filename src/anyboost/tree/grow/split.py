@@ -30,13 +30,13 @@ _INDEX_BITS = 0x1FFFF
 
 
 class SplitSearch(NamedTuple):
-    """The search's rules and memory. What is None is left out of the compiled code."""
+    """The search's rules and memory."""
 
     sampled: Array  # (trees, columns): whether column sampling lets the tree use the column
     allowed: Array  # (leaves, columns): whether interaction constraints let the leaf; or empty
-    monotone: Array | None  # (columns,): -1, 0 or 1
+    monotone: Array  # (columns,): -1, 0 or 1; or empty
     ranks: LevelRanks
-    majorities: Array | None  # (threads, 3, bins), to split by 0-1 error: see `set_vote_gains`
+    majorities: Array  # (threads, 3, bins), to split by 0-1 error (see `set_vote_gains`); or empty
     gains: Array  # (threads, bins): those of the current scan
     by_rank: Array  # (threads, 3, bins): scratch for categorical columns
     candidates: Array  # (blocks, pending leaves) of `Split`: each block's best so far
@@ -84,7 +84,7 @@ def _scan_block(
     first = 0 if plan.growth == SYMMETRIC else state.pending[entry]
     stop = plan.leaves if plan.growth == SYMMETRIC else first + 1
     seed = np.int64(scramble(scramble(plan.seed + plan.tree) + plan.leaves * 131 + first))
-    may_join = not missing_left and not len(search.allowed) and search.monotone is None
+    may_join = not missing_left and not len(search.allowed) and not len(search.monotone)
     end = block.start
     while end < block.stop:
         column, end = end, end + 1
@@ -128,7 +128,7 @@ def _rank_column(state: GrowerState, search: SplitSearch, scan: _Scan) -> None:
     histogram = state.histograms[leaf.slot]
     channel = histogram[categories.most_varied_channel(plan, histogram, scan.bins)]
     sums = channel[GRADIENT, scan.bins], channel[HESSIAN, scan.bins]
-    knows_noise = search.majorities is None and len(histogram) == 1
+    knows_noise = not len(search.majorities) and len(histogram) == 1
     categories.rank_levels(
         plan, leaf, sums, knows_noise, ranks.log_factorials, search.by_rank[scan.worker],
         ranks.tried[scan.entry, scan.bins], ranks.penalties[scan.column],
@@ -146,7 +146,7 @@ def _best_of(
     plan = state.plans[0]
     only_l2 = plan.reg_alpha == 0 and state.histograms.shape[1] == 1 and not scan.is_categorical
     while True:
-        _find_gains(state, search, scan, search.monotone, search.majorities, only_l2, gains)
+        _find_gains(state, search, scan, only_l2, gains)
         for rank in range(RANKS if scan.is_categorical else 0):
             net = larger(gains[rank] - search.ranks.penalties[scan.column, rank], NO_GAIN)
             gains[rank] = net if gains[rank] else 0.0
@@ -158,13 +158,13 @@ def _best_of(
 
 @inline
 def _find_gains(
-    state: GrowerState, search: SplitSearch, scan: _Scan, monotone: Array | None,
-    majorities: Array | None, only_l2: bool, gains: Array,
-) -> None:  # fmt: skip
+    state: GrowerState, search: SplitSearch, scan: _Scan, only_l2: bool, gains: Array
+) -> None:
     """Put in `gains` that of each of a scan's candidates, summed over its leaves and channels."""
+    monotone, majorities = search.monotone, search.majorities
     for index in range(len(gains)):
         gains[index] = 0.0
-    if majorities is not None:
+    if len(majorities):
         majorities[scan.worker, :, : len(gains)] = 0
     for number in range(scan.first_leaf, scan.stop_leaf):
         plan, leaf = state.plans[0], state.leaves[number]
@@ -172,9 +172,9 @@ def _find_gains(
             continue
         for channel in range(state.histograms.shape[1]):
             sums = _sums_of(state.histograms[leaf.slot, channel], search, scan)
-            if majorities is not None:
+            if len(majorities):
                 set_vote_gains(plan, leaf, sums, majorities[scan.worker], gains)
-            elif monotone is not None:
+            elif len(monotone):
                 add_monotone_gains(plan, leaf, sums, monotone[scan.column], gains)
             else:
                 add_gains(plan, leaf, sums, only_l2, gains)
