@@ -5,6 +5,7 @@ an LLVM triple as well, such as `aarch64-unknown-linux-gnu`, it compiles for all
 """
 
 import functools
+import gc
 import itertools
 import multiprocessing
 import re
@@ -64,7 +65,8 @@ def compile_all(compile_one: Callable[[Signature], object], lines: list[str]) ->
     # Long lines are a fair sign of slow kernels, which should not be left until last.
     batches = sorted((list(group) for _, group in groups), key=lambda batch: -len("".join(batch)))
     processes = min(joblib.cpu_count(), _MOST_PROCESSES)
-    executor = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
+    # Most of the compiler's objects live on, so looking for garbage among them only takes time.
+    executor = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), gc.disable)
     try:
         work = functools.partial(compile_lines, compile_one)
         finished = zip(batches, executor.map(work, batches), strict=True)
