@@ -137,17 +137,17 @@ def _passes(machine: llvm.TargetMachine, level: int, unroll: bool = True) -> llv
 
 
 def simplify(module: llvm.ModuleRef, entry: str) -> llvm.ModuleRef:
-    """Do the work that all targets share: simplify each function, then inline the helpers."""
+    """Do the cheap work that all targets share, which turns Numba's variables into registers."""
     machine = levels(module.triple)[-1].machine()
     for function in module.functions:
         if not function.is_declaration:
-            passes = _passes(machine, 3)
-            passes.getFunctionPassManager().run(function, passes)
+            passes = llvm.create_new_function_pass_manager()
+            passes.add_sroa_pass()
+            passes.add_simplify_cfg_pass()
+            passes.run(function, _passes(machine, 1))
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != entry and not value.name.startswith("llvm."):
             value.linkage = "internal"
-    passes = _passes(machine, 0)
-    passes.getModulePassManager().run(module, passes)
     return module
 
 
