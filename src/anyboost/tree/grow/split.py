@@ -147,10 +147,11 @@ def _best_of(
     only_l2 = plan.reg_alpha == 0 and state.histograms.shape[1] == 1 and not scan.is_categorical
     while True:
         _find_gains(state, search, scan, only_l2, gains)
+        _add_noise(gains, plan.split_noise, seed + scan.bins.start)
         for rank in range(RANKS if scan.is_categorical else 0):
             net = larger(gains[rank] - search.ranks.penalties[scan.column, rank], NO_GAIN)
             gains[rank] = net if gains[rank] else 0.0
-        index, gain = _argmax(gains, plan.split_noise, seed + scan.bins.start)
+        index, gain = _argmax(gains)
         if not (only_l2 and plan.leaf_bound < np.inf and _meets_bound(state, search, scan, index)):
             return index, gain
         only_l2 = False
@@ -217,11 +218,15 @@ def _sums_of(channel: Array, search: SplitSearch, scan: _Scan) -> SplitSums:
 
 
 @inline
-def _argmax(gains: Array, noise: float, seed: int) -> tuple[int, float]:
-    """Return the first greatest gain's index and value, once noise has lowered each at random."""
-    if noise:
-        for index in range(len(gains)):
-            gains[index] *= 1.0 - noise * uniform(seed + index, 0)
+def _add_noise(gains: Array, noise: float, seed: int) -> None:
+    """Lower each gain by a random share, of up to `noise`."""
+    for index in range(len(gains) if noise else 0):
+        gains[index] *= 1.0 - noise * uniform(seed + index, 0)
+
+
+@inline
+def _argmax(gains: Array) -> tuple[int, float]:
+    """Return the first greatest gain's index and value."""
     best = 0
     for index in range(len(gains)):
         # The index replaces the gain's lowest bits, so that the loop vectorises.
