@@ -1,7 +1,8 @@
 """Fit and batch prediction times for the same trees, as ratios to the peers in the same run.
 
 The reference loss is the worse of LightGBM's and XGBoost's. Ours may be 1% above it, and a peer
-more than 2% above it does not count. A ranker's loss is 1 - NDCG@10.
+more than 2% above it does not count. A ranker's loss is 1 - NDCG@10. "predict" is for all the test
+rows, and "batch" for a few thousand of them.
 """
 
 from functools import partial
@@ -13,7 +14,8 @@ from tables import Split, test_loss
 from workloads import RECIPES, load_workload
 
 Measurements = dict[str, dict[str, float]]
-STAGES = ("fit", "predict")
+STAGES = ("fit", "predict", "batch")
+BATCH_ROWS = 3000
 REFERENCES = ("xgboost", "lightgbm")
 
 
@@ -25,14 +27,17 @@ def measure(split: Split, recipe: Recipe, names: list[str], repeats: int) -> Mea
     # This untimed first call also lets each library prepare its model for prediction.
     loss = {name: test_loss(split, able[name].predict(split.X_test)) for name in able}
     predict = in_turn({name: partial(able[name].predict, split.X_test) for name in able}, repeats)
-    return {name: {"fit": fit[name], "predict": predict[name], "loss": loss[name]} for name in able}
+    few = split.X_test[:BATCH_ROWS]
+    batch = in_turn({name: partial(able[name].predict, few) for name in able}, 5 * repeats)
+    found = {"fit": fit, "predict": predict, "batch": batch, "loss": loss}
+    return {name: {key: values[name] for key, values in found.items()} for name in able}
 
 
 def report(workload: str, rows: Measurements) -> dict[tuple[str, str], float]:
     """Print one workload's table; return how many times as fast we are, by stage and rival."""
     reference = max((rows[name]["loss"] for name in REFERENCES if name in rows), default=None)
     peers = []
-    print(f"\n{workload:20} {'fit s':>9} {'predict s':>10} {'loss':>11}")
+    print(f"\n{workload:20} {'fit s':>9} {'predict s':>10} {'batch s':>10} {'loss':>11}")
     for name, row in rows.items():
         note = "no reference loss"
         excess = 0.0
@@ -45,7 +50,8 @@ def report(workload: str, rows: Measurements) -> dict[tuple[str, str], float]:
             note += " does not count"
         else:
             peers.append(name)
-        print(f"{name:20} {row['fit']:9.3f} {row['predict']:10.4f} {row['loss']:11.5g}  {note}")
+        times = f"{row['fit']:9.3f} {row['predict']:10.4f} {row['batch']:10.4f}"
+        print(f"{name:20} {times} {row['loss']:11.5g}  {note}")
     if "anyboost" not in rows or not peers:
         return {}
     ratios = {}

@@ -27,7 +27,7 @@ _ROWS_PER_TASK = 10_000  # fewer are done sooner than another core can fetch the
 _FEW_VALUES = 100_000  # a pass over fewer takes about as long as the Python that starts it
 _KEPT_JOBS = 12
 _NO_PEAKS = np.zeros(0)
-_WORTH_SHARING, _BATCH_COST = 200_000, 100_000_000  # nanoseconds
+_WORTH_SHARING, _WORTH_STARTING, _BATCH_COST = 200_000, 500_000, 100_000_000  # nanoseconds
 
 
 @kernel
@@ -110,7 +110,7 @@ class ParallelContext(ThreadPool):
 
     def run_long(self, job: Job, cost: int) -> None:
         """Run a job of about `cost` nanoseconds, returning to Python in time to notice Ctrl-C."""
-        if cost < _WORTH_SHARING:
+        if cost < (_WORTH_SHARING if self._workers else _WORTH_STARTING):
             job()
             return
         tasks = min(4 * self.threads, cost // (_WORTH_SHARING // 2))
