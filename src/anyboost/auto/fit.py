@@ -71,9 +71,8 @@ def _may_go_side_by_side(config: Config, data: Dataset, session: Session) -> boo
 
     They must not be watched, nor call the user's functions or scikit-learn's from another thread.
     """
-    is_watched = (
-        session.callbacks or config.time_limit or type(session.checkpoint) is not Checkpoint
-    )
+    is_saved = type(session.checkpoint) is not Checkpoint
+    is_watched = is_saved or session.callbacks or config.time_limit
     is_ours = isinstance(config.task.loss, str) and isinstance(config.learner, str)
     is_ours = is_ours and all(metric.from_sums for metric in session.metrics)
     cells = data.total_rows * (len(data.table.levels) + _CELLS_IN_TEXT * len(data.table.texts))

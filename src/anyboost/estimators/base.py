@@ -117,7 +117,9 @@ class Estimator(BaseEstimator):
 
     n_jobs: int | None = parameter(None, allowed.whole(1, limits.THREADS) | _NEGATIVE)
     """The number of threads, which never changes the model. None or -1 is every core that affinity,
-    container quotas and `OMP_NUM_THREADS` allow, and -2 is all but one."""
+    container quotas and `OMP_NUM_THREADS` allow, and -2 is all but one. On a small table, folds and
+    the members of a blend train side by side, unless there is a progress bar, a callback, a
+    checkpoint, a time limit, or a loss or metric of your own."""
 
     random_state: Any = parameter(0, allowed.NONE | allowed.whole(0) | _GENERATOR)
     """The seed of every random choice. None draws one."""

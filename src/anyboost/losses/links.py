@@ -73,7 +73,10 @@ def _sigmoid(scores: Array) -> Array:
 def _two_classes(scores: Array) -> Array:
     if scores.shape == (1, 1) and abs(score := scores.item()) < 700:  # sooner than a kernel starts
         return np.array([[1.0 / (1.0 + math.exp(score)), 1.0 / (1.0 + math.exp(-score))]])
-    return _sigmoid(np.hstack([-scores, scores]))
+    chances = np.empty((len(scores), 2))
+    chances[:, 0], chances[:, 1] = -scores[:, 0], scores[:, 0]
+    _apply_sigmoid(chances.ravel())()
+    return chances
 
 
 def _softmax(scores: Array) -> Array:

@@ -186,24 +186,23 @@ def _search_as_singles(
     each 16 values, which says whether one of them does.
     """
     builder, doubles = emit.builder, ir.VectorType(ir.DoubleType(), SINGLES)
-    doubts, flags = (
-        cgutils.alloca_once_value(builder, INT64(0)),
-        ir.VectorType(ir.IntType(1), SINGLES),
-    )
+    flags = ir.VectorType(ir.IntType(1), SINGLES)
+    doubts = cgutils.alloca_once_value(builder, INT64(0))
 
     def rounded(start: ir.Value, offset: ir.Value) -> ir.Value:
         given = emit.load(builder.gep(start, [offset]), doubles, align=8)
         return builder.fptrunc(given, ir.VectorType(ir.FloatType(), SINGLES))
 
+    def every_other(vectors: list[ir.Value], first: int) -> list[ir.Value]:
+        pairs = zip(vectors[::2], vectors[1::2] or vectors, strict=True)
+        return [emit.shuffle(*pair, range(first, 2 * SINGLES, 2)) for pair in pairs]
+
     for levels in emit.cases(depth, range(_LEAST_DEPTH, _MOST_DEPTH + 1)):
         # Every other edge is on the lowest level of the search tree, and so on upwards.
         rest, tree = [rounded(edges, INT64(at)) for at in range(0, 2**levels, SINGLES)], []
         for _ in range(levels):
-            pairs = list(zip(rest[::2], rest[1::2] or rest, strict=True))
-            level, rest = (
-                [emit.shuffle(*pair, range(odd, 32, 2)) for pair in pairs] for odd in (0, 1)
-            )
-            tree.append(level)
+            tree.append(every_other(rest, 0))
+            rest = every_other(rest, 1)
         with cgutils.for_range(builder, INT64(BLOCK // SINGLES)) as loop:
             row = builder.mul(loop.index, INT64(SINGLES))
             own, places, ties = rounded(values, row), WORDS(0), flags(0)
@@ -213,12 +212,9 @@ def _search_as_singles(
                 places = builder.sub(builder.add(places, places), is_below)
                 ties = builder.or_(ties, builder.fcmp_ordered("==", edge, own))
             emit.store(places, builder.gep(out, [row]), align=4)
-            has_tie = builder.zext(
-                emit.call("llvm.vector.reduce.or.v16i1", ir.IntType(1), ties), INT64
-            )
-            builder.store(
-                builder.or_(builder.load(doubts), builder.shl(has_tie, loop.index)), doubts
-            )
+            has_tie = emit.call("llvm.vector.reduce.or.v16i1", flags.element, ties)
+            bit = builder.shl(builder.zext(has_tie, INT64), loop.index)
+            builder.store(builder.or_(builder.load(doubts), bit), doubts)
     return builder.load(doubts)
 
 
