@@ -100,7 +100,7 @@ class Simulation:
             self.move_to(max(done, self.now()))
             return value
 
-        return SimpleNamespace(result=result, wait=result, make=lambda: None)
+        return SimpleNamespace(result=result, wait=result, make=lambda: None, is_abandoned=False)
 
     def seconds(self, fit: Callable[[], object]) -> float:
         with (
