@@ -18,7 +18,7 @@ def main() -> None:
     workloads = json.loads(options.measurements.read_text())
     peers = list(dict.fromkeys(name for rows in workloads.values() for name in rows))
     peers.remove("anyboost")
-    figure, panels = plt.subplots(1, 2, figsize=(9, 3.6), sharey=True, layout="constrained")
+    figure, panels = plt.subplots(1, 2, figsize=(9, 4), sharey=True, layout="constrained")
     for axes, stage in zip(panels, ("fit", "predict"), strict=True):
         for peer, marker in zip(peers, MARKERS, strict=False):
             points = [
@@ -37,7 +37,7 @@ def main() -> None:
     panels[0].set_yticks(range(len(workloads)), workloads)
     panels[0].invert_yaxis()
     figure.legend(
-        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=7, frameon=False
+        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
     )
     figure.savefig(options.picture, dpi=110)
 
