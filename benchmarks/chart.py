@@ -30,6 +30,7 @@ def main() -> None:
         axes.axvline(1, color="black", label="anyboost")
         axes.set(xscale="log", xlabel=f"time to {stage}, as a multiple of anyboost's")
         ticks = [2**power for power in range(10) if 2**power <= axes.get_xlim()[1]]
+        ticks = ticks[:: 1 + len(ticks) // 8]
         axes.set_xticks(ticks, [f"{tick}×" for tick in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
         axes.grid(color="0.9")
