@@ -7,16 +7,17 @@ from anyboost.legacy import register_old_modules as _register_old_modules
 from anyboost.utils.version import VERSION as __version__  # noqa: F401
 
 if TYPE_CHECKING:
-    from anyboost.estimators.base import load as load
     from anyboost.estimators.classic import AdaBoostClassifier as AdaBoostClassifier
     from anyboost.estimators.classic import ArcX4Classifier as ArcX4Classifier
     from anyboost.estimators.classic import DoomIIClassifier as DoomIIClassifier
     from anyboost.estimators.classic import LogitBoostClassifier as LogitBoostClassifier
     from anyboost.estimators.classifier import AnyBoostClassifier as AnyBoostClassifier
     from anyboost.estimators.cross_validation import cross_validate as cross_validate
+    from anyboost.estimators.loading import load as load
     from anyboost.estimators.ranker import AnyBoostRanker as AnyBoostRanker
     from anyboost.estimators.regressor import AnyBoostRegressor as AnyBoostRegressor
     from anyboost.estimators.survival import AnyBoostSurvival as AnyBoostSurvival
+    from anyboost.forecast.forecaster import AnyBoostForecaster as AnyBoostForecaster
     from anyboost.importers.lightgbm import from_lightgbm as from_lightgbm
     from anyboost.importers.xgboost import from_xgboost as from_xgboost
     from anyboost.io.table import read_table as read_table
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "AdaBoostClassifier": "estimators.classic",
     "AnyBoostClassifier": "estimators.classifier",
+    "AnyBoostForecaster": "forecast.forecaster",
     "AnyBoostRanker": "estimators.ranker",
     "AnyBoostRegressor": "estimators.regressor",
     "AnyBoostSurvival": "estimators.survival",
@@ -36,7 +38,7 @@ _HOMES = {
     "from_lightgbm": "importers.lightgbm",
     "from_xgboost": "importers.xgboost",
     "cross_validate": "estimators.cross_validation",
-    "load": "estimators.base",
+    "load": "estimators.loading",
     "read_table": "io.table",
 }
 __all__ = sorted(_HOMES)

@@ -10,6 +10,7 @@ from anyboost.auto.config import Config
 from anyboost.auto.defaults import without_search
 from anyboost.boosting.levels import for_schema
 from anyboost.checks.copies import with_copies, without_copied_levels
+from anyboost.checks.panels import warn_of_series
 from anyboost.checks.unread_dates import warn_of_unread_dates
 from anyboost.data.sources.source import release_memory
 from anyboost.data.table import Dataset
@@ -49,6 +50,8 @@ def read_rows(
         task = replace(task, schema=schema)
         if config.reads_dates and not config.time_ordered:
             warn_of_unread_dates(inputs.X, schema, data)
+        if config.reads_dates and task.name == "regression":
+            warn_of_series(schema, data)
     unbiased, (task, data) = data, learn_position_bias(task, data, config.time_limit)
     validation_sets = [task.read_validation(given, unbiased) for given in validation]
     config = replace(config, task=task)

@@ -1,4 +1,4 @@
-"""The commands: `train`, `predict`, `evaluate`, `report`, `export` and `warmup`."""
+"""The commands: `train`, `predict`, `forecast`, `evaluate`, `report`, `export` and `warmup`."""
 
 import json
 import os
@@ -189,6 +189,84 @@ def predict(
         count = write_tables(tables, output)
     if to_file:
         note(f"Wrote {counted(count, 'prediction')} to {output}")
+
+
+def forecast(
+    data: Data,
+    *,
+    target: str | None = flag("COLUMN", "The column to forecast.", "--target", "-t"),
+    time: str | None = flag("COLUMN", "The column of dates, times or whole numbers."),
+    series: Repeated = flag("A,B,...", "The columns that tell series apart. Default: one series."),
+    horizon: int | None = flag("N", "How many periods to forecast."),
+    future: str | None = flag("FILE", "The rows to forecast, with the covariates known ahead."),
+    output: str = _output("A .csv, .tsv, .gz or .parquet file. Default: standard output.", "-"),
+    interval: float = flag("SHARE", "What the bounds hold. Default: 0.8.", default=0.8),
+    quantile: list[float] | None = flag("LEVEL", "Add this quantile. Repeatable."),
+    loss: str | None = flag(
+        "NAME", "absolute_error (the median; default) or squared_error (the mean)."
+    ),
+    effort: str | None = flag("NAME", "quick, standard (the default) or best."),
+    save: str | None = flag("FILE", "Save the forecaster, with the latest periods of each series."),
+    model: str | None = flag(
+        "FILE", "Forecast from DATA with this saved forecaster, and do not fit."
+    ),
+    n_jobs: int | None = flag("N", "Threads. Default: all cores."),
+    past_only: Repeated = column_flag("A covariate that --future lacks. Repeatable."),
+    ignore: Repeated = column_flag("Leave it out. Repeatable."),
+    categorical: Repeated = column_flag("Read it as categories. Repeatable."),
+    numeric: Repeated = column_flag("Read it as numbers. Repeatable."),
+    files: FileFlags,
+) -> None:
+    """Forecast every series in a file that has a row for each series and period."""
+    from anyboost.cli import forecasting
+    from anyboost.cli.forecasting import LongFile, Names
+    from anyboost.cli.output import check_output, write_tables
+    from anyboost.estimators.allowed import FRACTION
+    from anyboost.io.reader import ColumnChoices
+
+    if data == future == "-":
+        raise ValueError("only one file can come from standard input")
+    if output != "-":
+        check_output(output, [data, future, model, save])
+    if save:
+        check_output(save, [data, future, model], "--save")
+    FRACTION.check("--interval", interval)
+    needed = {"target": target, "time": time, "horizon": horizon}
+    chosen = {"loss": loss, "effort": effort, "horizon": horizon}
+    running = {"quantile": quantile and sorted({*quantile}), "n_jobs": n_jobs}
+    running = {name: value for name, value in running.items() if value is not None}
+    if model:
+        columns = {"series": series, "past-only": past_only, "ignore": ignore, "save": save}
+        columns |= {"categorical": categorical, "numeric": numeric}
+        if given := [name for name, value in (needed | chosen | columns).items() if value]:
+            raise ValueError(f"--{given[0]} is for a new fit, and cannot go with --model")
+        if not isinstance(forecaster := anyboost.load(model), anyboost.AnyBoostForecaster):
+            raise ValueError(f"{model} holds no forecaster: use anyboost predict")
+        forecaster.set_params(**running).check_parameters()
+        past, later = LongFile.read_as(forecaster.fitted.layout, data, files).split()
+    else:
+        if target is None or time is None or horizon is None:
+            lacking = (f"--{name}" for name, value in needed.items() if value is None)
+            raise ValueError(f"give {' and '.join(lacking)}, or a saved forecaster as --model")
+        given_values = {name: value for name, value in chosen.items() if value is not None}
+        forecaster = anyboost.AnyBoostForecaster().set_params(**given_values, **running)
+        forecaster.check_parameters()
+        names = Names(target, time, series or (), past_only or ())
+        choices = ColumnChoices(ignore or (), categorical or (), numeric or ())
+        past, later = LongFile.read(data, files, names, choices).split()
+        forecasting.fit(forecaster, past, later, future is not None)
+        if save:
+            forecaster.save(save)
+            note(f"Saved {save}")
+    layout = forecaster.fitted.layout
+    if future:
+        later = LongFile.read_as(layout, future, files)
+    elif not layout.with_role("known"):
+        later = None
+    table = forecasting.forecast_table(forecaster, past if model else None, later, interval)
+    count = write_tables(iter([table]), output)
+    if output != "-":
+        note(f"Wrote {counted(count, 'forecast')} to {output}")
 
 
 @dataclass(frozen=True)

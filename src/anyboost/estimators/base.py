@@ -1,4 +1,4 @@
-"""What every estimator shares: parameters, `fit`, its fitted `Model`'s methods, and `load`."""
+"""What every estimator shares: parameters, `fit`, and its fitted `Model`'s methods."""
 
 import dataclasses
 import functools
@@ -14,7 +14,6 @@ from sklearn.exceptions import NotFittedError
 import anyboost
 from anyboost.auto.config import Config
 from anyboost.auto.fit import fit
-from anyboost.data import limits
 from anyboost.estimators import allowed
 from anyboost.estimators.parameters import declarations, estimator_class, parameter
 from anyboost.estimators.spellings import check_names
@@ -31,7 +30,6 @@ from anyboost.utils.arrays import Array
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 _COLUMNS = allowed.AUTO | allowed.FLAG | allowed.instance("a list of columns", Iterable)
-_NEGATIVE = allowed.number("negative", lambda value: value < 0 and value % 1 == 0)
 _GENERATOR = allowed.instance("a NumPy generator", RandomState | Generator)
 
 
@@ -115,7 +113,7 @@ class Estimator(BaseEstimator):
     """Each function gets an `anyboost.callbacks.Progress` after every round, of searches too, and
     may return True to end the fit with the best model so far."""
 
-    n_jobs: int | None = parameter(None, allowed.whole(1, limits.THREADS) | _NEGATIVE)
+    n_jobs: int | None = parameter(None, allowed.THREADS)
     """The number of threads, which never changes the model. None or -1 is every core that affinity,
     container quotas and `OMP_NUM_THREADS` allow, and -2 is all but one. On a small table, folds and
     the members of a blend train side by side, unless there is a progress bar, a callback, a
@@ -322,16 +320,3 @@ class Estimator(BaseEstimator):
 
     def _own_parameters(self) -> dict[str, Any]:
         return {one.name: getattr(self, one.name) for one in dataclasses.fields(self._own_class())}
-
-
-def load(path: FilePath) -> Any:
-    """Read a file that `save` wrote: the same estimator back, with the same predictions.
-
-    To predict only, `anyboost.Model.load` is lighter.
-    """
-    model = Model.load(path)
-    try:
-        estimator = getattr(anyboost, model.estimator)(**model.parameters)
-    except TypeError as error:
-        raise ValueError(f"{path} is damaged ({error}): restore it or train again") from error
-    return estimator.adopt_model(model)

@@ -14,7 +14,7 @@ import numpy as np
 from anyboost.data.schema.column import Column
 from anyboost.data.schema.levels import hash_in
 from anyboost.data.sources.values import level_text
-from anyboost.estimators.base import load
+from anyboost.estimators.loading import load
 from anyboost.model.model import Fitted, Model
 
 try:

@@ -76,7 +76,28 @@ _TASKS = {
 _IMPLIED = ("n_features_in_", "feature_names_in_", "n_estimators_")  # which version 1 saved
 
 
+class ForecasterFileError(ValueError):
+    """A file was to hold one model, but holds a forecaster."""
+
+
 def save(fields: Fields, path: container.FilePath) -> None:
+    container.write(path, *to_document(fields))
+
+
+def load(path: container.FilePath) -> Fields:
+    with container.reading(path) as (document, arrays):
+        if not document.keys() & {"checkpoint", "forecaster"}:
+            return from_document(document, arrays)
+    if "forecaster" in document:
+        raise ForecasterFileError(
+            f"{path} holds a forecaster: open it with anyboost.load, which needs no scikit-learn "
+            "for it, or give it to anyboost forecast as --model"
+        )
+    raise ValueError(f"{path} is a checkpoint, not a model: run the same fit again to finish it")
+
+
+def to_document(fields: Fields) -> tuple[Document, Arrays]:
+    """Do as `pack`, with a document that is plain JSON, as a file needs."""
     document, arrays = pack(fields)
     for term in fields["ensemble"].terms:
         if isinstance(term, AdapterTerm):
@@ -84,17 +105,12 @@ def save(fields: Fields, path: container.FilePath) -> None:
                 f"a model whose learner is a {type(term.models[0]).__name__} cannot go in a model "
                 "file, which holds no code: use pickle for this model"
             )
-    tagged = {name: values.encode(document[name]) for name in _PYTHON_VALUES}
-    container.write(path, document | tagged, arrays)
+    return document | {name: values.encode(document[name]) for name in _PYTHON_VALUES}, arrays
 
 
-def load(path: container.FilePath) -> Fields:
-    with container.reading(path) as (document, arrays):
-        if "checkpoint" not in document:
-            for name in document.keys() & _PYTHON_VALUES:
-                document[name] = values.decode(document[name])
-            return unpack(document, arrays)
-    raise ValueError(f"{path} is a checkpoint, not a model: run the same fit again to finish it")
+def from_document(document: Document, arrays: Arrays) -> Fields:
+    decoded = {name: values.decode(document[name]) for name in document.keys() & _PYTHON_VALUES}
+    return unpack(document | decoded, arrays)
 
 
 def check_threshold(threshold: Any, classes: Array | None, link: Link) -> None:
@@ -246,11 +262,11 @@ def unpack_ensemble(document: Document, arrays: Arrays, levels: Array) -> Ensemb
     require(len(base) and len(LINKS[link].parts) in (0, len(base)), "link")
     kinds = {kind.kind: kind for kind in registry.KINDS}
     features = [
-        kinds[kind].unpack(_folder(f"features{number}/", arrays), levels)
+        kinds[kind].unpack(folder(f"features{number}/", arrays), levels)
         for number, kind in enumerate(document["features"])
     ]
     stages = [
-        _unpack_stage(entry, _folder(f"stage{number}/", arrays), features, levels, len(base))
+        _unpack_stage(entry, folder(f"stage{number}/", arrays), features, levels, len(base))
         for number, entry in enumerate(document["stages"])
     ]
     ensemble = Ensemble(base, link, levels, tuple(stages), typical)
@@ -285,8 +301,9 @@ def _is_below(number: Any, end: float) -> bool:
     return type(number) is int and 0 <= number < end
 
 
-def _folder(folder: str, arrays: Arrays) -> Arrays:
-    return {name[len(folder) :]: one for name, one in arrays.items() if name.startswith(folder)}
+def folder(prefix: str, arrays: Arrays) -> Arrays:
+    """Return the arrays whose names have this prefix, without it."""
+    return {name[len(prefix) :]: one for name, one in arrays.items() if name.startswith(prefix)}
 
 
 # Earlier format versions, brought up to the current one.

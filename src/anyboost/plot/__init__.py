@@ -15,10 +15,12 @@ from anyboost.plot.quality import (
     margins,
     survival_curves,
 )
+from anyboost.plot.series import forecast
 
 __all__ = [
     "calibration",
     "calibration_histogram",
+    "forecast",
     "importances",
     "learning_curve",
     "margins",

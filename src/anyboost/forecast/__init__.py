@@ -1,0 +1,1 @@
+"""Forecasting: a table of series becomes an ordinary regression, with one row for each forecast."""

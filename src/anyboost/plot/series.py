@@ -1,0 +1,118 @@
+"""The plot of a forecast."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+
+from anyboost.data.sources.source import read
+from anyboost.data.sources.values import level_text
+from anyboost.forecast import gaps
+from anyboost.forecast.fitted import Request
+from anyboost.forecast.forecaster import AnyBoostForecaster
+from anyboost.forecast.index import keys_of, name_of
+from anyboost.forecast.training import COVERAGE
+from anyboost.plot import style
+from anyboost.utils.arrays import Array
+
+_SHOWN_HORIZONS, _LEAST_SHOWN = 3, 30
+
+
+@style.documented
+def forecast(
+    forecaster: AnyBoostForecaster,
+    future: Any = None,
+    *,
+    series: Any = None,
+    coverage: float = COVERAGE,
+    history: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the latest history of one series, its forecast, and the band of its interval.
+
+    Parameters
+    ----------
+    forecaster : fitted AnyBoostForecaster
+    future : table, optional
+        The rows to forecast, as for `AnyBoostForecaster.forecast`. If it has the target, that is
+        drawn too.
+    series : value, tuple or dict, optional
+        The id of the series to draw, with a value for each column of ids. By default, the series
+        whose last value is the largest.
+    coverage : float, default=0.8
+        The share of the values that the band should hold.
+    history : table, optional
+        The rows to forecast from, in place of those of training.
+    """
+    fitted = forecaster.fitted
+    request, layout, recipe = (
+        forecaster.request(future, history),
+        fitted.layout,
+        fitted.predictor.recipe,
+    )
+    timeline, panel = layout.timeline, request.panel
+    ids = {name: request.labels[name] for name in layout.series}
+    rows = _rows_of(series, request, ids)
+    rows = rows[np.argsort(request.cases.periods[rows], kind="stable")]
+    cases = request.cases[rows]
+    found = forecaster.forecast_columns(request._replace(cases=cases), coverage)
+
+    def on_axis(periods: Array) -> Array:
+        times = timeline.grid.times(periods)
+        return times.astype("M8[ms]") if timeline.has_dates else times
+
+    seasons = [season for season in recipe.seasons if season <= 20 * recipe.horizon]
+    shown = max(_SHOWN_HORIZONS * recipe.horizon, _LEAST_SHOWN, *(2 * one for one in seasons[:1]))
+    places = np.arange(max(0, cases.lengths[0] - shown), cases.lengths[0])
+    number = max(0, cases.series[0])  # a new series has no places
+    past = panel.values[panel.starts[number] + places]
+    before, after = on_axis(panel.first_periods[number] + places), on_axis(cases.periods)
+    ax, marker = style.axes(ax, width=9.0), "." if len(past) + len(rows) < 130 else ""
+    drawn: dict[str, Any] = {}
+    [drawn["history"]] = ax.plot(before, past, color=style.INK, linewidth=1, marker=marker)
+    [drawn["forecast"]] = ax.plot(after, found["prediction"], color=style.BLUE, marker=marker)
+    bounds = after, found["lower"], found["upper"]
+    band = ax.fill_between if len(rows) > 1 else ax.vlines
+    width = 0 if len(rows) > 1 else 8
+    drawn[f"{coverage * 100:g}% interval"] = band(
+        *bounds, color=style.BLUE, alpha=0.2, linewidth=width
+    )
+    if future is not None and layout.target.name in ((source := read(future)).names or ()):
+        actual = layout.read_target(source)[rows]
+        [drawn["actual"]] = ax.plot(after, actual, color=style.ORANGE, linewidth=1, marker=marker)
+    style.legend(
+        ax,
+        [*drawn.values()],
+        [*drawn],
+        ncols=len(drawn),
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+    )
+    if timeline.has_dates:
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    ax.set_title(style.label(name_of(ids, rows[0]), 45), loc="left", fontsize=10)
+    ax.set(xlabel=style.label(timeline.column.name), ylabel=style.label(layout.target.name))
+    return ax
+
+
+def _rows_of(series: Any, request: Request, ids: dict[str, Any]) -> Array:
+    """Return the request's rows of the series to draw."""
+    cases, panel = request.cases, request.panel
+    keys = keys_of(ids) if ids else [()] * len(cases)
+    if series is None:
+        latest = panel.values.take(
+            panel.of_series(panel.starts, cases.series, 0) + cases.origins, mode="clip"
+        )
+        wanted = keys[np.where(cases.lengths > 0, gaps.filled(latest), -np.inf).argmax()]
+    else:
+        values = [series.get(name) for name in ids] if isinstance(series, Mapping) else series
+        values = values if isinstance(values, list | tuple) else [values]
+        wanted = tuple(level_text(value) or "" for value in values)
+    rows = np.flatnonzero([key == wanted for key in keys])
+    if not len(rows):
+        known = f"the first is {name_of(ids, 0)}" if ids else "there is only one, so leave it out"
+        raise ValueError(f"series={series!r} is not among those to forecast: {known}")
+    return rows
