@@ -34,6 +34,7 @@ nav:
       - docs/how-to/classification.md
       - docs/how-to/ranking.md
       - docs/how-to/survival.md
+      - docs/how-to/forecasting.md
       - docs/how-to/training.md
       - docs/how-to/custom.md
       - docs/how-to/checking.md

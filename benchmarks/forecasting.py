@@ -3,7 +3,8 @@
     python benchmarks/forecasting.py [PANEL ...]    against seasonal naive, mlforecast and AutoETS
     python benchmarks/forecasting.py --scale        on simulated daily series of five years
 
-The peers need `pip install statsforecast mlforecast lightgbm`.
+The peers need `pip install statsforecast mlforecast`, which holds pandas back, so they are not in
+the `benchmark` extra.
 """
 
 import argparse

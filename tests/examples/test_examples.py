@@ -51,8 +51,9 @@ def test_the_written_tariff_gives_the_prices_and_loses_little(run):
 
 def test_the_demand_forecast_beats_last_week_and_its_range_holds(run):
     found = run("demand_forecasting")
-    assert found["errors"]["model"] < 0.9 * found["errors"]["last week"]
+    assert found["errors"]["model"] < 0.7 * found["errors"]["last week"]
     assert 0.65 < found["coverage"] < 0.95
+    assert found["parts"].set_index("day")["holiday"].idxmin() == pd.Timestamp("2016-05-30")
 
 
 def test_absolute_error_ignores_the_outliers(run):

@@ -56,7 +56,10 @@ def test_each_fitted_attribute_is_described(thing):
     if thing is anyboost.AnyBoostSurvival:
         y = {"time": range(40), "event": y}
     queries = {"qid": [0, 1] * 20} if thing is anyboost.AnyBoostRanker else {}
-    fitted = thing(n_estimators=2).fit(X, y, **queries)
+    if thing is anyboost.AnyBoostForecaster:
+        fitted = thing(horizon=1, time="x").fit(X | {"y": y}, "y")
+    else:
+        fitted = thing(n_estimators=2).fit(X, y, **queries)
     names = {name for name in [*vars(fitted), *dir(thing)] if re.fullmatch(r"[a-z]\w*_", name)}
     assert names == described(thing, "Attributes").keys()
 

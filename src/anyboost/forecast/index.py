@@ -121,6 +121,7 @@ def name_of(ids: dict[str, Any], series: int) -> str:
 
 def _distinct(source: Source, name: str, purpose: str) -> tuple[Any, Array]:
     """Return a column's distinct values, and each row's place among them. None may be missing."""
+    release_memory()  # which the last column, or reading the table, has left
     column = source.column(position_of(source, name, purpose))
     values = arrow.to_arrow(column, name, as_levels=purpose == "series")
     levels = getattr(values, "dictionary", None)
