@@ -38,7 +38,10 @@ def test_it_forecasts_as_python_does_with_covariates_of_the_past(tables, run):
     np.testing.assert_allclose(found[NUMBERS], forecaster.forecast()[NUMBERS])
     assert [*found] == ["store", "item", "day", *NUMBERS, "quantile_0.95"]
     assert {*found["store"]} == {"NA", "'=EU", "007"} and found["day"][0] == "2024-04-03"
-    assert "6 series, every 1 day, with a season of 7" in notes and "seasonal naive" in notes
+    assert (
+        "6 series, with periods 1 day apart and a season of 7" in notes
+        and "seasonal naive" in notes
+    )
     assert "Known only in the past: 'promo'; give any coming values with --future" in notes
 
 
@@ -69,3 +72,11 @@ def test_faults_are_named(tables, run, write):
     assert "give --time and --horizon" in run("sales.csv --target units", 1)
     assert "did you mean 'store'" in run(f"sales.csv {FLAGS} --series stor", 1)
     assert "would overwrite sales.csv" in run(f"sales.csv {FLAGS} -o sales.csv", 1)
+
+
+@pytest.mark.parametrize(("written", "day"), [("%G%V", "MON"), ("%Y-W%W", "MON"), ("%Y/%U", "SUN")])
+def test_a_format_of_weeks_is_read_as_their_first_days(written, day, run, write):
+    weeks = pd.date_range("2021-03-01", periods=71, freq=f"W-{day}")
+    write(pd.DataFrame({"week": weeks[:70].strftime(written), "y": 5}).to_csv(index=False))
+    found, _ = run(f"data.csv -t y --time week --horizon 1 --date-format {written}")
+    assert found["week"].tolist() == [str(weeks[70].date())]

@@ -43,7 +43,16 @@ def test_a_constant_stays_constant(value, loss):
     np.testing.assert_allclose(
         forecaster.forecast()[["prediction", "lower", "upper"]], value, atol=1e-6
     )
-    assert forecaster.warnings_ == []
+    assert forecaster.warnings_ == [] and (forecaster.backtest_["coverage"] == 1).all()
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "squared_error"])
+@pytest.mark.parametrize("day", [30, 70, 95])
+def test_one_mistyped_value_does_little_harm(day, loss, rng):
+    values = rng.poisson(20, (6, 100)).astype(float)
+    values[5, day] = 999_999
+    forecasts = quick(loss=loss).fit(table_of(values), "units").forecast()["prediction"]
+    assert forecasts.between(12, 40 if loss == "absolute_error" else 60).all()
 
 
 @pytest.mark.parametrize("loss", ["absolute_error", "squared_error"])
@@ -52,7 +61,7 @@ def test_only_a_series_that_has_been_negative_may_go_below_zero(loss, rng):
     values[1, 0] = -1
     found = quick(horizon=14, loss=loss).fit(table_of(values), "units").forecast(coverage=0.99)
     lowest = found.groupby("shop")[["prediction", "lower"]].min()
-    assert (lowest.loc[0] == 0).all() and (lowest.loc[1] < -5).all()
+    assert lowest.loc[0].min() == 0 and (lowest.loc[1] < -5).all()
 
 
 def test_intermittent_series_get_medians_of_zero_and_means_that_add_up(rng):
@@ -79,7 +88,7 @@ def test_skewed_series_get_their_median_or_their_mean():
 def test_new_and_short_series_borrow_from_their_like(tables, fitted):
     past, future = tables
     twins = future[future["shop"].isin(["s0", "s11"])]
-    with pytest.warns(UserWarning, match=r"shop='new s0' \(and 1 more\) is not in the history"):
+    with pytest.warns(UserWarning, match=r"shop='new s0' \(and 1 more\) has no history"):
         small, large = fitted.predict(twins.assign(shop="new " + twins["shop"])).reshape(2, 7)
     assert large.mean() > 10 * small.mean() > 0
     short, own = past[past["shop"] == "s5"][-3:].assign(shop="new"), future[future["shop"] == "s5"]
@@ -87,6 +96,14 @@ def test_new_and_short_series_borrow_from_their_like(tables, fitted):
     assert (
         np.corrcoef(found, own["units"])[0, 1] > 0.8 and relative_error(found, own["units"]) < 0.3
     )
+
+
+def test_a_new_series_takes_the_usual_effect_of_a_covariate():
+    past, future = split(shops(2), 7)
+    rows = future[:1].iloc[[0, 0]].assign(shop="new", promo=[0, 1])
+    with pytest.warns(UserWarning, match="no history"):
+        plain, promoted = quick().fit(past, "units").predict(rows)
+    assert 1.3 < promoted / plain < 1.7
 
 
 def test_a_named_holiday_counts(rng):

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from support.panels import quick, shops, split
 
-from anyboost.forecast.cases import draw
-from anyboost.forecast.examples import Maker
+from anyboost.forecast.examples import ExampleMaker
+from anyboost.forecast.sampling import Sampler
 from anyboost.parallel.context import ParallelContext
 
 
@@ -24,14 +24,18 @@ def test_no_column_changes_when_the_future_does(origin, rng):
 
     def examples(rows):
         panel, origins = fitted.read_history(rows), np.full(4, origin)
-        cases = draw(panel, fitted.layout, (origins, origins + 1), panel.lengths, 7, (999, 99), 0)
+        cases = Sampler(panel, fitted.layout, 7, 0).draw(
+            999, 99, first=origins, stop=origins + 1, end=panel.counts
+        )
         assert len(cases) == 4 * 7
         return vars(
-            Maker(panel, fitted.layout, fitted.predictor.recipe, ParallelContext(1)).make(cases)
+            ExampleMaker(panel, fitted.layout, fitted.predictor.recipe, ParallelContext(1)).make(
+                cases
+            )
         )
 
     other = table.copy()
-    other.loc[is_later, ["units", "visitors"]] = rng.uniform(0, 1e6, (is_later.sum(), 2))
+    other.loc[is_later, ["units", "visitors"]] = rng.uniform(-1e6, 1e6, (is_later.sum(), 2))
     other.loc[is_beyond, ["price", "promo"]] = 9
     np.testing.assert_equal(examples(other), examples(table))
     other.loc[origin, "units"] *= 2

@@ -1,5 +1,7 @@
 """A long table is taken as it comes, and its faults are named."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -49,7 +51,8 @@ def test_each_series_goes_on_from_its_own_last_row(rng):
     lengths = {(1, "a"): 60, (10, "a"): 45, (2, "b"): 3, (2, "a"): 1}
     rows = [(*key, day, 10 + rng.normal()) for key, days in lengths.items() for day in range(days)]
     table = pl.DataFrame(rows, ["store", "item", "day", "y"], orient="row")
-    found = quick(series=["store", "item"], horizon=2).fit(table, "y").forecast()
+    with pytest.warns(UserWarning, match="3 series, such as store=2, item='a', ended before"):
+        found = quick(series=["store", "item"], horizon=2).fit(table, "y").forecast()
     assert found.columns == ["store", "item", "day", "prediction", "lower", "upper"]
     expected = [(*key, lengths[key] + step) for key in sorted(lengths) for step in (0, 1)]
     assert found[:, :3].rows() == expected
@@ -66,12 +69,48 @@ def test_absent_periods_and_missing_targets_are_both_unknown(tables, rng):
     assert relative_error(absent, future["units"]) < 0.15
 
 
+@pytest.mark.filterwarnings("ignore:the series shop=.s3. has had no value for long")
 def test_a_series_that_lacks_its_last_values_keeps_its_season(tables):
     past, future = tables
     is_late = (past["shop"] == "s3") & (past["day"] > "2024-06-30")
     for history in past[~is_late], past.assign(units=past["units"].mask(is_late)):
         own = future[future["shop"] == "s3"]
         assert relative_error(quick().fit(history, "units").predict(own), own["units"]) < 0.1
+
+
+@pytest.mark.parametrize("gap", [slice(0, 280), slice(40, 300), slice(340, 393), slice(395, 400)])
+def test_a_long_run_of_missing_values_leaves_the_rest_to_learn_from(gap, rng):
+    values = rng.normal(20, 1, 400)
+    values[gap] = np.nan
+    found = quick(series=None).fit({"day": range(400), "y": values}, "y").forecast()
+    assert found["day"][0].as_py() == np.flatnonzero(values == values)[-1] + 1
+    assert relative_error(found["prediction"], 20) < 0.05
+
+
+def test_a_fixed_covariate_may_have_a_few_gaps_but_a_flag_may_not(tables):
+    past = tables[0].assign(promo=np.where(tables[0]["promo"], 1, np.nan), currency="EUR")
+    forecaster = quick().fit(changed(past, 192, region=None), "units")
+    assert forecaster.covariates_ == {"promo": "known", "region": "fixed", "currency": "unused"}
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ({"promo": None}, "'promo' is missing"),
+        ({"promo": "Yes"}, "'promo' has a new value"),
+        ({"region": "large"}, "'region' differs from the series' own value"),
+    ],
+)
+def test_a_coming_value_unlike_those_of_training_is_pointed_out(cells, message, tables):
+    past, future = (one.assign(promo=np.where(one["promo"], "yes", "no")) for one in tables)
+    with pytest.warns(UserWarning, match=rf"{message} in row 3 of the future \(1 in all"):
+        quick().fit(past, "units").predict(changed(future, 3, **cells))
+
+
+@pytest.mark.parametrize("parameter", [{"horizon": 9}, {"loss": "squared_error"}])
+def test_a_parameter_that_needs_a_new_fit_says_so(parameter, tables, fitted):
+    with pytest.raises(ValueError, match="call fit again"):
+        copy.copy(fitted).set_params(**parameter).predict(tables[1])
 
 
 def changed(table, row, **cells):
@@ -105,7 +144,7 @@ def test_a_bad_row_is_named(cells, message, tables):
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"series": None}, "is repeated: .* name in series"),
+        ({"series": None}, "is repeated: name in series"),
         ({"time": "date"}, "no column 'date'"),
         ({"past_only": "visitors"}, r"no column 'visitors' \(past_only\)"),
         ({"series": ["shop", "units"]}, "'units' is named more than once"),
@@ -142,10 +181,10 @@ def test_counts_without_their_zeros_are_pointed_out(rng):
 
 
 def test_it_keeps_to_scikit_learns_parameters(fitted):
-    copy = clone(fitted).set_params(horizon=3)
-    assert repr(copy) == "AnyBoostForecaster(horizon=3, time='day', series='shop', effort='quick')"
+    other = clone(fitted).set_params(horizon=3)
+    assert repr(other) == "AnyBoostForecaster(horizon=3, time='day', series='shop', effort='quick')"
     with pytest.raises(NotFittedError):
-        copy.forecast()
+        other.forecast()
     with pytest.raises(ValueError, match="no parameter 'horizn'"):
         AnyBoostForecaster().set_params(horizn=3)
 
@@ -161,8 +200,10 @@ def test_a_regressor_that_meets_series_points_to_the_forecaster(as_numbers):
         AnyBoostRegressor(n_estimators=2).fit(table, "units")
 
 
-def test_a_regressor_of_dated_events_does_not(rng):
-    table = shops()
-    table["shop"] = rng.permutation(table["shop"].to_numpy())
+@pytest.mark.parametrize("kind", ["events", "hours"])
+def test_a_regressor_of_other_dated_rows_does_not(kind, rng):
+    table = shops(24, 60).drop(columns="region")
+    hours = table["shop"].str[1:].astype(int)
+    table["shop"] = hours if kind == "hours" else rng.permutation(table["shop"].to_numpy())
     warnings = AnyBoostRegressor(n_estimators=2).fit(table, "units").warnings_
     assert not [message for message in warnings if "Forecaster" in message]

@@ -110,6 +110,11 @@ def test_a_season_that_no_calendar_has_is_found_among_dates(rng):
     assert fit(pd.date_range("2024-01-01", periods=300), values).seasons_ == (10, 7)
 
 
+def test_weeks_of_iso_8601_are_read_as_their_mondays():
+    mondays = pd.date_range("2019-12-02", periods=76, freq="7D")  # 2020 has 53 weeks
+    assert instants(fit(mondays[:70].strftime("%G-W%V")).forecast()["t"]) == instants(mondays[70:])
+
+
 def test_dates_stay_dates():
     days = pl.date_range(pl.date(2024, 1, 1), pl.date(2024, 3, 1), eager=True)
     table = pl.DataFrame({"day": days, "y": np.arange(len(days)) % 7})
@@ -125,6 +130,10 @@ def test_dates_stay_dates():
         (["one", "two", "three"], "must hold dates or whole numbers"),
         ([1, 2, None, 4], "row 2: the time is missing"),
         ([7, 7, 7], "no series has two different times"),
+        (
+            [*pd.bdate_range("2024-01-01", periods=99), pd.Timestamp("2024-02-03")],
+            "2024-02-03 is irregular",
+        ),
         ([1, 2], "too few values"),
         ([*range(50), 10**9], "row 50: the time 1000000000 follows a gap"),
     ],

@@ -11,6 +11,8 @@ from anyboost.utils.text import listing
 _LEAST_SERIES, _LEAST_TIMES = 5, 12
 _COMPARED = 0.3, 0.5, 0.7  # places in the range of the times, each compared with the next time
 _SHARED = 0.9  # of the ids at one time, which must be there at the next
+_LEAST_TRIED, _MOST_CELLS = 4, 200_000  # columns that are tried as ids, and their cells
+_CLOCKS = 24, 48, 96  # a lone column of so many numbers is the time of day of one series
 
 
 def warn_of_series(schema: Schema, data: Dataset) -> None:
@@ -38,6 +40,9 @@ def _series_ids(data: Dataset, position: int) -> list[int]:
     rows = [data.table.take(column == times[place]).matrix for place in places]
     matrix, groups = np.concatenate(rows), np.repeat(np.arange(len(rows)), counts[places])
     whole = np.flatnonzero((matrix == np.floor(matrix)).all(axis=0))
+    # Ids are likelier to be categories, and to come early.
+    whole = whole[np.argsort(data.table.levels[whole] == 0, kind="stable")]
+    whole = whole[: max(_LEAST_TRIED, _MOST_CELLS // len(matrix))]
     codes = {one: np.unique(matrix[:, one], return_inverse=True)[1] for one in whole.tolist()}
     ids, keys = list[int](), np.zeros(len(matrix), np.int64)
     for one in sorted(codes, key=lambda one: (not data.table.levels[one], -codes[one].max())):
@@ -45,7 +50,10 @@ def _series_ids(data: Dataset, position: int) -> list[int]:
         if joined.max() > keys.max() and _come_back(joined, groups):
             ids, keys = [*ids, one], joined
             if len(np.unique(keys * len(rows) + groups)) == len(keys):
-                return sorted(ids)
+                is_clock = (
+                    len(ids) == 1 and not data.table.levels[one] and keys.max() + 1 in _CLOCKS
+                )
+                return [] if is_clock else sorted(ids)
     return []
 
 

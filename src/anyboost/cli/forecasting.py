@@ -22,7 +22,12 @@ from anyboost.io.table import open_file
 from anyboost.utils.arrays import Array
 from anyboost.utils.text import counted, listing
 
-_ROLES = {"known": "Known ahead", "past": "Known only in the past", "fixed": "Fixed for a series"}
+_ROLES = {
+    "known": "Known ahead",
+    "past": "Known only in the past",
+    "fixed": "Fixed for a series",
+    "unused": "Not used",
+}
 
 
 class Names(NamedTuple):
@@ -152,7 +157,8 @@ def fit(
     fitted = forecaster.fitted
     seasons = " and ".join(map(str, forecaster.seasons_))
     found = f"a season of {seasons} periods" if seasons else "no season"
-    note(f"Read {len(fitted.panel or ()):,} series, every {forecaster.frequency_}, with {found}")
+    count = len(fitted.panel or ())
+    note(f"Read {count:,} series, with periods {forecaster.frequency_} apart and {found}")
     for role, words in _ROLES.items():
         if names := [name for name, own in forecaster.covariates_.items() if own == role]:
             is_assumed = role == "past" and not set(names) <= set(past.names.past_only)
@@ -165,7 +171,9 @@ def fit(
     error, naive, coverage = map(backtest.overall, columns)
     note(
         f"Backtest of {counted(int(forecasts.sum()), 'forecast')}: error {error:.5g}, against "
-        f"{naive:.5g} for seasonal naive; {COVERAGE:.0%} intervals held {coverage:.0%}"
+        f"{naive:.5g} for seasonal naive"
+        + f"; {COVERAGE:.0%} intervals held {coverage:.0%}"
+        * (coverage == coverage)
     )
 
 
@@ -175,10 +183,18 @@ def forecast_table(
     future: LongFile | None,
     coverage: float,
 ) -> pa.Table:
+    known = [one.name for one in forecaster.fitted.layout.with_role("known")]
+    if lacking := [name for name in known if not future or name not in future.covariates]:
+        raise ValueError(
+            f"a forecast needs the coming values of {listing(lacking, 20)}: give them in a file "
+            "with --future, or, if they are not known ahead, fit with --past-only"
+        )
     with history.locating() if history else contextlib.nullcontext() as table:
         panel = forecaster.fitted.read_history(table)
     with future.locating() if future else contextlib.nullcontext() as table:
         request = forecaster.fitted.request(table, panel)
+    if left := len(panel) - len(np.unique(request.cases.series[request.cases.series >= 0])):
+        note(f"Left out {left:,} series, for which there is no row to forecast")
     found = pa.table(request.labelled(forecaster.forecast_columns(request, coverage)))
     time = forecaster.fitted.layout.timeline.column.name
     return found.set_column(found.column_names.index(time), time, _shortest(found[time]))

@@ -9,8 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyboost.forecast import gaps
-from anyboost.forecast.gaps import divide, filled, mean
+from anyboost.forecast.nan_statistics import (
+    centred,
+    changes,
+    divide,
+    filled,
+    mean,
+    trailing_means,
+    weighted_mean,
+)
 from anyboost.parallel import portable
 from anyboost.utils.arrays import Array, ratio
 from anyboost.utils.lazy import lazy
@@ -25,7 +32,8 @@ _LONGEST_DIFFERENCE = 24
 _PEAK = 6.0  # the squared t statistic from which one period of a profile stands out
 _UNTESTED = 0.5  # the trust in a profile that has not yet come round again
 
-Terms = dict[tuple[str, int], Array]  # of a regression, by their covariate and number
+Term = tuple[str, int]  # of a regression: its covariate, and its number among that one's terms
+Terms = dict[Term, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +52,8 @@ class Recipe:
     drift: float = 0.5  # the share of a slope that goes on
     decay: float = 0.7  # the weight of a cycle in a season's profile, over that of the next
     regressors: tuple[str, ...] = ()  # the covariates whose effects the baseline takes out
+    #: For each of their terms, its coefficient and its mean in a typical series.
+    priors: dict[Term, tuple[float, float]] = field(default_factory=dict)
     leads: dict[str, int] = field(default_factory=dict)  # of covariates known only in the past
 
     @lazy
@@ -96,42 +106,49 @@ class Trend(NamedTuple):
 
 
 class Baseline:
-    """The parts of some windows of history. All but `size` and `knee` are on the bent scale."""
+    """The parts of some windows of history, all on the bent scale but `past`, `size` and `knee`."""
 
     def __init__(self, recipe: Recipe, past: Array, terms: Terms, guess: Array) -> None:
         """The `guess` is the size of a series whose window does not show it."""
-        self.recipe, self.counts = recipe, (past == past).sum(axis=1)
+        self.recipe, self.past, self.counts = recipe, past, (past == past).sum(axis=1)
+        #: The number of periods from each window's oldest value on.
+        self.spans = (past.shape[1] - (past == past)[:, ::-1].argmax(axis=1)) * (self.counts > 0)
         size = mean(np.abs(past))
         self.size = np.where(size > 0, size, guess)
         self.knee = recipe.bend * self.size
         self.values = bent(past, self.knee[:, None])
-        self.range = filled(np.fmax.reduce(self.values, 1) - np.fmin.reduce(self.values, 1))
+        # No effect may pass the window's range or, where that is narrow, the series' size.
+        spread = np.fmax.reduce(self.values, 1) - np.fmin.reduce(self.values, 1)
+        self._largest_effect = np.fmax(spread, bent(self.size, self.knee))
 
         lag = recipe.shortest if recipe.shortest <= _LONGEST_DIFFERENCE else 1
-        self._coefficients = _regress(self.values, terms, lag)
-        self._usual = {key: mean(windows) for key, windows in terms.items()}
+        priors = {key: recipe.priors.get(key, (0.0, np.nan)) for key in terms}
+        self.coefficients = _regress(
+            self.values, terms, {key: priors[key][0] for key in terms}, lag
+        )
+        self.usual = {key: filled(mean(terms[key]), priors[key][1]) for key in terms}
         for key, windows in terms.items():
-            self.values -= self._coefficients[key][:, None] * filled(gaps.centred(windows))
+            self.values -= self.coefficients[key][:, None] * filled(centred(windows))
 
         self.seasons: dict[int, Season] = {}
         self.adjusted = self.values
         for season in sorted(recipe.seasons, reverse=True):
-            self.seasons[season] = found = _season(self.adjusted, season, recipe)
+            self.seasons[season] = found = _season(self.adjusted, self.spans, season, recipe)
             self.adjusted = self.adjusted - found.shrunk[:, np.arange(recipe.window) % season]
 
         self.levels, self.level_errors = _levels(self.adjusted, recipe)
         best = np.fmin.reduce(self.level_errors, 1)[:, None]
         weights = np.square(np.square(filled(divide(best, self.level_errors), 1.0)))
-        level = gaps.weighted_mean(self.levels, weights)
+        level = weighted_mean(self.levels, weights)
         self.level = filled(level, bent(guess * recipe.typical_sign, self.knee))
         widths = np.minimum(_LEVEL_WIDTHS[: weights.shape[1]], self.counts[:, None])
-        self._level_age = gaps.weighted_mean((widths - 1) / 2, weights)
+        self._level_age = weighted_mean((widths - 1) / 2, weights)
         self.trend = self.trend_over(recipe.window)
 
     def trend_over(self, width: int) -> Trend:
         """Return the least-squares line through the latest adjusted values."""
-        values = gaps.centred(self.adjusted[:, :width])
-        times = gaps.centred(values * 0 - np.arange(values.shape[1]))
+        values = centred(self.adjusted[:, :width])
+        times = centred(values * 0 - np.arange(values.shape[1]))
         product, spread = mean(times * values), mean(times * times)
         return Trend(divide(product, spread), divide(product, np.sqrt(spread * mean(values**2))))
 
@@ -149,44 +166,44 @@ class Baseline:
         for length, found in self.seasons.items():
             season += found.shrunk[at, -steps % length]
         effects = {name: np.zeros(len(at)) for name in self.recipe.regressors}
-        for key, coefficient in self._coefficients.items():
-            effects[key[0]] += filled(coefficient[at] * (terms[key] - self._usual[key][at]))
-        bounded = (effect.clip(-self.range[at], self.range[at]) for effect in effects.values())
+        for key, coefficient in self.coefficients.items():
+            effects[key[0]] += filled(coefficient[at] * (terms[key] - self.usual[key][at]))
+        largest = self._largest_effect[at]
+        bounded = (effect.clip(-largest, largest) for effect in effects.values())
         return [self.level[at], slope[at] * self.reach(at, steps), season, *bounded]
 
 
-def _regress(values: Array, terms: Terms, lag: int) -> Terms:
-    """Return each window's coefficient of each term, shrunk by how likely it is to be chance.
+def _regress(values: Array, terms: Terms, priors: dict[Term, float], lag: int) -> Terms:
+    """Return each window's coefficients, drawn to the priors as far as they may differ by chance.
 
     Changes are regressed on changes, so that two trends are not taken for cause and effect.
     """
-    coefficients = {key: np.zeros(len(values)) for key in terms}
     if not terms:
-        return coefficients
-    residuals = gaps.changes(values, lag)
-    is_known, residuals = residuals == residuals, filled(residuals)
+        return {}
+    residuals = changes(values, lag)
+    is_known = residuals == residuals
     freedom = np.maximum(is_known.sum(axis=1) - len(terms) - 2, 0)
-    moves = {key: filled(gaps.changes(one, lag)) * is_known for key, one in terms.items()}
+    moves = {key: filled(changes(one, lag)) * is_known for key, one in terms.items()}
+    residuals = filled(residuals) - sum(priors[key] * move for key, move in moves.items())
+    departures = {key: np.zeros(len(values)) for key in terms}
     for _ in range(_SWEEPS):
         for key, move in moves.items():
-            residuals += coefficients[key][:, None] * move
+            residuals += departures[key][:, None] * move
             product = (move * residuals).sum(axis=1)
             fitted = ratio(product, (move * move).sum(axis=1))
             explained = fitted * product
             noise = np.maximum((residuals * residuals).sum(axis=1) - explained, 0)
-            coefficients[key] = fitted * filled(
-                1 - divide(_CHANCE * noise, explained * freedom)
-            ).clip(0, 1)
-            residuals -= coefficients[key][:, None] * move
-    return coefficients
+            trust = filled(1 - divide(_CHANCE * noise, explained * freedom)).clip(0, 1)
+            departures[key] = fitted * trust
+            residuals -= departures[key][:, None] * move
+    return {key: priors[key] + departures[key] for key in terms}
 
 
-def _season(values: Array, season: int, recipe: Recipe) -> Season:
+def _season(values: Array, spans: Array, season: int, recipe: Recipe) -> Season:
     cycles, shortest = recipe.cycles(season), recipe.shortest
-    lengths = values.shape[1] - (values == values)[:, ::-1].argmax(axis=1)
-    [means] = gaps.trailing_means(values, [season], season * cycles)
+    [means] = trailing_means(values, [season], season * cycles)
     # The oldest cycle has no whole cycle before it, and is measured from its own mean.
-    ages = np.minimum(np.arange(season * cycles), np.maximum(lengths - season, 0)[:, None])
+    ages = np.minimum(np.arange(season * cycles), np.maximum(spans - season, 0)[:, None])
     departures = values[:, : season * cycles] - np.take_along_axis(means, ages, 1)
     if season != shortest and season % shortest == 0:  # which is left to the shorter season
         blocks = departures.reshape(len(values), cycles, -1, shortest)
@@ -204,10 +221,10 @@ def _season(values: Array, season: int, recipe: Recipe) -> Season:
     # A peak that stands far out of the noise, as Christmas does, is trusted more than the rest.
     scatter = (filled(departures - profile[:, None]) ** 2).sum(axis=(1, 2))
     noise = divide(scatter, (weights > 0).sum(axis=(1, 2)) - (weight > 0).sum(axis=1))
-    noise = filled(noise, mean(gaps.changes(values) ** 2))[:, None]
+    noise = filled(noise, mean(changes(values) ** 2))[:, None]
     clarity = filled(1 - divide(_PEAK * noise * (weights**2).sum(axis=1), total**2)).clip(0, 1)
     trust = filled(reliability, _UNTESTED)[:, None]
-    trust = (trust + (1 - trust) * clarity) * (lengths > season)[:, None]
+    trust = (trust + (1 - trust) * clarity) * (spans > season)[:, None]
     return Season(departures, profile, reliability, trust * profile)
 
 
@@ -216,6 +233,6 @@ def _levels(values: Array, recipe: Recipe) -> tuple[Array, Array]:
     widths = [width for width in _LEVEL_WIDTHS if width <= recipe.window]
     lag = max(1, min(recipe.horizon // 2, recipe.window // 4))
     count = min(recipe.window // 2, max(24, 2 * recipe.horizon, 2 * recipe.shortest))
-    means = gaps.trailing_means(values, widths, count + lag)
+    means = trailing_means(values, widths, count + lag)
     errors = [mean(np.abs(values[:, :count] - one[:, lag:])) for one in means]
     return np.column_stack([one[:, 0] for one in means]), np.column_stack(errors)

@@ -9,12 +9,17 @@ from functools import partial
 
 import numpy as np
 
-from anyboost.forecast import gaps
 from anyboost.forecast.baseline import LINEAR, LONGEST_SEASON, Recipe
 from anyboost.forecast.cases import Cases
-from anyboost.forecast.examples import Maker
-from anyboost.forecast.gaps import divide, filled, mean
-from anyboost.forecast.layout import Layout
+from anyboost.forecast.examples import ExampleMaker
+from anyboost.forecast.layout import Covariate, Layout
+from anyboost.forecast.nan_statistics import (
+    centred,
+    changes,
+    divide,
+    filled,
+    mean,
+)
 from anyboost.forecast.panel import Panel
 from anyboost.parallel import portable
 from anyboost.utils.arrays import Array, ratio
@@ -25,6 +30,7 @@ _CLEAR_GAIN, _REGRESSOR_GAIN = 0.04, 0.01
 _WORST_ERROR = 10.0  # in mean changes
 _SEARCHED_SERIES, _LONGEST_SEARCHED = 50, 400
 _SIZED_SERIES, _LEAST_BITS = 5000, 4
+_POOLED_ORIGINS = 300
 _NEAR_SEASON = 0.05  # a period so near to a known season is that season
 
 Change = Callable[[Recipe], Recipe]
@@ -32,7 +38,8 @@ Change = Callable[[Recipe], Recipe]
 
 def first_recipe(panel: Panel, layout: Layout, horizon: int, cuts: Array) -> Recipe:
     """Return the recipe with the calendar's seasons, and the sizes of the values before `cuts`."""
-    longest, sample = int(panel.lengths.max()), np.flatnonzero(cuts)
+    everyone, sample = np.arange(len(panel)), np.flatnonzero(cuts)
+    longest = int((panel.lengths - panel.lengths_of(everyone, panel.counts.clip(max=1))).max()) + 1
     sample = sample[:: 1 + len(sample) // _SIZED_SERIES]
     series = [panel.values[panel.starts[one] :][: cuts[one]] for one in sample]
     means = np.array([mean(values) for values in series])
@@ -48,7 +55,7 @@ def first_recipe(panel: Panel, layout: Layout, horizon: int, cuts: Array) -> Rec
         typical_sign=float(np.median(means / sizes)) if len(sizes) else 0.0,
         size_factors=_size_factors(panel, layout, sample, logs[: len(sample)] - logs.mean()),
         least=float(to_leading_bits(np.array(least), _LEAST_BITS)) if least < np.inf else 1.0,
-        is_signed=bool(panel.is_signed.any()),
+        is_signed=bool((panel.signed_from < panel.first_periods + cuts).any()),
         seasons=tuple(seasons),
     )
 
@@ -68,7 +75,7 @@ def _size_factors(panel: Panel, layout: Layout, series: Array, logs: Array) -> d
     return factors
 
 
-def improve(maker: Maker, cases: Cases) -> Recipe:
+def improve(maker: ExampleMaker, cases: Cases) -> Recipe:
     """Try changes in turn, and keep those that lower the baseline's error."""
     recipe, outcomes = maker.recipe, maker.panel.values[cases.cells(maker.panel)]
     first = maker.make(cases, with_columns=False)
@@ -85,10 +92,19 @@ def improve(maker: Maker, cases: Cases) -> Recipe:
                 recipe, least = changed, found
     past = maker.layout.with_role("past")
     maker = maker._replace(recipe=recipe)
-    return replace(recipe, leads={one.name: _lead(maker, cases, one.name) for one in past})
+    origins = cases.origins_only()
+    origins = origins[:: 1 + len(origins) // _POOLED_ORIGINS]
+    baseline = maker.baseline(origins)
+    priors = {
+        key: (float(np.median(coefficients)), float(filled(mean(baseline.usual[key]))))
+        for key, coefficients in baseline.coefficients.items()
+    }
+    return replace(
+        recipe, priors=priors, leads={one.name: _lead(maker, origins, one) for one in past}
+    )
 
 
-def _changes(maker: Maker, cases: Cases) -> Iterator[tuple[Change, float]]:
+def _changes(maker: ExampleMaker, cases: Cases) -> Iterator[tuple[Change, float]]:
     """Yield each change to try, with the gain that it must bring."""
     for period in _likely_periods(maker, cases):
         yield partial(_with_season, period), _CLEAR_GAIN
@@ -114,17 +130,17 @@ def _with_regressor(name: str, recipe: Recipe) -> Recipe:
     return replace(recipe, regressors=(*recipe.regressors, name))
 
 
-def _likely_periods(maker: Maker, cases: Cases) -> list[int]:
+def _likely_periods(maker: ExampleMaker, cases: Cases) -> list[int]:
     """Return periods at which the values, or their changes, seem to repeat, shortest first."""
     latest = np.flatnonzero(np.diff(cases.series, append=-1))
     latest = latest[np.argsort(-cases.lengths[latest], kind="stable")[:_SEARCHED_SERIES]]
     width = min(int(cases.lengths[latest].max()), 4 * _LONGEST_SEARCHED)
     windows = maker.windows(cases[latest], width=width)
-    times = gaps.centred(windows * 0 + np.arange(width))
+    times = centred(windows * 0 + np.arange(width))
     lines = times * divide(mean(times * windows), mean(times * times))[:, None]
     found = set()
-    for values in windows - lines, gaps.changes(windows):
-        values = gaps.centred(values)
+    for values in windows - lines, changes(windows):
+        values = centred(values)
         for _ in range(2):  # as a day hides a week
             values = divide(values, np.sqrt(mean(values * values))[:, None])
             periods = range(2, min(_LONGEST_SEARCHED, values.shape[1] // 2) + 1)
@@ -150,12 +166,9 @@ def _evidence(values: Array, period: int) -> float:
     return float(ratio(sums * sums, counts).sum() - 1.5 * freedom - 7 * np.sqrt(freedom))
 
 
-def _lead(maker: Maker, cases: Cases, name: str) -> int:
+def _lead(maker: ExampleMaker, origins: Cases, covariate: Covariate) -> int:
     """Return the lag at which a covariate's changes go most closely with the target's."""
-    origins = cases[np.unique(cases.origin_numbers(), return_index=True)[1]]
-    origins = origins[:: 1 + len(origins) // 200]
-    [covariate] = (one for one in maker.layout.covariates if one.name == name)
-    windows = maker.windows(origins), covariate.as_amounts(maker.windows(origins, name))
-    target, moves = (filled(np.sign(gaps.changes(one))) for one in windows)
+    windows = maker.windows(origins), covariate.as_amounts(maker.windows(origins, covariate.name))
+    target, moves = (filled(np.sign(changes(one))) for one in windows)
     lags = range(1, min(2 * maker.recipe.horizon, maker.recipe.window // 2) + 1)
     return max(lags, key=lambda lag: abs((target[:, :-lag] * moves[:, lag:]).sum()))

@@ -8,11 +8,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from anyboost.forecast import gaps, grids
+from anyboost.forecast import grids
 from anyboost.forecast.baseline import Baseline, Season, bent
 from anyboost.forecast.cases import Cases
-from anyboost.forecast.gaps import divide, filled, mean, median
 from anyboost.forecast.layout import Covariate, Layout
+from anyboost.forecast.nan_statistics import (
+    centred,
+    changes,
+    divide,
+    filled,
+    mean,
+    median,
+)
 from anyboost.parallel import portable
 from anyboost.utils.arrays import Array
 
@@ -80,7 +87,7 @@ class Describer:
             yield LEVEL, divide(error, typical)[at]
         yield LEVEL, self._scaled(typical)
         for values in recent, baseline.adjusted[:, : recipe.recent]:
-            yield LEVEL, self._scaled(mean(np.abs(gaps.changes(values))))
+            yield LEVEL, self._scaled(mean(np.abs(changes(values))))
         is_zero = 1 - np.abs(np.sign(past[:, : recipe.recent]))
         for width in recipe.recent, max(4, recipe.shortest // 2):
             yield LEVEL, mean(is_zero[:, :width])[at]
@@ -109,7 +116,7 @@ class Describer:
         beside = found.profile[at, (age - 1) % season] + found.profile[at, (age + 1) % season]
         # A series that has not seen the season learns it from the others. Without a column of its
         # own for that, the trees would add the season again to the baselines that have it.
-        phase, is_unseen = self.cases.periods % season, self.cases.lengths <= season
+        phase, is_unseen = self.cases.periods % season, self.baseline.spans[at] <= season
         yield np.where(is_unseen, phase, np.nan)
         if self.recipe.longest >= _LEAST_CYCLES * season:
             yield np.where(is_unseen, np.nan, phase)
@@ -125,7 +132,7 @@ class Describer:
             yield amount / self.scale
 
         earlier = values[at[:, None], age[:, None] + season * np.arange(departures.shape[1])[:4]]
-        changes = gaps.changes(values[:, : season + self.recipe.recent], season)
+        growth = changes(values[:, : season + self.recipe.recent], season)
         last = earlier[:, 0]
         for forecast in (
             last,
@@ -133,14 +140,14 @@ class Describer:
             median(earlier),
             values[at, (age - 1) % season],
             values[at, age + 1],
-            last + changes[at, 0],
-            last + mean(changes[:, : max(3, shortest // 4)])[at],
-            last + mean(changes[:, :shortest])[at] * cycles_ahead,
+            last + growth[at, 0],
+            last + mean(growth[:, : max(3, shortest // 4)])[at],
+            last + mean(growth[:, :shortest])[at] * cycles_ahead,
             last + (last - earlier[:, 1]) * cycles_ahead,
         ):
             yield self._compared(forecast)
-        yield self._scaled(mean(np.abs(changes)))
-        yield self._scaled(mean(np.abs(gaps.changes(changes))))
+        yield self._scaled(mean(np.abs(growth)))
+        yield self._scaled(mean(np.abs(changes(growth))))
 
     def _calendar(self, layout: Layout) -> Columns:
         grid = layout.timeline.grid
@@ -155,21 +162,21 @@ class Describer:
         at, recipe = self.at, self.recipe
         now = covariate.as_amounts(self.cases.covariates[covariate.name])
         width = max(recipe.recent, _COVARIATE_WINDOW)
-        usual, moves = mean(windows[:, :width])[at], gaps.centred(windows[:, :width])
+        usual, moves = mean(windows[:, :width])[at], centred(windows[:, :width])
         variance = mean(moves * moves)
         ages = [np.zeros_like(at), *(-self.cases.steps % season for season in recipe.seasons)]
         for earlier in usual, *(windows[at, age] for age in ages):
             yield divide(now - earlier, np.sqrt(variance)[at])
         for earlier in usual, mean(windows[:, :_LATEST])[at]:
             yield divide(now, earlier)
-        slope = divide(mean(moves * gaps.centred(self.baseline.adjusted[:, :width])), variance)
+        slope = divide(mean(moves * centred(self.baseline.adjusted[:, :width])), variance)
         yield self._scaled(slope) * (now - usual)
         if covariate.name in recipe.regressors:
             yield self.parts[len(PARTS) + recipe.regressors.index(covariate.name)] / self.scale
 
     def _past(self, covariate: Covariate, windows: Array) -> Iterator[Array]:
         """Describe a covariate's latest values, and the one that leads the forecast period."""
-        moves = gaps.centred(windows)
+        moves = centred(windows)
         moves = divide(moves, np.sqrt(mean(moves * moves))[:, None])
         yield windows[self.at, 0]
         yield moves[self.at, 0]

@@ -6,13 +6,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from anyboost.forecast import gaps
 from anyboost.forecast.baseline import Baseline, Recipe, Terms, bent, unbent
 from anyboost.forecast.cases import Cases
 from anyboost.forecast.columns import PARTS, Describer
-from anyboost.forecast.gaps import filled, mean
 from anyboost.forecast.layout import Layout
-from anyboost.forecast.panel import Panel
+from anyboost.forecast.nan_statistics import (
+    changes,
+    filled,
+    mean,
+)
+from anyboost.forecast.panel import NEVER, Panel
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 
@@ -20,7 +23,8 @@ _BATCH_CELLS, _BATCH_CASES = 200_000, 20_000
 _LEAST_SCALE = 0.05  # of the mean change in the whole window
 _ROUNDING = 1e-9  # a scale below it is that of a constant series
 _HEADROOM = 3.0  # the log of how far above its history a forecast may go
-_NEW_HEADROOM = 9.0
+_NEW_HEADROOM = 9.0  # the same above its knee, if it has no history but zeros
+_GROSS = 30.0  # times the size that nine in ten of a window's values stay within, zeros aside
 _NEAR_ZERO = 0.02  # of the series' size
 
 
@@ -59,7 +63,7 @@ class Examples:
         return unbent((self.centre + self.scale * distances).clip(-self.peak, self.peak), self.knee)
 
 
-class Maker(NamedTuple):
+class ExampleMaker(NamedTuple):
     """Makes examples from one panel."""
 
     panel: Panel
@@ -82,10 +86,14 @@ class Maker(NamedTuple):
         """Return the history that each case may read, of the target or of a covariate."""
         by_cell = self.panel.values if name is None else self.panel.covariates[name]
         ages = np.arange(width or self.recipe.window)
-        cells = (self.panel.of_series(self.panel.starts, cases.series, 0) + cases.origins)[
-            :, None
-        ] - ages
+        latest = self.panel.of_series(self.panel.starts, cases.series, 0) + cases.origins
+        cells = latest[:, None] - ages
         return np.where(ages < cases.lengths[:, None], by_cell.take(cells, mode="clip"), np.nan)
+
+    def baseline(self, origins: Cases) -> Baseline:
+        terms = self._terms({name: self.windows(origins, name) for name in self.recipe.regressors})
+        guess = self.recipe.guess_sizes(origins.covariates, len(origins))
+        return Baseline(self.recipe, _without_gross_outliers(self.windows(origins)), terms, guess)
 
     def _batches(self, cases: Cases) -> Iterator[slice]:
         """Yield runs of cases whose windows fit in the processor's cache."""
@@ -108,15 +116,14 @@ class Maker(NamedTuple):
 
     def _batch(self, cases: Cases, with_columns: bool) -> Examples:
         recipe, at = self.recipe, cases.origin_numbers()
-        origins = cases[np.unique(at, return_index=True)[1]]
-        past = self.windows(origins)
+        origins = cases.origins_only()
+        observed, baseline = self.windows(origins), self.baseline(origins)
+        past = baseline.past
         covariates = {
             one.name: self.windows(origins, one.name)
             for one in self.layout.with_role("known", "past")
-            if with_columns or one.name in recipe.regressors
+            if with_columns
         }
-        guess = recipe.guess_sizes(origins.covariates, len(past))
-        baseline = Baseline(recipe, past, self._terms(covariates), guess)
         parts = baseline.parts(at, cases.steps, self._terms(cases.covariates))
         scale = _scale(baseline)[at]
 
@@ -131,7 +138,10 @@ class Maker(NamedTuple):
             row[:] = column.clip(-1e30, 1e30)
 
         largest = bent(np.fmax.reduce(np.abs(past), 1), baseline.knee)
-        is_signed = self.panel.of_series(self.panel.is_signed, origins.series, recipe.is_signed)
+        signed_from = self.panel.of_series(self.panel.signed_from, origins.series, NEVER)
+        is_signed = np.where(
+            origins.lengths > 0, signed_from <= origins.periods - origins.steps, recipe.is_signed
+        )
         positive = np.where(past > 0, past, np.nan)
         # Between zero and the least value above it, a series that has zeros is never found.
         least = filled(np.fmin.reduce(positive, 1), recipe.least)
@@ -146,7 +156,7 @@ class Maker(NamedTuple):
             zero=np.where(is_signed, -np.inf, zero)[at],
             positive=filled(mean(positive), recipe.least)[at],
             naive=_seasonal_naive(
-                past, at, cases.steps, recipe.seasons[0] if recipe.seasons else 1
+                observed, at, cases.steps, recipe.seasons[0] if recipe.seasons else 1
             ),
             parts=by_part,
             matrix=matrix.T,
@@ -154,14 +164,22 @@ class Maker(NamedTuple):
         )
 
 
+def _without_gross_outliers(windows: Array) -> Array:
+    """Cap values such as a mistyped 999999, which would set a series' size and scale."""
+    sizes = np.sort(np.where(windows != 0, np.abs(windows), np.nan))
+    places = ((sizes == sizes).sum(axis=1) - 1) * 9 // 10
+    limits = _GROSS * filled(np.take_along_axis(sizes, places[:, None], 1))
+    return windows.clip(-limits, limits)
+
+
 def _mean_change(windows: Array, lag: int) -> Array:
     """Return the mean absolute change over `lag` periods or, in a short window, over one."""
-    return filled(*(mean(np.abs(gaps.changes(windows, one))) for one in (lag, 1)))
+    return filled(*(mean(np.abs(changes(windows, one))) for one in (lag, 1)))
 
 
 def _scale(baseline: Baseline) -> Array:
     """Return the likely size of each window's errors. A series that never moves gets a guess."""
-    change = mean(np.abs(gaps.changes(baseline.values)))
+    change = mean(np.abs(changes(baseline.values)))
     errors = [mean(baseline.level_errors), _mean_change(baseline.values, baseline.recipe.shortest)]
     scale = np.fmax(mean(np.column_stack(errors)), _LEAST_SCALE * change)
     size = bent(baseline.size, baseline.knee)

@@ -8,7 +8,7 @@ import numpy as np
 
 from anyboost.data.sources.source import read
 from anyboost.forecast.cases import Cases, ahead, read_future, require_known_covariates
-from anyboost.forecast.examples import Examples, Maker
+from anyboost.forecast.examples import ExampleMaker, Examples
 from anyboost.forecast.index import Index, name_of
 from anyboost.forecast.layout import Layout
 from anyboost.forecast.panel import Panel
@@ -29,7 +29,7 @@ class Request(NamedTuple):
     labels: dict[str, Any]  # the ids and the time of each, as Arrow arrays
 
     def labelled(self, columns: dict[str, Array]) -> dict[str, Any]:
-        return self.labels | apart(columns, self.labels)
+        return self.labels | avoiding_names(columns, self.labels)
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,14 @@ class Fitted:
             cases = read_future(source, index, panel, layout, horizon)
             return Request(panel, cases, ids | {index.time: index.times.take(index.places)})
         require_known_covariates(layout, [])
+        if len(ended := np.flatnonzero(panel.last_periods < panel.present)):
+            warn_only(
+                f"{len(ended):,} series, such as {name_of(panel.ids, ended[0])}, ended before the "
+                "others, and their forecasts follow their own last rows. For the same periods in "
+                "every series, give the rows to forecast"
+            )
         series = np.repeat(np.arange(len(panel)), horizon)
-        times = timeline.following(panel.last_periods, horizon)
+        times = timeline.following(np.minimum(panel.last_periods, panel.present), horizon)
         fixed = {one.name: panel.covariates[one.name][series] for one in layout.with_role("fixed")}
         labels = {name: values.take(series) for name, values in panel.ids.items()}
         labels[timeline.column.name] = timeline.values(times.moments.ravel())
@@ -67,7 +73,7 @@ class Fitted:
         for model in self.predictor.models.values():
             model.n_jobs = threads
         with ParallelContext(threads) as parallel:
-            maker = Maker(request.panel, self.layout, self.predictor.recipe, parallel)
+            maker = ExampleMaker(request.panel, self.layout, self.predictor.recipe, parallel)
             for start in range(0, len(order), _CASES_AT_ONCE):
                 answers.append(
                     function(maker.make(request.cases[order[start : start + _CASES_AT_ONCE]]))
@@ -88,7 +94,7 @@ class Fitted:
         return panel
 
 
-def apart(ours: dict[str, Array], theirs: dict[str, Any]) -> dict[str, Array]:
+def avoiding_names(ours: dict[str, Array], theirs: dict[str, Any]) -> dict[str, Array]:
     """Return our columns, with an underscore after any name that the user's have too."""
     return {name + "_" * (name in theirs): column for name, column in ours.items()}
 

@@ -12,7 +12,7 @@ from anyboost.estimators.parameters import declarations, estimator_class, parame
 from anyboost.estimators.spellings import check_names
 from anyboost.forecast import doubts, storage
 from anyboost.forecast.examples import Examples
-from anyboost.forecast.fitted import Fitted, Request, apart
+from anyboost.forecast.fitted import Fitted, Request, avoiding_names
 from anyboost.forecast.index import Index
 from anyboost.forecast.layout import Layout
 from anyboost.forecast.panel import Panel
@@ -63,7 +63,8 @@ class AnyBoostForecaster:
     seasons_ : tuple of int
         The number of periods in each season. Seasonal naive repeats the first.
     covariates_ : dict
-        For each covariate that is used, "known" (ahead), "past" or "fixed" (for a series).
+        Each covariate's role: "known" (ahead), "past", "fixed" (for a series), or "unused" if it
+        never varied or only tells many series apart.
     warnings_ : list of str
         A message for each thing that the fit found suspect, such as losing to seasonal naive.
 
@@ -175,8 +176,8 @@ class AnyBoostForecaster:
     ) -> Any:
         """Return a table of the ids, the time, the `prediction`, and its `lower` and `upper` bound.
 
-        Without `future`, its rows are the `horizon` periods after the last row of each series. Each
-        level of `quantile` adds a column, such as `quantile_0.9`.
+        Without `future`, its rows are the `horizon` periods after each series ends. Each level
+        of `quantile` adds a column, such as `quantile_0.9`.
         """
         request = self.request(future, history)
         return self._table(request, self.forecast_columns(request, coverage), future, history)
@@ -194,7 +195,7 @@ class AnyBoostForecaster:
         by_name = dict(zip((one.name for one in layout.covariates), effects, strict=True))
         level = sum((by_name.pop(name) for name in layout.series if name in by_name), level)
         ours = {"prediction": parts.sum(axis=1), "level": level, "trend": trend, "season": season}
-        return self._table(request, apart(ours, by_name) | by_name, future, history)
+        return self._table(request, avoiding_names(ours, by_name) | by_name, future, history)
 
     def save(self, path: container.FilePath, *, history: bool = True) -> None:
         """Write one file, which `anyboost.load` reads without scikit-learn.
@@ -224,7 +225,8 @@ class AnyBoostForecaster:
     @property
     def covariates_(self) -> dict[str, str]:
         layout = self.fitted.layout
-        return {one.name: one.role for one in layout.covariates if one.name not in layout.series}
+        roles = {one.name: one.role for one in layout.covariates if one.name not in layout.series}
+        return roles | dict.fromkeys(layout.unused, "unused")
 
     @property
     def warnings_(self) -> list[str]:
@@ -279,6 +281,12 @@ class AnyBoostForecaster:
         self._levels()
 
     def request(self, future: Any, history: Any) -> Request:
+        predictor = self.fitted.predictor
+        if (self.horizon, self.loss == "squared_error") != (
+            predictor.recipe.horizon,
+            bool(predictor.mean),
+        ):
+            raise ValueError("horizon or loss has changed since the fit: call fit again")
         return self.fitted.request(future, self.fitted.read_history(history))
 
     def forecast_columns(self, request: Request, coverage: float) -> dict[str, Array]:
@@ -293,6 +301,7 @@ class AnyBoostForecaster:
         return dict(zip(names, found.T, strict=True))
 
     def _levels(self) -> list[float]:
+        (allowed.NONE | allowed.LEVELS).check("quantile", self.quantile)
         levels = np.ravel(() if self.quantile is None else self.quantile).astype(float)
         if not (np.diff([0, *levels, 1]) > 0).all() or (
             self.quantile is not None and not len(levels)

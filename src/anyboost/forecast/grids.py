@@ -19,6 +19,7 @@ _SHORTEST_MONTH, _MEAN_MONTH = 26 * DAY, 30.44 * DAY  # the first is between two
 _MOST_DAILY_PERIODS = 1440  # beyond it, the hour is the season
 # The spans over which a weekday, or a time of day, must never occur to count as closed.
 _CLOSED_DAYS_SPAN, _CLOSED_HOURS_SPAN = 3 * WEEK, 5 * DAY
+_COMMON = 12
 _FULL = 0.8  # the share of the open times that must have rows, or the others are only absent
 
 
@@ -136,15 +137,21 @@ def _monthly(times: Array, gaps: Array) -> Iterator[Months]:
 
 
 def _in_business_time(ticks: Ticks, times: Array) -> Ticks:
-    """Return the grid without the weekdays and the times of day that never occur."""
+    """Return the grid without the weekdays and the times of day that occur only by a slip."""
     if DAY % ticks.step or ticks.step * _MOST_DAILY_PERIODS < DAY:
         return ticks
     times, daily = np.sort(times[~strays(ticks, times)]), DAY // ticks.step
     days, clocks = np.divmod(ticks.periods(times) % (7 * daily), daily)
-    days = np.unique(days) if np.ptp(times) >= _CLOSED_DAYS_SPAN else np.arange(7)
-    clocks = np.unique(clocks) if np.ptp(times) >= _CLOSED_HOURS_SPAN else np.arange(daily)
+    days = _usual(days) if np.ptp(times) >= _CLOSED_DAYS_SPAN else np.arange(7)
+    clocks = _usual(clocks) if np.ptp(times) >= _CLOSED_HOURS_SPAN else np.arange(daily)
     slots = (days[:, None] * daily + clocks).ravel()
     if len(slots) == 7 * daily:
         return ticks
     grid = replace(ticks, cycle=7 * daily, slots=tuple(slots.tolist()))
     return grid if np.mean(np.diff(grid.periods(times)) == 1) >= _FULL else ticks
+
+
+def _usual(values: Array) -> Array:
+    """Return the distinct values, less those that occur once where the others are common."""
+    distinct, counts = np.unique(values, return_counts=True)
+    return distinct[(counts > 1) | (counts.max() < _COMMON)]

@@ -66,8 +66,8 @@ class Index:
         if (strays := timeline.strays(times)).any():
             self.refuse(
                 int(strays[self.places].argmax()),
-                f"is irregular, as the others are {timeline} apart: correct it, or add up the rows "
-                "of each period first",
+                f"is irregular, as the periods are {timeline} apart: correct or remove it, or add "
+                "up the rows of each period first",
             )
         return times
 

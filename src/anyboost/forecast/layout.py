@@ -16,10 +16,11 @@ from anyboost.forecast.index import Index, position_of
 from anyboost.forecast.timeline import Timeline
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array, commonest
-from anyboost.utils.noting import holding_warnings
 
 _TIMED_ROWS = 200_000  # whose gaps show the frequency
 _COMMON_LEVELS = 7
+_LARGEST = 1e30  # that float32 can hold and average
+_FEW_MISSING = 0.1  # of the rows of a fixed covariate; with more, being missing may be its message
 _FEW_LEVELS, _SERIES_PER_LEVEL = 30, 3
 
 
@@ -28,6 +29,7 @@ class Covariate:
     column: Column
     role: str  # "known" ahead, known only in the "past", or "fixed" for a series
     common: Sequence[int] = ()  # a category's commonest codes, in order
+    had_missing: bool = False  # in training
 
     @property
     def name(self) -> str:
@@ -37,11 +39,27 @@ class Covariate:
     def is_category(self) -> bool:
         return self.column.kind == "category"
 
+    @property
+    def missing(self) -> float:
+        """A missing value's code. In a category it is the unseen one, as NaN is an absent row."""
+        return self.column.unseen_code if self.is_category else np.nan
+
+    def is_missing(self, numbers: Array) -> Array:
+        return numbers == self.missing if self.is_category else np.isnan(numbers)
+
     def encode(self, values: Any) -> Array:
-        """Return floats. A missing category counts as unseen, since NaN marks absent rows."""
-        numbers = self.column.encode(values).astype(np.float32)
-        gap = self.column.unseen_code if self.is_category else np.nan
-        return np.where(np.isfinite(numbers), numbers, np.float32(gap))
+        return self.from_column(self.column.encode(values))
+
+    def from_column(self, numbers: Array) -> Array:
+        return np.where(
+            np.isfinite(numbers), numbers.clip(-_LARGEST, _LARGEST), self.missing
+        ).astype(np.float32)
+
+    def by_series(self, numbers: Array, index: Index) -> Array:
+        """Return a fixed covariate's value for each series, from the rows that have one."""
+        found = np.full(len(index), np.nan, np.float32)
+        np.fmax.at(found, index.series, np.where(self.is_missing(numbers), np.nan, numbers))
+        return np.where(np.isnan(found), self.missing, found)
 
     def as_amounts(self, numbers: Array) -> Array:
         """Return values that can be averaged. A category is 1 where it is not its commonest."""
@@ -64,6 +82,7 @@ class Layout:
     series: tuple[str, ...]
     timeline: Timeline
     covariates: tuple[Covariate, ...]
+    unused: tuple[str, ...]  # the columns that can teach nothing
 
     @classmethod
     def learn(
@@ -79,23 +98,30 @@ class Layout:
                 position_of(source, name, parameter)
         times = replace(read({index.time: index.times}), spellings=source.spellings)
         sample = np.flatnonzero(index.series % (1 + source.rows // _TIMED_ROWS) == 0)
-        with holding_warnings([]), index.locating():
+        with index.locating():
             timeline = Timeline.learn(
                 _infer(times, 0), index.times, index.series[sample], index.places[sample]
             )
-        covariates = [_id_as_covariate(source, name, index) for name in index.ids]
+        covariates = {name: _id_as_covariate(source, name, index) for name in index.ids}
         for name in map(str, source.names or ()):
             if name not in (target, index.time, *index.ids):
                 position = position_of(source, name, "a covariate")
                 column = _infer(source, position, name in categorical)
                 role = "past" if name in past_only else "known"
-                covariates.append(
-                    _covariate(Covariate(column, role), source.column(position), index)
+                covariates[name] = _covariate(
+                    Covariate(column, role), source.column(position), index
                 )
         column = _infer(source, position_of(source, target, "the target"))
         if column.kind not in ("number", "boolean"):  # reading it then names the first bad cell
             column = Column(target)
-        return cls(column, tuple(index.ids), timeline, tuple(filter(None, covariates)))
+        unused = (name for name, one in covariates.items() if not (one or name in index.ids))
+        return cls(
+            column,
+            tuple(index.ids),
+            timeline,
+            tuple(filter(None, covariates.values())),
+            tuple(unused),
+        )
 
     def with_role(self, *roles: str) -> list[Covariate]:
         return [covariate for covariate in self.covariates if covariate.role in roles]
@@ -122,23 +148,25 @@ def _id_as_covariate(source: Source, name: str, index: Index) -> Covariate | Non
     """Return a column of ids as a category, by which series that share a value teach each other."""
     twice = pa.concat_arrays([index.ids[name]] * 2)  # as a value of one row would be no level
     column = _infer(replace(read({name: twice}), spellings=source.spellings), 0, True)
-    return _if_shared(Covariate(column, "fixed"), index)
+    return _if_shared(Covariate(column, "fixed"), index) if len(column.levels) > 1 else None
 
 
 def _covariate(covariate: Covariate, values: Any, index: Index) -> Covariate | None:
     """Return the covariate with its role, or None if it is the same in every row."""
-    numbers, by_series = covariate.encode(values), np.zeros(len(index), np.float32)
-    by_series[index.series] = numbers
-    if np.array_equal(by_series[index.series], numbers, equal_nan=True):
-        is_constant = len(np.unique(by_series)) == 1
-        return None if is_constant else _if_shared(replace(covariate, role="fixed"), index)
-    if not covariate.is_category:
-        return covariate
-    counts = np.bincount(numbers.astype(np.int32))
-    return replace(covariate, common=commonest(counts, _COMMON_LEVELS).tolist())
+    numbers = covariate.encode(values)
+    is_missing, by_series = covariate.is_missing(numbers), covariate.by_series(numbers, index)
+    stray = np.mean(is_missing & ~covariate.is_missing(by_series)[index.series])
+    if ((by_series[index.series] == numbers) | is_missing).all():
+        is_varied = len(np.unique(by_series[~covariate.is_missing(by_series)])) > 1
+        if not stray or (is_varied and stray < _FEW_MISSING):
+            is_constant = len(np.unique(by_series)) == 1
+            return None if is_constant else _if_shared(replace(covariate, role="fixed"), index)
+    counts = np.bincount(numbers.astype(np.int32)) if covariate.is_category else np.zeros(0)
+    common = commonest(counts, _COMMON_LEVELS).tolist()
+    return replace(covariate, common=common, had_missing=bool(is_missing.any()))
 
 
 def _if_shared(covariate: Covariate, index: Index) -> Covariate | None:
     """Leave out a fixed category that only tells many series apart, which trees would memorise."""
     levels, most = len(covariate.column.levels), max(_FEW_LEVELS, len(index) / _SERIES_PER_LEVEL)
-    return covariate if not covariate.is_category or 1 < levels <= most else None
+    return covariate if not covariate.is_category or 0 < levels <= most else None

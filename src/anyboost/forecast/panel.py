@@ -12,6 +12,7 @@ from anyboost.forecast.timeline import Times
 from anyboost.utils.arrays import Array, starts_of
 from anyboost.utils.lazy import lazy
 
+NEVER = np.iinfo(np.int64).max
 _CELLS_PER_ROW, _SPARE_CELLS = 20, 50_000  # the most, beyond which the times are not regular
 
 
@@ -22,7 +23,7 @@ class Panel:
     ids: dict[str, Any]  # as in `Index`
     starts: Array  # each series' first cell, and then the number of cells
     first_periods: Array
-    is_signed: Array  # whether each series has ever been negative
+    signed_from: Array  # the period in which each series was first negative, or `NEVER`
     values: Array
     covariates: dict[str, Array]  # by cell, or if fixed by series
 
@@ -44,10 +45,15 @@ class Panel:
                 covariates[name] = covariate.encode(index.ids[name])
                 continue
             column = source.column(position_of(source, name, "a covariate in training"))
-            by_cell = on_grid(covariate.encode(column))
-            covariates[name] = by_cell[starts[1:] - 1] if covariate.role == "fixed" else by_cell
-        is_signed = np.fmin.reduceat(values, starts[:-1]) < 0
-        return cls(index.ids, starts, first_periods, is_signed, values, covariates)
+            numbers, is_fixed = covariate.encode(column), covariate.role == "fixed"
+            covariates[name] = covariate.by_series(numbers, index) if is_fixed else on_grid(numbers)
+        # Only the first cell of each run of negative values is listed, to save memory.
+        negative = np.append(np.flatnonzero(np.diff(values < 0, prepend=False))[::2], starts[-1])
+        found = np.where(
+            values[starts[:-1]] < 0, starts[:-1], negative[np.searchsorted(negative, starts[:-1])]
+        )
+        signed_from = np.where(found < starts[1:], first_periods + found - starts[:-1], NEVER)
+        return cls(index.ids, starts, first_periods, signed_from, values, covariates)
 
     def __len__(self) -> int:
         return len(self.first_periods)
@@ -61,13 +67,35 @@ class Panel:
         return self.first_periods + np.diff(self.starts) - 1
 
     @lazy
+    def counts(self) -> Array:
+        """The number of each series' values."""
+        return np.add.reduceat(self.values == self.values, self.starts[:-1], dtype=np.int32).astype(
+            np.int64
+        )
+
+    @lazy
     def lengths(self) -> Array:
         """The number of each series' periods up to its last value, which is 0 if it has none."""
-        is_known = np.append(self.values == self.values, False)
-        ends = np.append(0, np.flatnonzero(is_known[:-1] & ~is_known[1:]) + 1)  # of runs of values
-        latest = ends[np.searchsorted(ends, self.starts[1:], "right") - 1]
-        latest = np.where(is_known[self.starts[1:] - 1], self.starts[1:], latest)
-        return np.maximum(latest - self.starts[:-1], 0)
+        return self.lengths_of(np.arange(len(self)), self.counts)
+
+    @lazy
+    def present(self) -> int:
+        """The last period in which any series has a value."""
+        ends = (self.first_periods + self.lengths - 1)[self.lengths > 0]
+        return int(ends.max() if len(ends) else self.last_periods.max())
+
+    def lengths_of(self, series: Array, counts: Array) -> Array:
+        """Return the number of periods from each series' start that hold so many of its values."""
+        cells, earlier = self._runs
+        ranks = starts_of(self.counts)[series] + counts  # among the values of all the series
+        run = np.searchsorted(earlier, ranks) - 1
+        return np.where(counts > 0, cells[run] + ranks - earlier[run] - self.starts[series], 0)
+
+    @lazy
+    def _runs(self) -> tuple[Array, Array]:
+        """The first cell of each run of values, and the number of values before it."""
+        edges = np.flatnonzero(np.diff(self.values == self.values, prepend=False, append=False))
+        return np.append(edges[::2], 0), starts_of(edges[1::2] - edges[::2])
 
     @staticmethod
     def of_series(values: Array, series: Array, new: Any) -> Array:
@@ -116,8 +144,8 @@ def _place_rows(index: Index, times: Times, periods: Array) -> tuple[Array, Arra
         order = np.argsort(cells, kind="stable")
         index.refuse(
             int(order[1:][np.diff(cells[order]) == 0].min()),
-            "is repeated: add up such rows, or name in series every column that tells them apart. "
-            "If the clocks went back, give the times their time zone",
+            "is repeated: name in series every column that tells such rows apart, or else add them "
+            "up or drop the copies. If the clocks went back, give the times their time zone",
         )
     return starts, first, cells
 

@@ -12,6 +12,7 @@ from anyboost.forecast.examples import Examples
 from anyboost.model.model import Model
 from anyboost.utils.arrays import Array
 
+_ROUNDING = 1e-13  # by which bounds are widened, so that they hold a constant series
 _SHARED_WIDTH = 0.2  # of each side's, which the other side gets
 
 
@@ -81,7 +82,8 @@ class Predictor:
         for level in levels:
             usual, at_zero = (one.at(level, examples.steps) for one in self.calibrations)
             multiples = np.where(medians.is_zero, at_zero, usual)
-            found.append(medians.values(multiples * (above if level > 0.5 else -below)))
+            values = medians.values(multiples * (above if level > 0.5 else -below))
+            found.append(values + np.abs(values) * np.sign(level - 0.5) * _ROUNDING)
         return np.column_stack(found)
 
     def parts(self, examples: Examples) -> Array:

@@ -21,7 +21,7 @@ from anyboost.model.content import Arrays, Document
 from anyboost.model.model import Model
 
 _GRIDS: dict[str, Any] = {"ticks": Ticks, "months": Months}
-_PANEL_ARRAYS = "starts", "first_periods", "is_signed", "values"
+_PANEL_ARRAYS = "starts", "first_periods", "signed_from", "values"
 
 
 def pack(fitted: Fitted) -> tuple[Document, Arrays]:
@@ -37,7 +37,8 @@ def pack(fitted: Fitted) -> tuple[Document, Arrays]:
     document = {
         "schema": content.pack_schema(Schema(columns, named=True)),
         "series": layout.series,
-        "covariates": [[one.role, one.common] for one in layout.covariates],
+        "unused": layout.unused,
+        "covariates": [[one.role, one.common, one.had_missing] for one in layout.covariates],
         "grid": [type(timeline.grid).__name__.lower(), values.encode(asdict(timeline.grid))],
         "timeline": [timeline.unit, timeline.zone, timeline.is_local],
         "recipe": values.encode(asdict(predictor.recipe)),
@@ -57,7 +58,9 @@ def unpack(document: Document, arrays: Arrays, version: int) -> Fitted:
     timeline = Timeline(time, _GRIDS[kind](**values.decode(grid)), *document["timeline"])
     roles = zip(columns, document["covariates"], strict=True)
     covariates = tuple(Covariate(column, *role) for column, role in roles)
-    layout = Layout(target, tuple(document["series"]), timeline, covariates)
+    layout = Layout(
+        target, tuple(document["series"]), timeline, covariates, tuple(document["unused"])
+    )
     models = {
         name: Model(
             **content.from_document(one | {"version": version}, content.folder(f"{name}/", arrays))

@@ -92,7 +92,7 @@ class Timeline:
             else numbers != np.trunc(numbers.clip(-1e15, 1e15))
         )
         if is_bad.any():
-            template = "{column} has {value} in {row}, which is no date or whole number: correct it"
+            template = "{column} has {value} in {row}: give dates, or whole numbers below 1e15"
             row = int(is_bad.argmax())
             raise DataError(template, column=self.column.name, row=row, value=values[row].as_py())
         ticks = 1000 if self.has_dates else 1
@@ -156,5 +156,5 @@ def _refuse_dates_as_numbers(numbers: Array, name: str) -> None:
     if is_dated and (numbers % 100 >= 1).all() and (numbers % 100 <= 53).all():
         raise ValueError(
             f"the time column {name!r} has dates written as numbers, such as {numbers[0]}: convert "
-            "it to dates, as with pd.to_datetime and a format, or number the periods from 1"
+            "it to dates, as with pd.to_datetime and a format, or the command's --date-format %Y%m"
         )

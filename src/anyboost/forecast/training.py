@@ -7,16 +7,20 @@ import numpy as np
 
 import anyboost
 from anyboost.forecast import choosing
+from anyboost.forecast.baseline import Recipe
 from anyboost.forecast.calibration import Calibration, Misses
-from anyboost.forecast.cases import Cases, draw, with_short_histories
-from anyboost.forecast.examples import Examples, Maker
-from anyboost.forecast.gaps import divide, filled
+from anyboost.forecast.cases import Cases
+from anyboost.forecast.examples import ExampleMaker, Examples
 from anyboost.forecast.layout import Layout
+from anyboost.forecast.nan_statistics import (
+    divide,
+    filled,
+)
 from anyboost.forecast.panel import Panel
 from anyboost.forecast.predictor import Medians, Predictor
+from anyboost.forecast.sampling import Sampler
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext
-from anyboost.parallel.random import derive
 from anyboost.utils.arrays import Array
 from anyboost.utils.noting import holding_warnings
 
@@ -35,12 +39,10 @@ EFFORTS = {
     "standard": Effort(120_000, 0.1, 250, (8, 63)),
     "best": Effort(500_000, 0.05, 1000, (8, 31, 127)),
 }
-_CELLS_PER_CASE = 200  # of windows, which is the most that are read
-_HELD_SHARE, _TRIAL_SHARE = 1 / 3, 1 / 20  # the cases of the backtest, and for choosing a recipe
-_HELD_PERIODS = 2000  # in all the series together, if a third of each has so many
+_HELD_PART, _TRIAL_PART = 3, 20  # by which the backtest, and a recipe's trials, have fewer cases
+_HELD_VALUES = 2000  # in all the series together, if a third of each has so many
 _OUTCOMES_PER_LEAF, _OUTCOMES_PER_WIDTH = 20, 50
 _FARTHEST, _FARTHEST_FOR_WIDTHS = 50.0, 10.0  # distances; those beyond count as these
-_LEAST_SERIES_TO_SHORTEN = 5
 # The backtest's model has seen less than the final one, which has seen the held periods. The errors
 # to come lie between theirs (Efron's .632 rule), and this much of the way to the final model's.
 _FINAL_SHARE = 0.2
@@ -83,6 +85,11 @@ class Sample:
     cells: Array
     outcomes: Array
 
+    @classmethod
+    def of(cls, cases: Cases, maker: ExampleMaker) -> "Sample":
+        cells = cases.cells(maker.panel)
+        return cls(cases, maker.make(cases), cells, maker.panel.values[cells])
+
     def __getitem__(self, rows: Array) -> "Sample":
         return Sample(*(one[rows] for one in vars(self).values()))
 
@@ -99,7 +106,10 @@ class Sample:
         series = self.cases.series
         usual = (np.bincount(series, medians.unit) / np.bincount(series).clip(1))[series]
         weights = (medians.unit / usual) ** 2 * np.minimum(usual, np.quantile(usual, 0.9))
-        return Rows(self, (self.outcomes - medians.values()) / medians.unit, weights)
+        largest = self.examples.values_at(np.inf)  # beyond which an outcome is taken for an error
+        return Rows(
+            self, (self.outcomes.clip(-largest, largest) - medians.values()) / medians.unit, weights
+        )
 
     def for_widths(self, median: Model) -> Rows:
         errors = Medians(self.examples, median).errors(self.outcomes)
@@ -115,38 +125,8 @@ def train(
     seed: int,
     parallel: ParallelContext,
 ) -> tuple[Predictor, Backtest]:
-    lengths, nothing = panel.lengths, np.zeros(len(panel), np.int64)
-    cuts = lengths - _held_periods(lengths, horizon)
-    most = int(effort.cases * np.sqrt(np.sqrt(np.clip(lengths.sum() / 1e6, 1, 256))))
-
-    def drawn(origins: tuple[Array, Array], ends: Array, share: float) -> Cases:
-        size = int(most * share), int(most * share * _CELLS_PER_CASE / maker.recipe.window)
-        cases = draw(panel, layout, origins, ends, horizon, size, derive(seed, share))
-        if not len(cases):
-            raise ValueError(
-                f"the series have too few values of {layout.target.name!r} to learn from and test "
-                "on: at least one needs four in a row"
-            )
-        return cases
-
-    def sample(cases: Cases) -> Sample:
-        return Sample(
-            cases, maker.make(cases), cases.cells(panel), panel.values[cases.cells(panel)]
-        )
-
-    maker = Maker(panel, layout, choosing.first_recipe(panel, layout, horizon, cuts), parallel)
-    trials = drawn((cuts // 3, cuts - 1), cuts, _TRIAL_SHARE)
-    maker = maker._replace(recipe=choosing.improve(maker, trials))
-
-    cases = drawn((nothing, lengths - 1), lengths, 1)
-    if len(panel) >= _LEAST_SERIES_TO_SHORTEN:
-        cases = with_short_histories(cases, seed)
-    whole = sample(cases)
-    early = whole[cases.origins + cases.steps < cuts[cases.series]]
-    # Where there is room, every origin of the backtest has a whole horizon after it.
-    stops = np.maximum(lengths - horizon, cuts + (lengths - cuts) // 4)
-    held = sample(drawn((np.maximum(cuts - 1, 0), stops), lengths, _HELD_SHARE))
-
+    """Return the models of all the history, and the backtest that chose and calibrated them."""
+    recipe, early, held, whole = _samples(panel, layout, horizon, effort.cases, seed, parallel)
     booster = _Booster(layout, effort, seed, parallel.threads)
     rows = early.for_median(), held.for_median(), whole.for_median()
     median, final_median = booster.search_and_refit(*rows, loss="absolute_error", init="zero")
@@ -155,19 +135,49 @@ def train(
         rows = early.for_mean(median), held.for_mean(median), whole.for_mean(final_median)
         mean, final_mean = booster.search_and_refit(*rows, loss="squared_error")
     widths = booster.widths(early.for_widths(median), held.for_widths(median))
-    tested = Predictor(maker.recipe, median, widths, mean)
-    misses, is_zero = _misses(tested, held)
-    final = replace(tested, median=final_median, mean=final_mean)
-    backtest = _backtest(tested, held, misses, is_zero)
-    return replace(
-        final, calibrations=_calibrations(*_misses(tested, held, final_median))
-    ), backtest
+    tested = Predictor(recipe, median, widths, mean)
+    calibrations = _calibrations(*_misses(tested, held, final_median))
+    return Predictor(recipe, final_median, widths, final_mean, calibrations), _backtest(
+        tested, held
+    )
 
 
-def _held_periods(lengths: Array, horizon: int) -> Array:
-    """Return how many of each series' latest periods the backtest holds out."""
-    wanted = max(2 * horizon, _HELD_PERIODS // max(1, int(np.count_nonzero(lengths))))
-    return np.maximum(np.minimum(wanted, lengths // 3), np.minimum(horizon, lengths // 2))
+def _samples(
+    panel: Panel, layout: Layout, horizon: int, size: int, seed: int, parallel: ParallelContext
+) -> tuple[Recipe, Sample, Sample, Sample]:
+    """Choose a recipe, and return it with samples of the early, the held and all the periods."""
+    counts, sampler = panel.counts, Sampler(panel, layout, horizon, seed)
+    size = int(size * np.sqrt(np.sqrt(np.clip(counts.sum() / 1e6, 1, 256))))
+    kept = counts - _held_values(counts, horizon)
+    cuts = panel.lengths_of(np.arange(len(panel)), kept)
+    recipe = choosing.first_recipe(panel, layout, horizon, cuts)
+    trials = sampler.draw(
+        size // _TRIAL_PART, recipe.window, first=kept // 3, stop=kept - 1, end=kept
+    )
+    if len(trials):
+        recipe = choosing.improve(ExampleMaker(panel, layout, recipe, parallel), trials)
+
+    cases = sampler.draw(size, recipe.window, first=0 * counts, stop=counts - 1, end=counts)
+    is_early = cases.origins + cases.steps < cuts[cases.series]
+    # Where there is room, every origin of the backtest has a whole horizon after it.
+    stop = np.maximum(counts - horizon, kept + (counts - kept) // 4)
+    held = sampler.draw(
+        size // _HELD_PART, recipe.window, first=(kept - 1).clip(0), stop=stop, end=counts
+    )
+    if not (is_early.any() and len(held)):
+        raise ValueError(
+            f"the series have too few values of {layout.target.name!r} to learn from and test on: "
+            "give a longer history, with values that are within a horizon of each other"
+        )
+    maker = ExampleMaker(panel, layout, recipe, parallel)
+    whole = Sample.of(sampler.shorten(cases) if len(panel) > 1 else cases, maker)
+    return recipe, whole[is_early], Sample.of(held, maker), whole
+
+
+def _held_values(counts: Array, horizon: int) -> Array:
+    """Return how many of each series' latest values the backtest holds out."""
+    wanted = max(2 * horizon, _HELD_VALUES // max(1, int(np.count_nonzero(counts))))
+    return np.maximum(np.minimum(wanted, counts // 3), np.minimum(horizon, counts // 2))
 
 
 class _Booster(NamedTuple):
@@ -190,7 +200,7 @@ class _Booster(NamedTuple):
             for leaves in self.effort.leaves
         }
         curves = {
-            leaves: np.array(*model.report.evals_result["validation"].values())
+            leaves: np.array(next(iter(model.report.evals_result["validation"].values())))
             for leaves, model in tried.items()
         }
         leaves = min(curves, key=lambda size: curves[size].min())
@@ -214,7 +224,7 @@ class _Booster(NamedTuple):
         regressor = anyboost.AnyBoostRegressor(
             growth="leafwise",
             min_samples_leaf=round(per_leaf * len(sample.cells) / len(np.unique(sample.cells))),
-            early_stopping_rounds=held and max(10, settings["n_estimators"] // 8),
+            early_stopping_rounds=None if held is None else max(10, settings["n_estimators"] // 8),
             colsample=0.5,
             split_noise=0.3,
             max_bins=63,
@@ -224,7 +234,9 @@ class _Booster(NamedTuple):
             **settings,
         )
         with holding_warnings([]):  # they would speak of columns that the user never sees
-            model = regressor.fit(*rows.arguments, eval_set=held and [held.arguments]).model_
+            model = regressor.fit(
+                *rows.arguments, eval_set=None if held is None else [held.arguments]
+            ).model_
         return replace(model, profile=None)
 
 
@@ -247,10 +259,10 @@ def _calibrations(misses: Misses, is_zero: Array) -> tuple[Calibration, ...]:
     )
 
 
-def _backtest(predictor: Predictor, held: Sample, misses: Misses, is_zero: Array) -> Backtest:
+def _backtest(predictor: Predictor, held: Sample) -> Backtest:
     """Score the held cases. Each half of them gets intervals that were calibrated on the other."""
     cases, outcomes = held.cases, held.outcomes
-    is_inside = np.full(len(cases), np.nan)
+    (misses, is_zero), is_inside = _misses(predictor, held), np.full(len(cases), np.nan)
     last = np.zeros(cases.series.max() + 1, np.int64)
     np.maximum.at(last, cases.series, cases.origins)
     ages = last[cases.series] - cases.origins

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 
 from anyboost.data.sources.source import read
 from anyboost.data.sources.values import level_text
-from anyboost.forecast import gaps
 from anyboost.forecast.fitted import Request
 from anyboost.forecast.forecaster import AnyBoostForecaster
 from anyboost.forecast.index import keys_of, name_of
+from anyboost.forecast.nan_statistics import filled
 from anyboost.forecast.training import COVERAGE
 from anyboost.plot import style
 from anyboost.utils.arrays import Array
@@ -64,7 +64,7 @@ def forecast(
         return times.astype("M8[ms]") if timeline.has_dates else times
 
     seasons = [season for season in recipe.seasons if season <= 20 * recipe.horizon]
-    shown = max(_SHOWN_HORIZONS * recipe.horizon, _LEAST_SHOWN, *(2 * one for one in seasons[:1]))
+    shown = max(_SHOWN_HORIZONS * recipe.horizon, _LEAST_SHOWN, *seasons[:1])
     places = np.arange(max(0, cases.lengths[0] - shown), cases.lengths[0])
     number = max(0, cases.series[0])  # a new series has no places
     past = panel.values[panel.starts[number] + places]
@@ -72,7 +72,9 @@ def forecast(
     ax, marker = style.axes(ax, width=9.0), "." if len(past) + len(rows) < 130 else ""
     drawn: dict[str, Any] = {}
     [drawn["history"]] = ax.plot(before, past, color=style.INK, linewidth=1, marker=marker)
-    [drawn["forecast"]] = ax.plot(after, found["prediction"], color=style.BLUE, marker=marker)
+    [drawn["forecast"]] = ax.plot(
+        after, found["prediction"], color=style.BLUE, marker=marker, zorder=3
+    )
     bounds = after, found["lower"], found["upper"]
     band = ax.fill_between if len(rows) > 1 else ax.vlines
     width = 0 if len(rows) > 1 else 8
@@ -92,9 +94,15 @@ def forecast(
         frameon=False,
     )
     if timeline.has_dates:
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        ax.xaxis.set_major_formatter(
+            dates.ConciseDateFormatter(ax.xaxis.get_major_locator(), show_offset=False)
+        )
     ax.set_title(style.label(name_of(ids, rows[0]), 45), loc="left", fontsize=10)
-    ax.set(xlabel=style.label(timeline.column.name), ylabel=style.label(layout.target.name))
+    start = str(after[0].item()).removesuffix(" 00:00:00")
+    ax.set(
+        xlabel=f"{style.label(timeline.column.name)} (forecast from {start})",
+        ylabel=style.label(layout.target.name),
+    )
     return ax
 
 
@@ -106,13 +114,17 @@ def _rows_of(series: Any, request: Request, ids: dict[str, Any]) -> Array:
         latest = panel.values.take(
             panel.of_series(panel.starts, cases.series, 0) + cases.origins, mode="clip"
         )
-        wanted = keys[np.where(cases.lengths > 0, gaps.filled(latest), -np.inf).argmax()]
+        wanted = keys[np.where(cases.lengths > 0, filled(latest), -np.inf).argmax()]
     else:
         values = [series.get(name) for name in ids] if isinstance(series, Mapping) else series
         values = values if isinstance(values, list | tuple) else [values]
         wanted = tuple(level_text(value) or "" for value in values)
     rows = np.flatnonzero([key == wanted for key in keys])
     if not len(rows):
-        known = f"the first is {name_of(ids, 0)}" if ids else "there is only one, so leave it out"
+        known = (
+            f"give a value, or a tuple, such as that of {name_of(ids, 0)}"
+            if ids
+            else "there is only one, so leave it out"
+        )
         raise ValueError(f"series={series!r} is not among those to forecast: {known}")
     return rows

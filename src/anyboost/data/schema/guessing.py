@@ -175,7 +175,7 @@ def scaled_examples(texts: Iterable[str]) -> tuple[str, ...]:
 
 def _dates(name: str, sample: Sequence[str]) -> Column | None:
     formats = times.best_formats(sample)
-    if len(formats) != 1 or "%Y" not in formats[0]:
+    if len(formats) != 1 or not re.search("%[YG]", formats[0]):
         return None
     moments = [moment for text in sample if (moment := times.read_cell(text.strip(), formats[0]))]
     if len({moment.tzinfo is None for moment in moments}) > 1:

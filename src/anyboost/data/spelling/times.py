@@ -19,9 +19,10 @@ _FORMATS = (
     *(ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%d.%m.%Y", "%d.%m.%y"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y", "%b %d, %Y", "%b %d %Y", "%b %Y"),
-    *("%a, %d %b %Y", "%a, %b %d, %Y", "%a %b %d %Y", "%d/%b/%Y"),
+    *("%a, %d %b %Y", "%a, %b %d, %Y", "%a %b %d %Y", "%d/%b/%Y", "%G-W%V"),
 )
 _FIELDS = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?"}
+_FIELDS |= {"%G": r"\d{4}", "%V": r"\d\d"}
 _FIELDS["%a"] = "(?i:mon|tue|wed|thu|fri|sat|sun)[A-Za-z]{0,6}"
 _FIELDS["%b"] = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
 #: These are hours ahead of UTC. If a name meant another zone, the local time would still be right.
@@ -89,6 +90,9 @@ def _standard(date_format: str) -> str:
 
 @functools.lru_cache(1 << 16)  # timestamps are many, but their days are few
 def _strptime(text: str, date_format: str) -> datetime | None:
+    if re.search("%[UVW]", date_format) and not re.search("%[aAduw]", date_format):
+        # Without a day, Python ignores the week. It begins on Monday, or under %U on Sunday.
+        return _strptime(f"{text} {int('%U' not in date_format)}", f"{date_format} %w")
     formats = {_standard(date_format), _standard(date_format).replace("%b", "%B")}
     for spelt in formats | {one.replace("%a", "%A") for one in formats}:
         with contextlib.suppress(ValueError, re.error):
