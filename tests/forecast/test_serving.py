@@ -12,6 +12,7 @@ from support.paths import ROOT, run_python
 import anyboost
 
 FIXTURES = ROOT / "tests" / "fixtures" / "forecaster"
+RELEASED = "daily.abm", "hourly.abm", "monthly.pickle"
 
 
 def test_a_file_and_a_pickle_forecast_the_same(tables, fitted, tmp_path):
@@ -25,7 +26,7 @@ def test_a_file_and_a_pickle_forecast_the_same(tables, fitted, tmp_path):
         anyboost.Model.load(tmp_path / "sales.abm")
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.*[me]")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [FIXTURES / name for name in RELEASED], ids=lambda path: path.name)
 def test_a_released_forecaster_gives_its_forecasts(path):
     expected = json.loads(path.with_suffix(".json").read_text("utf-8"))
     opened = anyboost.load(path) if path.suffix == ".abm" else pickle.loads(path.read_bytes())

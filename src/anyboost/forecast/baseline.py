@@ -27,9 +27,9 @@ LONGEST_SEASON = 2016  # a week of five minutes
 _LEAST_WINDOW, _USUAL_WINDOW = 32, 96
 _CYCLES, _LONG_CYCLES = 8, 4  # that are read of the shortest season, and of others
 _LEVEL_WIDTHS = 1, 2, 4, 8, 16, 32, 64, 128, 256
-_SWEEPS, _CHANCE = 2, 3.0  # of backfitting; the squared t statistic that a coefficient must pass
+_SWEEPS, _CHANCE = 4, 1.5  # of backfitting; the squared t statistic that a coefficient must pass
 _LONGEST_DIFFERENCE = 24
-_PEAK = 6.0  # the squared t statistic from which one period of a profile stands out
+_PEAK = 2.5  # the squared t statistic from which one period of a profile stands out
 _UNTESTED = 0.5  # the trust in a profile that has not yet come round again
 
 Term = tuple[str, int]  # of a regression: its covariate, and its number among that one's terms
@@ -106,7 +106,7 @@ class Trend(NamedTuple):
 
 
 class Baseline:
-    """The parts of some windows of history, all on the bent scale but `past`, `size` and `knee`."""
+    """The parts of some windows, on the bent scale but for `past`, `size` and `knee`."""
 
     def __init__(self, recipe: Recipe, past: Array, terms: Terms, guess: Array) -> None:
         """The `guess` is the size of a series whose window does not show it."""
