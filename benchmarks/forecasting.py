@@ -8,6 +8,7 @@ the `benchmark` extra.
 """
 
 import argparse
+import itertools
 import multiprocessing
 import resource
 import tempfile
@@ -52,7 +53,7 @@ def splits(table: pd.DataFrame, panel: Panel) -> list[tuple[pd.DataFrame, pd.Dat
     if panel.chronos:
         return [(table[part == "train"], table[part == "test"])]
     ends, found = np.sort(times.unique())[:: -panel.horizon], []
-    for end, origin in zip(ends[:ORIGINS], ends[1:], strict=False):
+    for end, origin in itertools.pairwise(ends[: ORIGINS + 1]):
         past = table[times <= origin]
         later = table[(times > origin) & (times <= end)]
         found.append((past, later.merge(past[panel.series].drop_duplicates())))

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from support.panels import quick, shops, split
 
+from anyboost.forecast.drawing import Sampler
 from anyboost.forecast.examples import ExampleMaker
-from anyboost.forecast.sampling import Sampler
 from anyboost.parallel.context import ParallelContext
 
 
@@ -80,3 +80,10 @@ def test_losing_to_seasonal_naive_is_a_warning(rng):
     with pytest.warns(UserWarning, match="worse than seasonal naive, which repeats the last 7"):
         forecaster = quick(series=None).fit(table, "units")
     assert forecaster.warnings_[0].startswith("in the backtest")
+
+
+@pytest.mark.filterwarnings("ignore:in the backtest")
+def test_a_backtest_of_a_few_forecasts_is_a_warning():
+    table = {"day": [1, 2, 3, 4, 5], "units": [3, 1, 4, 1, 5], "visitors": [9, 2, 6, 5, 3]}
+    with pytest.warns(UserWarning, match="the backtest has only [1-9] forecasts"):
+        quick(series=None, past_only="visitors").fit(table, "units")

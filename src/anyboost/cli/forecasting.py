@@ -13,9 +13,9 @@ from anyboost.cli.messages import note
 from anyboost.data.errors import DataError
 from anyboost.data.schema.column import Column
 from anyboost.data.sources import arrow
+from anyboost.forecast.backtest import COVERAGE
 from anyboost.forecast.forecaster import AnyBoostForecaster
 from anyboost.forecast.layout import Layout
-from anyboost.forecast.training import COVERAGE
 from anyboost.io.options import ReadOptions
 from anyboost.io.reader import ColumnChoices, TableReader, table_of
 from anyboost.io.table import open_file

@@ -13,13 +13,7 @@ from anyboost.forecast.baseline import LINEAR, LONGEST_SEASON, Recipe
 from anyboost.forecast.cases import Cases
 from anyboost.forecast.examples import ExampleMaker
 from anyboost.forecast.layout import Covariate, Layout
-from anyboost.forecast.nan_statistics import (
-    centred,
-    changes,
-    divide,
-    filled,
-    mean,
-)
+from anyboost.forecast.nan_statistics import centred, changes, divide, filled, mean
 from anyboost.forecast.panel import Panel
 from anyboost.parallel import portable
 from anyboost.utils.arrays import Array, ratio

@@ -12,14 +12,7 @@ from anyboost.forecast import grids
 from anyboost.forecast.baseline import Baseline, Season, bent
 from anyboost.forecast.cases import Cases
 from anyboost.forecast.layout import Covariate, Layout
-from anyboost.forecast.nan_statistics import (
-    centred,
-    changes,
-    divide,
-    filled,
-    mean,
-    median,
-)
+from anyboost.forecast.nan_statistics import centred, changes, divide, filled, mean, median
 from anyboost.parallel import portable
 from anyboost.utils.arrays import Array
 
@@ -181,5 +174,5 @@ class Describer:
         yield windows[self.at, 0]
         yield moves[self.at, 0]
         yield mean(moves[:, :_LATEST])[self.at]
-        age = self.recipe.leads[covariate.name] - self.cases.steps
+        age = self.recipe.leads.get(covariate.name, self.recipe.horizon) - self.cases.steps
         yield np.where(age >= 0, moves[self.at, np.maximum(age, 0)], np.nan)

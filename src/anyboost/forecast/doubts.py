@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from anyboost.forecast.backtest import Backtest
 from anyboost.forecast.baseline import Recipe
 from anyboost.forecast.panel import Panel
-from anyboost.forecast.training import Backtest
 from anyboost.utils.noting import warn
+from anyboost.utils.text import counted
 
 _MANY_ABSENT = 0.1  # of the periods
+_LEAST_FORECASTS = 10
 _ROUNDING = 1e-6  # of a typical value
 
 
@@ -21,7 +23,13 @@ def check_absent_zeros(panel: Panel, rows: int, target: str) -> None:
         )
 
 
-def check_beats_naive(backtest: Backtest, recipe: Recipe) -> None:
+def check_backtest(backtest: Backtest, recipe: Recipe) -> None:
+    """Warn of a backtest that is too small to calibrate on, or that seasonal naive won."""
+    if (count := int(backtest.forecasts.sum())) < _LEAST_FORECASTS:
+        warn(
+            f"the history is so short that the backtest has only {counted(count, 'forecast')}: its "
+            "errors and the intervals mean little. Give more periods, or more series"
+        )
     own, naive = map(backtest.overall, (backtest.error, backtest.seasonal_naive_error))
     if own > naive + _ROUNDING * recipe.typical_size:
         season = f"the last {recipe.seasons[0]} periods" if recipe.seasons else "the last value"

@@ -10,11 +10,7 @@ from anyboost.forecast.baseline import Baseline, Recipe, Terms, bent, unbent
 from anyboost.forecast.cases import Cases
 from anyboost.forecast.columns import PARTS, Describer
 from anyboost.forecast.layout import Layout
-from anyboost.forecast.nan_statistics import (
-    changes,
-    filled,
-    mean,
-)
+from anyboost.forecast.nan_statistics import changes, filled, mean
 from anyboost.forecast.panel import NEVER, Panel
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anyboost.data.sources.source import read
+from anyboost.forecast.backtest import Backtest
 from anyboost.forecast.cases import Cases, ahead, read_future, require_known_covariates
 from anyboost.forecast.examples import ExampleMaker, Examples
 from anyboost.forecast.index import Index, name_of
 from anyboost.forecast.layout import Layout
 from anyboost.forecast.panel import Panel
 from anyboost.forecast.predictor import Predictor
-from anyboost.forecast.training import Backtest
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 from anyboost.utils.noting import warn_only

@@ -11,12 +11,13 @@ from anyboost.estimators import allowed
 from anyboost.estimators.parameters import declarations, estimator_class, parameter
 from anyboost.estimators.spellings import check_names
 from anyboost.forecast import doubts, storage
+from anyboost.forecast.backtest import COVERAGE
 from anyboost.forecast.examples import Examples
 from anyboost.forecast.fitted import Fitted, Request, avoiding_names
 from anyboost.forecast.index import Index
 from anyboost.forecast.layout import Layout
 from anyboost.forecast.panel import Panel
-from anyboost.forecast.training import COVERAGE, EFFORTS, train
+from anyboost.forecast.training import EFFORTS, train
 from anyboost.model import container, values
 from anyboost.model.content import Arrays, Document
 from anyboost.parallel.context import ParallelContext, thread_count
@@ -149,7 +150,7 @@ class AnyBoostForecaster:
             predictor, backtest = train(
                 panel, layout, int(self.horizon), is_mean, effort, int(self.random_state), parallel
             )
-            doubts.check_beats_naive(backtest, predictor.recipe)
+            doubts.check_backtest(backtest, predictor.recipe)
         latest = panel.tail(predictor.recipe.window, layout)
         self._fitted = Fitted(layout, predictor, latest, backtest, warnings, library_of(table))
         return self

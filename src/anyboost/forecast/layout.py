@@ -51,9 +51,8 @@ class Covariate:
         return self.from_column(self.column.encode(values))
 
     def from_column(self, numbers: Array) -> Array:
-        return np.where(
-            np.isfinite(numbers), numbers.clip(-_LARGEST, _LARGEST), self.missing
-        ).astype(np.float32)
+        bounded = numbers.clip(-_LARGEST, _LARGEST).astype(np.float32)
+        return np.where(np.isfinite(numbers), bounded, self.missing)
 
     def by_series(self, numbers: Array, index: Index) -> Array:
         """Return a fixed covariate's value for each series, from the rows that have one."""
@@ -107,21 +106,14 @@ class Layout:
             if name not in (target, index.time, *index.ids):
                 position = position_of(source, name, "a covariate")
                 column = _infer(source, position, name in categorical)
-                role = "past" if name in past_only else "known"
-                covariates[name] = _covariate(
-                    Covariate(column, role), source.column(position), index
-                )
+                given = Covariate(column, "past" if name in past_only else "known")
+                covariates[name] = _covariate(given, source.column(position), index)
         column = _infer(source, position_of(source, target, "the target"))
         if column.kind not in ("number", "boolean"):  # reading it then names the first bad cell
             column = Column(target)
+        used = tuple(filter(None, covariates.values()))
         unused = (name for name, one in covariates.items() if not (one or name in index.ids))
-        return cls(
-            column,
-            tuple(index.ids),
-            timeline,
-            tuple(filter(None, covariates.values())),
-            tuple(unused),
-        )
+        return cls(column, tuple(index.ids), timeline, used, tuple(unused))
 
     def with_role(self, *roles: str) -> list[Covariate]:
         return [covariate for covariate in self.covariates if covariate.role in roles]

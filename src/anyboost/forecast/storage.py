@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from anyboost.data.schema import Schema
+from anyboost.forecast.backtest import Backtest
 from anyboost.forecast.baseline import Recipe
 from anyboost.forecast.calibration import Calibration
 from anyboost.forecast.fitted import Fitted
@@ -15,7 +16,6 @@ from anyboost.forecast.layout import Covariate, Layout
 from anyboost.forecast.panel import Panel
 from anyboost.forecast.predictor import Predictor
 from anyboost.forecast.timeline import Timeline
-from anyboost.forecast.training import Backtest
 from anyboost.model import content, values
 from anyboost.model.content import Arrays, Document
 from anyboost.model.model import Model

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 
 from anyboost.data.sources.source import read
 from anyboost.data.sources.values import level_text
+from anyboost.forecast.backtest import COVERAGE
 from anyboost.forecast.fitted import Request
 from anyboost.forecast.forecaster import AnyBoostForecaster
 from anyboost.forecast.index import keys_of, name_of
 from anyboost.forecast.nan_statistics import filled
-from anyboost.forecast.training import COVERAGE
 from anyboost.plot import style
 from anyboost.utils.arrays import Array
 
@@ -46,12 +46,8 @@ def forecast(
     history : table, optional
         The rows to forecast from, in place of those of training.
     """
-    fitted = forecaster.fitted
-    request, layout, recipe = (
-        forecaster.request(future, history),
-        fitted.layout,
-        fitted.predictor.recipe,
-    )
+    layout, recipe = forecaster.fitted.layout, forecaster.fitted.predictor.recipe
+    request = forecaster.request(future, history)
     timeline, panel = layout.timeline, request.panel
     ids = {name: request.labels[name] for name in layout.series}
     rows = _rows_of(series, request, ids)
