@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anyboost.forecast.calibration import Calibration, Misses
+from anyboost.forecast.calibration import Misses, StepCalibration
 from anyboost.forecast.predictor import Medians, Predictor
 from anyboost.forecast.samples import Sample
 from anyboost.model.model import Model
@@ -32,7 +32,7 @@ class Backtest(NamedTuple):
         return float(np.average(column, weights=self.forecasts))
 
 
-def calibrate(tested: Predictor, held: Sample, final: Model) -> tuple[Calibration, ...]:
+def calibrate(tested: Predictor, held: Sample, final: Model) -> tuple[StepCalibration, ...]:
     """Return the calibrations for a `final` model of the median, from those that were tested."""
     return _calibrations(*_misses(tested, held, final))
 
@@ -49,10 +49,11 @@ def _misses(predictor: Predictor, held: Sample, final: Model | None = None) -> t
     return misses, medians.is_zero
 
 
-def _calibrations(misses: Misses, is_zero: Array) -> tuple[Calibration, ...]:
+def _calibrations(misses: Misses, is_zero: Array) -> tuple[StepCalibration, ...]:
     kinds = misses.take(~is_zero), misses.take(is_zero)
     return tuple(
-        Calibration.measure(one if one.outcomes >= _LEAST_CALIBRATED else misses) for one in kinds
+        StepCalibration.measure(one if one.outcomes >= _LEAST_CALIBRATED else misses)
+        for one in kinds
     )
 
 

@@ -49,7 +49,7 @@ class Misses(NamedTuple):
         return tried[np.searchsorted(-rates, -tails)]
 
 
-class Calibration(NamedTuple):
+class StepCalibration(NamedTuple):
     multiples: Array  # at each of `TAILS`
     steps: Array  # ascending
     factors: Array  # by which the multiples change at those steps

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anyboost.forecast.baseline import Recipe
-from anyboost.forecast.calibration import Calibration
+from anyboost.forecast.calibration import StepCalibration
 from anyboost.forecast.columns import LEVEL
 from anyboost.forecast.examples import Examples
 from anyboost.model.model import Model
@@ -61,7 +61,7 @@ class Predictor:
     widths: Model  # the mean amounts by which an outcome is below the median, and above it
     mean: Model | None  # how far the mean is from the median, in `Medians.unit`
     #: Of the forecasts whose median is not zero, and of those whose is.
-    calibrations: tuple[Calibration, ...] = ()
+    calibrations: tuple[StepCalibration, ...] = ()
 
     @property
     def models(self) -> dict[str, Model]:

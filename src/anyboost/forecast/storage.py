@@ -9,7 +9,7 @@ import pyarrow as pa
 from anyboost.data.schema import Schema
 from anyboost.forecast.backtest import Backtest
 from anyboost.forecast.baseline import Recipe
-from anyboost.forecast.calibration import Calibration
+from anyboost.forecast.calibration import StepCalibration
 from anyboost.forecast.fitted import Fitted
 from anyboost.forecast.grids import Months, Ticks
 from anyboost.forecast.layout import Covariate, Layout
@@ -72,7 +72,9 @@ def unpack(document: Document, arrays: Arrays, version: int) -> Fitted:
         models["median"],
         models["widths"],
         models.get("mean"),
-        tuple(Calibration(**content.folder(f"calibration{number}/", arrays)) for number in (0, 1)),
+        tuple(
+            StepCalibration(**content.folder(f"calibration{number}/", arrays)) for number in (0, 1)
+        ),
     )
     history = content.folder("history/", arrays)
     return Fitted(

@@ -1,5 +1,6 @@
 """Fitting a forecaster: a backtest on the latest periods of every series, and then all of them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -71,7 +72,7 @@ class _Booster(NamedTuple):
         self, early: Rows, held: Rows, whole: Rows, **settings: Any
     ) -> tuple[Model, Model]:
         """Return the early rows' model that does best on the held ones, and its like on all."""
-        fit = partial(self._fit, learning_rate=self.effort.rate, **settings)
+        fit: Callable[..., Model] = partial(self._fit, learning_rate=self.effort.rate, **settings)
         sizes, most = self.effort.leaves, self.effort.rounds
         tried = {size: fit(early, held, max_leaves=size, n_estimators=most) for size in sizes}
         curves = {
