@@ -36,6 +36,16 @@ def test_it_follows_a_trend_beyond_the_history(shape, series, rng):
     )
 
 
+@pytest.mark.parametrize("frequency", ["D", "MS"])
+def test_a_few_seasons_on_a_steep_line_are_told_apart(frequency, rng):
+    day = np.arange(72)
+    line = 10 + 3 * day + 20 * np.sin(day * 2 * np.pi / (7 if frequency == "D" else 12))
+    days = pd.date_range("2019-01-01", periods=72, freq=frequency)
+    past, _ = split(pd.DataFrame({"day": days, "units": line + rng.normal(size=72)}), 12)
+    forecasts = quick(series=None, horizon=12).fit(past, "units").forecast()["prediction"]
+    assert relative_error(forecasts, line[60:]) < 0.015
+
+
 @pytest.mark.parametrize("loss", ["absolute_error", "squared_error"])
 @pytest.mark.parametrize("value", [0.0, 7.0, -3.0])
 def test_a_constant_stays_constant(value, loss):
@@ -93,9 +103,9 @@ def test_new_and_short_series_borrow_from_their_like(tables, fitted):
     assert large.mean() > 10 * small.mean() > 0
     short, own = past[past["shop"] == "s5"][-3:].assign(shop="new"), future[future["shop"] == "s5"]
     found = fitted.predict(own.assign(shop="new"), history=short)
-    assert (
-        np.corrcoef(found, own["units"])[0, 1] > 0.8 and relative_error(found, own["units"]) < 0.3
-    )
+    assert relative_error(found, own["units"]) < 0.3
+    plain = fitted.predict(own.assign(shop="new", promo=0), history=short)
+    assert np.corrcoef(plain, WEEK[own["day"].dt.day_of_week])[0, 1] > 0.5
 
 
 def test_a_new_series_takes_the_usual_effect_of_a_covariate():

@@ -3,13 +3,14 @@
 A baseline reads only what came before its origin, so every case in the history is a fair test.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from anyboost.forecast.baseline import LINEAR, LONGEST_SEASON, Recipe
+from anyboost.forecast.baseline import LINEAR, LOGARITHMIC, LONGEST_SEASON, Recipe
 from anyboost.forecast.cases import Cases
 from anyboost.forecast.examples import ExampleMaker
 from anyboost.forecast.layout import Covariate, Layout
@@ -104,11 +105,11 @@ def _changes(maker: ExampleMaker, cases: Cases) -> Iterator[tuple[Change, float]
         yield partial(_with_season, period), _CLEAR_GAIN
     for one in maker.layout.with_role("known"):
         yield partial(_with_regressor, one.name), _REGRESSOR_GAIN
-    yield partial(replace, bend=LINEAR), _CLEAR_GAIN
+    # These go together: half a slope in logarithms can pass for a whole one without.
+    for bend, drift in itertools.product((LOGARITHMIC, LINEAR), (0.5, 1.0, 0.0)):
+        yield partial(replace, bend=bend, drift=drift), _CLEAR_GAIN
     for decay in 0.35, 0.95:
         yield partial(replace, decay=decay), _CLEAR_GAIN
-    for drift in 0.0, 1.0:
-        yield partial(replace, drift=drift), _CLEAR_GAIN
 
 
 def _with_season(period: int, recipe: Recipe) -> Recipe:
