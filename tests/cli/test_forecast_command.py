@@ -72,6 +72,8 @@ def test_faults_are_named(tables, run, write):
     assert "give --time and --horizon" in run("sales.csv --target units", 1)
     assert "did you mean 'store'" in run(f"sales.csv {FLAGS} --series stor", 1)
     assert "would overwrite sales.csv" in run(f"sales.csv {FLAGS} -o sales.csv", 1)
+    notes = run(f"sales.csv {FLAGS} -o next.xlsx", 1)
+    assert "workbooks cannot be written" in notes and "Backtest" not in notes
 
 
 @pytest.mark.parametrize(("written", "day"), [("%G%V", "MON"), ("%Y-W%W", "MON"), ("%Y/%U", "SUN")])

@@ -48,6 +48,8 @@ def check_output(output: str, inputs: Iterable[str | None], flag: str = "--outpu
         is_inside = other and path.resolve().is_relative_to(Path(other).resolve())
         if is_inside and output.lower().endswith(SUFFIXES):
             raise ValueError(f"{flag} {output} would become a part of {other}; name another folder")
+    if output.lower().endswith((".xlsx", ".xls")):
+        raise ValueError(f"{flag} {output}: workbooks cannot be written; for a table, name a .csv")
 
 
 def prediction_tables(
@@ -151,8 +153,6 @@ def _ranks(model: Model, reader: ModelData) -> Any:
 def write_tables(tables: Iterator[pa.Table], output: str) -> int:
     """Write CSV, or the TSV, gzip or Parquet that the name asks for. Return the count of rows."""
     name = output.lower()
-    if name.endswith((".xlsx", ".xls")):
-        raise ValueError("workbooks cannot be written; name a .csv file, which spreadsheets open")
     first, count = next(tables), 0
     with ExitStack() as stack:
         if output == "-":
