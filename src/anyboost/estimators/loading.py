@@ -3,8 +3,7 @@
 from typing import Any
 
 import anyboost
-from anyboost.model import container
-from anyboost.model.content import ForecasterFileError
+from anyboost.model import container, content
 from anyboost.model.model import Model
 
 
@@ -14,11 +13,11 @@ def load(path: container.FilePath) -> Any:
     To predict only, `anyboost.Model.load` is lighter, as it needs no scikit-learn. A forecaster
     needs none anyway.
     """
-    try:
-        model = Model.load(path)
-    except ForecasterFileError:
-        with container.reading(path) as (document, arrays):
+    document, arrays = container.read(path)
+    if "forecaster" in document:
+        with container.reporting_damage(path):
             return anyboost.AnyBoostForecaster.from_file(document, arrays)
+    model = Model(**content.from_file(path, document, arrays))
     try:
         estimator = getattr(anyboost, model.estimator)(**model.parameters)
     except TypeError as error:

@@ -37,9 +37,7 @@ def write(path: FilePath, document: dict[str, Any], arrays: dict[str, Array]) ->
         draft.write_bytes(content + hashlib.sha256(content).digest())
 
 
-@contextmanager
-def reading(path: FilePath) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
-    """Yield a file's contents. Whatever the block finds wrong with them is reported as damage."""
+def read(path: FilePath) -> tuple[dict[str, Any], dict[str, Array]]:
     name = os.fspath(path)
     with open(path, "rb") as file:
         head = file.read(_HEAD.size)
@@ -49,11 +47,27 @@ def reading(path: FilePath) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]
         content = head + file.read()
     if len(head) == _HEAD.size:
         check_version(int.from_bytes(head[8:12], "little"), name)
-    try:
+    with reporting_damage(path):
         if hashlib.sha256(content[:-_DIGEST_BYTES]).digest() != content[-_DIGEST_BYTES:]:
             raise ValueError("its checksum does not match, so it was cut short or altered")
-        yield _parse(content[:-_DIGEST_BYTES])
+        return _parse(content[:-_DIGEST_BYTES])
+
+
+@contextmanager
+def reading(path: FilePath) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
+    """Yield a file's contents. Whatever the block finds wrong with them is reported as damage."""
+    contents = read(path)
+    with reporting_damage(path):
+        yield contents
+
+
+@contextmanager
+def reporting_damage(path: FilePath) -> Iterator[None]:
+    """Report whatever the block finds wrong as damage to this file."""
+    try:
+        yield
     except (*DAMAGE, struct.error, zlib.error) as error:
+        name = os.fspath(path)
         raise ValueError(f"{name} is damaged ({error}): restore it or train again") from error
 
 

@@ -76,24 +76,27 @@ _TASKS = {
 _IMPLIED = ("n_features_in_", "feature_names_in_", "n_estimators_")  # which version 1 saved
 
 
-class ForecasterFileError(ValueError):
-    """A file was to hold one model, but holds a forecaster."""
-
-
 def save(fields: Fields, path: container.FilePath) -> None:
     container.write(path, *to_document(fields))
 
 
 def load(path: container.FilePath) -> Fields:
-    with container.reading(path) as (document, arrays):
-        if not document.keys() & {"checkpoint", "forecaster"}:
-            return from_document(document, arrays)
+    return from_file(path, *container.read(path))
+
+
+def from_file(path: container.FilePath, document: Document, arrays: Arrays) -> Fields:
+    """Return the model in the contents of a file, and refuse those of any other kind."""
     if "forecaster" in document:
-        raise ForecasterFileError(
+        raise ValueError(
             f"{path} holds a forecaster: open it with anyboost.load, which needs no scikit-learn "
             "for it, or give it to anyboost forecast as --model"
         )
-    raise ValueError(f"{path} is a checkpoint, not a model: run the same fit again to finish it")
+    if "checkpoint" in document:
+        raise ValueError(
+            f"{path} is a checkpoint, not a model: run the same fit again to finish it"
+        )
+    with container.reporting_damage(path):
+        return from_document(document, arrays)
 
 
 def to_document(fields: Fields) -> tuple[Document, Arrays]:

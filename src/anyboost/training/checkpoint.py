@@ -16,7 +16,7 @@ from anyboost.boosting.ensemble import Ensemble
 from anyboost.data.table import Dataset
 from anyboost.model import container, values
 from anyboost.model.container import FilePath
-from anyboost.model.content import pack_ensemble, unpack_ensemble
+from anyboost.model.content import folder, pack_ensemble, unpack_ensemble
 from anyboost.model.report import History
 from anyboost.training.settings import Settings
 from anyboost.training.stopping import Curve
@@ -120,9 +120,7 @@ class FileCheckpoint(Checkpoint):
             matches = document.get("checkpoint") == self._fingerprint
             runs = document["runs"] if matches else []
             for run, (ensemble, scores, finished) in enumerate(runs):
-                prefix = f"{run}/"
-                own = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
-                found = unpack_ensemble(ensemble, own, self._levels)
+                found = unpack_ensemble(ensemble, folder(f"{run}/", arrays), self._levels)
                 history, curves = values.decode(scores)
                 self.records.append(Record(found, history, curves, finished))
         if not matches:
