@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anyboost.forecast.calibration import Misses, StepCalibration
-from anyboost.forecast.predictor import Medians, Predictor
+from anyboost.forecast.predictor import Predictor
 from anyboost.forecast.samples import Sample
 from anyboost.model.model import Model
 from anyboost.utils.arrays import Array
@@ -33,13 +33,13 @@ class Backtest(NamedTuple):
 
 
 def calibrate(tested: Predictor, held: Sample, final: Model) -> tuple[StepCalibration, ...]:
-    """Return the calibrations for a `final` model of the median, from those that were tested."""
+    """Return the calibrations for a `final` model of the median, from a tested model's errors."""
     return _calibrations(*_misses(tested, held, final))
 
 
 def _misses(predictor: Predictor, held: Sample, final: Model | None = None) -> tuple[Misses, Array]:
     """Return how the forecasts of held cases missed, and whether each one's median is zero."""
-    examples, medians = held.examples, Medians(held.examples, predictor.median)
+    examples, medians = held.examples, predictor.medians(held.examples)
     if final is not None:
         medians.distances += _FINAL_SHARE * (final.predict(examples.matrix) - medians.distances)
     errors, (below, above) = medians.errors(held.outcomes), medians.widths(predictor.widths)
@@ -68,7 +68,7 @@ def backtest(predictor: Predictor, held: Sample) -> Backtest:
     for half in (is_late, ~is_late) if 0 < is_late.sum() < len(cases) else ():
         own = replace(predictor, calibrations=_calibrations(misses.take(~half), is_zero[~half]))
         levels = (1 - COVERAGE) / 2, (1 + COVERAGE) / 2
-        lower, upper = own.quantiles(held.examples[half], levels).T
+        lower, upper = own.quantiles(own.medians(held.examples[half]), levels).T
         is_inside[half] = (lower <= outcomes[half]) & (outcomes[half] <= upper)
 
     steps, groups, counts = np.unique(cases.steps, return_inverse=True, return_counts=True)
@@ -78,5 +78,6 @@ def backtest(predictor: Predictor, held: Sample) -> Backtest:
             return np.bincount(groups, np.abs(forecasts - outcomes)) / counts
         return np.sqrt(np.bincount(groups, (forecasts - outcomes) ** 2) / counts)
 
-    errors = by_step(predictor.point(held.examples)), by_step(held.examples.naive)
+    points = predictor.point(predictor.medians(held.examples))
+    errors = by_step(points), by_step(held.examples.naive)
     return Backtest(steps, counts, *errors, np.bincount(groups, is_inside) / counts)

@@ -24,11 +24,11 @@ _PRIOR_OUTCOMES = 30  # a group with so many counts as much as all the steps tog
 
 
 class Misses(NamedTuple):
-    """For each held-out forecast, the multiples of its widths up to which something holds."""
+    """How far each held-out outcome lay from its median, in multiples of the forecast's widths."""
 
-    above: Array  # the outcome is above the upper quantile
-    below: Array  # it is below the lower one
-    room: Array  # the lower one is above zero, or may be negative, so that it can be missed
+    above: Array  # an upper quantile at a smaller multiple is missed
+    below: Array  # and likewise a lower one
+    room: Array  # from this multiple on, a lower quantile is at zero, and cannot be missed
     steps: Array
     cells: Array  # of the outcomes, which several forecasts may share
 

@@ -9,11 +9,11 @@ import numpy as np
 from anyboost.data.sources.source import read
 from anyboost.forecast.backtest import Backtest
 from anyboost.forecast.cases import Cases, ahead, read_future, require_known_covariates
-from anyboost.forecast.examples import ExampleMaker, Examples
+from anyboost.forecast.examples import ExampleMaker
 from anyboost.forecast.index import Index, name_of
 from anyboost.forecast.layout import Layout
 from anyboost.forecast.panel import Panel
-from anyboost.forecast.predictor import Predictor
+from anyboost.forecast.predictor import Medians, Predictor
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 from anyboost.utils.noting import warn_only
@@ -65,19 +65,16 @@ class Fitted:
         labels[timeline.column.name] = timeline.values(times.moments.ravel())
         return Request(panel, ahead(panel, series, timeline.periods(times).ravel(), fixed), labels)
 
-    def answer(
-        self, request: Request, function: Callable[[Examples], Array], threads: int
-    ) -> Array:
-        """Return a function of the examples, with an entry for each of the request's rows."""
+    def answer(self, request: Request, function: Callable[[Medians], Array], threads: int) -> Array:
+        """Return a function of the medians, with an entry for each of the request's rows."""
         order, answers = np.argsort(request.cases.series, kind="stable"), []
         for model in self.predictor.models.values():
             model.n_jobs = threads
         with ParallelContext(threads) as parallel:
             maker = ExampleMaker(request.panel, self.layout, self.predictor.recipe, parallel)
             for start in range(0, len(order), _CASES_AT_ONCE):
-                answers.append(
-                    function(maker.make(request.cases[order[start : start + _CASES_AT_ONCE]]))
-                )
+                examples = maker.make(request.cases[order[start : start + _CASES_AT_ONCE]])
+                answers.append(function(self.predictor.medians(examples)))
         return np.concatenate(answers)[np.argsort(order)]
 
     def read_history(self, history: Any) -> Panel:

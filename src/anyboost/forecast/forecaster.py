@@ -12,11 +12,11 @@ from anyboost.estimators.parameters import declarations, estimator_class, parame
 from anyboost.estimators.spellings import check_names
 from anyboost.forecast import doubts, storage
 from anyboost.forecast.backtest import COVERAGE
-from anyboost.forecast.examples import Examples
 from anyboost.forecast.fitted import Fitted, Request, avoiding_names
 from anyboost.forecast.index import Index
 from anyboost.forecast.layout import Layout
 from anyboost.forecast.panel import Panel
+from anyboost.forecast.predictor import Medians
 from anyboost.forecast.training import EFFORTS, train
 from anyboost.model import container, values
 from anyboost.model.content import Arrays, Document
@@ -313,7 +313,7 @@ class AnyBoostForecaster:
             )
         return levels.tolist()
 
-    def _answer(self, request: Request, function: Callable[[Examples], Array]) -> Array:
+    def _answer(self, request: Request, function: Callable[[Medians], Array]) -> Array:
         return self.fitted.answer(request, function, thread_count(self.n_jobs))
 
     def _quantiles(self, request: Request, levels: Sequence[float]) -> Array:

@@ -68,30 +68,35 @@ class Predictor:
         named = {"median": self.median, "widths": self.widths, "mean": self.mean}
         return {name: model for name, model in named.items() if model is not None}
 
-    def point(self, examples: Examples) -> Array:
-        medians = Medians(examples, self.median)
+    def medians(self, examples: Examples) -> Medians:
+        """Return the forecasts of the median, from which all the other answers start."""
+        return Medians(examples, self.median)
+
+    def point(self, medians: Medians) -> Array:
+        examples = medians.examples
         if self.mean is None:
             return medians.values()
         means = medians.values() + medians.unit * self.mean.predict(examples.matrix)
         return np.maximum(means, np.minimum(examples.zero, 0))
 
-    def quantiles(self, examples: Examples, levels: Sequence[float]) -> Array:
+    def quantiles(self, medians: Medians, levels: Sequence[float]) -> Array:
         """Return the quantiles, shaped (examples, levels)."""
-        medians, found = Medians(examples, self.median), []
+        steps, found = medians.examples.steps, []
         below, above = medians.widths(self.widths)
         for level in levels:
-            usual, at_zero = (one.at(level, examples.steps) for one in self.calibrations)
+            usual, at_zero = (one.at(level, steps) for one in self.calibrations)
             multiples = np.where(medians.is_zero, at_zero, usual)
             values = medians.values(multiples * (above if level > 0.5 else -below))
             found.append(values + np.abs(values) * np.sign(level - 0.5) * _ROUNDING)
         return np.column_stack(found)
 
-    def parts(self, examples: Examples) -> Array:
+    def parts(self, medians: Medians) -> Array:
         """Return amounts in the user's units that add up to `point`, shaped as `examples.parts`.
 
         The level is what the forecast would be without the others. On the bent scale all add up, so
         the others share the rest in proportion to their sizes there.
         """
+        examples = medians.examples
         parts = examples.parts + _effects(self.median, examples) * examples.scale[:, None]
         level, whole = (
             (one - examples.centre) / examples.scale for one in (parts[:, LEVEL], parts.sum(axis=1))
@@ -100,8 +105,8 @@ class Predictor:
         units = np.divide(rise, run, out=examples.unit_at(whole), where=np.abs(run) > 1e-6)
         parts *= (units / examples.scale)[:, None]
         if self.mean is not None:
-            parts += _effects(self.mean, examples) * Medians(examples, self.median).unit[:, None]
-        parts[:, LEVEL] += self.point(examples) - parts.sum(axis=1)
+            parts += _effects(self.mean, examples) * medians.unit[:, None]
+        parts[:, LEVEL] += self.point(medians) - parts.sum(axis=1)
         return parts
 
 
