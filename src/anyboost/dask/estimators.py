@@ -18,7 +18,7 @@ from anyboost.auto.config import Config
 from anyboost.auto.fit import fit
 from anyboost.callbacks import Progress
 from anyboost.dask.driver import Shard, run
-from anyboost.dask.partitions import is_lazy, narrowed, partitions_of
+from anyboost.dask.partitions import is_lazy, is_per_row, narrowed, partitions_of
 from anyboost.estimators import allowed, classifier, ranker, regressor
 from anyboost.estimators.general import AnyBoost
 from anyboost.estimators.parameters import estimator_class, parameter
@@ -171,39 +171,39 @@ class AnyBoostRanker(_OnCluster, ranker.AnyBoostRanker):
 
 
 def _predict_lazily(
-    model: Model, method: Callable[..., Any], X: Any, *others: Any, offset: Any = None, **named: Any
+    model: Model, method: Callable[..., Any], X: Any, *others: Any, **named: Any
 ) -> da.Array:
     """Return the method's result as a Dask array, with a chunk for each partition of X."""
-    X, offset = narrowed({"X": X, "offset": offset}).values()
-    pieces = partitions_of(X, "X")
+    by_row = {n: named[n] for n in ("offset", "exposure") if is_per_row(named.get(n))}
+    by_row = narrowed({"X": X} | by_row)
+    pieces = partitions_of(X := by_row.pop("X"), "X")
     sizes = X.chunks[0] if isinstance(X, da.Array) else [math.nan] * len(pieces)
-    if hasattr(offset, "columns") and not is_lazy(offset):  # an array would lose the names
-        offset = model.check_offset(offset, len(offset))
-    offsets = _offsets(offset, sizes)
+    if hasattr(offset := by_row.get("offset"), "columns") and not is_lazy(offset):
+        by_row["offset"] = model.check_offset(offset, len(offset))  # an array would lose the names
+    parts = {name: _cut_like(values, name, sizes) for name, values in by_row.items()}
     # No rows are enough to show the result's shape, and any column that is missing.
     blank = np.empty((0, *X.shape[1:])) if isinstance(X, da.Array) else X._meta
-    no_offset = None if offset is None else np.empty(0)
-    example = method(model, blank, *others, offset=no_offset, **named)
+    example = method(model, blank, *others, **named | dict.fromkeys(parts, np.empty(0)))
     # Dask gives each task one thread.
     model = replace(model, n_jobs=model.n_jobs or 1)
     shared, chunks = dask.delayed(model, traverse=False), []
-    for piece, piece_offset, size in zip(pieces, offsets, sizes, strict=True):
-        task = dask.delayed(method)(shared, piece, *others, offset=piece_offset, **named)
+    for piece, size, *values in zip(pieces, sizes, *parts.values(), strict=True):
+        arguments = named | dict(zip(parts, values, strict=True))
+        task = dask.delayed(method)(shared, piece, *others, **arguments)
         chunks.append(da.from_delayed(task, (size, *example.shape[1:]), meta=example))
     return da.concatenate(chunks)
 
 
-def _offsets(offset: Any, sizes: Any) -> list[Any]:
-    if offset is None or np.isscalar(offset):
-        return [offset] * len(sizes)
-    if not np.isnan(sizes).any() and (isinstance(offset, da.Array) or not is_lazy(offset)):
-        offset = da.asarray(offset)
-        if offset.shape[:1] == (sum(sizes),):
-            offset = offset.rechunk({0: tuple(sizes)})
-    pieces = partitions_of(offset, "offset")
+def _cut_like(values: Any, name: str, sizes: Any) -> list[Any]:
+    """Return a task for each partition of X, whose `sizes` are NaN if it is a frame."""
+    if not np.isnan(sizes).any() and (isinstance(values, da.Array) or not is_lazy(values)):
+        values = da.asarray(values)
+        if values.shape[:1] == (sum(sizes),):
+            values = values.rechunk({0: tuple(sizes)})
+    pieces = partitions_of(values, name)
     if len(pieces) != len(sizes):
         raise ValueError(
-            f"offset has {len(pieces)} partitions but X has {len(sizes)}: give it the same rows "
+            f"{name} has {len(pieces)} partitions but X has {len(sizes)}: give it the same rows "
             "in the same partitions"
         )
     return pieces

@@ -25,10 +25,8 @@ from anyboost.data import limits, queries, targets
 from anyboost.data.sources.arrow import common_order
 from anyboost.data.sources.source import concatenate, read
 from anyboost.parallel.context import ParallelContext
-from anyboost.tasks.inputs import Inputs, rows_numbered_by
+from anyboost.tasks.inputs import BY_ROW, Inputs, rows_numbered_by
 from anyboost.utils.arrays import Array, starts_of
-
-_PER_ROW = ("X", "y", "sample_weight", "offset", "groups")
 
 
 @dataclass(frozen=True)
@@ -91,9 +89,9 @@ def partitions_of(values: Any, name: str) -> list[Any]:
 
 def align(client: Client, inputs: Inputs) -> PartitionedData:
     """Repartition every argument like X. Rows are matched by position, as on one machine."""
-    by_row = {name: getattr(inputs, name) for name in _PER_ROW} | {"qid": inputs.extra.get("qid")}
-    by_row["X"] = _as_table(by_row["X"])
-    by_row = narrowed({name: values for name, values in by_row.items() if _is_per_row(values)})
+    by_row = {name: getattr(inputs, name) for name in BY_ROW}
+    by_row = {"X": _as_table(inputs.X), **by_row, "qid": inputs.extra.get("qid")}
+    by_row = narrowed({name: values for name, values in by_row.items() if is_per_row(values)})
     if "X" not in by_row:
         raise TypeError(f"X must be a table of rows and columns; got {type(inputs.X).__name__}")
     if not is_lazy(by_row["X"]):  # a small validation set
@@ -136,7 +134,7 @@ def _as_table(X: Any) -> Any:
     return np.array(X, object) if is_list else X
 
 
-def _is_per_row(values: Any) -> bool:
+def is_per_row(values: Any) -> bool:
     return not (values is None or np.isscalar(values) or isinstance(values, Mapping))
 
 

@@ -128,6 +128,7 @@ class Dataset:
     group_keys: Array | None = None  # equal for rows that sampling and splitting keep together
     structure: Any = None  # what else the loss needs, such as queries; has `take(kept)`
     copies: Copies | None = None
+    exposure: Array | None = None  # (rows,), if given; `offset` already holds its logarithm
     class_factors: Array | None = None  # each class's factor in `weight`, under class weights
     deadline: float = math.inf  # by `time.monotonic`, after which long steps should end early
     bins: Any = None  # of the table's first columns, if a fit has found them for all its runs
@@ -202,6 +203,7 @@ class Dataset:
             y=part(self.y),
             weight=part(self.weight),
             offset=part(self.offset),
+            exposure=part(self.exposure),
             keys=part(self.keys),
             group_keys=part(self.group_keys),
             copies=copies and copies._replace(keys=part(copies.keys), counts=part(copies.counts)),

@@ -1,4 +1,4 @@
-"""Checking what comes beside X: targets, labels, weights, offsets and groups."""
+"""Checking what comes beside X: targets, labels, weights, offsets, exposures and groups."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -166,6 +166,17 @@ def as_offset(values: Any, rows: int) -> Array | None:
         values = np.full(rows, values)
     offset = as_numbers(as_array(values, "offset", rows, table=True), "offset")
     return offset[:, None] if offset.ndim == 1 else offset
+
+
+def as_exposure(values: Any, rows: int) -> Array | None:
+    """Return each row's exposure, which is above zero."""
+    if values is None:
+        return None
+    values = np.full(rows, values) if np.ndim(values) == 0 else values
+    exposure = as_numbers(as_array(values, "exposure", rows), "exposure")
+    advice = "only a row that was observed has a rate, so drop those whose exposure is not above 0"
+    reject(exposure <= 0, exposure, "exposure", advice)
+    return exposure
 
 
 def check_offset_width(columns: int, outputs: int) -> None:

@@ -31,6 +31,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 _COLUMNS = allowed.AUTO | allowed.FLAG | allowed.instance("a list of columns", Iterable)
 _GENERATOR = allowed.instance("a NumPy generator", RandomState | Generator)
+_OFFSETS = {"offset": True, "exposure": True}
 
 
 def delegate(
@@ -130,9 +131,9 @@ class Estimator(BaseEstimator):
     summary = ""  # see `Config.summary`; the command sets it on its estimator
 
     # With scikit-learn's metadata routing on, searches pass these along unasked.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "offset": True}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = _OFFSETS | {"groups": True}
     __metadata_request__score: ClassVar[dict[str, bool]] = {"offset": True}
-    __metadata_request__predict: ClassVar[dict[str, bool]] = {"offset": True}
+    __metadata_request__predict: ClassVar[dict[str, bool]] = _OFFSETS
 
     def __new__(cls, *_: Any, **params: Any) -> Self:
         # A user's subclass with an __init__ of its own may take other names.
@@ -162,6 +163,7 @@ class Estimator(BaseEstimator):
         sample_weight: Any = None,
         *,
         offset: Any = None,
+        exposure: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         eval_set: Any = None,
@@ -175,12 +177,17 @@ class Estimator(BaseEstimator):
             Or a Parquet path, an Arrow dataset or a Polars lazy frame: see
             docs/how-to/large-data.md.
         y : array of shape (rows,), or (rows, targets) for a regressor
-            This, like `sample_weight`, `offset` and `groups`, may be the name of a column of X.
+            This, like `sample_weight`, `offset`, `exposure` and `groups`, may be the name of a
+            column of X, which is then not a feature.
         sample_weight : array of shape (rows,), optional
         offset : number, or array of shape (rows,) or (rows, scores), optional
             Added to the raw scores. Give it to `predict` and `score` too.
+        exposure : number, or array of shape (rows,), optional
+            How long each row was observed, or how large it is, above zero. It multiplies the
+            prediction under a loss with a log link. Give it to `predict` and `score` too.
         X_val, y_val : optional
-            A validation set, which is scored after each round.
+            A validation set, which is scored after each round. If `offset` or `exposure` names a
+            column, it is read from `X_val` too.
         eval_set : list, optional
             Several, each (X, y), (X, y, weights), or a dict of the arguments above.
         groups : array of shape (rows,), optional
@@ -190,7 +197,7 @@ class Estimator(BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        inputs = Inputs(X, y, sample_weight, offset, groups)
+        inputs = Inputs(X, y, sample_weight, offset, groups, exposure=exposure)
         return self._fit(inputs, validation_inputs(X_val, y_val, eval_set))
 
     @property
@@ -293,6 +300,7 @@ class Estimator(BaseEstimator):
         self.check_parameters()
         resumes = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
         earlier = self._model if resumes else None
+        validation = [rows.with_columns_of(inputs) for rows in validation]
         model = self.fit_model(inputs, validation, earlier)
         if getattr(self, "verbose", 0) and (words := model.report.blend_in_words):
             print(words, file=sys.stderr)

@@ -19,7 +19,7 @@ from anyboost.explain.wording import number_text
 from anyboost.model.model import Model
 from anyboost.parallel.context import ParallelContext, thread_count
 from anyboost.scoring import Score, ScoredRows
-from anyboost.tasks.inputs import Inputs
+from anyboost.tasks.inputs import BY_ROW, Inputs
 from anyboost.training.methods import objective_of
 from anyboost.training.splitters import Split
 from anyboost.utils.arrays import Array
@@ -75,6 +75,7 @@ def cross_validate(
     metrics: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
+    exposure: Any = None,
     groups: Any = None,
     **others: Any,
 ) -> CrossValidation:
@@ -84,7 +85,7 @@ def cross_validate(
     ----------
     model : estimator
         One of anyboost's. It is not changed. Its `random_state` decides the folds.
-    X, y, sample_weight, offset, groups
+    X, y, sample_weight, offset, exposure, groups
         As in `fit`.
     cv : int, scikit-learn splitter, or list of (training, held-out) positions
         A number of folds keeps groups, queries and copies of a row together, and otherwise each
@@ -109,7 +110,7 @@ def cross_validate(
     [1.0, 1.0, 5.0, 5.0]
     """
     _check_arguments(model, X, others)
-    inputs = Inputs(X, y, sample_weight, offset, groups, others)
+    inputs = Inputs(X, y, sample_weight, offset, groups, others, exposure=exposure)
     inputs.warn_if_shuffled()
     inputs, library = inputs.read(), library_of(X)
     weight, metrics = _row_weights(inputs), model.eval_metric if metrics is None else metrics
@@ -179,7 +180,8 @@ def _cut(cutter: FoldCutter, cv: Any, inputs: Inputs) -> tuple[list[Split], str]
 def _fitted(model: Estimator, inputs: Inputs, fold: Split) -> Any:
     copy, weight = clone(model), inputs.sample_weight * fold.training
     copy.set_params(**dict.fromkeys({"checkpoint"} & copy.get_params().keys()))
-    by_row = {"sample_weight": weight, "offset": inputs.offset, "groups": inputs.groups}
+    by_row = {name: getattr(inputs, name) for name in BY_ROW if name != "y"}
+    by_row["sample_weight"] = weight
     by_row = {name: values for name, values in by_row.items() if values is not None}
     return copy.fit(inputs.X, inputs.y, **by_row, **inputs.extra)
 
@@ -218,13 +220,13 @@ def _score(
 
 def _predictions(inputs: Inputs, classes: Array | None, fitted: Estimator, fold: Split) -> Array:
     model, held = fitted.model_, fold.held
-    X, offset = inputs.X.take(held), model.check_offset(inputs.offset, len(held))
-    offset = None if offset is None else offset[held]
+    offset = model.check_offset(inputs.offset, len(held), inputs.exposure)
+    X, offset = model.encode(inputs.X.take(held)), None if offset is None else offset[held]
     if model.classes is None:
         return model.predict(X, offset=offset)
     if classes is None:  # there are many labels
         return model.predict_proba(X, offset=offset)
-    probabilities = np.zeros((X.rows, len(classes)))
+    probabilities = np.zeros((len(X), len(classes)))
     probabilities[:, np.isin(classes, model.classes)] = model.predict_proba(X, offset=offset)
     return probabilities
 

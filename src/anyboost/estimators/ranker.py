@@ -72,6 +72,7 @@ class AnyBoostRanker(AnyBoost):
         margins: Any = None,
         position: Any = None,
         offset: Any = None,
+        exposure: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         qid_val: Any = None,
@@ -90,7 +91,8 @@ class AnyBoostRanker(AnyBoost):
         """
         extra = {"qid": qid, "pairs": pairs, "margins": margins, "position": position}
         validation = validation_with_queries(X_val, y_val, qid_val, eval_set, eval_qid)
-        return self._fit(Inputs(X, y, sample_weight, offset, groups, extra), validation)
+        inputs = Inputs(X, y, sample_weight, offset, groups, extra, exposure=exposure)
+        return self._fit(inputs, validation)
 
     def score(
         self,

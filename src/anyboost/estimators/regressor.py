@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from sklearn.base import RegressorMixin
 
@@ -13,6 +13,7 @@ from anyboost.estimators.general import AnyBoost
 from anyboost.estimators.parameters import estimator_class, parameter
 from anyboost.model.intervals import LEAST_ROWS, Calibration, find_limits, measure_misses
 from anyboost.model.model import Model
+from anyboost.model.offsets import lacking
 from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.base import Task
 from anyboost.tasks.inputs import Inputs
@@ -40,7 +41,7 @@ class AnyBoostRegressor(RegressorMixin, AnyBoost):
     """The loss to minimise: "squared_error", "absolute_error", "huber", "quantile", "poisson",
     "gamma", "tweedie", "cross_entropy" for proportions, an object from `anyboost.losses`, or your
     own. "normal", "lognormal", "student_t" and "negative_binomial" fit a whole distribution. "auto"
-    is "squared_error", or "poisson" for counts with a logarithmic offset."""
+    is "squared_error", or "poisson" for counts with an exposure or a logarithmic offset."""
 
     quantile: Any = parameter(None, allowed.LEVELS)
     """The level to predict, or an ascending list of levels. It selects the quantile loss, whose
@@ -63,20 +64,26 @@ class AnyBoostRegressor(RegressorMixin, AnyBoost):
     axis. "auto" finds it on held-out rows. The plain value is 1."""
 
     task = "regression"
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"exposure": True}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None
+    ) -> float:
         """The coefficient of determination, R²."""
-        return self.reduce_rows(scoring.score, Inputs(X, y, sample_weight, offset))
+        return self.reduce_rows(
+            scoring.score, Inputs(X, y, sample_weight, offset, exposure=exposure)
+        )
 
-    def calibrate(self, X: Any, y: Any, *, offset: Any = None) -> Self:
+    def calibrate(self, X: Any, y: Any, *, offset: Any = None, exposure: Any = None) -> Self:
         """Measure the errors on rows that the model did not train on, for `predict_interval`."""
         measure = partial(_calibrate, self.make_config().task)
-        calibration, limits = self.reduce_rows(measure, Inputs(X, y, offset=offset))
+        inputs = Inputs(X, y, offset=offset, exposure=exposure)
+        calibration, limits = self.reduce_rows(measure, inputs)
         return self.adopt_model(replace(self.model_, calibration=calibration, target_limits=limits))
 
     predict_interval = delegate(Model.predict_interval)
@@ -87,8 +94,8 @@ def _calibrate(
     task: Task, model: Model, parallel: ParallelContext, inputs: Inputs
 ) -> tuple[Calibration, Array]:
     """Return the model's errors on new rows, and limits that those rows keep to."""
-    if model.needs_offset and inputs.offset is None:
-        raise ValueError("the model was fitted with offset=, so calibrate needs one too")
+    if name := lacking(model.offset_arguments, inputs.offset, inputs.exposure):
+        raise ValueError(f"the model was fitted with {name}=, so calibrate needs one too")
     data = task.for_model(model).read(inputs, parallel)
     calibration = measure_misses(model.link, data, model.ensemble.scores(data), model.quantiles)
     if calibration is None:

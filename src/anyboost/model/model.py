@@ -24,6 +24,7 @@ from anyboost.losses.links import LINKS
 from anyboost.model import container, content
 from anyboost.model.curves import BaselineSurvival
 from anyboost.model.intervals import Calibration, find_intervals
+from anyboost.model.offsets import lacking, total_offset
 from anyboost.model.profile import Drift, DriftCheck, Profile
 from anyboost.model.report import FitReport, to_html
 from anyboost.parallel.context import ParallelContext, thread_count
@@ -83,9 +84,9 @@ class Model(Outputs):
     baseline: BaselineSurvival | None = None
     has_text_names: bool = False  # the training table's columns all had strings for names
     frame_library: str | None = None  # that the training table came from
-    needs_offset: bool = False  # it was fitted with one
+    needs_offset: bool = False  # it was fitted with one, or with an exposure
     is_centred: bool = False  # each row's scores are shown less their mean, as in LogitBoost
-    notes: dict[str, Any] = field(default_factory=dict)  # how the command read its file
+    notes: dict[str, Any] = field(default_factory=dict)  # how the fit read its rows
     estimator: str = "the model"  # the class that fitted it, and that class's `parameters`
     parameters: dict[str, Any] = field(default_factory=dict)
     n_jobs: int | None = None
@@ -104,66 +105,85 @@ class Model(Outputs):
 
     # Predicting.
 
-    def predict(self, X: Any, *, offset: Any = None, absent: Absent = "error") -> Array:
+    def predict(
+        self, X: Any, *, offset: Any = None, exposure: Any = None, absent: Absent = "error"
+    ) -> Array:
         """Return a prediction for each row. Columns are matched by name, and categories by value.
 
-        With `absent="missing"`, a column or key that X lacks counts as a missing value.
+        `offset` and `exposure` are numbers or the name of a column, as in `fit`. `exposure=1` gives
+        the rate for one unit. With `absent="missing"`, a column or key that X lacks counts as a
+        missing value.
         """
-        return self._predictions(self.raw_scores(completed(X, self.schema, absent), offset))
+        X = completed(X, self.schema, absent)
+        return self._predictions(self.raw_scores(X, offset, exposure))
 
     def predict_proba(self, X: Any, *, offset: Any = None, absent: Absent = "error") -> Array:
         """Return the probability of each class, shaped (rows, classes)."""
         self.require_classes("predict_proba")
         return self._response(self.raw_scores(completed(X, self.schema, absent), offset))
 
-    def decision_function(self, X: Any, *, offset: Any = None, absent: Absent = "error") -> Array:
+    def decision_function(
+        self, X: Any, *, offset: Any = None, exposure: Any = None, absent: Absent = "error"
+    ) -> Array:
         """Return the raw scores, before the link.
 
         Two classes have one, in favour of the second of `classes` whichever is the `pos_label`.
         """
-        return self._class_scores(self.raw_scores(completed(X, self.schema, absent), offset))
+        X = completed(X, self.schema, absent)
+        return self._class_scores(self.raw_scores(X, offset, exposure))
 
     def predict_row(
-        self, row: Mapping[Any, Any], *, offset: Any = None, absent: Absent = "error"
+        self,
+        row: Mapping[Any, Any],
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        absent: Absent = "error",
     ) -> Any:
         """Do `predict` quickly for one row, which is a dict by column name."""
-        return self._predictions(self._row_scores(row, offset, absent))[0]
+        return self._predictions(self._row_scores(row, offset, exposure, absent))[0]
 
     def predict_proba_row(
         self, row: Mapping[Any, Any], *, offset: Any = None, absent: Absent = "error"
     ) -> Array:
         """Do `predict_proba` quickly for one row, which is a dict by column name."""
         self.require_classes("predict_proba_row")
-        return self._response(self._row_scores(row, offset, absent))[0]
+        return self._response(self._row_scores(row, offset, None, absent))[0]
 
-    def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, offset: Any = None, exposure: Any = None
+    ) -> Array:
         """Return bounds, shaped (rows, 2), that should hold this share of new targets.
 
         They stay within what a target can be. With several targets the shape is (rows, targets, 2).
         """
         if self.task != "regression":
             raise ValueError(f"predict_interval needs a regressor, but this is an {self.estimator}")
-        bounds = find_intervals(self.link, self.raw_scores(X, offset), self.calibration, coverage)
+        scores = self.raw_scores(X, offset, exposure)
+        bounds = find_intervals(self.link, scores, self.calibration, coverage)
         if self.target_limits is not None:
             bounds = bounds.clip(self.target_limits[:, :1], self.target_limits[:, 1:])
         return bounds[:, 0] if bounds.shape[1] == 1 else bounds
 
-    def predict_distribution(self, X: Any, *, offset: Any = None) -> Any:
+    def predict_distribution(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Any:
         """Return a frozen SciPy distribution, whose parameters have an entry for each row."""
-        return self.require_distribution("predict_distribution").frozen(self.raw_scores(X, offset))
+        family = self.require_distribution("predict_distribution")
+        return family.frozen(self.raw_scores(X, offset, exposure))
 
     def predict_survival(self, X: Any, times: Any, *, offset: Any = None) -> Array:
         """Return each row's chance of having had no event by each time, shaped (rows, times)."""
         baseline = self.require_baseline("predict_survival")
         return baseline.curves(self.raw_scores(X, offset)[:, 0], as_times(times))
 
-    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+    def staged_predict(
+        self, X: Any, *, offset: Any = None, exposure: Any = None
+    ) -> Iterator[Array]:
         """Yield what `predict` would give after each round.
 
         The rounds of a blend are those of its boosted trees. Its other members count in full from
         the first round on.
         """
-        return map(self._predictions, self._staged(X, offset))
+        return map(self._predictions, self._staged(X, offset, exposure))
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """Yield what `predict_proba` would give after each round."""
@@ -198,7 +218,13 @@ class Model(Outputs):
         return self.ensemble.importances(kind)
 
     def shap_values(
-        self, X: Any, *, scale: str = "raw", offset: Any = None, background: Any = None
+        self,
+        X: Any,
+        *,
+        scale: str = "raw",
+        offset: Any = None,
+        exposure: Any = None,
+        background: Any = None,
     ) -> Array:
         """Return each column's part in each row's raw score, then the base value with any offset.
 
@@ -208,7 +234,8 @@ class Model(Outputs):
         """
         if scale not in ("raw", "response"):
             raise ValueError(f"scale must be 'raw' or 'response'; got {scale!r}")
-        values = self._shap_values(*self._rows(X, offset), background, scale == "response")
+        table, offset = self.read_rows(X, offset, exposure)
+        values = self._shap_values(table, offset, background, scale == "response")
         if scale == "raw":
             return self._decisions(values)
         if values.shape[-1] == 1:
@@ -216,14 +243,14 @@ class Model(Outputs):
         return values[..., self.positive] if len(self.ensemble.base) == 1 else values
 
     def shap_interaction_values(
-        self, X: Any, *, offset: Any = None, background: Any = None
+        self, X: Any, *, offset: Any = None, exposure: Any = None, background: Any = None
     ) -> Array:
         """Return each pair of columns' part in each raw score, with main effects on the diagonal.
 
         The shape is (rows, columns, columns), with one more axis if a row has several scores. A
         row's matrix is symmetric, and sums along either side to its `shap_values`.
         """
-        table, offset = self._rows(X, offset)
+        table, offset = self.read_rows(X, offset, exposure)
         usual = None if background is None else self.encode(background)
         with self.threads() as parallel:
             values = Explainer(self.ensemble, table, usual, parallel, True).interaction_values()
@@ -233,10 +260,16 @@ class Model(Outputs):
         return self._decisions(values)
 
     def explain(
-        self, X: Any, *, scale: str = "raw", offset: Any = None, background: Any = None
+        self,
+        X: Any,
+        *,
+        scale: str = "raw",
+        offset: Any = None,
+        exposure: Any = None,
+        background: Any = None,
     ) -> Any:
         """Return the rows' `shap_values` as a `shap.Explanation`, for that package's plots."""
-        table, offset = self._rows(X, offset, to_show=True)
+        table, offset = self.read_rows(X, offset, exposure, to_show=True)
         values = self.shap_values(table, scale=scale, offset=offset, background=background)
         return wording.to_explanation(self, table, values)
 
@@ -248,6 +281,7 @@ class Model(Outputs):
         direction: str = "both",
         output: Any = None,
         offset: Any = None,
+        exposure: Any = None,
         background: Any = None,
     ) -> Any:
         """Return a table of the columns that moved each row's prediction most, in words.
@@ -260,7 +294,7 @@ class Model(Outputs):
             raise ValueError(f"top must be a whole number of at least 1; got {top!r}")
         if direction not in ("both", "up", "down"):
             raise ValueError(f"direction must be 'both', 'up' or 'down'; got {direction!r}")
-        table, offset = self._rows(X, offset, to_show=True)
+        table, offset = self.read_rows(X, offset, exposure, to_show=True)
         values = self._shap_values(table, offset, background, as_response=not self.link.is_positive)
         sentences = wording.reasons(self, table, values, top, direction, output)
         return self.as_frame(sentences, X, X.index if library_of(X) == "pandas" else None)
@@ -274,13 +308,13 @@ class Model(Outputs):
             return self.as_frame(rating_table(self, parallel))
 
     def partial_dependence(
-        self, X: Any, column: Any, *, points: int = 30, offset: Any = None
+        self, X: Any, column: Any, *, points: int = 30, offset: Any = None, exposure: Any = None
     ) -> Dependence:
         """Return up to `points` of a column's values, and the mean prediction at each.
 
         Every row is given the value in turn. A classifier has a mean probability for each class.
         """
-        table, offset = self._rows(X, offset, to_show=True)
+        table, offset = self.read_rows(X, offset, exposure, to_show=True)
         position = self.schema.position(column, "partial_dependence")
         grid, average = self.dependence(table, position, points, offset)
         is_single = average.shape[1] == 1 and self.classes is None
@@ -358,6 +392,11 @@ class Model(Outputs):
         content.check_threshold(self.threshold, self.classes, self.link)
         return reweigh(self.threshold, self.weight_ratio or 1)
 
+    @property
+    def offset_arguments(self) -> tuple[str, ...]:
+        """Which of "offset" and "exposure" it was fitted with."""
+        return tuple(self.notes.get("offset_arguments", ["offset"])) if self.needs_offset else ()
+
     def threads(self) -> ParallelContext:
         return ParallelContext(thread_count(self.n_jobs))
 
@@ -378,29 +417,42 @@ class Model(Outputs):
         """Return results in the kind of frame that `like` is, or else that training had."""
         return to_frame(columns, library_of(like) or self.frame_library, index)
 
-    def check_offset(self, offset: Any, rows: int) -> Array | None:
-        """Return the offset, shaped (rows, 1) or (rows, outputs)."""
-        checked = targets.as_offset(offset, rows)
-        if checked is not None:
-            refuse_offset_to_votes(self.ensemble.link, self.estimator)
+    def read_rows(
+        self, X: Any, offset: Any, exposure: Any, *, to_show: bool = False
+    ) -> tuple[Table, Array | None]:
+        """Return X encoded, and its `check_offset`. The offset and exposure may name columns."""
+        if not isinstance(X, Table):  # whose offset holds any exposure by now
+            self._warn_if_lacking(offset, exposure)
+        given = {"offset": offset, "exposure": exposure}
+        for name, column in given.items():
+            if isinstance(column, str):
+                X = read(X)
+                given[name] = X.values(find_column([*map(str, X.names or ())], column, name))
+        table = self.encode(X, to_show=to_show)
+        return table, self.check_offset(rows=len(table), **given)
+
+    def check_offset(self, offset: Any, rows: int, exposure: Any = None) -> Array | None:
+        """Return what the two add to the raw scores, shaped (rows, 1) or (rows, outputs)."""
+        if offset is None and exposure is None:
+            return None
+        link, outputs = self.ensemble.link, len(self.ensemble.base)
+        if (checked := targets.as_offset(offset, rows)) is not None:
+            refuse_offset_to_votes(link, self.estimator)
             labels = () if self.classes is None else tuple(map(str, self.classes.tolist()))
             names = targets.column_names(offset)
             checked = targets.match_offset(checked, names, self.target_names or labels)
-            targets.check_offset_width(checked.shape[1], len(self.ensemble.base))
-            checked = self.link.widen(checked, len(self.ensemble.base))
-        elif self.needs_offset:
-            warn_only("the model was fitted with offset=, but none is given here")
-        return checked
+            targets.check_offset_width(checked.shape[1], outputs)
+        return total_offset(link, outputs, checked, targets.as_exposure(exposure, rows))
 
-    def raw_scores(self, X: Any, offset: Any = None) -> Array:
+    def raw_scores(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
         """Return the scores before the link, shaped (rows, outputs), which SHAP values sum to."""
         is_row = type(X) is np.ndarray and X.shape == (1, len(self.schema.columns))
-        is_plain = offset is None and not self.needs_offset and self.schema.is_plain
-        if is_row and is_plain and X.dtype.kind == "f":
+        is_plain = offset is None and exposure is None and not self.needs_offset
+        if is_row and is_plain and self.schema.is_plain and X.dtype.kind == "f":
             return self.ensemble.predict_row(X)
-        table, offset = self._rows(X, offset)
+        table, offset = self.read_rows(X, offset, exposure)
         with self.threads() as parallel:
-            return self.ensemble.predict(table, self.check_offset(offset, len(table)), parallel)
+            return self.ensemble.predict(table, offset, parallel)
 
     def dependence(self, table: Table, position: int, points: int, offset: Any) -> Dependence:
         """Return partial dependence on encoded values, with averages shaped (values, responses)."""
@@ -410,10 +462,9 @@ class Model(Outputs):
                 f"column {self.schema.names[position]!r} of X has only missing or unseen values: "
                 "pass rows like those of training"
             )
-        checked = self.check_offset(offset, len(table))
         tables = dependence.with_each_value(table, position, grid)
         with self.threads() as parallel:
-            scores = (self.ensemble.predict(rows, checked, parallel) for rows in tables)
+            scores = (self.ensemble.predict(rows, offset, parallel) for rows in tables)
             return Dependence(grid, np.array([self._response(one).mean(axis=0) for one in scores]))
 
     def require_classes(self, purpose: str) -> Array:
@@ -450,19 +501,21 @@ class Model(Outputs):
         is_true = ranks[:, None] == np.arange(shares.shape[1])
         return (shares[is_true] - np.where(is_true, -np.inf, shares).max(axis=1)).clip(-1, 1)
 
-    def _rows(self, X: Any, offset: Any, *, to_show: bool = False) -> tuple[Table, Any]:
-        """Return X encoded, and its offset, which may be given as the name of a column."""
-        if isinstance(offset, str):
-            X = read(X)
-            offset = X.values(find_column([*map(str, X.names or ())], offset, "offset"))
-        return self.encode(X, to_show=to_show), offset
+    def _warn_if_lacking(self, offset: Any, exposure: Any) -> None:
+        if self.needs_offset and (name := lacking(self.offset_arguments, offset, exposure)):
+            rate = ", so this is the rate for one unit: pass each row's, or exposure=1"
+            hint = rate if name == "exposure" else ""
+            warn_only(f"the model was fitted with {name}=, but none is given here{hint}")
 
-    def _row_scores(self, row: Any, offset: Any, absent: Absent) -> Array:
+    def _row_scores(self, row: Any, offset: Any, exposure: Any, absent: Absent) -> Array:
+        if isinstance(offset, str) or isinstance(exposure, str):
+            return self.raw_scores(completed([row], self.schema, absent), offset, exposure)
         row, schema = self.schema.values_of(row, absent), self.schema
         scores = self.ensemble.predict_row(schema.encode_row(row), schema.texts_of_row(row))
         if offset is not None:
             offset = dict(offset) if hasattr(offset, "keys") else [offset]
-        checked = self.check_offset(offset, 1)
+        self._warn_if_lacking(offset, exposure)
+        checked = self.check_offset(offset, 1, exposure)
         return scores if checked is None else scores + checked
 
     def decide(self, probabilities: Array) -> Array:
@@ -474,11 +527,10 @@ class Model(Outputs):
     def _shap_values(self, table: Table, offset: Any, background: Any, as_response: bool) -> Array:
         """Return values shaped (rows, columns + 1, outputs), or with responses for the outputs."""
         usual = None if background is None else self.encode(background)
-        checked = self.check_offset(offset, len(table))
         with self.threads() as parallel:
             values = Explainer(self.ensemble, table, usual, parallel).shap_values()
-        if checked is not None:
-            values[:, -1] += checked
+        if offset is not None:
+            values[:, -1] += offset
         if len(self.quantiles) > 1:  # as `predict` puts quantiles that cross in order
             return np.take_along_axis(values, values.sum(axis=1, keepdims=True).argsort(), axis=2)
         if as_response and (family := self.link.distribution) and family.is_symmetric:
@@ -487,10 +539,9 @@ class Model(Outputs):
             return on_response_scale(values, self._response)
         return values
 
-    def _staged(self, X: Any, offset: Any) -> Iterator[Array]:
-        table, offset = self._rows(X, offset)
-        checked = self.check_offset(offset, len(table))
-        return self.ensemble.staged(table, checked, thread_count(self.n_jobs))
+    def _staged(self, X: Any, offset: Any, exposure: Any = None) -> Iterator[Array]:
+        table, offset = self.read_rows(X, offset, exposure)
+        return self.ensemble.staged(table, offset, thread_count(self.n_jobs))
 
     def _response(self, scores: Array) -> Array:
         response = self.link.inverse(scores)

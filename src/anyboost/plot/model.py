@@ -68,10 +68,12 @@ def _of_all(shown: int, columns: int) -> str:
     return f"\n(the top {shown} of {columns:,} columns)" * (shown < columns)
 
 
-def _sampled(model: Model, X: Any, offset: Any, most: int) -> tuple[Table, Array | None]:
-    table = model.encode(X, to_show=True)
+def _sampled(
+    model: Model, X: Any, offset: Any, exposure: Any, most: int
+) -> tuple[Table, Array | None]:
+    table, offset = model.read_rows(X, offset, exposure, to_show=True)
     style.require_rows(len(table))
-    rows, offset = sample_rows(len(table), most), model.check_offset(offset, len(table))
+    rows = sample_rows(len(table), most)
     return table.take(rows), None if offset is None else offset[rows]
 
 
@@ -83,6 +85,7 @@ def partial_dependence(
     *,
     output: Any = None,
     offset: Any = None,
+    exposure: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the partial dependence: the mean prediction as one column varies.
@@ -98,7 +101,7 @@ def partial_dependence(
         By default the positive one of two classes, or else the six outputs that vary most.
     """
     model = model.model_
-    table, offset = _sampled(model, X, offset, _MOST_ROWS)
+    table, offset = _sampled(model, X, offset, exposure, _MOST_ROWS)
     position = model.schema.position(column, "partial_dependence")
     feature = labelled(model.schema, table, position)
     is_levels = feature.has_levels or feature.kind == "boolean"
@@ -190,6 +193,7 @@ def shap_summary(
     top: int = 15,
     output: Any = None,
     offset: Any = None,
+    exposure: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a beeswarm of SHAP values: a dot for each row and column, coloured by its value.
@@ -203,14 +207,17 @@ def shap_summary(
         Without it, a model with several scores gets bars of their mean absolute values.
     """
     model = model.model_
-    return draw_shap_summary(model, *sample_shap_values(model, X, offset), top, output, ax)
+    table, values = sample_shap_values(model, X, offset, exposure)
+    return draw_shap_summary(model, table, values, top, output, ax)
 
 
-def sample_shap_values(model: Model, X: Any, offset: Any) -> tuple[Table, Array]:
+def sample_shap_values(
+    model: Model, X: Any, offset: Any, exposure: Any = None
+) -> tuple[Table, Array]:
     """Return some rows, and their SHAP values without the base: (rows, columns, scores)."""
     per_row = len(model.ensemble.base) * len(model.feature_names)
     most = min(_MOST_SHAP_ROWS, 1 + _MOST_SHAP_VALUES // per_row)
-    table, offset = _sampled(model, X, offset, most)
+    table, offset = _sampled(model, X, offset, exposure, most)
     return table, _shap_values(model, table, offset, table)[:, :-1]
 
 
@@ -285,6 +292,7 @@ def shap_breakdown(
     top: int = 10,
     output: Any = None,
     offset: Any = None,
+    exposure: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a waterfall of one row's SHAP values, from the base value to its raw score.
@@ -300,10 +308,10 @@ def shap_breakdown(
         By default the highest of several scores: for classes, the predicted one.
     """
     model = model.model_
-    table = model.encode(X, to_show=True)
+    table, offset = model.read_rows(X, offset, exposure, to_show=True)
     if not isinstance(row, Integral) or not -len(table) <= row < len(table):
         raise ValueError(f"row must be a position among the {len(table):,} rows of X; got {row!r}")
-    one, offset = table.take(np.array([row])), model.check_offset(offset, len(table))
+    one = table.take(np.array([row]))
     values = _shap_values(model, one, None if offset is None else offset[[row]], table)[0]
     if output is None and values.shape[1] > 1 and not model.link.has_one_target:
         highest = values.sum(axis=0).argmax()

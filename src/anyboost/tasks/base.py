@@ -13,8 +13,8 @@ from anyboost.data.schema.inference import find_levels, infer_schema, relearn_le
 from anyboost.data.sources.source import Source, library_of
 from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
-from anyboost.losses.links import LINKS
 from anyboost.model.model import Model, TaskName
+from anyboost.model.offsets import lacking, total_offset
 from anyboost.model.report import FitReport
 from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.random import keys_of
@@ -51,7 +51,7 @@ class Task:
     target_names: tuple[str, ...] | None = None
     has_text_names: bool = False
     frame_library: str | None = None
-    has_offset: bool = False
+    offset_arguments: tuple[str, ...] = ()  # which of "offset" and "exposure" were given
     is_trained_on: Array | None = None  # for each of the user's rows: whether it has any weight
     known_model: Model | None = None
 
@@ -99,7 +99,7 @@ class Task:
             target_names=model.target_names,
             has_text_names=model.has_text_names,
             frame_library=model.frame_library,
-            has_offset=model.needs_offset,
+            offset_arguments=model.offset_arguments,
             known_model=model,
         )
 
@@ -109,10 +109,11 @@ class Task:
         purpose: Purpose = "continue" if self.known_model else "learn"
         with rows_numbered_by(inputs.layout):
             task, data = self.read_for(inputs, parallel, purpose)
-        if self.has_offset and data.offset is None:
-            warn("the model was fitted with offset=, but this warm start has none: pass it again")
+        if name := lacking(self.offset_arguments, inputs.offset, inputs.exposure):
+            warn(f"the model was fitted with {name}=, but this warm start has none: pass it again")
+        given = tuple(name for name in ("offset", "exposure") if getattr(inputs, name) is not None)
         library = self.frame_library or library_of(inputs.X)
-        return replace(task, frame_library=library, has_offset=data.offset is not None), data
+        return replace(task, frame_library=library, offset_arguments=given), data
 
     def read(self, inputs: Inputs, parallel: ParallelContext) -> Dataset:
         """Read labelled rows to score a model on."""
@@ -123,10 +124,10 @@ class Task:
     def read_validation(self, inputs: Inputs, training: Dataset) -> Dataset:
         with in_validation_data():
             data = self.read(inputs, training.parallel)
-        if self.has_offset and inputs.offset is None:
+        if name := lacking(self.offset_arguments, inputs.offset, inputs.exposure):
             raise ValueError(
-                "offset is given, so the validation rows need theirs: pass "
-                "eval_set=[dict(X=..., y=..., offset=...)]"
+                f"{name} is given, so the validation rows need theirs: pass "
+                f"eval_set=[dict(X=..., y=..., {name}=...)]"
             )
         if self.outcomes_only(data).y.shape[:-1] != self.outcomes_only(training).y.shape[:-1]:
             raise ValueError("the validation y must have the same columns as the training y")
@@ -134,6 +135,7 @@ class Task:
 
     def model(self, ensemble: Ensemble, data: Dataset) -> Model:
         """Return the model of an ensemble that was trained on these rows, as yet with no report."""
+        arguments = list(self.offset_arguments)
         return Model(
             task=self.name,
             schema=self.schema,
@@ -142,7 +144,8 @@ class Task:
             target_names=self.target_names,
             has_text_names=self.has_text_names,
             frame_library=self.frame_library,
-            needs_offset=self.has_offset,
+            needs_offset=bool(arguments),
+            notes={"offset_arguments": arguments} if "exposure" in arguments else {},
             is_centred=self.method == "logitboost",
             estimator=self.estimator,
         )
@@ -191,6 +194,7 @@ class Task:
             task.ordered_offsets(checked),
             keys_of(parallel.number_rows(kept, rows, inputs.layout)),
             checked.group_keys,
+            exposure=checked.exposure,
             class_factors=checked.class_factors,
         )
         return replace(task, is_trained_on=np.ones(rows, bool) if kept is None else kept), data
@@ -207,15 +211,17 @@ class Task:
         return replace(self, schema=schema, has_text_names=has_text_names)
 
     def ordered_offsets(self, checked: Checked) -> Array | None:
-        """Return the user's offsets in the order of the scores, shaped (outputs, rows)."""
-        if checked.offset is None:
+        """Return what is added to the scores, in their order and shaped (outputs, rows)."""
+        if (offset := checked.offset) is not None:
+            names = self.target_names or () if self.classes is None else self.classes.tolist()
+            offset = targets.match_offset(offset, checked.offset_names, [*map(str, names)])
+        elif checked.exposure is None:
             return None
-        outputs = self.target_names or () if self.classes is None else self.classes.tolist()
-        offset = targets.match_offset(checked.offset, checked.offset_names, [*map(str, outputs)])
         if (model := self.known_model) is not None:  # whose loss may have been code, and not saved
-            return model.link.widen(offset, len(model.ensemble.base)).T
-        loss = self.objective()
-        return LINKS[loss.link].widen(offset, loss.outputs or 1).T
+            link, outputs = model.ensemble.link, len(model.ensemble.base)
+        else:
+            link, outputs = (loss := self.objective()).link, loss.outputs or 1
+        return np.asarray(total_offset(link, outputs, offset, checked.exposure)).T
 
 
 def _warn_of_new_levels(schema: Schema, source: Source, parallel: ParallelContext) -> None:

@@ -17,7 +17,8 @@ from anyboost.utils.arrays import Array
 from anyboost.utils.noting import warn_only
 from anyboost.utils.text import listing
 
-_BY_ROW = ("y", "sample_weight", "offset", "groups")
+#: The arguments beside X that have a value for each row, or name a column of X.
+BY_ROW = ("y", "sample_weight", "offset", "exposure", "groups")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Inputs:
     groups: Any = None
     extra: dict[str, Any] = field(default_factory=dict)  # what only one estimator takes
     layout: Array | None = None  # on a cluster, each row's place in the whole data
+    exposure: Any = None
 
     def read(self) -> "Inputs":
         """Return the inputs with X as a `Source`, less any columns that other arguments name.
@@ -38,7 +40,7 @@ class Inputs:
         source = read(self.X)
         names = [str(name) for name in source.names or ()]
         named, taken = dict[str, Any](), set[int]()
-        for argument in _BY_ROW:
+        for argument in BY_ROW:
             value = getattr(self, argument)
             is_list = isinstance(value, list | tuple) and 0 < len(value) != source.rows
             is_list = is_list and isinstance(value[0], str) and value[0] in names
@@ -64,9 +66,17 @@ class Inputs:
         others = [position for position in range(source.width) if position not in taken]
         return replace(self, X=source.select(others) if taken else source, **named)
 
+    def with_columns_of(self, training: "Inputs") -> "Inputs":
+        """Give validation rows with no offset or exposure the columns that training named."""
+        if self.offset is not None or self.exposure is not None:
+            return self
+        given = training.offset, training.exposure
+        offset, exposure = (name if isinstance(name, str) else None for name in given)
+        return replace(self, offset=offset, exposure=exposure)
+
     def warn_if_shuffled(self) -> None:
         """Warn where pandas would have matched the rows by their index, as its users may expect."""
-        by_row = {name: getattr(self, name) for name in _BY_ROW}
+        by_row = {name: getattr(self, name) for name in BY_ROW}
         by_row |= {name: self.extra.get(name) for name in ("qid", "position")}
         for name, values in by_row.items():
             if not (_has_index(self.X) and _has_index(values)):
@@ -89,6 +99,7 @@ class Checked:
     y: Array
     weight: Array | None
     offset: Array | None
+    exposure: Array | None
     group_keys: Array | None
     kept: Array | None = None  # which of the user's rows these are; None for all
     class_order: Sequence[Any] = ()  # that y declares
@@ -110,7 +121,8 @@ class Checked:
         if self.kept is not None:
             kept = self.kept.copy()
             kept[self.kept] = keep
-        arrays = {name: getattr(self, name) for name in ("y", "weight", "offset", "group_keys")}
+        names = "y", "weight", "offset", "exposure", "group_keys"
+        arrays = {name: getattr(self, name) for name in names}
         taken: dict[str, Any] = {n: array[keep] for n, array in arrays.items() if array is not None}
         return replace(self, source=self.source.take(keep), kept=kept, **taken)
 
@@ -135,7 +147,10 @@ def check_inputs(
         group_keys = targets.group_keys(targets.as_array(inputs.groups, "groups", rows), "groups")
     offset, order = targets.as_offset(inputs.offset, rows), targets.declared_order(inputs.y)
     offset_names = targets.column_names(inputs.offset)
-    return Checked(source, y, weight, offset, group_keys, None, order, names, offset_names)
+    exposure = targets.as_exposure(inputs.exposure, rows)
+    return Checked(
+        source, y, weight, offset, exposure, group_keys, None, order, names, offset_names
+    )
 
 
 def _has_index(values: Any) -> bool:
@@ -162,8 +177,8 @@ def validation_inputs(X_val: Any, y_val: Any, eval_set: Any) -> list[Inputs]:
     for entry in [*entries, *([] if X_val is None else [(X_val, y_val)])]:
         if isinstance(entry, dict) and "X" in entry:
             rest = dict(entry)
-            arguments = [rest.pop(name, None) for name in ("X", "y", "sample_weight", "offset")]
-            sets.append(Inputs(*arguments, extra=rest))  # type: ignore[misc]
+            names = "X", "y", "sample_weight", "offset", "exposure"
+            sets.append(Inputs(**{name: rest.pop(name, None) for name in names}, extra=rest))
         elif isinstance(entry, tuple | list) and len(entry) in (2, 3):
             sets.append(Inputs(*entry))
         else:

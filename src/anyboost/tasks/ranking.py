@@ -125,7 +125,7 @@ class Ranking(Task):
             task.check_lists(preferences, weight)
 
         y = np.nan_to_num(preferences.grades)
-        plain = Inputs(source, y, weight, inputs.offset, None, extra, inputs.layout)
+        plain = replace(inputs, X=source, y=y, sample_weight=weight, groups=None, extra=extra)
         task, data = Task.read_for(task, plain, parallel, purpose)
         if weight is not None and not weight.all():
             kept = weight > 0

@@ -19,6 +19,7 @@ from anyboost.parallel import portable
 from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.base import Task
 from anyboost.tasks.inputs import Checked, Inputs
+from anyboost.utils.arrays import Array
 from anyboost.utils.noting import warn
 
 
@@ -39,10 +40,14 @@ class Regression(Task):
         task, data = super().learn(inputs, parallel)
         if self.known_model or not _has_logarithmic_offset(task.objective(), data):
             return task, data
-        are_counts = not parallel.count(np.count_nonzero(data.y % 1))
         # No forecast of a count is negative, so only then is the offset's meaning beyond doubt.
         is_sure = data.offset is not None and parallel.count(np.count_nonzero(data.offset < 0))
-        if are_counts and is_sure and self.loss == "auto" and self.quantile is None:
+        if (
+            _are_counts(data.y, parallel)
+            and is_sure
+            and self.loss == "auto"
+            and self.quantile is None
+        ):
             task = replace(task, loss="poisson")
             advice = 'y holds counts, so they get loss="poisson". Name a loss to choose yourself'
         else:
@@ -59,12 +64,23 @@ class Regression(Task):
         limits = find_limits(data, model.link, earlier_limits)
         return replace(model, quantiles=self.objective().quantiles, target_limits=limits)
 
+    def learn_targets(self, checked: Checked, parallel: ParallelContext) -> Self:
+        task = super().learn_targets(checked, parallel)
+        if checked.exposure is None or self.loss != "auto" or self.quantile is not None:
+            return task
+        y = targets.as_numbers(checked.y, "y", checked.rows)
+        return replace(task, loss="poisson") if _are_counts(y, parallel) else task
+
     def encode_targets(self, checked: Checked, parallel: ParallelContext) -> Checked:
         y = targets.as_numbers(checked.y, "y", checked.rows)
         y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
         if not isinstance(self.loss, NotSaved):  # calibrating needs no loss
             self.objective().check(y, checked.rows)
         return replace(checked, y=y)
+
+
+def _are_counts(y: Array, parallel: ParallelContext) -> bool:
+    return not parallel.count(np.count_nonzero((y % 1 != 0) | (y < 0)))
 
 
 def _has_logarithmic_offset(loss: Objective, data: Dataset) -> bool:
