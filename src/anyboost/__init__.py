@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from anyboost.estimators.ranker import AnyBoostRanker as AnyBoostRanker
     from anyboost.estimators.regressor import AnyBoostRegressor as AnyBoostRegressor
     from anyboost.estimators.survival import AnyBoostSurvival as AnyBoostSurvival
+    from anyboost.evaluation.evaluate import evaluate as evaluate
     from anyboost.forecast.forecaster import AnyBoostForecaster as AnyBoostForecaster
     from anyboost.importers.lightgbm import from_lightgbm as from_lightgbm
     from anyboost.importers.xgboost import from_xgboost as from_xgboost
@@ -38,6 +39,7 @@ _HOMES = {
     "from_lightgbm": "importers.lightgbm",
     "from_xgboost": "importers.xgboost",
     "cross_validate": "estimators.cross_validation",
+    "evaluate": "evaluation.evaluate",
     "load": "estimators.loading",
     "read_table": "io.table",
 }

@@ -1,32 +1,28 @@
 """Scoring a fitted model on labelled rows, by some metrics, beside a constant.
 
-An estimator's `score`, cross-validation, the command and the report all come here. The metrics are
-those that training evaluates, so a name means the same wherever it is shown.
+An estimator's `score`, cross-validation and `evaluate` all come here. The metrics are those that
+training evaluates, so a name means the same wherever it is shown.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from anyboost.data import outcomes, queries, targets
 from anyboost.data.table import Dataset
 from anyboost.losses.base import Objective
-from anyboost.losses.distributions import SCALE
-from anyboost.losses.links import LINKS
-from anyboost.metrics import survival
 from anyboost.metrics.base import ValidationMetric, pinball, predictions, weighted_rows
 from anyboost.metrics.registry import find_metrics
 from anyboost.model.model import Model
+from anyboost.model.offsets import lacking
 from anyboost.parallel.context import ParallelContext
 from anyboost.tasks.inputs import Inputs, check_inputs, rows_numbered_by
 from anyboost.utils.arrays import Array
 from anyboost.utils.noting import warn_only
 from anyboost.utils.text import listing
 
-_NEED_TWO_TARGET_VALUES = ("auc", "average_precision", "r2")
-_BRIER_TIMES = 30
+_NEED_TWO_TARGET_VALUES = ("auc", "average_precision", "gini", "ks", "r2")
 
 
 class Score(NamedTuple):
@@ -37,7 +33,7 @@ class Score(NamedTuple):
     higher_is_better: bool
 
 
-class _LinkOnly(Objective):
+class LinkOnly(Objective):
     """Tells a metric how to read raw scores, where the loss behind them is not at hand."""
 
     def __init__(self, link: str, gain: str = "exponential") -> None:
@@ -67,37 +63,28 @@ class ScoredRows:
             return [pinball(level, model.quantiles) for level in model.quantiles]
         return [*(("nll", "crps") if model.link.distribution else ()), "rmse", "mae", "r2"]
 
+    def metrics(self, names: Any) -> list[ValidationMetric]:
+        """Return these metrics, less any that the rows cannot give, such as one class's AUC."""
+        y = self.data.y_by_target
+        undefined = _NEED_TWO_TARGET_VALUES if (y == y[:, :1]).all() else ()
+        return [metric for metric in self._find(names) if metric.name not in undefined]
+
     def value(self, metric: Any) -> float:
         """Return the model's score by one metric."""
-        return self._compute(self._find([metric])[0], self.loss, self.scores, self.model.cutoff)
+        return self._compute(self._find([metric])[0], self.scores, self.model.cutoff)
 
-    def beside_constant(
-        self, metrics: Any = None, constant: Array | None = None
-    ) -> dict[str, Score]:
-        """Return the scores by name, but for any that the rows cannot give, as one class's AUC.
-
-        `constant` holds the baseline's raw scores, shaped like the model's. By default each metric
-        is given the constant that suits these rows best, which needs them all on one machine.
-        """
-        constants = self._best_constants() if constant is None else [(self.loss, constant)]
-        cutoff, y, scores = self.model.cutoff, self.data.y_by_target, {}
-        for metric in self._find(metrics or self.usual_metrics()):
-            if metric.name in _NEED_TWO_TARGET_VALUES and (y == y[:, :1]).all():
-                continue
-            baselines = [
-                self._compute(metric, loss, raw_scores, threshold)
-                for loss, raw_scores in constants
-                for threshold in {cutoff, None}  # the model's may put a constant on its worse side
-                if LINKS[loss.link].distribution or not metric.needs_distribution
-            ]
-            scores[metric.name] = Score(
-                self._compute(metric, self.loss, self.scores, cutoff),
-                max(baselines) if metric.higher_is_better else min(baselines),
-                metric.higher_is_better,
-            )
-        if self.model.task == "survival" and not metrics:
-            scores |= self._integrated_brier()
+    def beside_constant(self, metrics: Any, constant: Array) -> dict[str, Score]:
+        """Return the scores by name, each with that of a constant's raw scores."""
+        scores, cutoffs = {}, {self.model.cutoff, None}  # the model's may not suit a constant
+        for metric in self.metrics(metrics):
+            baselines = [self._compute(metric, constant, cutoff) for cutoff in cutoffs]
+            best = max(baselines) if metric.higher_is_better else min(baselines)
+            scores[metric.name] = Score(self.value(metric), best, metric.higher_is_better)
         return scores
+
+    def take(self, kept: Array) -> Self:
+        """Return the rows where a mask is true."""
+        return replace(self, data=self.data.take(kept), scores=self.scores.compress(kept, axis=1))
 
     def _find(self, names: Any) -> list[ValidationMetric]:
         classes = None if self.model.link.is_multilabel else self.model.ranked_classes
@@ -106,70 +93,20 @@ class ScoredRows:
             metric.prepare(self.data, len(self.scores), decides=False)
         return metrics
 
-    def _compute(
-        self, metric: ValidationMetric, loss: Objective, scores: Array, threshold: float | None
-    ) -> float:
+    def _compute(self, metric: ValidationMetric, scores: Array, threshold: float | None) -> float:
         """Apply the threshold to a metric of labels, which is one that ignores the scores' size."""
-        value = metric.compute(loss, self.data, scores)
-        if threshold is None or value != metric.compute(loss, self.data, scores / 2):
+        value = metric.compute(self.loss, self.data, scores)
+        if threshold is None or value != metric.compute(self.loss, self.data, scores / 2):
             return float(value)
-        leads = predictions(loss, scores)[1:] - threshold
+        leads = predictions(self.loss, scores)[1:] - threshold
         leads[leads == 0] = 1e-12  # the threshold itself is on the positive side
-        return float(metric.compute(_LinkOnly("logit"), self.data, leads))
-
-    def _best_constants(self) -> list[tuple[Objective, Array]]:
-        """Return constant raw scores, each with its link, among which is every metric's best."""
-        model, data, y = self.model, self.data, self.data.y_by_target
-        weight = data.row_weights
-        quantiles = partial(np.quantile, y, axis=1, weights=weight, method="inverted_cdf")
-        candidates: list[tuple[Objective, Array]]
-        if model.task in ("ranking", "survival"):
-            candidates = [(self.loss, np.zeros(1))]
-        elif model.link.is_multilabel:
-            shares = data.mean(y)
-            candidates = [(_LinkOnly("multi_logit"), _log(shares) - _log(1 - shares))]
-        elif model.classes is not None:
-            totals = np.bincount(data.y.astype(np.intp), weight, len(model.classes))
-            candidates = [(_LinkOnly("softmax"), _log(totals))]
-        elif model.quantiles:
-            candidates = [(_LinkOnly("identity"), quantiles(model.quantiles))]
-        else:
-            candidates = [(_LinkOnly("identity"), one) for one in (data.mean(y), quantiles(0.5))]
-            if model.link.distribution is not None:
-                candidates.append((self.loss, self._constant_distribution(weight)))
-        return [(loss, one.reshape(-1, 1).repeat(len(data), axis=1)) for loss, one in candidates]
-
-    def _constant_distribution(self, weight: Array) -> Array:
-        """Return the raw scores at which a fit on these rows would start, with their best scale."""
-        family, y = type(self.model.require_distribution("a score"))(), self.data.y
-        for reason, is_bad in family.invalid_targets(y).items():
-            targets.reject(is_bad, y, "the target", reason)
-        start = np.tile(family.initial_scores(y, weight), (len(y), 1))
-        start[:, SCALE] += family.best_scale_shift(family.prepare_targets(y), start, self.data.mean)
-        return start[0]
-
-    def _integrated_brier(self) -> dict[str, Score]:
-        """Score the curves over the middle 80% of the times, beside the Kaplan-Meier curve."""
-        bounds, weight = self.data.y.T, self.data.row_weights
-        first, last = np.quantile(bounds[:, 0], [0.1, 0.9])
-        times = np.unique(np.linspace(first, last, _BRIER_TIMES))
-        times = times[times < bounds[:, 0].max()]
-        if not len(times) or outcomes.is_bracketed(bounds).any():
-            return {}
-        steps, shares = survival.kaplan_meier(bounds, weight)
-        constant = np.tile(shares[np.searchsorted(steps, times, "right")], (len(bounds), 1))
-        curves = self.model.require_baseline("a score").curves(self.scores[0], times)
-        brier = partial(survival.integrated_brier, bounds, times=times, weight=weight)
-        return {"integrated_brier": Score(brier(curves), brier(constant), higher_is_better=False)}
-
-
-def _log(values: Array) -> Array:
-    return np.log(values.clip(1e-300))
+        return float(metric.compute(LinkOnly("logit"), self.data, leads))
 
 
 def score(model: Model, parallel: ParallelContext, inputs: Inputs) -> float:
     """Return an estimator's `score`. On a cluster it comes from sums, so no prediction travels."""
-    rows = scored_rows(model, parallel, inputs)
+    with rows_numbered_by(inputs.layout):
+        rows = with_labels(model, parallel, predicted(model, inputs))
     if model.task != "regression":
         return rows.value("accuracy" if model.task == "classification" else rows.usual_metrics()[0])
     if len(model.quantiles) > 1:
@@ -177,8 +114,8 @@ def score(model: Model, parallel: ParallelContext, inputs: Inputs) -> float:
     return rows.value("r2") if rows.data.total_rows > 1 else np.nan
 
 
-def scored_rows(model: Model, parallel: ParallelContext, inputs: Inputs) -> ScoredRows:
-    """Predict the rows of X, and read their labels."""
+def predicted(model: Model, inputs: Inputs) -> Inputs:
+    """Return the inputs with raw scores in place of X, and values in place of columns' names."""
     inputs.warn_if_shuffled()
     inputs = inputs.read()
     source, qid = inputs.X, inputs.extra.get("qid")
@@ -186,16 +123,14 @@ def scored_rows(model: Model, parallel: ParallelContext, inputs: Inputs) -> Scor
         qid = model.query_column.position_in(source, model.schema)
     if queries.names_column(qid):
         source, qid = queries.split_column(source, queries.QueryColumn.find(source, qid).position)
-    if model.needs_offset and inputs.offset is None:
+    if name := lacking(model.offset_arguments, inputs.offset, inputs.exposure):
         warn_only(
-            "the model was fitted with offset=, but is scored without one: pass it to score. In "
+            f"the model was fitted with {name}=, but is scored without one: pass it too. In "
             "cross-validation, sklearn.set_config(enable_metadata_routing=True) does so"
         )
         model = replace(model, needs_offset=False)
-    with rows_numbered_by(inputs.layout):
-        scores = model.raw_scores(source, inputs.offset)
-        labels = Inputs(scores, inputs.y, inputs.sample_weight, extra=inputs.extra | {"qid": qid})
-        return with_labels(model, parallel, labels)
+    scores = model.raw_scores(source, inputs.offset, inputs.exposure)
+    return replace(inputs, X=scores, extra=inputs.extra | {"qid": qid})
 
 
 def with_labels(model: Model, parallel: ParallelContext, inputs: Inputs) -> ScoredRows:
@@ -220,17 +155,17 @@ def with_labels(model: Model, parallel: ParallelContext, inputs: Inputs) -> Scor
     data, scores = weighted_rows(parallel, scores, y, targets.as_weights(weight, rows), structure)
     if not data.total_weight:
         raise ValueError("there are no rows with a weight above zero to score")
-    loss = _LinkOnly(model.ensemble.link, model.parameters.get("gain", "exponential"))
+    loss = LinkOnly(model.ensemble.link, model.parameters.get("gain", "exponential"))
     return ScoredRows(model, data, scores, loss)
 
 
 def _numbers(model: Model, y: Array, scores: Array) -> Array:
-    """Return the columns of a regressor's y that it predicts."""
-    columns = model.link.of_targets(np.atleast_2d(targets.as_numbers(y, "y").T))
+    """Return a regressor's y, which has a column for each target."""
+    columns = np.atleast_2d(targets.as_numbers(y, "y").T)
     wanted = 1 if model.link.has_one_target or len(model.quantiles) > 1 else scores.shape[1]
-    if len(columns) != wanted:
+    if len(model.link.of_targets(columns)) != wanted:
         raise ValueError(f"y has {len(columns)} columns, but the model predicts {wanted}")
-    return columns[0] if wanted == 1 else columns.T
+    return columns[0] if len(columns) == 1 else columns.T
 
 
 def _class_ranks(model: Model, y: Array) -> Array:

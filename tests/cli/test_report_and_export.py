@@ -44,6 +44,9 @@ class Page(HTMLParser):
     def line(self, heading):
         return next(line[1:] for line in self.lines if line[0] == heading)
 
+    def numbers(self, heading):
+        return [float(cell.split()[0]) for cell in self.line(heading)[:2]]
+
     @property
     def pictures(self):
         prefix = "data:image/svg+xml;base64,"
@@ -65,16 +68,17 @@ def test_regression(run):
     X.loc[:2, "shop"] = "new"
     page = report(run, model, X.assign(y=y), "--target", "y")
     assert page.texts["h2"] == [
-        "Warnings", "Scores", "Learning curve", "These rows against those of training",
-        "What matters", "How it matters", "Residuals", "How each column was read",
+        "Warnings", "Scores", "Learning curve", "Lift", "Actual and expected",
+        "These rows against those of training", "What matters", "How it matters", "Residuals",
+        "How each column was read",
     ]  # fmt: skip
     assert "unlike those of training in 'shop':" in " ".join(page.texts["p"])  # 12 of its 40 shops
     wanted = [np.sqrt(np.mean((model.predict(X) - y) ** 2)), y.std()]
-    np.testing.assert_allclose(np.array(page.line("rmse")[:2], float), wanted, rtol=1e-4)
+    np.testing.assert_allclose(page.numbers("rmse"), wanted, rtol=1e-4)
     about_shop = [line[1:] for line in page.lines if line[0] == "shop"][-1]
     assert about_shop[::3] == ["category, 40 levels", "3"]
     assert page.line("size")[2] == str(X["size"].isna().sum())
-    assert len(page.pictures) == 10
+    assert len(page.pictures) == 11
 
 
 def test_classes_whose_names_are_markup(run):
@@ -82,10 +86,12 @@ def test_classes_whose_names_are_markup(run):
     X = pd.DataFrame({ATTACK: X["shop"] + ATTACK})
     y = np.array([f"{ATTACK}{number}" for number in range(3)])[labels(signal, 3)]
     model = anyboost.AnyBoostClassifier(n_estimators=3).fit(X, y, X_val=X, y_val=y)
-    page = report(run, model, X.assign(**{"</title><i>": y}), "--target", "</title><i>")
+    page = report(
+        run, model, X.assign(**{"</title><i>": y}), "--target", "</title><i>", "--by", ATTACK
+    )
     assert not {"script", "i"} & set(page.tags)
     assert page.texts["h1"] == page.texts["title"] == ["Predicting </title><i>"]
-    assert SHOWN in page.line(SHOWN)[1]
+    assert SHOWN in page.line(SHOWN)[1] and SHOWN in page.lines[-1][2]
     counts = [page.line(f"#{number + 1} {SHOWN}{number}")[:3] for number in range(3)]
     np.testing.assert_array_equal(np.array(counts, int), confusion_matrix(y, model.predict(X)))
     assert not any("script" in node.tag for picture in page.pictures for node in picture.iter())
@@ -96,8 +102,22 @@ def test_ranking(run):
     X, y, qid = mixed()[0][["size"]], target_of("ranker"), np.arange(400) // 10
     model = anyboost.AnyBoostRanker(n_estimators=3).fit(X, y, qid=qid)
     page = report(run, model, X.assign(y=y, q=qid), "--target", "y", "--qid", "q")
-    assert float(page.line("ndcg@10")[0]) == pytest.approx(model.score(X, y, qid=qid), rel=1e-4)
+    assert page.numbers("ndcg@10")[0] == pytest.approx(model.score(X, y, qid=qid), rel=1e-4)
     assert "Order within queries" in page.texts["h2"]
+
+
+def test_a_classifier_by_segment_and_against_another(run):
+    X, y = mixed()[0], target_of("binary")
+    fitted("doom").save("other.abm")
+    flags = "-t", "y", "--by", "sale", "--against", "other.abm"
+    page = report(run, fitted("binary"), X.assign(y=y), *flags)
+    assert {"Thresholds", "Against the other", "Decisions by segment"} <= {*page.texts["h2"]}
+    selected = np.mean(fitted("binary").predict(X[X.sale]) == "yes")
+    assert [line for line in page.lines if line[:2] == ["sale", "True"]][-1][2].startswith(
+        f"{selected:.1%} ("
+    )
+    drawn = {text.strip() for picture in page.pictures for text in picture.itertext()}
+    assert {"true positive rate", "precision", "decile of the prediction", "the other"} <= drawn
 
 
 def test_one_row_and_a_constant_model(run):

@@ -52,7 +52,8 @@ def test_intervals_are_found_by_their_names(run, open_ends):
     run("train", "data.csv", "--distribution", "weibull", *FEW)
     model = AnyBoostSurvival(n_estimators=8, distribution="weibull").fit(FEATURES, bounds)
     scores = json.loads(run("evaluate", "model.abm", "data.csv", "--json").out)["metrics"]
-    assert scores == {"concordance": {"model": model.score(FEATURES, bounds), "baseline": 0.5}}
+    assert list(scores) == ["aft_loss", "concordance"]
+    assert scores["concordance"] == {"model": model.score(FEATURES, bounds), "baseline": 0.5}
 
 
 def test_what_cannot_work_is_refused(run, refusal):

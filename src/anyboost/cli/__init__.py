@@ -10,7 +10,17 @@ from collections.abc import Sequence
 
 import typer
 
-from anyboost.cli.commands import evaluate, export, forecast, predict, report, train, warmup
+from anyboost.cli.commands import (
+    evaluate,
+    export,
+    forecast,
+    predict,
+    rating_table,
+    report,
+    scorecard,
+    train,
+    warmup,
+)
 from anyboost.cli.flags import flag_advice, switch, with_flag_groups
 from anyboost.cli.messages import note, say, warn
 from anyboost.utils.version import VERSION
@@ -20,7 +30,7 @@ _app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (train, predict, forecast, evaluate, report, export, warmup):
+for _command in train, predict, forecast, evaluate, report, rating_table, scorecard, export, warmup:
     _app.command()(with_flag_groups(_command))
 
 

@@ -130,7 +130,7 @@ def _summary(choices: Choices, file: DataFile) -> TrainingData:
 
 
 def _rows(layout: Layout, file: DataFile) -> FileRows:
-    return join_rows(ModelData(layout, file).batches())
+    return join_rows(ModelData(layout, file, {}).batches())
 
 
 def _has_weights(layout: Layout, file: DataFile) -> bool:

@@ -1,19 +1,33 @@
-"""The commands: `train`, `predict`, `forecast`, `evaluate`, `report`, `export` and `warmup`."""
+"""The commands, with their flags and help."""
 
 import json
 import os
 import time
+from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
+from operator import methodcaller
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import anyboost
-from anyboost.cli.flags import FileFlags, ParameterFlags, Repeated, column_flag, flag, switch
-from anyboost.cli.messages import MOST_TABLE_ROWS, note, say, say_table
+from anyboost.cli.flags import (
+    EXPOSURE,
+    OFFSET,
+    QID,
+    ComparisonFlags,
+    FileFlags,
+    ParameterFlags,
+    Repeated,
+    RoleFlags,
+    column_flag,
+    flag,
+    switch,
+)
+from anyboost.cli.messages import MOST_TABLE_ROWS, note, say, say_lines, say_table
 from anyboost.utils.atomic import replacing
 from anyboost.utils.lazy import LazyModule
 from anyboost.utils.text import counted
@@ -24,9 +38,6 @@ _KINDS = "A CSV, TSV, Parquet, xlsx or svmlight file, a Parquet folder, or - for
 Data = Annotated[str, typer.Argument(metavar="DATA", help=_KINDS)]
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
 TaskFlag = StrEnum("TaskFlag", ["regression", "classification", "ranking", "survival"])
-_AS_TRAINED = "Default: as in training."
-_OFFSET = flag("COLUMN", f"Scores to start from. {_AS_TRAINED}")
-_QID = flag("COLUMN", f"Each row's query. {_AS_TRAINED}")
 _ONNX_INPUTS = {
     "category": 'string; "" is missing',
     "ordinal": 'string; "" is missing',
@@ -39,6 +50,9 @@ _ONNX_INPUTS = {
 
 def _output(help: str, default: str) -> Any:
     return flag("FILE", help, "--output", "-o", default=default)
+
+
+_TABLE_OUTPUT = _output("A .csv, .tsv, .gz or .parquet file. Default: standard output.", "-")
 
 
 def train(
@@ -62,6 +76,7 @@ def train(
     numeric: Repeated = column_flag("Read it as numbers. Repeatable."),
     weight: str | None = column_flag("Each row's weight."),
     offset: str | None = column_flag("Each row's score to start from."),
+    exposure: str | None = column_flag("Each row's time at risk, which multiplies its rate."),
     qid: str | None = column_flag("For ranking: each row's query."),
     position: str | None = column_flag("For ranking from clicks: where each row was shown."),
     event: str | None = column_flag("For survival: whether it happened at the target's time."),
@@ -74,7 +89,7 @@ def train(
 ) -> None:
     """Train a model on a file, and save it."""
     from anyboost.cli import fitting, summary
-    from anyboost.cli.model_data import given_roles, read_pairs
+    from anyboost.cli.model_data import given_roles, locating, read_pairs
     from anyboost.cli.output import check_output
     from anyboost.io.reader import ColumnChoices
 
@@ -98,7 +113,7 @@ def train(
         raise ValueError("--class-order is for --loss ordinal")
     roles = given_roles(labels, target=target, weight=weight, offset=offset, qid=qid, groups=groups)
     outcome = {"event": event, "censored": censored, "entry": entry, "upper": upper}
-    roles |= given_roles(position=position, **outcome)
+    roles |= given_roles(position=position, exposure=exposure, **outcome)
     chosen, reason = fitting.chosen_task(task and task.value, parameters, roles, pairs)
     if scheduler and chosen == "survival":
         raise ValueError("survival needs all the rows on one machine: drop --scheduler")
@@ -132,7 +147,7 @@ def train(
             held = machine.model_data(layout.without("groups"), valid, files)
             validation["eval_set"] = [held.fit_arguments()]
 
-        with fitting.locating(training, data, valid):
+        with locating(layout, training.rows, data, valid):
             if cv:
                 summary.say_cross_validation(model, arguments, layout.roles, cv, cv_output)
             rounds = model.n_estimators_ if warm_start else None
@@ -157,21 +172,23 @@ def predict(
     path: ModelPath,
     data: Data,
     *,
-    output: str = _output("A .csv, .tsv, .gz or .parquet file. Default: standard output.", "-"),
+    output: str = _TABLE_OUTPUT,
     keep: Repeated = flag("COLUMN", "Copy this column into the output. Repeatable."),
     rank: bool = switch("Add each row's rank within its query, from 1.", "--rank"),
     reasons: int | None = flag("N", "Add each row's N strongest reasons, in words."),
     at: list[float] | None = flag("TIME", "Add the chance of surviving it. Repeatable."),
     interval: float | None = flag("SHARE", "Add bounds that hold this share of the targets."),
-    qid: str | None = _QID,
-    offset: str | None = _OFFSET,
+    qid: str | None = QID,
+    offset: str | None = OFFSET,
+    exposure: str | None = EXPOSURE,
     files: FileFlags,
 ) -> None:
     """Write a model's prediction for each row of a file."""
-    from anyboost.cli.model_data import given_roles, layout_of, open_model_data
+    from anyboost.cli.model_data import OFFSET_ROLES, ModelData, given_roles, layout_of
     from anyboost.cli.output import check_output, prediction_tables, write_tables
+    from anyboost.io.table import open_file
 
-    if to_file := output != "-":
+    if output != "-":
         check_output(output, [path, data])
     if reasons is not None and reasons < 1:
         raise ValueError(f"--reasons must be at least 1; got {reasons}")
@@ -183,12 +200,13 @@ def predict(
     if rank and layout.task == "classification":
         raise ValueError("--rank needs a model that gives one score a row, not a classifier")
     qid = (qid or layout.roles.get("qid", "qid")) if rank else None
-    roles = given_roles(offset=offset or layout.roles.get("offset"), qid=qid)
-    with open_model_data(replace(layout, roles=roles), data, files, keep or ()) as reader:
+    layout = layout.overridden(given_roles(offset=offset, exposure=exposure))
+    roles = {role: layout.roles.get(role) for role in OFFSET_ROLES}
+    layout, kept = replace(layout, roles=given_roles(**roles, qid=qid)), {"--keep": keep or ()}
+    with open_file(data, files, layout.wanted(kept)) as file:
+        reader = ModelData(layout, file, kept)
         tables = prediction_tables(model, reader, rank, at or (), interval, reasons)
-        count = write_tables(tables, output)
-    if to_file:
-        note(f"Wrote {counted(count, 'prediction')} to {output}")
+        write_tables(tables, output, "prediction")
 
 
 def forecast(
@@ -199,7 +217,7 @@ def forecast(
     series: Repeated = flag("A,B,...", "The columns that tell series apart. Default: one series."),
     horizon: int | None = flag("N", "How many periods to forecast."),
     future: str | None = flag("FILE", "The rows to forecast, with the covariates known ahead."),
-    output: str = _output("A .csv, .tsv, .gz or .parquet file. Default: standard output.", "-"),
+    output: str = _TABLE_OUTPUT,
     interval: float = flag("SHARE", "What the bounds hold. Default: 0.8.", default=0.8),
     quantile: list[float] | None = flag("LEVEL", "Add this quantile. Repeatable."),
     loss: str | None = flag(
@@ -264,24 +282,7 @@ def forecast(
     elif not layout.with_role("known"):
         later = None
     table = forecasting.forecast_table(forecaster, past if model else None, later, interval)
-    count = write_tables(iter([table]), output)
-    if output != "-":
-        note(f"Wrote {counted(count, 'forecast')} to {output}")
-
-
-@dataclass(frozen=True)
-class RoleFlags:
-    """The columns that a score needs beside the features."""
-
-    target: str | None = flag("COLUMN", f"The true values. {_AS_TRAINED}", "--target", "-t")
-    labels: str | None = flag("A,B,...", f"The columns of many labels. {_AS_TRAINED}")
-    weight: str | None = flag("COLUMN", f"Row weights. {_AS_TRAINED}")
-    offset: str | None = _OFFSET
-    qid: str | None = _QID
-    event: str | None = flag("COLUMN", f"Survival: whether the event happened. {_AS_TRAINED}")
-    censored: str | None = flag("COLUMN", f"Survival: whether it did not happen. {_AS_TRAINED}")
-    entry: str | None = flag("COLUMN", f"Survival: when the row came to be at risk. {_AS_TRAINED}")
-    upper: str | None = flag("COLUMN", f"Survival: the time by which it happened. {_AS_TRAINED}")
+    write_tables([table], output, "forecast")
 
 
 def evaluate(
@@ -289,30 +290,23 @@ def evaluate(
     data: Data,
     *,
     roles: RoleFlags,
+    comparison: ComparisonFlags,
     pairs: str | None = flag("FILE", "Score a ranker on these pairs of rows, not on grades."),
     as_json: bool = switch("Print JSON.", "--json"),
     files: FileFlags,
 ) -> None:
-    """Score a model on a file that has the true values, beside a constant baseline."""
-    from anyboost.cli.model_data import join_rows, open_model_data, read_pairs, scoring_layout
-    from anyboost.scoring import with_labels
+    """Score a model on a file that has the true values: as a whole, by segment and by decile."""
+    from anyboost.cli.evaluating import evaluated, scoring_layout
 
     model = anyboost.Model.load(path)
-    with open_model_data(scoring_layout(model, vars(roles), bool(pairs)), data, files) as reader:
-        # Only each batch's raw scores are kept, so the features need not fit in memory.
-        rows = join_rows(
-            replace(batch, X=model.raw_scores(batch.X, batch.offset), kept=None)
-            for batch in reader.batches()
-        )
-    inputs = rows.inputs(**read_pairs(pairs, files, rows.count) if pairs else {})
-    with model.threads() as parallel:
-        scores = with_labels(model, parallel, inputs).beside_constant()
-    if as_json:
-        metrics = {n: {"model": one.model, "baseline": one.baseline} for n, one in scores.items()}
-        return say(json.dumps({"rows": rows.count, "metrics": metrics}))
-    say(f"Scores on {counted(rows.count, 'row')}:")
-    table = [[name, f"{one.model:.5g}", f"{one.baseline:.5g}"] for name, one in scores.items()]
-    say_table([["metric", "model", "constant baseline"], *table])
+    layout = scoring_layout(model, roles, bool(pairs))
+    result, rows = evaluated(model, layout, data, files, comparison, pairs)
+    if not as_json:
+        return say_lines(repr(result))
+    scores = result.tables["scores"]
+    metrics = {one["metric"]: {key: one[key] for key in ("model", "baseline")} for one in scores}
+    text = json.dumps({"rows": rows.count, "metrics": metrics} | result.tables)
+    say(json.dumps(json.loads(text, parse_constant=lambda _: None)))  # NaN is not JSON
 
 
 def report(
@@ -320,24 +314,54 @@ def report(
     data: Data,
     *,
     roles: RoleFlags,
+    comparison: ComparisonFlags,
     output: str = _output("The page to write. Default: report.html.", "report.html"),
     files: FileFlags,
 ) -> None:
     """Write one self-contained web page: how well a model does on a file, and what it relies on."""
-    from anyboost.cli.model_data import join_rows, open_model_data, scoring_layout
+    from anyboost.cli.evaluating import evaluated, scoring_layout
     from anyboost.cli.output import check_output
     from anyboost.report.page import page
     from anyboost.report.parts import Subject
 
-    check_output(output, [path, data])
+    check_output(output, [path, data, comparison.against])
     model = anyboost.Model.load(path)
-    with open_model_data(layout := scoring_layout(model, vars(roles)), data, files) as reader:
-        rows, targets = join_rows(reader.batches()), layout.labels or [layout.roles["target"]]
+    layout = scoring_layout(model, roles)
+    result, rows = evaluated(model, layout, data, files, comparison, keeps_features=True)
     source = "standard input" if data == "-" else Path(data).name
-    text = page(Subject(model, rows.inputs(), targets, Path(path).name, source))
+    targets = layout.labels or [layout.roles["target"]]
+    text = page(Subject(model, rows.inputs(), targets, Path(path).name, source), result)
     with replacing(output) as temporary:
         temporary.write_text(text, "utf-8")
     say(f"Wrote {output}, a report on {counted(rows.count, 'row')}")
+
+
+def rating_table(path: ModelPath, *, output: str = _TABLE_OUTPUT) -> None:
+    """Write an additive model as a table of each column's ranges or levels and their effects."""
+    _write_table_of(path, output, methodcaller("rating_table"))
+
+
+def scorecard(
+    path: ModelPath,
+    *,
+    points: float = flag("N", "The score at --odds. Default: 600.", default=600),
+    odds: float = flag("N", "The odds that get --points. Default: 50.", default=50),
+    double: float = flag("N", "The points that double the odds. Default: 20.", default=20),
+    output: str = _TABLE_OUTPUT,
+) -> None:
+    """Write an additive classifier's rating table as whole points."""
+    _write_table_of(
+        path, output, methodcaller("scorecard", points=points, odds=odds, double=double)
+    )
+
+
+def _write_table_of(path: str, output: str, table_of: Callable[[Any], Any]) -> None:
+    from anyboost.cli.output import check_output, write_tables
+
+    if output != "-":
+        check_output(output, [path])
+    model = replace(anyboost.Model.load(path), frame_library="pyarrow")
+    write_tables([table_of(model)], output, "row")
 
 
 def export(

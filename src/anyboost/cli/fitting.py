@@ -1,8 +1,7 @@
 """The steps of `train`: from its flags and file to an estimator and its rows."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
@@ -13,7 +12,7 @@ import pyarrow as pa
 import anyboost
 from anyboost.cli import model_data
 from anyboost.cli.flags import ParameterFlags
-from anyboost.cli.model_data import OUTCOME_ROLES, ROLES, FileRows, Layout, labels_among
+from anyboost.cli.model_data import OUTCOME_ROLES, FileRows, Layout, labels_among
 from anyboost.data import limits, outcomes, targets
 from anyboost.data.errors import DataError
 from anyboost.data.schema.column import Column
@@ -233,6 +232,7 @@ def chosen_task(
         ("survival", "--distribution", parameters.distribution),
         ("ranking", "--pairs", pairs),
         ("regression", "--quantile", parameters.quantile),
+        ("regression", "--exposure", roles.get("exposure")),
         ("classification", "--labels", labels_among(roles)),
         ("classification", "--class-weight", parameters.class_weight),
         ("classification", "--pos-label", parameters.pos_label),
@@ -291,21 +291,6 @@ def configure(model: Any, flags: ParameterFlags, layout: Layout, columns: Column
     classes = [] if layout.classes is None else layout.classes.tolist()
     model.set_params(**flags.keywords(column, classes))
     model.check_parameters()
-
-
-@contextmanager
-def locating(training: TrainingData, data: str, valid: str | None) -> Iterator[None]:
-    """Put any complaint about a row in terms of the file's columns and lines."""
-    try:
-        yield
-    except DataError as error:
-        names = {ROLES.get(role, role): name for role, name in training.layout.roles.items()}
-        names |= {first: names["y"] for first, second in OUTCOME_ROLES.values() if second in names}
-        error.column = error.column or names.get(error.argument or "")
-        if error.column is None:
-            raise
-        path, lines = (valid, None) if error.in_validation else (data, training.rows.lines)
-        raise error.locate("standard input" if path == "-" else str(path), 0, lines) from None
 
 
 def in_order(labels: Array, names: Sequence[str]) -> pa.Array:

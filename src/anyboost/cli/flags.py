@@ -49,6 +49,10 @@ _trees = functools.partial(flag, panel="Trees")
 _ranking = functools.partial(flag, panel="Ranking")
 _RUNNING = "Validation and running"
 _running = functools.partial(flag, panel=_RUNNING)
+_AS_TRAINED = "Default: as in training."
+OFFSET = flag("COLUMN", f"Scores to start from. {_AS_TRAINED}")
+EXPOSURE = flag("COLUMN", f"Each row's time at risk. {_AS_TRAINED}")
+QID = flag("COLUMN", f"Each row's query. {_AS_TRAINED}")
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,32 @@ class FileFlags(ReadOptions):
     date_format: Repeated = _file("FORMAT", "How dates are written, such as %d/%m/%Y. Repeatable.")
     missing: Repeated = _file("TEXT", "Another spelling of a missing value. Repeatable.")
     sheet: str | None = _file("NAME", "The sheet of a workbook. Default: the first.")
+
+
+@dataclass(frozen=True)
+class RoleFlags:
+    """The columns that a score needs beside the features."""
+
+    target: str | None = flag("COLUMN", f"The true values. {_AS_TRAINED}", "--target", "-t")
+    labels: str | None = flag("A,B,...", f"The columns of many labels. {_AS_TRAINED}")
+    weight: str | None = flag("COLUMN", f"Row weights. {_AS_TRAINED}")
+    offset: str | None = OFFSET
+    exposure: str | None = EXPOSURE
+    qid: str | None = QID
+    event: str | None = flag("COLUMN", f"Survival: whether the event happened. {_AS_TRAINED}")
+    censored: str | None = flag("COLUMN", f"Survival: whether it did not happen. {_AS_TRAINED}")
+    entry: str | None = flag("COLUMN", f"Survival: when the row came to be at risk. {_AS_TRAINED}")
+    upper: str | None = flag("COLUMN", f"Survival: the time by which it happened. {_AS_TRAINED}")
+
+
+@dataclass(frozen=True)
+class ComparisonFlags:
+    """What an evaluation compares, beside the model and a constant."""
+
+    by: Repeated = flag("COLUMN", "Score each segment of this column. Repeatable.")
+    against: str | None = flag("MODEL|COLUMN", "Another saved model, or a column of predictions.")
+    false_positive_cost: float = flag("COST", "Of that error. Default: 1.", default=1.0)
+    false_negative_cost: float = flag("COST", "Of that error. Default: 1.", default=1.0)
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -114,6 +144,9 @@ class ParameterFlags:
     linear_leaves: bool = switch("A linear model in each leaf.", "--linear-leaves", panel="Trees")
     monotone: Repeated = _trees("COLUMN=1|-1", "Only rise, or only fall, with it. Repeatable.")
     interaction: Repeated = _trees("A,B,...", "Columns that may share a branch. Repeatable.")
+    interactions: Repeated = _trees("N|A,B", "So many pairs of columns interact, or these pairs.")
+    bands: Repeated = _trees("COLUMN=1,2,...", "Cut it at these edges only. Repeatable.")
+    special_values: Repeated = _trees("COLUMN=1,2,...", "Codes that stand apart. Repeatable.")
 
     text: Repeated = column_flag("Learn from its words. Repeatable. Default: inferred.")
 
@@ -148,6 +181,15 @@ class ParameterFlags:
         if self.interaction:
             groups = [group.split(",") for group in self.interaction]
             keywords["interaction_constraints"] = [list(map(column, group)) for group in groups]
+        if self.interactions:
+            count = len(self.interactions) == 1 and self.interactions[0].isdecimal()
+            pairs = (tuple(map(column, pair.split(","))) for pair in self.interactions)
+            keywords["interactions"] = int(self.interactions[0]) if count else list(pairs)
+        for name in "bands", "special_values":
+            flag = f"--{name.replace('_', '-')}"
+            for typed, one in _assignments(vars(self)[name] or (), flag, "COLUMN=1,2,...").items():
+                values = one if isinstance(one, tuple | list) else [one]
+                keywords.setdefault(name, {})[column(typed)] = list(values)
         if self.text:
             keywords["text_features"] = list(map(column, self.text))
         if self.class_weight:

@@ -13,9 +13,13 @@ def say(line: str = "") -> None:
     print(printable(line), flush=True)
 
 
-def say_table(rows: Sequence[Sequence[str]]) -> None:
-    for line in aligned(rows):
+def say_lines(text: str) -> None:
+    for line in text.split("\n"):
         say(line)
+
+
+def say_table(rows: Sequence[Sequence[str]]) -> None:
+    say_lines("\n".join(aligned(rows)))
 
 
 def note(line: str) -> None:

@@ -25,21 +25,24 @@ from anyboost.io.options import ReadOptions
 from anyboost.io.reader import CellReader, FileColumn, table_of
 from anyboost.io.table import open_file
 from anyboost.model.model import Model
+from anyboost.model.offsets import lacking
 from anyboost.tasks.inputs import Inputs
 from anyboost.utils.text import counted, listing, quoted
 
-_USUAL_ROLES = {"ranking": {"qid": "qid"}, "survival": {"target": "time", "event": "event"}}
 #: The roles of the columns that are not features, each with its argument of `fit`.
 ROLES = {
     "target": "y",
     "weight": "sample_weight",
     "offset": "offset",
+    "exposure": "exposure",
     "qid": "qid",
     "groups": "groups",
     "position": "position",
 }
 #: The roles that make a survival target of the target's column, with the names of the two in `y`.
 OUTCOME_ROLES = {"event": RIGHT_CENSORED, "censored": ("time", "censored"), "upper": BOUNDED}
+OFFSET_ROLES = ("offset", "exposure")
+Kept = Mapping[str, Sequence[str]]  # further columns to read, by the flag that names them
 _PAIR_NAMES = ["winner", "loser"]
 
 
@@ -50,7 +53,7 @@ class Layout:
     features: dict[str, Column]
     named: bool = True
     classes: Any = None
-    needs_offset: bool = False
+    offset_arguments: tuple[str, ...] = ()  # the `OFFSET_ROLES` that the model was fitted with
     # The rest is known only of a model that the command trained.
     roles: dict[str, str] = field(default_factory=dict)  # column names, by the keys of `ROLES`
     role_spellings: dict[str, Spelling] = field(default_factory=dict)
@@ -79,13 +82,26 @@ class Layout:
         """Whether the features are unnamed numbers."""
         return not self.named and all(one.kind == "number" for one in self.features.values())
 
+    def wanted(self, keep: Kept) -> list[str]:
+        """Return the names by which to know a file's header."""
+        return [
+            *(self.features if self.named else ()),
+            *self.roles.values(),
+            *chain(*keep.values()),
+        ]
+
     def without(self, *unused: str) -> Self:
         roles = {role: name for role, name in self.roles.items() if role not in unused}
         return replace(self, roles=roles)
 
     def overridden(self, roles: dict[str, str]) -> Self:
-        """Return the layout with these roles instead. A survival outcome replaces any other."""
+        """Return the layout with these roles instead.
+
+        A survival outcome replaces any other, and so does an exposure an offset, or the reverse.
+        """
         base = self.without(*OUTCOME_ROLES) if roles.keys() & OUTCOME_ROLES else self
+        if (roles.keys() & OFFSET_ROLES) - {*self.roles, *self.offset_arguments}:
+            base = base.without(*OFFSET_ROLES)
         is_new = roles.get("weight") not in (None, self.roles.get("weight"))
         return replace(self, roles=base.roles | roles, needs_weight=is_new)
 
@@ -134,28 +150,6 @@ def match_labels(model: Model, roles: dict[str, str]) -> dict[str, str]:
     return roles | label_roles(names if "target" in roles else wanted)
 
 
-def scoring_layout(model: Model, flags: dict[str, Any], has_pairs: bool = False) -> Layout:
-    """Return the roles of training, unless flags name others. Pairs stand in for a target."""
-    named, trained, task = match_labels(model, given_roles(**flags)), layout_of(model), model.task
-    if (named.get("qid") or has_pairs) and task != "ranking":
-        raise ValueError(f"--qid and --pairs are for ranking, but this model does {task}")
-    if named.keys() & {*OUTCOME_ROLES, "entry"} and task != "survival":
-        raise ValueError(
-            f"--entry, --censored, --event and --upper are for survival, not for {task}"
-        )
-    usual = replace(trained, roles=_USUAL_ROLES.get(task, {}))
-    layout = usual.overridden(trained.roles).overridden(named)
-    if "target" not in layout.roles and not has_pairs:
-        raise ValueError("a score needs the true values; name their column with --target")
-    outputs = len(model.ensemble.base)
-    if model.link.is_multilabel and len(layout.labels) != outputs:
-        raise ValueError(f"name the columns of the {outputs} labels with --labels")
-    has_several_targets = outputs > (len(model.quantiles) or 1) and not model.link.has_one_target
-    if task == "regression" and has_several_targets:
-        raise ValueError("the model predicts several targets; score it in Python")
-    return layout.without("groups", *("target", "qid") * has_pairs)
-
-
 def layout_of(model: Model) -> Layout:
     notes, schema, qid = model.notes, model.schema, model.query_column and model.query_column.name
     try:
@@ -169,7 +163,7 @@ def layout_of(model: Model) -> Layout:
             },
             named=schema.named,
             classes=model.classes,
-            needs_offset=model.needs_offset,
+            offset_arguments=model.offset_arguments,
             roles=dict(notes.get("roles", {"qid": qid} if isinstance(qid, str) else {})),
             role_spellings={role: Spelling.from_json(one) for role, one in roles.items()},
             separator=notes.get("separator"),
@@ -201,6 +195,7 @@ class FileRows:
     y: Any = None
     sample_weight: Any = None
     offset: Any = None
+    exposure: Any = None
     qid: Any = None
     groups: Any = None
     position: Any = None
@@ -223,10 +218,14 @@ class FileRows:
         gaps = {name: source.column(at).null_count for at, name in enumerate(source.names or ())}
         return cls(source.rows, Counter(gaps), X, **fields)
 
+    @property
+    def offsets(self) -> dict[str, Any]:
+        return {"offset": self.offset, "exposure": self.exposure}
+
     def inputs(self, **extra: Any) -> Inputs:
         """Return the rows as a score takes them."""
         extra["qid"] = self.qid
-        return Inputs(self.X, self.y, self.sample_weight, self.offset, extra=extra)
+        return Inputs(self.X, self.y, self.sample_weight, extra=extra, **self.offsets)
 
     def fit_arguments(self) -> dict[str, Any]:
         names = [name for name in ROLES.values() if getattr(self, name) is not None]
@@ -240,8 +239,8 @@ def join_rows(batches: Iterable[FileRows]) -> FileRows:
 
 def read_model_data(layout: Layout, data: str, options: ReadOptions) -> FileRows:
     """Read all of a file. If it has several batches, their features go in a `Source` on disk."""
-    with open_model_data(layout, data, options) as reader:
-        batches = reader.batches()
+    with open_file(data, options, layout.wanted({})) as file:
+        batches = ModelData(layout, file, {}).batches()
         first = list(islice(batches, 2))
         if len(first) < 2 or not isinstance(first[0].X, pa.Table):
             return join_rows(chain(first, batches))
@@ -254,21 +253,27 @@ def read_model_data(layout: Layout, data: str, options: ReadOptions) -> FileRows
 
 
 @contextmanager
-def open_model_data(
-    layout: Layout, data: str, options: ReadOptions, keep: Sequence[str] = ()
-) -> Iterator["ModelData"]:
-    wanted = [*(layout.features if layout.named else ()), *layout.roles.values(), *keep]
-    with open_file(data, options, wanted) as file:
-        yield ModelData(layout, file, keep)
+def locating(layout: Layout, rows: FileRows, data: str, valid: str | None = None) -> Iterator[None]:
+    """Put any complaint about a row in terms of the file's columns and lines."""
+    try:
+        yield
+    except DataError as error:
+        names = {ROLES.get(role, role): name for role, name in layout.roles.items()}
+        names |= {first: names["y"] for first, second in OUTCOME_ROLES.values() if second in names}
+        error.column = error.column or names.get(error.argument or "")
+        if error.column is None:
+            raise
+        path, lines = (valid, None) if error.in_validation else (data, rows.lines)
+        raise error.locate("standard input" if path == "-" else str(path), 0, lines) from None
 
 
 class ModelData:
     """Reads the layout's features and roles in batches, and copies the columns to `keep`."""
 
-    def __init__(self, layout: Layout, file: DataFile, keep: Sequence[str] = ()) -> None:
+    def __init__(self, layout: Layout, file: DataFile, keep: Kept) -> None:
         roles = dict(layout.roles)
-        if layout.needs_offset and "offset" not in roles:
-            raise ValueError("the model was fitted with an offset; name its column with --offset")
+        if name := lacking(layout.offset_arguments, *map(roles.get, OFFSET_ROLES)):
+            raise ValueError(f"the model was fitted with an {name}; name its column with --{name}")
         missing = [*layout.missing, *(file.options.missing or ())]
         file = replace(file, options=replace(file.options, missing=missing))
         self._file, self._layout, self._first_index = file, layout, layout.first_index
@@ -279,7 +284,8 @@ class ModelData:
         if "position" in roles and not file.find(roles["position"]):
             del roles["position"]  # its grades are then taken to be free of bias
         self._roles = role_positions(file, roles)
-        self._kept = [file.position(file.names[i]) for i in file.listed(keep, "--keep")]
+        self._keep, kept = keep, (at for flag in keep for at in file.listed(keep[flag], flag))
+        self._kept = [file.position(file.names[at]) for at in dict.fromkeys(kept)]
         self._features = {} if file.sparse else self._feature_positions()
 
     def batches(self) -> Iterator[FileRows]:
@@ -291,6 +297,23 @@ class ModelData:
             yield rows
         if count >= 20 and (empty := [name for name in self._features if gaps[name] == count]):
             self._warn_once(None, f"there are no values in {listing(sorted(empty), 12)}")
+
+    def kept_values(self, rows: FileRows, flag: str) -> dict[str, Any]:
+        """Return the kept columns that a flag names. A feature is read as it was in training."""
+        assert rows.kept is not None
+        file = replace(self._file, names=[self._file.names[at] for at in self._kept])
+        columns, reader = {}, self._reader
+        with file.locating(Batch(rows.kept, rows.lines)) as batch:
+            for position in file.listed(self._keep[flag], flag):
+                feature = self._layout.features.get(self._layout.find(file.names[position]) or "")
+                spelling = feature.spelling if feature else None
+                cells = CellReader(file).column(batch, position, spelling)
+                kind = feature.kind if feature else reader.guess_kind(cells)
+                if kind not in ("category", "ordinal"):
+                    columns[cells.name] = reader.values(cells, kind, spelling)
+                else:
+                    columns[cells.name] = cells.raw if cells.declared else reader.new_levels(cells)
+        return columns
 
     def _feature_positions(self) -> dict[str, int]:
         file, names = self._file, self._layout.features
@@ -353,7 +376,12 @@ class ModelData:
             return self._reader.role("label", cells, spelling)
         if role == "target" and classes is not None:
             return self._reader.known_classes(cells, classes, spelling)
-        return self._reader.role(role, cells, spelling, role == "target" and "upper" in self._roles)
+        values = self._reader.role(
+            role, cells, spelling, role == "target" and "upper" in self._roles
+        )
+        if role == "exposure":
+            cells.reject(pa.array(values <= 0), "is not above 0", "an exposure must be")
+        return values
 
     def _from_matrix(self, matrix: Any) -> Any:
         features, label = self._layout.features, self._file.label

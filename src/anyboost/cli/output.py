@@ -1,4 +1,4 @@
-"""Writes predictions to a file: whole or not at all, and with users' text kept as text."""
+"""Writes tables to a file: whole or not at all, and with users' text kept as text."""
 
 import csv
 import gzip
@@ -24,7 +24,7 @@ from anyboost.explain.dependence import sample_rows
 from anyboost.model.model import Model
 from anyboost.model.profile import DriftCheck
 from anyboost.utils.atomic import replacing
-from anyboost.utils.text import listing, quoted
+from anyboost.utils.text import counted, listing, quoted
 
 _DRIFT_ROWS, _MOST_DRIFT_WARNINGS = 2000, 5
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"
@@ -69,14 +69,14 @@ def prediction_tables(
             curves = model.predict_survival(rows.X, times, offset=rows.offset)
             columns |= _named("survival_{:.15g}".format, times, curves)
         if coverage is not None:
-            bounds = model.predict_interval(rows.X, coverage, offset=rows.offset)
+            bounds = model.predict_interval(rows.X, coverage, **rows.offsets)
             if bounds.ndim > 2:
                 raise ValueError("--interval needs a model of one target; use Python for several")
             columns["lower"], columns["upper"] = bounds.T
         if ranks is not None:
             columns["rank"] = ranks[done : done + rows.count]
         if reasons:
-            worded = model.reasons(rows.X, reasons, offset=rows.offset)
+            worded = model.reasons(rows.X, reasons, **rows.offsets)
             columns |= dict(zip(worded.column_names, worded.columns, strict=True))
         done += rows.count
         assert rows.kept is not None
@@ -106,14 +106,14 @@ def _watching_drift(model: Model, batches: Iterator[FileRows]) -> Iterator[FileR
 
 
 def _predictions(model: Model, rows: FileRows) -> dict[str, Any]:
-    predicted = model.predict(rows.X, offset=rows.offset)
+    predicted = model.predict(rows.X, **rows.offsets)
     if model.link.is_multilabel:
         chances = model.predict_proba(rows.X, offset=rows.offset)
         names = label_names(model) or range(predicted.shape[1])
         marks = _named("prediction_{}".format, names, predicted)
         return marks | _named(probability_name, names, chances)
     if model.link.distribution is not None:
-        parameters = model.predict_distribution(rows.X, offset=rows.offset).kwds.items()
+        parameters = model.predict_distribution(rows.X, **rows.offsets).kwds.items()
         return {"prediction": predicted} | {f"parameter_{name}": x for name, x in parameters}
     if predicted.ndim == 2:
         levels, outputs = np.array(model.quantiles), predicted.shape[1]
@@ -150,9 +150,9 @@ def _ranks(model: Model, reader: ModelData) -> Any:
     return ranks
 
 
-def write_tables(tables: Iterator[pa.Table], output: str) -> int:
-    """Write CSV, or the TSV, gzip or Parquet that the name asks for. Return the count of rows."""
-    name = output.lower()
+def write_tables(tables: Iterable[pa.Table], output: str, noun: str) -> None:
+    """Write CSV, or the TSV, gzip or Parquet that the name asks for. `noun` says what a row is."""
+    name, tables = output.lower(), iter(tables)
     first, count = next(tables), 0
     with ExitStack() as stack:
         if output == "-":
@@ -174,7 +174,8 @@ def write_tables(tables: Iterator[pa.Table], output: str) -> int:
         for table in chain([first], tables):
             write(table)
             count += table.num_rows
-    return count
+    if output != "-":
+        note(f"Wrote {counted(count, noun)} to {output}")
 
 
 def _lines(rows: Iterable[Iterable[str | None]], separator: str) -> bytes:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 import anyboost
 from anyboost.cli.fitting import TrainingData
-from anyboost.cli.messages import MOST_TABLE_ROWS, say, say_table
+from anyboost.cli.messages import MOST_TABLE_ROWS, say, say_lines, say_table
 from anyboost.cli.model_data import labels_among
 from anyboost.cli.output import probability_name, write_tables
 from anyboost.explain.wording import derived_from_dates
@@ -84,8 +84,7 @@ def say_cross_validation(
     model: Any, arguments: dict[str, Any], roles: dict[str, str], folds: int, output: str | None
 ) -> None:
     result = anyboost.cross_validate(model, **arguments, cv=folds)
-    for line in repr(result).split("\n"):
-        say(line)
+    say_lines(repr(result))
     if output is None:
         return
     values = result.predictions.reshape(len(result.folds), -1).T
@@ -99,5 +98,4 @@ def say_cross_validation(
     elif levels := result.models[0].model_.quantiles:
         names = [f"quantile_{level:g}" for level in levels]
     columns = [pa.array(array, mask=result.folds < 0) for array in (result.folds, *values)]
-    rows = write_tables(iter([pa.table(columns, ["fold", *names])]), output)
-    say(f"Wrote out-of-fold predictions for {counted(rows, 'row')} to {output}")
+    write_tables([pa.table(columns, ["fold", *names])], output, "out-of-fold prediction")

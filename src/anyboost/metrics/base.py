@@ -10,6 +10,7 @@ from anyboost.losses.base import Objective
 from anyboost.losses.links import LINKS
 from anyboost.parallel import portable
 from anyboost.parallel.context import ParallelContext
+from anyboost.parallel.random import keys_of
 from anyboost.utils.arrays import Array
 
 
@@ -45,7 +46,7 @@ def weighted_rows(
     parallel: ParallelContext, scores: Array, y: Array, weight: Array | None, structure: object
 ) -> tuple[Dataset, Array]:
     """Return the rows of positive weight and their scores, as a metric takes them."""
-    no_features, keys = Table(np.empty((len(y), 0)), np.empty(0, int)), np.zeros(len(y))
+    no_features, keys = Table(np.empty((len(y), 0)), np.empty(0, int)), keys_of(np.arange(len(y)))
     data = Dataset(parallel, no_features, y.T, weight, None, keys, structure=structure)
     if weight is not None:
         data, scores = data.take(weight > 0), scores[weight > 0]
@@ -116,25 +117,49 @@ def _brier(loss: Objective, data: Dataset, scores: Array) -> float:
     return data.mean(errors) / (2 if len(probabilities) == 2 else 1)
 
 
-def _by_class(name: str) -> ValidationMetric:
-    """ROC AUC or average precision, one-vs-rest and macro-averaged over the classes present."""
+def from_the_top(keys: Array, *amounts: Array) -> tuple[Array, ...]:
+    """Return the distinct keys, highest first, and each amount's running total down them from 0.
+
+    Rows with one key are added together, so their order does not matter.
+    """
+    distinct, places = np.unique(-keys, return_inverse=True)
+    return -distinct, *(np.append(0, np.bincount(places, amount).cumsum()) for amount in amounts)
+
+
+def area(across: Array, up: Array) -> float:
+    """Return the area under the curve of two running totals, each as a share of its whole."""
+    return float(np.trapezoid(up / up[-1], across / across[-1]))
+
+
+def _average_precision(negatives: Array, positives: Array) -> float:
+    return (np.diff(positives) * positives[1:] / (positives + negatives)[1:]).sum() / positives[-1]
+
+
+def _by_class(name: str, of_totals: Callable[[Array, Array], float]) -> ValidationMetric:
+    """Return a metric of the ROC curve, one-vs-rest and macro-averaged over the classes present.
+
+    `of_totals` takes the weights of the negative and of the positive rows `from_the_top`.
+    """
 
     def compute(loss: Objective, data: Dataset, scores: Array) -> float:
-        from sklearn import metrics
-
-        score = {"auc": metrics.roc_auc_score}.get(name, metrics.average_precision_score)
-        truths, ranked = data.y_by_target, scores
+        truths, ranked, weight = data.y_by_target == 1, scores, data.row_weights
         if len(scores) > len(truths):
             ranked = predictions(loss, scores)
             truths = data.y == np.arange(len(ranked))[:, None]
-        pairs = [pair for pair in zip(truths, ranked, strict=True) if 0 < pair[0].mean() < 1]
-        if not pairs:
+        values = [
+            of_totals(*from_the_top(keys, weight * ~truth, weight * truth)[1:])
+            for truth, keys in zip(truths, ranked, strict=True)
+            if truth.any() and not truth.all()
+        ]
+        if not values:
             raise ValueError(f"eval_metric={name!r} needs two classes in the validation rows")
-        return float(np.mean([score(*pair, sample_weight=data.weight) for pair in pairs]))
+        return float(np.mean(values))
 
     return ValidationMetric(name, compute, higher_is_better=True, from_sums=False)
 
 
+GINI = _by_class("gini", lambda *totals: 2 * area(*totals) - 1)
+KS = _by_class("ks", lambda left, right: np.abs(left / left[-1] - right / right[-1]).max())
 LOSS = ValidationMetric("loss", lambda loss, data, scores: loss.mean(data, scores))
 REGRESSION = (
     LOSS,
@@ -150,6 +175,6 @@ CLASSIFICATION = (
     ValidationMetric("accuracy", _accuracy, higher_is_better=True),
     ValidationMetric("error", lambda *arguments: 1 - _accuracy(*arguments)),
     ValidationMetric("brier", _brier),
-    _by_class("auc"),
-    _by_class("average_precision"),
+    _by_class("auc", area),
+    _by_class("average_precision", _average_precision),
 )

@@ -7,6 +7,7 @@ except ImportError as error:
         'charts need the matplotlib package: in the clone, run pip install ".[plot]"'
     ) from error
 
+from anyboost.plot.evaluation import cost, double_lift, lift, precision_recall, roc
 from anyboost.plot.model import importances, partial_dependence, shap_breakdown, shap_summary, tree
 from anyboost.plot.quality import (
     calibration,
@@ -20,11 +21,16 @@ from anyboost.plot.series import forecast
 __all__ = [
     "calibration",
     "calibration_histogram",
+    "cost",
+    "double_lift",
     "forecast",
     "importances",
     "learning_curve",
+    "lift",
     "margins",
     "partial_dependence",
+    "precision_recall",
+    "roc",
     "shap_breakdown",
     "shap_summary",
     "survival_curves",

@@ -142,7 +142,14 @@ def calibration(
 
 @style.documented
 def calibration_histogram(
-    model: Fitted, X: Any, y: Any, *, bins: int = 10, offset: Any = None, ax: Axes | None = None
+    model: Fitted,
+    X: Any,
+    y: Any,
+    *,
+    bins: int = 10,
+    offset: Any = None,
+    exposure: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw where each target falls in its predicted distribution (the PIT histogram).
 
@@ -162,7 +169,7 @@ def calibration_histogram(
     allowed.whole(1).check("bins", bins)
     model = model.model_
     family = model.require_distribution("calibration_histogram")
-    scores = model.raw_scores(X, offset)
+    scores = model.raw_scores(X, offset, exposure)
     style.require_rows(rows := len(scores))
     frozen, y = family.frozen(scores), targets.as_numbers(targets.as_array(y, "y", rows), "y")
     low, high = frozen.cdf(np.nextafter(y, -np.inf)), frozen.cdf(y)

@@ -28,6 +28,10 @@ top : int, default=15
     The most columns to show.
 offset : array-like, optional
     Added to the raw scores, as in `predict`.
+exposure : array-like, optional
+    Multiplies the predictions, as in `predict`.
+result : Evaluation
+    What `anyboost.evaluate` returned.
 ax : matplotlib.axes.Axes, optional
     Where to draw. By default, on a new figure.
 

@@ -1,1 +1,1 @@
-"""Scores on labelled rows, and the web page that `anyboost report` writes."""
+"""The web page that `anyboost report` writes."""

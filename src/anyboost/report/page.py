@@ -2,8 +2,10 @@
 
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,8 @@ from anyboost import plot
 from anyboost.data.ngrams import Corpus, TextCells, words_of
 from anyboost.data.schema import Column
 from anyboost.data.table import Table
+from anyboost.evaluation.result import Evaluation
+from anyboost.evaluation.scores import metrics_of
 from anyboost.explain.dependence import grid_of
 from anyboost.explain.wording import derived_from_dates, number_text, value_text
 from anyboost.features.text import TextFeatures
@@ -23,18 +27,35 @@ from anyboost.plot import style
 from anyboost.plot.model import draw_shap_summary, sample_shap_values
 from anyboost.report import mistakes
 from anyboost.report.parts import Subject, chart, document, grid, note, section, table
-from anyboost.scoring import Score, scored_rows, with_labels
+from anyboost.scoring import with_labels
 from anyboost.utils.arrays import Array, commonest
 from anyboost.utils.text import Markup, counted, listing, tag
 
 _TOP, _CURVES, _SAMPLE, _CURVE_ROWS, _CURVE_POINTS = 12, 6, 1000, 3000, 25
 _NEARLY_PERFECT, _MOST_DRIFTS, _MOST_COLUMNS = 0.9995, 15, 500
 _TEXT_ROWS, _CANDIDATES, _TOP_WORDS, _MOST_OUTPUTS, _LONGEST_WORD = 5000, 5000, 12, 12, 30
+_MOST_LINES = 300
+#: By title, the table of an evaluation that some charts draw, a note, and those charts by name.
+_CHARTS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "Lift": (
+        "lift",
+        "Rows are sorted into tenths, and those that are predicted alike stay together. A good "
+        "model's line is steep, and follows the actual one. Bars are 95% intervals.",
+        {"Lift": plot.lift, "Double lift": plot.double_lift},
+    ),
+    "Thresholds": (
+        "thresholds",
+        "Each point of a curve is one threshold, from which on the class is predicted.",
+        {"ROC curve": plot.roc, "Precision and recall": plot.precision_recall, "Cost": plot.cost},
+    ),
+}
 
 
-def page(subject: Subject) -> str:
-    model, rows = subject.model, subject.rows
-    scores = scored_rows(model, ParallelContext(1), rows).beside_constant()
+def page(subject: Subject, result: Evaluation) -> str:
+    # From here on, the offset holds any exposure too.
+    model, rows = replace(subject.model, needs_offset=False), subject.rows
+    offset = model.check_offset(rows.offset, len(rows.y), rows.exposure)
+    subject = subject._replace(model=model, rows=replace(rows, offset=offset, exposure=None))
     drift = None  # the columns that differ from training, if the model can tell
     if model.profile is not None:
         check = DriftCheck(model.profile, model.schema, model.ensemble)
@@ -49,8 +70,9 @@ def page(subject: Subject) -> str:
     return document(
         title,
         tag("header", tag("h1", title), tag("p", facts)),
-        *_warnings_section(subject, scores, drift),
-        grid(_scores(subject, scores), _learning(subject, next(iter(scores)))),
+        *_warnings_section(subject, result, drift),
+        grid(_scores(subject, result), _learning(subject)),
+        *_evaluation_sections(result),
         _drift_section(drift),
         *_influence(subject),
         *_words_sections(subject),
@@ -60,29 +82,43 @@ def page(subject: Subject) -> str:
     )
 
 
-def _scores(subject: Subject, scores: dict[str, Score]) -> Markup:
-    rows = []
-    for name, (value, baseline, higher_is_better) in scores.items():
-        figures = tag("td", tag("b", number_text(value, 5))), number_text(baseline, 5)
-        rows.append([name, *figures, "higher" if higher_is_better else "lower"])
-    text = (
-        "The baseline gives every row the same prediction, the best for this file. If the model "
-        "was trained on these rows, its scores here flatter it."
-    )
-    parts = [table(["metric", "model", "baseline", "better is"], rows)]
-    value, baseline, higher_is_better = next(iter(scores.values()))
-    if not (value > baseline if higher_is_better else value < baseline):
+def _scores(subject: Subject, result: Evaluation) -> Markup:
+    first, (_, header, lines) = result.tables["scores"][0], next(result.sections())
+    parts, lead = [table(header, lines)], first["model"] - first["baseline"]
+    if not (lead > 0 if first["better"] == "higher" else lead < 0):
         parts.append(tag("p", "The model does no better than a constant here.", class_="warning"))
-    parts.append(note(text))
+    text = (
+        " The baseline is the constant that suits this file best. If the model was trained on "
+        "these rows, its scores here flatter it."
+    )
+    parts.append(note(result.description + text))
     if held := subject.model.report.validation_scores:
         line = held["metric"], number_text(held["model"], 5), number_text(held["baseline"], 5)
         parts.append(table(["held out in training", "model", "baseline"], [line]))
     if subject.rows.sample_weight is not None:
-        parts.append(note("Scores are weighted. Charts and counts treat all rows alike."))
+        parts.append(note("Scores, segments, lift and thresholds are weighted. The rest is not."))
     return section("Scores", *parts)
 
 
-def _learning(subject: Subject, name: str) -> Markup:
+def _evaluation_sections(result: Evaluation) -> Iterator[Markup]:
+    """Yield the charts of the evaluation, and then its tables but for those of the charts."""
+    for title, (kind, text, plots) in _CHARTS.items():
+        if rows := result.tables[kind]:
+            if len({row.get("output") for row in rows}) > len(style.SERIES):
+                text += " Only the first six classes are drawn."
+            width, layout = (3.8, "thirds") if len(plots) == 3 else (5.6, "halves")
+            charts = [
+                chart(partial(draw, result), name, width=width)
+                for name, draw in plots.items()
+                if draw is not plot.double_lift or result.tables["double_lift"]
+            ]
+            yield section(title, note(text), grid(*charts, kind=layout))
+    for title, header, lines in islice(result.sections(_MOST_LINES), 1, None):
+        if header[0] != "decile":
+            yield section(title, table(header, lines, "segments" if "by" in header else "figures"))
+
+
+def _learning(subject: Subject) -> Markup:
     model = subject.model
     if model.report.has_curves:
         picture = chart(partial(plot.learning_curve, model), "Score by round", height=2.9)
@@ -98,16 +134,16 @@ def _learning(subject: Subject, name: str) -> Markup:
     if rows.sample_weight is not None and not rows.sample_weight.any():
         rows = subject.rows
     wanted = np.unique(np.ceil(np.linspace(0, 1, _CURVE_POINTS) ** 2 * len(model.ensemble)).clip(1))
-    count, curve = len(rows.y), []
-    stages = model.ensemble.staged(model.encode(rows.X), model.check_offset(rows.offset, count), 1)
-    for number, raw_scores in enumerate(stages, 1):
+    count, curve, metric = len(rows.y), [], None
+    for number, scores in enumerate(model.ensemble.staged(model.encode(rows.X), rows.offset, 1), 1):
         if number in wanted:
-            stage = with_labels(model, ParallelContext(1), replace(rows, X=raw_scores))
-            curve.append(stage.value(stage.usual_metrics()[0]))
+            stage = with_labels(model, ParallelContext(1), replace(rows, X=scores))
+            metric = metric or metrics_of(stage)[0]
+            curve.append(stage.value(metric))
 
     def draw(ax: Any) -> None:
         style.axes(ax).plot(wanted, curve, ".-", color=style.BLUE)
-        ax.set(xlabel="round", ylabel=name)
+        ax.set(xlabel="round", ylabel=metric and metric.name)
         ax.locator_params(axis="x", integer=True, nbins=7)
 
     text = f"Training recorded no curve, so this is on {counted(count, 'row')} of the file."
@@ -145,11 +181,11 @@ def _influence(subject: Subject) -> list[Markup]:
 
 
 def _warnings_section(
-    subject: Subject, scores: dict[str, Score], drift: list[Drift] | None
+    subject: Subject, result: Evaluation, drift: list[Drift] | None
 ) -> list[Markup]:
     messages = [f"{text[0].upper()}{text[1:]}." for text in subject.model.report.warnings if text]
-    best = max((scores[name].model for name in ("auc", "r2") if name in scores), default=0)
-    if best >= _NEARLY_PERFECT and not messages:
+    scores = [row["model"] for row in result.tables["scores"] if row["metric"] in ("auc", "r2")]
+    if max(scores, default=0) >= _NEARLY_PERFECT and not messages:
         messages.append(
             "The score is nearly perfect. Unless the task is that easy, the model was trained on "
             "these rows, or some columns give the target away."
