@@ -114,7 +114,7 @@ def test_a_classifier_by_segment_and_against_another(run):
     assert {"Thresholds", "Against the other", "Decisions by segment"} <= {*page.texts["h2"]}
     selected = np.mean(fitted("binary").predict(X[X.sale]) == "yes")
     assert [line for line in page.lines if line[:2] == ["sale", "True"]][-1][2].startswith(
-        f"{selected:.1%} ("
+        f"{100 * selected:.3g}% ("
     )
     drawn = {text.strip() for picture in page.pictures for text in picture.itertext()}
     assert {"true positive rate", "precision", "decile of the prediction", "the other"} <= drawn

@@ -315,7 +315,7 @@ def test_bad_input_is_named(card, arguments, message):
 def test_what_cannot_be_evaluated_is_refused(card, tariff):
     with pytest.raises(ValueError, match="must predict the classes 'bad', 'good'"):
         evaluate(card, X, LABELS, against=AnyBoostRegressor(**FEW).fit(X, RATE))
-    with pytest.raises(ValueError, match="-1.0 in row 2.*zero or more"):
+    with pytest.raises(ValueError, match=r"-1.0 in row 2.*zero or more"):
         evaluate(tariff, X[:3], [1, 1, -1], exposure=1.0, sample_weight=[0, 1, 1])
     with pytest.raises(TypeError, match="backtest_"):
         evaluate(anyboost.AnyBoostForecaster(horizon=1, time="t"), X, CLAIMS)

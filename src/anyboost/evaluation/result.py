@@ -57,7 +57,7 @@ class Evaluation:
         by = " by segment" * (len(of_first) > 1)
         parts: list[tuple[str, Sequence[Row], Sequence[str]]] = [
             ("Scores", self.tables["scores"], ["model", "baseline", "better"]),
-            ("Against the other", self.tables["scores"], ["against", "difference"]),
+            ("Against the other", self.tables["scores"], ["against", "difference", "better"]),
             (f"Actual and expected{by}", segments, [*_TOTALS, *_BALANCE]),
             (f"Scores{by}", of_first if by else [], scores),
             (f"Decisions{by}", segments, _RATES),
@@ -74,7 +74,7 @@ class Evaluation:
             ),
         ]
         for title, rows, names in parts:
-            if rows and rows[0].keys() & names:
+            if rows and names[0] in rows[0]:
                 keys = _KEYS if by else {*_KEYS} - {"by", "segment"}
                 header = [n for n in rows[0] if n in keys] + [n for n in names if n in rows[0]]
                 lines = [[_cell(row, name) for name in header] for row in rows[:most]]
@@ -105,8 +105,8 @@ def _cell(row: Row, name: str) -> str:
             return f"{value:,}" if isinstance(value, int) else value
         if np.isnan(value):
             return ""
-        return f"{value:.1%}" if name in _RATES else number_text(value, digits)
+        return f"{100 * value:.3g}%" if name in _RATES else number_text(value, digits)
 
-    digits = 5 if name in ("model", "baseline", "against") else 4
-    low, high = (text(row.get(f"{name}_{end}", ""), digits - 1) for end in ("low", "high"))
+    digits = {"model": 5, "baseline": 5, "against": 5, "difference": 3}.get(name, 4)
+    low, high = (text(row.get(f"{name}_{end}", ""), min(digits, 4)) for end in ("low", "high"))
     return text(row[name], digits) + f" ({low} to {high})" * bool(low)

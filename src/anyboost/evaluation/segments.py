@@ -40,7 +40,7 @@ def cut(name: str, values: Any, kept: Array, has_levels: bool) -> tuple[list[str
 
     Many different numbers or dates form bands of about equal size, unless the column `has_levels`.
     """
-    cells = arrow.to_arrow(read({name: values}).column(0), name, as_levels=True).take(kept)
+    cells = arrow.to_arrow(read({name: values}).column(0), name, as_levels=has_levels).take(kept)
     if is_sortable := arrow.kind_of(cells) in ("number", "datetime", "duration"):
         levels = cells.filter(pc.invert(cells.is_null(nan_is_null=True))).unique().sort()
         codes = pc.index_in(cells, levels).fill_null(len(levels)).to_numpy()

@@ -49,10 +49,6 @@ def _regression(subject: Subject) -> Markup:
         note(text.format(*map(number_text, figures))),
         grid(chart(scatter, "Actual against predicted"), chart(histogram, "Residuals")),
     ]
-    if len(levels):
-        shares = (y[:, None] <= every).mean(axis=0)
-        rows = [[f"{q:.1%}", f"{share:.1%}"] for q, share in zip(levels, shares, strict=True)]
-        parts.append(grid(table(["quantile", "rows at or below it"], rows)))
     if subject.model.link.distribution is not None:
         X, offset = subject.rows.X, subject.rows.offset
         draw = partial(plot.calibration_histogram, subject.model, X, y, offset=offset)
@@ -61,21 +57,10 @@ def _regression(subject: Subject) -> Markup:
     return section("Residuals", *parts)
 
 
-def _many_labels(subject: Subject) -> Markup:
-    has = subject.rows.y == 1
-    marked = subject.predict(subject.model.predict) == 1
-    counts = np.stack([has, has & marked, has & ~marked, marked & ~has], axis=2).sum(axis=0)
-    rows = [
-        [name, *(f"{count:,}" for count in of_label)]
-        for name, of_label in zip(subject.targets, counts, strict=True)
-    ]
-    return section("Mistakes", table(["label", "rows", "found", "missed", "given wrongly"], rows))
-
-
 def _classification(subject: Subject) -> Markup:
     model, rows = subject.model, subject.rows
     if model.link.is_multilabel:
-        return _many_labels(subject)
+        return Markup()  # the evaluation has each label's errors
     names = list(map(str, model.require_classes("a report")))
     draw = partial(plot.calibration, model, rows.X, rows.y, offset=rows.offset)
     calibration = section(

@@ -39,8 +39,8 @@ _MOST_LINES = 300
 _CHARTS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "Lift": (
         "lift",
-        "Rows are sorted into tenths, and those that are predicted alike stay together. A good "
-        "model's line is steep, and follows the actual one. Bars are 95% intervals.",
+        "Rows are sorted into tenths, and those that are predicted alike stay together. The better "
+        "a model is, the closer its line follows the solid, actual one. Bars are 95% intervals.",
         {"Lift": plot.lift, "Double lift": plot.double_lift},
     ),
     "Thresholds": (
@@ -156,7 +156,7 @@ def _influence(subject: Subject) -> list[Markup]:
     sizes = np.abs(values).mean(axis=(0, 2))
     if not sizes.any():
         return [section("What matters", note("No column moves the score of these rows."))]
-    height = 0.8 + 0.3 * max(4, min(_TOP, len(model.feature_names)))
+    height = 0.8 + 0.3 * max(7, min(_TOP, len(model.feature_names)))
     gains = partial(plot.importances, model, top=_TOP)
     summary = partial(draw_shap_summary, model, sampled, values, _TOP, None)
     charts = chart(gains, "Shares of the gain", height), chart(summary, "SHAP values", height)
