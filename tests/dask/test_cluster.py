@@ -51,6 +51,16 @@ def test_arguments_may_be_partitioned_in_any_way(client):
     assert np.array_equal(predictions.compute(), expected.predict(X, offset=X[:, 0]))
 
 
+def test_an_exposure_may_be_a_column_or_lie_apart(client):
+    table = FRAME[["a", "town"]].assign(years=WEIGHT + 0.5, claims=np.round(np.abs(Y)))
+    frame, model = dd.from_pandas(table, npartitions=3), AnyBoostRegressor(**SMALL)
+    expected = local(model, table, "claims", exposure="years")
+    wanted = expected.predict(table, exposure="years")
+    for rows, exposure in (frame, "years"), (frame.drop(columns="years"), frame["years"]):
+        assert contents(model.fit(rows, "claims", exposure=exposure)) == contents(expected)
+        np.testing.assert_array_equal(model.predict(rows, exposure=exposure).compute(), wanted)
+
+
 def test_free_text_and_units_give_the_local_model(client):
     rows, y = reviews(600)
     rows["mass"] = [f"{row * 7:,} kg" for row in range(600)]

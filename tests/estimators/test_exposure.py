@@ -166,7 +166,8 @@ def test_a_model_without_a_log_link_refuses_it_in_predictions():
 
 
 def test_a_dataset_keeps_the_exposure_of_its_rows():
-    weight, inputs = np.arange(400) % 4, Inputs(X, CLAIMS, np.arange(400) % 4, exposure=YEARS)
+    weight = np.arange(400) % 4
+    inputs = Inputs(X, CLAIMS, weight, exposure=YEARS)
     data = regressor().make_config().task.learn(inputs, ParallelContext(1))[1]
     part = data.take(data.y > 0)
     np.testing.assert_array_equal(part.exposure, YEARS[(weight > 0) & (CLAIMS > 0)])

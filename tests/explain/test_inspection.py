@@ -32,12 +32,39 @@ def test_partial_dependence_on_sparse_rows(column):
     np.testing.assert_array_equal(matrix.toarray(), X)
 
 
+@pytest.mark.parametrize("name", ["pairs", "classes", "spline"])
+@pytest.mark.parametrize("pair", [("size", "colour"), ("day", "size"), ["sale", "day"]])
+def test_two_way_dependence_is_the_mean_prediction(name, pair):
+    model, X = fitted(name), mixed(60)[0]
+    (firsts, seconds), average = model.partial_dependence(X, pair, points=3)
+    predict = getattr(model, "predict_proba", model.predict)
+    wanted = [
+        [predict(X.assign(**{pair[0]: first, pair[1]: second})).mean(axis=0) for second in seconds]
+        for first in firsts
+    ]
+    np.testing.assert_allclose(average, wanted)
+
+
+def test_two_way_dependence_on_sparse_rows():
+    X, y = numbers()
+    X[X < 0] = 0
+    model = AnyBoostRegressor(n_estimators=5).fit(X, y)
+    dense, stored = (
+        model.partial_dependence(M, (1, 0), points=4) for M in (X, sparse.csr_array(X))
+    )
+    np.testing.assert_array_equal(stored.average, dense.average)
+    assert np.ptp(dense.average, axis=0).any() and np.ptp(dense.average, axis=1).any()
+
+
 def test_partial_dependence_names_what_is_wrong():
     model, X = fitted("leafwise"), new_rows()
     with pytest.raises(ValueError, match="names the column 'sise'"):
         model.partial_dependence(X, "sise")
     with pytest.raises(ValueError, match="'size' of X has only missing"):
         model.partial_dependence(X.assign(size=np.nan), "size")
+    for columns in ("size", "size"), ("size", "day", "sale"), ():
+        with pytest.raises(ValueError, match="one column, or two that differ"):
+            model.partial_dependence(X, columns)
 
 
 def test_scikit_learn_s_tools_take_raw_frames():

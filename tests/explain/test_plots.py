@@ -75,6 +75,52 @@ def test_partial_dependence_on_categories(ax):
     plot.partial_dependence(model, X, "colour", ax=ax)
     means = [model.predict(X.assign(colour=name)).mean() for name in names(ax)]
     np.testing.assert_allclose(ax.lines[0].get_xdata(), means)
+    shares = [f"{(X['colour'] == name).mean():.0%}" for name in names(ax)]
+    assert [text.get_text().split()[0] for text in ax.texts] == shares
+
+
+def test_a_heat_map_has_each_cell_s_mean_and_rows(ax):
+    model, X = fitted("pairs"), mixed()[0]
+    plot.partial_dependence(model, X, ("sale", "colour"), ax=ax)
+    sales = [label.get_text() == "True" for label in ax.get_xticklabels()]
+    cells = [[{"sale": sale, "colour": name} for sale in sales] for name in names(ax)]
+    means = [[model.predict(X.assign(**cell)).mean() for cell in line] for line in cells]
+    np.testing.assert_allclose(ax.images[0].get_array(), means)
+    dots, rows = ax.collections[0], X.groupby(["sale", "colour"]).size()
+    counts = np.array([rows[sales[int(x)], names(ax)[int(y)]] for x, y in dots.get_offsets()])
+    np.testing.assert_allclose(dots.get_sizes() / dots.get_sizes().max(), counts / counts.max())
+
+
+def test_a_heat_map_of_dates_numbers_and_one_class(ax):
+    model, X = fitted("classes"), mixed()[0]
+    plot.partial_dependence(model, X, ("size", "day"), output=20, ax=ax)
+    (_, days), average = model.partial_dependence(X, ("size", "day"), points=17)
+    np.testing.assert_allclose(ax.images[0].get_array(), average[..., 2].T)
+    assert names(ax)[0] == str(days[0])[:10]
+
+
+def test_a_heat_map_of_free_text(ax):
+    X = pd.DataFrame({"note": ["all is well here", "it broke at once"] * 30, "size": range(60)})
+    model = AnyBoostRegressor(n_estimators=5, text_features=["note"]).fit(X, np.arange(60) % 2)
+    plot.partial_dependence(model, X, ("size", "note"), ax=ax)
+    assert names(ax) == ["it broke at once", "all is well here"]
+    assert set(ax.collections[0].get_offsets()[:, 1]) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("draw", "scale"),
+    [
+        (lambda rng: rng.lognormal(8, 1.5, 500), "asinh"),
+        (lambda rng: rng.standard_cauchy(500), "asinh"),
+        (lambda rng: rng.normal(size=500), "linear"),
+        (lambda rng: 2020 - rng.lognormal(2, 1.2, 500), "linear"),
+    ],
+)
+def test_a_skewed_column_gets_an_axis_that_spreads_it(ax, rng, draw, scale):
+    X = draw(rng)[:, None]
+    plot.partial_dependence(AnyBoostRegressor(n_estimators=3).fit(X, X[:, 0]), X, 0, ax=ax)
+    assert ax.get_xscale() == scale
+    assert ("logarithmic" in ax.get_xlabel()) == (scale == "asinh")
 
 
 @pytest.mark.parametrize(("output", "sign"), [(None, 1), ("yes", 1), ("no", -1)])

@@ -34,6 +34,32 @@ def test_the_reasons_are_the_largest_values_in_order(name):
         assert pd.notna(sentences).sum() == (largest[:2] > 1e-11).sum()
 
 
+@pytest.mark.parametrize("name", ["pairs", "poisson", "binary", "classes"])
+def test_the_long_table_has_the_numbers_behind_the_sentences(name):
+    model, X = fitted(name), new_rows()
+    lines = model.reasons(X, top=2, direction="up", long=True)
+    sentences = model.reasons(X, top=2, direction="up").to_numpy()
+    assert len(lines) == pd.notna(sentences).sum() > 0
+    assert lines["reason"].tolist() == sentences[lines["row"], lines["rank"] - 1].tolist()
+    values = model.shap_values(X, scale="raw" if name == "poisson" else "response")
+    effects = values[lines["row"], X.columns.get_indexer(lines["column"])]
+    if name == "classes":
+        assert lines["output"].tolist() == model.predict(X)[lines["row"]].astype(str).tolist()
+        effects = effects[np.arange(len(lines)), model.predict_proba(X).argmax(1)[lines["row"]]]
+    np.testing.assert_allclose(lines["effect"], effects)
+    assert ("factor" in lines) == (name == "poisson")
+    np.testing.assert_allclose(lines.get("factor", np.exp(effects)), np.exp(effects))
+    given = X["colour"].astype(object).fillna("(missing)").replace("new", "(unseen)")
+    colours = lines[lines["column"] == "colour"]
+    assert colours["value"].tolist() == [*given.iloc[colours["row"]]]
+
+
+def test_a_long_table_may_have_no_lines():
+    lines = fitted("constant").reasons(pl.from_pandas(new_rows()), long=True)
+    assert lines.columns == ["row", "rank", "column", "value", "effect", "reason"]
+    assert len(lines) == 0
+
+
 def test_cells_are_worded_as_they_were_given():
     X = new_rows()
     found = fitted("symmetric").reasons(X, top=9)

@@ -132,6 +132,14 @@ def test_an_offset_is_served_from_its_column(run, rng):
     assert_serves(model, rows[:9], model.predict(rows[:9], offset="exposure"), offset="exposure")
 
 
+def test_an_exposure_is_served_from_its_column(run, rng):
+    rows = X[["size"]].assign(years=rng.uniform(1, 3, len(X)))
+    model = small().fit(rows, rng.poisson(rows["years"]), exposure="years")
+    with pytest.raises(ValueError, match="exposure='years'"):
+        ours.log_model(model)
+    assert_serves(model, rows[:9], model.predict(rows[:9], exposure="years"), exposure="years")
+
+
 def test_a_logged_model_brings_the_package_and_no_rows(run):
     uri = ours.log_model(small().fit(X, SIGNAL), extra_pip_requirements=["six"]).model_uri
     folder = Path(mlflow.artifacts.download_artifacts(uri))

@@ -178,7 +178,7 @@ def _predict_lazily(
     by_row = narrowed({"X": X} | by_row)
     pieces = partitions_of(X := by_row.pop("X"), "X")
     sizes = X.chunks[0] if isinstance(X, da.Array) else [math.nan] * len(pieces)
-    if hasattr(offset := by_row.get("offset"), "columns") and not is_lazy(offset):
+    if hasattr(offset := by_row.get("offset", ()), "columns") and not is_lazy(offset):
         by_row["offset"] = model.check_offset(offset, len(offset))  # an array would lose the names
     parts = {name: _cut_like(values, name, sizes) for name, values in by_row.items()}
     # No rows are enough to show the result's shape, and any column that is missing.

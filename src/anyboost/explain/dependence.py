@@ -1,9 +1,10 @@
-"""Partial dependence: the mean response when every row is given the same value in one column."""
+"""Partial dependence: the mean response when all rows get the same value in a column or two."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -49,8 +50,21 @@ def labelled(schema: Schema, table: Table, position: int) -> Column:
     return column if cells is None else replace(column, levels=tuple(cells.to_list()))
 
 
-def with_each_value(table: Table, position: int, grid: Array) -> Iterator[Table]:
-    """Yield one copy of the table, whose column holds each value of the grid in turn."""
+def positions_of(schema: Schema, column: Any) -> list[int]:
+    """Return the position of one column, or those of a pair."""
+    # A frame with several levels of names has tuples for them.
+    is_pair = isinstance(column, tuple | list) and str(column) not in schema.names
+    positions = [
+        schema.position(one, "partial_dependence") for one in (column if is_pair else [column])
+    ]
+    if not 0 < len(set(positions)) == len(positions) <= 2:
+        raise ValueError(f"partial_dependence takes one column, or two that differ; got {column!r}")
+    return positions
+
+
+def with_each_value(table: Table, grids: Mapping[int, Array]) -> Iterator[Table]:
+    """Yield one copy of the table, whose columns hold each combination of their grids in turn."""
+    (position, grid), *others = grids.items()
     cells, where = table.matrix.astype(np.float64), (slice(None), position)
     if table.is_sparse:
         from scipy import sparse
@@ -66,4 +80,4 @@ def with_each_value(table: Table, position: int, grid: Array) -> Iterator[Table]
             changed.texts[position] = table.texts[position].take(np.full(len(table), int(value)))
             value = table.matrix[int(value), position]
         (cells.data if table.is_sparse else cells)[where] = value
-        yield changed
+        yield from with_each_value(changed, dict(others)) if others else [changed]

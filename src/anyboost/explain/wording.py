@@ -173,26 +173,45 @@ def _local_time(value: float) -> datetime.datetime:
 def reasons(
     model: Outputs, table: Table, values: Array, top: int, direction: str, output: Any
 ) -> dict[str, Any]:
-    """Return a column of sentences for each rank, from the rows' SHAP values."""
+    """Return the columns of a table with a line for each reason, from the rows' SHAP values."""
     import pyarrow as pa
 
-    places, subjects = _chosen_outputs(model, values, output), _subjects(model, values.shape[2])
+    count, is_logarithm = values.shape[2], model.link.is_positive
+    places, subjects = _chosen_outputs(model, values, output), _subjects(model, count)
     values = values[np.arange(len(values)), :-1, places]
     sizes = _SIZES[direction](values)
     order = np.argsort(-sizes, axis=1, kind="stable")[:, :top]
     least = _NEGLIGIBLE * np.abs(values).sum(axis=1, keepdims=True)
-    order[np.take_along_axis(sizes, order, axis=1) <= least] = -1
-    sentences = np.full(order.shape, None)
-    for position in np.unique(order[order >= 0]).tolist():
-        column, (rows, ranks) = model.schema.columns[position], np.nonzero(order == position)
-        cells = cell_texts(column, table.take(rows), position)
-        causes = {cell: _cause(column, cell) for cell in set(cells)}
-        cases = zip(places[rows].tolist(), cells, values[rows, position].tolist(), strict=True)
-        sentences[rows, ranks] = [
-            f"{causes[cell]} {_change(value, subjects[place], model.link.is_positive)}"
-            for place, cell, value in cases
-        ]
-    return {f"reason_{n}": pa.array(texts, pa.string()) for n, texts in enumerate(sentences.T, 1)}
+    rows, ranks = np.nonzero(np.take_along_axis(sizes, order, axis=1) > least)
+    positions, places = order[rows, ranks], places[rows]
+    effects, (cells, causes) = values[rows, positions], np.full((2, len(rows)), None)
+    for position in np.unique(positions).tolist():
+        column, lines = model.schema.columns[position], positions == position
+        cells[lines] = texts = cell_texts(column, table.take(rows[lines]), position)
+        worded = {cell: _cause(column, cell) for cell in set(texts)}
+        causes[lines] = [worded[cell] for cell in texts]
+    sentences = [
+        f"{cause} {_change(effect, subjects[place], is_logarithm)}"
+        for cause, effect, place in zip(causes, effects.tolist(), places.tolist(), strict=True)
+    ]
+    return {
+        "row": rows,
+        "rank": ranks + 1,
+        **({"output": pa.array(output_names(model, count)).take(places)} if count > 1 else {}),
+        "column": pa.array(model.schema.names).take(positions),
+        "value": pa.array(cells, pa.string()),
+        "effect": effects,
+        **({"factor": np.exp(effects)} if is_logarithm else {}),
+        "reason": pa.array(sentences, pa.string()),
+    }
+
+
+def by_rank(lines: dict[str, Any], rows: int, ranks: int) -> dict[str, Any]:
+    """Return the sentences of `reasons` as a column for each rank, with gaps where none is left."""
+    numbers = np.full((ranks, rows), -1)
+    numbers[lines["rank"] - 1, lines["row"]] = np.arange(len(lines["row"]))
+    columns = (lines["reason"].take(np.ma.masked_less(chosen, 0)) for chosen in numbers)
+    return {f"reason_{rank}": column for rank, column in enumerate(columns, 1)}
 
 
 def _chosen_outputs(model: Outputs, values: Array, output: Any) -> Array:

@@ -16,6 +16,7 @@ from anyboost.data.schema.levels import hash_in
 from anyboost.data.sources.values import level_text
 from anyboost.estimators.loading import load
 from anyboost.model.model import Fitted, Model
+from anyboost.model.offsets import lacking
 
 try:
     import mlflow
@@ -36,6 +37,7 @@ def log_model(
     *,
     method: str = "predict",
     offset: str | None = None,
+    exposure: str | None = None,
     **options: Any,
 ) -> Any:
     """Log a fitted model to the active run, with its parameters and validation curves.
@@ -49,8 +51,8 @@ def log_model(
         The logged model's name.
     method : {"predict", "predict_proba", "decision_function"}
         What it answers with when it is served, or loaded by `mlflow.pyfunc.load_model`.
-    offset : str, optional
-        The column of a request that holds each row's offset, for a model that was fitted with one.
+    offset, exposure : str, optional
+        The column of a request that holds each row's, for a model that was fitted with one.
     **options
         For `mlflow.pyfunc.log_model`, such as `signature` or `registered_model_name`.
 
@@ -64,16 +66,19 @@ def log_model(
         raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}; got {method!r}")
     if method == "predict_proba":
         fitted.require_classes("method='predict_proba'")
-    if offset is None:  # the command records its column in a model that it trains
-        offset = fitted.notes.get("roles", {}).get("offset")
-    can_be_found = isinstance(offset, str) and fitted.schema.named
-    if (fitted.needs_offset or offset is not None) and not can_be_found:
+    columns = {"offset": offset, "exposure": exposure}
+    if not any(columns.values()):  # the command records its columns in a model that it trains
+        columns = {role: fitted.notes.get("roles", {}).get(role) for role in columns}
+    lacked = lacking(fitted.offset_arguments, *columns.values())
+    columns = {role: column for role, column in columns.items() if column is not None}
+    if lacked or not all(isinstance(one, str) and fitted.schema.named for one in columns.values()):
         raise ValueError(
-            "a served model takes its offset from a column of each request: fit on a table whose "
-            "columns have names, and call log_model(model, offset='log_exposure')"
+            "a served model takes its offset or exposure from a column of each request: fit on a "
+            "table whose columns have names, and call log_model(model, offset='log_exposure') or "
+            "log_model(model, exposure='years')"
         )
     if options.get("signature") is None:
-        options["signature"] = _signature_of(fitted, method, offset, options.get("input_example"))
+        options["signature"] = _signature_of(fitted, method, columns, options.get("input_example"))
     # The name anyboost is not ours on any public index, so the package travels with the model.
     options["code_paths"] = [*(options.get("code_paths") or ()), str(Path(__file__).parents[1])]
     if not (options.get("conda_env") or options.get("pip_requirements")):
@@ -90,7 +95,7 @@ def log_model(
             name=name,
             loader_module=__name__,
             data_path=str(path),
-            model_config={"method": method, "offset": offset},
+            model_config={"method": method, **columns},
             params=parameters | options.pop("params", {}),
             **options,
         )
@@ -142,38 +147,41 @@ def _load_pyfunc(path: str, model_config: dict[str, str]) -> SimpleNamespace:
     """Return the model as MLflow serves it. MLflow calls this function by its name."""
     model = Model.load(path)
     answer = getattr(model, model_config["method"])
+    columns = {name: model_config[name] for name in model_config.keys() & {"offset", "exposure"}}
 
     def predict(rows: Any, params: Any = None) -> Any:
         # MLflow takes a dict of lists of strings for one row whose cells are those lists.
         if hasattr(rows, "iloc") and len(rows) == 1 and isinstance(rows.iat[0, 0], list):
             rows = rows.iloc[0].to_dict()
-        return answer(rows, offset=model_config.get("offset"))
+        return answer(rows, **columns)
 
     return SimpleNamespace(predict=predict, get_raw_model=lambda: model)
 
 
-def _signature_of(model: Model, method: str, offset: str | None, example: Any) -> ModelSignature:
-    """Describe the columns that the model reads, with its offset's, and what `method` answers.
+def _signature_of(
+    model: Model, method: str, columns: dict[str, Any], example: Any
+) -> ModelSignature:
+    """Describe the columns that the model reads, with these `columns`, and what `method` answers.
 
     The signature decides how MLflow parses and checks a request. MLflow refuses what it cannot
     convert to a column's type, such as int64 for a double or a pandas categorical for a string. So
     a column has a type only where parsing would otherwise change it.
     """
     gaps = {name: [None] for name in model.feature_names}
-    answer = getattr(model, method)(gaps, offset=None if offset is None else [0.0])
+    answer = getattr(model, method)(gaps, **dict.fromkeys(columns, 1.0))
     outputs = infer_signature(model_output=answer).outputs
-    return ModelSignature(_inputs(model, offset, example), outputs)
+    return ModelSignature(_inputs(model, [*columns.values()], example), outputs)
 
 
-def _inputs(model: Model, offset: str | None, example: Any) -> Schema | None:
+def _inputs(model: Model, others: list[str], example: Any) -> Schema | None:
     columns = model.schema.columns
     types = ["string" if _needs_text(column) else AnyType() for column in columns]
-    if not (model.has_text_names or offset or "string" in types):
+    if not (model.has_text_names or others or "string" in types):
         # An array has no text to lose, and a signature would fix its type of number.
         return infer_signature(example).inputs if isinstance(example, np.ndarray) else None
-    if not (model.has_text_names or offset):
+    if not (model.has_text_names or others):
         return Schema(list(map(ColSpec, types)))
-    specifications = {} if offset is None else {offset: ColSpec(AnyType(), offset)}
+    specifications = {name: ColSpec(AnyType(), name) for name in others}
     for column, kind in zip(columns, types, strict=True):
         # LightGBM wrote underscores for spaces, and MLflow drops a column that it does not know.
         candidates = column.name, column.name.replace("_", " "), *getattr(example, "columns", ())

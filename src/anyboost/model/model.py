@@ -36,9 +36,9 @@ TaskName = Literal["regression", "classification", "ranking", "survival"]
 
 
 class Dependence(NamedTuple):
-    """A column's values, and the mean prediction at each."""
+    """A column's values, or a pair of columns', and the mean prediction at each."""
 
-    values: Array
+    values: Any
     average: Array
 
 
@@ -280,6 +280,7 @@ class Model(Outputs):
         *,
         direction: str = "both",
         output: Any = None,
+        long: bool = False,
         offset: Any = None,
         exposure: Any = None,
         background: Any = None,
@@ -289,6 +290,11 @@ class Model(Outputs):
         It has a row for each of X, and the columns `reason_1` to `reason_<top>`. A `direction` of
         "up" or "down" keeps only what raises or lowers the prediction. `output` is the class, the
         target's name, or the position of the quantile or target, to explain.
+
+        With `long=True` it has a line for each reason: the `row`'s position in X, the `rank`, the
+        `output` if there are several, the `column`, its `value` as text, the `effect` on the
+        prediction or probability, and the `reason` in words. Under a log link the effect is on the
+        logarithm, and `factor` is what it multiplies the prediction by.
         """
         if not isinstance(top, Integral) or top < 1:
             raise ValueError(f"top must be a whole number of at least 1; got {top!r}")
@@ -296,7 +302,10 @@ class Model(Outputs):
             raise ValueError(f"direction must be 'both', 'up' or 'down'; got {direction!r}")
         table, offset = self.read_rows(X, offset, exposure, to_show=True)
         values = self._shap_values(table, offset, background, as_response=not self.link.is_positive)
-        sentences = wording.reasons(self, table, values, top, direction, output)
+        lines = wording.reasons(self, table, values, top, direction, output)
+        if long:
+            return self.as_frame(lines, X)
+        sentences = wording.by_rank(lines, len(table), min(top, len(self.feature_names)))
         return self.as_frame(sentences, X, X.index if library_of(X) == "pandas" else None)
 
     def rating_table(self) -> Any:
@@ -313,13 +322,15 @@ class Model(Outputs):
         """Return up to `points` of a column's values, and the mean prediction at each.
 
         Every row is given the value in turn. A classifier has a mean probability for each class.
+        For a pair of columns, `values` is a pair too, and `average` has an axis for each.
         """
         table, offset = self.read_rows(X, offset, exposure, to_show=True)
-        position = self.schema.position(column, "partial_dependence")
-        grid, average = self.dependence(table, position, points, offset)
-        is_single = average.shape[1] == 1 and self.classes is None
-        values = wording.natural(dependence.labelled(self.schema, table, position), grid)
-        return Dependence(values, average[:, 0] if is_single else average)
+        positions = dependence.positions_of(self.schema, column)
+        grids, average = self.dependence(table, dict.fromkeys(positions, points), offset)
+        columns = [dependence.labelled(self.schema, table, position) for position in positions]
+        values = tuple(map(wording.natural, columns, grids))
+        average = average[..., 0] if average.shape[-1] == 1 and self.classes is None else average
+        return Dependence(values if values[1:] else values[0], average)
 
     def margins(self, X: Any, y: Any) -> Array:
         """Return for each row the true class's lead over the best other, from -1 to 1.
@@ -332,7 +343,7 @@ class Model(Outputs):
 
     def staged_margins(self, X: Any, y: Any) -> Iterator[Array]:
         """Yield what `margins` would give after each round."""
-        table, says = self.encode(X), self.report.details.get("coefficients_")
+        table, says = self.read_rows(X, None, None)[0], self.report.details.get("coefficients_")
         totals = repeat(0.0) if says is None else says.cumsum()
         numbers = repeat(self.class_numbers(y, len(table)))
         return map(self._margins, self._staged(table, None), numbers, totals)
@@ -454,18 +465,19 @@ class Model(Outputs):
         with self.threads() as parallel:
             return self.ensemble.predict(table, offset, parallel)
 
-    def dependence(self, table: Table, position: int, points: int, offset: Any) -> Dependence:
-        """Return partial dependence on encoded values, with averages shaped (values, responses)."""
-        grid = dependence.grid_of(table, position, points)
-        if not len(grid):
+    def dependence(self, table: Table, points: Mapping[int, int], offset: Any) -> Dependence:
+        """Return encoded grids of so many `points`, by position, and the mean responses on them."""
+        grids = {at: dependence.grid_of(table, at, count) for at, count in points.items()}
+        if empty := [self.schema.names[at] for at, grid in grids.items() if not len(grid)]:
             raise ValueError(
-                f"column {self.schema.names[position]!r} of X has only missing or unseen values: "
-                "pass rows like those of training"
+                f"column {empty[0]!r} of X has only missing or unseen values: pass rows like those "
+                "of training"
             )
-        tables = dependence.with_each_value(table, position, grid)
+        tables = dependence.with_each_value(table, grids)
         with self.threads() as parallel:
             scores = (self.ensemble.predict(rows, offset, parallel) for rows in tables)
-            return Dependence(grid, np.array([self._response(one).mean(axis=0) for one in scores]))
+            means = np.array([self._response(one).mean(axis=0) for one in scores])
+        return Dependence([*grids.values()], means.reshape(*map(len, grids.values()), -1))
 
     def require_classes(self, purpose: str) -> Array:
         if self.classes is None:
