@@ -63,6 +63,21 @@ def test_a_function_equals_the_built_in_loss_under_every_step(targets, step):
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("kind", "function", "targets"),
+    [(AnyBoostRegressor, squared, y), (AnyBoostClassifier, logistic, y > 1)],
+)
+def test_a_class_that_imitates_a_loss_needs_only_derivatives(kind, function, targets):
+    class Imitation:
+        derivatives = staticmethod(function)
+
+    found, expected = (
+        kind(loss=loss, **PLAIN).fit(X, targets).model_.raw_scores(X)
+        for loss in (Imitation(), function)
+    )
+    np.testing.assert_array_equal(found, expected)
+
+
 @pytest.mark.parametrize("scale", [1, 10_000])
 @pytest.mark.parametrize("step", ["newton", "line_search"])
 def test_a_class_with_a_link_equals_the_built_in_loss(step, scale):

@@ -5,6 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from anyboost.losses.base import Objective
 from anyboost.utils.arrays import Array
 
 
@@ -104,4 +105,6 @@ class Loss:
 
 
 def is_custom(loss: object) -> bool:
-    return callable(loss) or hasattr(loss, "gradient") or callable(getattr(loss, "value", None))
+    """Return whether this is a function, or has any of the methods that define a `Loss`."""
+    methods = (getattr(loss, name, None) for name in ("value", "gradient", "derivatives"))
+    return not isinstance(loss, Objective) and any(map(callable, [loss, *methods]))
