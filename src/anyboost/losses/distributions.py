@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from anyboost.losses.protocol import Loss
+from anyboost.parallel.context import ParallelContext
 from anyboost.parallel.portable import HALF_LOG_TWO_PI, digamma, exp, log, log1p, log_gamma
 from anyboost.utils.arrays import Array
 from anyboost.utils.lazy import LazyModule
@@ -216,13 +217,7 @@ DISTRIBUTIONS: dict[str, type[Distribution]] = {
 
 def _median_and_spread(y: Array, weight: Array) -> tuple[float, float]:
     """Return the median, and the median distance from it of the targets that differ from it."""
-    centre = _median(y, weight)
-    others = y != centre
-    spread = _median(np.abs(y[others] - centre), weight[others]) if others.any() else abs(centre)
-    return centre, spread or 1.0
-
-
-def _median(values: Array, weight: Array) -> float:
-    order = np.argsort(values, kind="stable")
-    below = weight[order].cumsum()
-    return float(values[order[np.searchsorted(below, below[-1] / 2)]])
+    quantiles = ParallelContext(1).quantiles
+    centre = float(quantiles(y, 0.5, weight)[0])
+    spread = float(quantiles(np.abs(y - centre), 0.5, weight * (y != centre))[0])
+    return centre, spread or abs(centre) or 1.0

@@ -142,14 +142,13 @@ class PiecewiseLinear(Objective):
     def _set_slopes(self, data: Dataset, slopes: Array) -> int:
         """Keep the `slopes` of `_sign_gradient`, and return the number of outputs."""
         self._slopes, self._scales = slopes, _tie_scales(data, len(slopes))
-        self._tied_outputs = np.flatnonzero(self._scales).tolist()
-        self._bands = np.ones(len(slopes))
-        self._subgradients = {output: np.zeros(len(data)) for output in self._tied_outputs}
-        self.has_ties = bool(self._tied_outputs)
+        self._bands, tied_outputs = np.ones(len(slopes)), np.flatnonzero(self._scales).tolist()
+        self._subgradients = {output: np.zeros(len(data)) for output in tied_outputs}
+        self.has_ties = bool(tied_outputs)
         return len(slopes)
 
     def refresh(self, data: Dataset, scores: Array) -> None:
-        for output in self._tied_outputs:
+        for output in self._subgradients:
             # Capped, so that outliers do not widen the band.
             sizes = np.minimum(np.abs(_residuals(data, scores, output)), self._scales[output])
             self._bands[output] = _TIE_BAND * max(data.mean(sizes), 1e-12 * self._scales[output])
@@ -157,9 +156,9 @@ class PiecewiseLinear(Objective):
     def derivatives(
         self, data: Dataset, scores: Array, gradient: Array, hessian: Array | None
     ) -> None:
-        if len(self._tied_outputs) < len(scores):
+        if len(self._subgradients) < len(scores):
             run_kernel(_sign_gradient, data, scores, self._slopes, gradient)
-        for output in self._tied_outputs:
+        for output in self._subgradients:
             gradient[output] = data.weigh(self._smoothed(data, scores, output)[0])
 
     def balance_ties(self, data: Dataset, scores: Array, output: int, leaves: Leaves) -> None:

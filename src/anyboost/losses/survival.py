@@ -50,14 +50,14 @@ class RiskSets:
     def terms(self, hazards: Array, weight: Array) -> tuple[Array, Array]:
         """Return each term's weight, and the sum of the weighted `hazards` in its risk set."""
 
-        def by_time(values: Array, places: Array = self.reached) -> Array:
+        def at_times(values: Array, places: Array = self.reached) -> Array:
             return np.bincount(places, values, len(self.times) + 1)[1:]
 
-        changes = by_time(hazards) - by_time(hazards, self._missed)
-        tied = by_time(hazards * self.is_event)[self._time_of_term]
+        changes = at_times(hazards) - at_times(hazards, self._missed)
+        tied = at_times(hazards * self.is_event)[self._time_of_term]
         # Taking late rows off a sum may round it below its own events' part.
         at_risk = np.maximum(changes[::-1].cumsum()[::-1][self._time_of_term], tied)
-        weights = by_time(weight * self.is_event)[self._time_of_term] / self._ties
+        weights = at_times(weight * self.is_event)[self._time_of_term] / self._ties
         return weights, at_risk - self.fractions * tied
 
     def by_time(self, values: Array) -> Array:
