@@ -74,7 +74,7 @@ class ExponentialCost(MarginCost):
         return portable.exp(np.minimum(self.exponents(data, scores), self.largest_exponent))
 
     def row_weights(self, data: Dataset, scores: Array) -> Array:
-        return relative_exp(data, self.exponents(data, scores))
+        return relative_exp(self.exponents(data, scores))
 
 
 class _BetterThanChance(VotingFitter):
@@ -99,11 +99,8 @@ class _LogOddsStep(VoteStep):
         return self.learning_rate * (full / 2 if fitter.classes == 2 else full)
 
 
-# Real and Gentle AdaBoost.
-
-
 class AgainstRestCost(ExponentialCost):
-    """exp(-yF) for each class against the rest (AdaBoost.MH)."""
+    """The cost of Real and Gentle AdaBoost: exp(-yF) for each class against the rest."""
 
     _multiclass_link = "against_rest"
 
@@ -123,18 +120,18 @@ class _ConfidenceTrees(TreeFitter):
     def __init__(
         self, data: Dataset, targets: Targets, weak: TreeSettings, resample: bool, log_odds: bool
     ) -> None:
-        self._given, self._log_odds = targets.gradient, log_odds
+        self._gradient, self._log_odds = targets.gradient, log_odds
         self._signed, self._weights = np.zeros((2, *targets.gradient.shape))
         selected = np.ones(len(data), bool) if resample else None
         super().__init__(data, Targets(self._signed, self._weights, selected), weak)
 
     def fit(self, seed: int) -> TreeTerm:
-        np.abs(self._given, out=self._weights)
+        np.abs(self._gradient, out=self._weights)
         if self.targets.selected is not None:
             for output, weights in enumerate(self._weights):
                 weights[:] = draw_counts(self.data, weights, derive(seed, output))
             self._weights.any(axis=0, out=self.targets.selected)
-        np.copysign(self._weights, self._given, out=self._signed)
+        np.copysign(self._weights, self._gradient, out=self._signed)
         term = TreeTerm(self.grower.grow(seed))
         self.sum_leaves()
         deficit, total = self.sums.sum(axis=3).transpose(2, 0, 1)  # W₋ - W₊, and W₋ + W₊
@@ -153,20 +150,19 @@ class _ConfidenceAdapter(AdapterFitter):
     def __init__(
         self, data: Dataset, targets: Targets, weak: Learner, resample: bool, log_odds: bool
     ) -> None:
-        super().__init__(weak, data, resample=resample)
+        super().__init__(data, targets, weak, resample)
         if tags_of(weak).estimator_type == "classifier" and not hasattr(weak, "predict_proba"):
             raise ValueError(
                 f"learner={type(weak).__name__} has no predict_proba, which this variant "
                 "needs: use variant='discrete'"
             )
-        self._gradient = targets.gradient
         # As if all the rows were in one leaf.
         self._shrinkage = len(data) / (len(data) + 2 * _SMOOTHING) if log_odds else None
 
     def fit(self, seed: int) -> "ConfidenceTerm":
         models = [
             self.fit_copy(np.where(np.signbit(slope), 1, -1), np.abs(slope), derive(seed, output))
-            for output, slope in enumerate(self._gradient)
+            for output, slope in enumerate(self.targets.gradient)
         ]
         return ConfidenceTerm(self.design, models, shrinkage=self._shrinkage)
 

@@ -28,7 +28,6 @@ from anyboost.learners.tree_term import TreeTerm
 from anyboost.learners.trees import TreeFitter
 from anyboost.parallel.pool import parallel_for
 from anyboost.parallel.random import scramble
-from anyboost.tree.forest import Forest
 from anyboost.tree.grow.grower import Workspace
 from anyboost.tree.grow.leaves import newton_steps
 from anyboost.tree.grow.partition import IN_BAG, RowPartition
@@ -312,8 +311,6 @@ class AosoFitter(TreeFitter):
     """Grows one vector tree a round, in which each leaf moves two classes."""
 
     def __init__(self, data: Dataset, targets: Targets, trees: TreeSettings) -> None:
-        if data.parallel.sharded:
-            raise ValueError("variant='aoso' needs all the rows on one machine: use variant='abc'")
         self._gradient = gradient = targets.gradient
         threads, weights = data.parallel.threads, data.row_weights
         width = -(-len(gradient) // FLOAT32_WIDTH) * FLOAT32_WIDTH
@@ -328,6 +325,7 @@ class AosoFitter(TreeFitter):
         placeholders = Targets(unused, unused, targets.selected)
         super().__init__(data, placeholders, trees, requantize=partial(requantize, rows, data.keys))
         self._sums = aligned((threads, 1, 4, width), float)
+        self._values = np.zeros(len(gradient) * self.grower.max_leaves)
 
     def fit(self, seed: int) -> TreeTerm:
         parallel, gradient = self.data.parallel, self._gradient
@@ -346,6 +344,3 @@ class AosoFitter(TreeFitter):
         values[pairs, np.arange(len(sizes))] = steps, -steps
         self.set_values(term, values)
         return term
-
-    def add_leaf_values(self, forest: Forest, leaf_of_row: Array, scores: Array) -> None:
-        scores += forest.values.T.take(leaf_of_row[0], axis=1)

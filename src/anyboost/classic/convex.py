@@ -114,7 +114,7 @@ class SigmoidCost(MarginCost):
     def row_weights(self, data: Dataset, scores: Array) -> Array:
         # 1 - tanh² would round to zero for every row once the steepness passes 19.
         exponents = -2 * self.steepness * np.abs(scores[0])
-        return relative_exp(data, exponents) / np.square(1 + portable.exp(exponents))
+        return relative_exp(exponents) / np.square(1 + portable.exp(exponents))
 
 
 class _WithoutFirst(VotingFitter):
@@ -131,12 +131,9 @@ class _WithoutFirst(VotingFitter):
         term = super().choose(weights, seed)
         if self._first_wrong is None:
             self._first_wrong = self.wrong
-        elif not self._cost.beat_first_round and self._is_first():
+        elif not self._cost.beat_first_round and np.array_equal(self.wrong, self._first_wrong):
             return self._another(weights, seed)
         return term
-
-    def _is_first(self) -> bool:
-        return not self.data.parallel.count(np.count_nonzero(self.wrong != self._first_wrong))
 
     def _another(self, weights: Array, seed: int) -> Term | None:
         """Raise the weights of the first classifier's mistakes until the learner gives it up."""
@@ -146,7 +143,7 @@ class _WithoutFirst(VotingFitter):
             raised *= self.data.total_rows / self.data.parallel.sum(raised)
             term, labels = self.voter.vote(raised, derive(seed, place))
             self.set_error(labels, weights)
-            if not self._is_first():
+            if (self.wrong != self._first_wrong).any():
                 self._last_penalty = place
                 return term
         return None

@@ -179,8 +179,9 @@ class AbcFitter(TreeFitter):
         ratios = (self._gradient * growth).sum(axis=0) / self._weights
         return self.data.mean(portable.log1p(np.maximum(ratios, 1e-16 - 1)))
 
-    def add_leaf_values(self, forest: Forest, leaf_of_row: Array, scores: Array) -> None:
+    def add_term(self, term: TreeTerm, data: Dataset, leaf_of_row: Array, scores: Array) -> None:
         """Add each tree to its class's scores, and take it from the base class's."""
+        forest = term.forest
         for tree, leaves in enumerate(leaf_of_row):
             steps = forest.values[forest.starts[tree] + tree :, 0].take(leaves)
             scores[forest.outputs[tree]] += steps

@@ -30,13 +30,13 @@ from anyboost.utils.arrays import Array
 _LEAST_EXPONENT = -300.0  # squares of weights stay normal numbers
 
 
-def relative_exp(data: Dataset, exponents: Array) -> Array:
+def relative_exp(exponents: Array) -> Array:
     """Exponentiate so that each output peaks at one, since margins grow without limit."""
-    top = data.parallel.allreduce_max(exponents.max(axis=-1, initial=-np.inf, keepdims=True))
+    top = exponents.max(axis=-1, keepdims=True)
     return portable.exp(np.maximum(exponents - top, _LEAST_EXPONENT))
 
 
-def vote_table(classes: int) -> Array:
+def _vote_table(classes: int) -> Array:
     """Return what a vote for each class adds to the scores, as (outputs, classes)."""
     return np.array([[-1.0, 1.0]]) if classes == 2 else np.eye(classes)
 
@@ -58,8 +58,7 @@ def weak_learner(learner: str | Learner, trees: TreeSettings, resample: bool) ->
 
 @dataclass
 class MarginCost(Objective):
-    """A cost of the margin. Its gradient is minus the true class's vote times the row's weight,
-    with the weights scaled to a mean of one."""
+    """A cost of the margin, whose gradient is minus each row's true vote times its weight."""
 
     classes: int
     metric = "error"
@@ -78,7 +77,7 @@ class MarginCost(Objective):
         return portable.log(votes + 1e-15) if link.is_multinomial else portable.arctanh(votes)
 
     def row_weights(self, data: Dataset, scores: Array) -> Array:
-        """Return the paper's distribution over the rows, on any scale."""
+        """Return the paper's distribution over the rows. It is then scaled to a mean of one."""
         raise NotImplementedError
 
     def true_votes(self, data: Dataset, outputs: int) -> Array:
@@ -114,7 +113,7 @@ class VotingFitter(Fitter[Term]):
         if isinstance(weak.model, TreeSettings):
             self.voter = _TreeVoter(data, classes, weak.model, weak.resample)
         else:
-            self.voter = _AdapterVoter(data, classes, weak.model, weak.resample)
+            self.voter = _AdapterVoter(data, targets, weak.model, weak.resample)
         self._fitter: Fitter = self.voter
 
     def fit(self, seed: int) -> Term | None:
@@ -138,17 +137,19 @@ class VotingFitter(Fitter[Term]):
 
 
 class _TreeVoter(TreeFitter):
-    """A classification tree. A stump minimises the weighted 0-1 error. Larger trees use the Gini
-    index, as a split that changes no vote yet may be what later ones need."""
+    """A classification tree. A stump minimises the weighted 0-1 error.
 
-    def __init__(self, data: Dataset, classes: int, settings: TreeSettings, resample: bool) -> None:
-        self._labels, self._votes = data.y.astype(np.intp), vote_table(classes)
+    Larger trees use the Gini index, as a split that changes no vote may be what later ones need.
+    """
+
+    def __init__(self, data: Dataset, classes: int, trees: TreeSettings, resample: bool) -> None:
+        self._labels, self._votes = data.y.astype(np.intp), _vote_table(classes)
         self._true_votes, self.resamples = self._votes[:, self._labels], resample
-        is_stump = settings.max_leaves == 2 or settings.max_depth == 1
+        is_stump = trees.max_leaves == 2 or trees.max_depth == 1
         shape = self._true_votes.shape
         hessian = None if is_stump else np.zeros(shape)
         targets = Targets(np.zeros(shape), hessian, np.ones(len(data), bool) if resample else None)
-        super().__init__(data, targets, replace(settings, votes=is_stump), channels=shape[0])
+        super().__init__(data, targets, replace(trees, votes=is_stump), channels=shape[0])
 
     def vote(self, weights: Array, seed: int) -> tuple[TreeTerm, Array]:
         """Return a term with a coefficient of one, and its class for each training row."""
@@ -170,18 +171,17 @@ class _TreeVoter(TreeFitter):
 class _AdapterVoter(AdapterFitter):
     """A scikit-learn classifier, with the `vote` of `_TreeVoter`."""
 
-    def __init__(self, data: Dataset, classes: int, estimator: Learner, resample: bool) -> None:
-        super().__init__(estimator, data, resample=resample)
+    def __init__(self, data: Dataset, targets: Targets, estimator: Learner, resample: bool) -> None:
+        super().__init__(data, targets, estimator, resample)
         if tags_of(estimator).estimator_type == "regressor":
             raise ValueError(
                 f"learner={type(estimator).__name__} is a regressor, but this method counts votes "
                 "for classes: pass a classifier, or use AnyBoostClassifier"
             )
-        self._votes = vote_table(classes)
 
     def vote(self, weights: Array, seed: int) -> tuple[VoteTerm, Array]:
         model = self.fit_copy(self.data.y.astype(np.int64), weights, seed)
-        term = VoteTerm(self.design, [model], votes=self._votes)
+        term = VoteTerm(self.design, [model], votes=_vote_table(max(2, len(self.targets.gradient))))
         votes = self.outputs(term)
         return term, votes[0] > 0 if len(votes) == 1 else votes.argmax(axis=0)
 
@@ -230,22 +230,15 @@ def _arrive(
 
 
 def draw_counts(data: Dataset, weights: Array, seed: int) -> Array:
-    """Count how often each row comes up in a weighted bootstrap, however the rows are sharded.
+    """Count how often each row comes up in a weighted bootstrap.
 
     Each row arrives again and again at random (a Poisson process), at a rate that is its weight.
     The first n arrivals among all the rows are n independent draws.
     """
-    parallel, draws = data.parallel, data.total_rows
-    rates, counts = weights / parallel.sum(weights), np.zeros(len(data))
-
-    def arrive(horizon: float, room: int = 0) -> Array:
-        times = np.empty(room)
-        _arrive(data.keys, rates, seed, horizon, counts, times)()
-        return times
-
+    draws = len(data)
     horizon = draws + 8 * math.sqrt(draws) + 30  # too few arrive with a chance below 1e-14
-    arrive(horizon)
-    times = arrive(horizon, int(counts.sum()))
-    share = min(1.0, (draws - 0.5) / parallel.count(len(times)))
-    arrive(float(parallel.quantiles(times, share)[0]))
-    return counts
+    counts, times = np.zeros(draws), np.empty(int(3 * horizon))
+    _arrive(data.keys, weights / data.parallel.sum(weights), seed, horizon, counts, times)()
+    rows = np.arange(draws).repeat(counts.astype(np.intp))
+    times = times[: len(rows)]
+    return np.bincount(rows, times <= np.partition(times, draws - 1)[draws - 1], draws)

@@ -28,7 +28,7 @@ from anyboost.jit.extending import (
 from anyboost.jit.intrinsics import add_vector, pointer, smaller
 from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.learners.banded import BandedSystems
-from anyboost.learners.base import Targets, Updater
+from anyboost.learners.base import Targets
 from anyboost.learners.tree_term import (
     REGRESSORS,
     LeafSlopes,
@@ -38,7 +38,6 @@ from anyboost.learners.tree_term import (
     add_linear_leaves,
     count_regressors,
     deviation,
-    numbered,
 )
 from anyboost.learners.trees import TreeFitter, TreeLearner
 from anyboost.parallel.sums import grids
@@ -81,7 +80,7 @@ class LinearLeafFitter(TreeFitter):
     def fit(self, seed: int) -> LinearTreeTerm:
         forest = super().fit(seed).forest
         each = np.split(forest.splits, forest.starts[1:-1])
-        self._columns = columns = np.array([self._choose_columns(splits) for splits in each])
+        columns = np.array([self._choose_columns(splits) for splits in each])
         extents = np.array([[self._extent(at) or _NO_EXTENT for at in row] for row in columns])
         self._regressors = Regressors.of(self.data.table, columns)
         self._scale_derivatives()
@@ -105,24 +104,12 @@ class LinearLeafFitter(TreeFitter):
         term.linear.slopes[:] *= factors[:, None]
         forest.values = forest.values + factors * self._shifts
 
-    def add_latest(self, term: TreeTerm, scores: Array) -> None:
-        self._add(term, self._regressors, self.leaf_of_row, scores)
-
-    def updater(self, data: Dataset) -> Updater[TreeTerm]:
-        add_constants = super().updater(data)
-
-        def add(term: TreeTerm, scores: Array) -> None:
-            leaves = np.zeros((len(term.forest), len(data)))
-            add_constants(TreeTerm(numbered(term.forest)), leaves)
-            regressors = Regressors.of(data.table, self._columns)
-            self._add(term, regressors, leaves.astype(np.uint16), scores)
-
-        return add
-
-    def _add(self, term: TreeTerm, read: Regressors, leaves: Array, scores: Array) -> None:
+    def add_term(self, term: TreeTerm, data: Dataset, leaf_of_row: Array, scores: Array) -> None:
         assert isinstance(term, LinearTreeTerm)
-        job = add_linear_leaves(term.forest.arrays, term.linear, read, leaves, scores)
-        self.data.parallel.run(job, self.data.parallel.tasks_for(4 * scores.size))
+        columns = term.linear.columns
+        read = self._regressors if data is self.data else Regressors.of(data.table, columns)
+        job = add_linear_leaves(term.forest.arrays, term.linear, read, leaf_of_row, scores)
+        data.parallel.run(job, data.parallel.tasks_for(4 * scores.size))
 
     def _scale_derivatives(self) -> None:
         """Keep the peaks of each output's gradients and Hessians, and those over their peaks."""
@@ -320,16 +307,11 @@ def _sum_products(
     values, places = rows.regressors
     grid, count, z = grids(1.0, rows.row_bits)[0], count_regressors(places), scratch[task.number]
     for first in range(start, stop, _BLOCK):
-        leaves, selected = (
-            rows.leaf_of_row[first : smaller(first + _BLOCK, stop)],
-            rows.selected[first:],
-        )
+        leaves = rows.leaf_of_row[first : smaller(first + _BLOCK, stop)]
+        selected = rows.selected[first:]
         for one in range(count):
-            cells, (low, high), scale = (
-                values[places[one], first:],
-                rows.bounds[one],
-                rows.scales[one],
-            )
+            cells, scale = values[places[one], first:], rows.scales[one]
+            low, high = rows.bounds[one]
             own, means = z[:, one + 1], centres[:, one]
             for row in range(len(leaves)):
                 own[row] = deviation(cells[row], low, high, means[leaves[row]]) * scale

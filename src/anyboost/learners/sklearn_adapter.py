@@ -25,7 +25,7 @@ sklearn, sparse = LazyModule("sklearn"), LazyModule("scipy.sparse")
 routing = LazyModule("sklearn.utils.metadata_routing")
 validation = LazyModule("sklearn.utils.validation")
 
-MOST_LEVELS = 100
+_MOST_LEVELS = 100
 
 Matrix: TypeAlias = Any  # a NumPy array, or a SciPy sparse matrix, which has no type stubs
 
@@ -58,7 +58,7 @@ class Design:
             values = values[np.isfinite(values)]
             if count:
                 rows = np.bincount(values.astype(np.intp), minlength=count)
-                levels.append((position, np.sort(commonest(rows, MOST_LEVELS))))
+                levels.append((position, np.sort(commonest(rows, _MOST_LEVELS))))
             elif len(values):
                 mean = values.sum(dtype=np.float64) / (len(values) + zeros)
                 ends = np.append(values, [0.0] * (zeros > 0))
@@ -222,15 +222,15 @@ class AdapterSum(Term):
 
 
 def _predictions(model: Learner, matrix: Matrix) -> Array:
-    name, found = type(model).__name__, np.asarray(model.predict(matrix), np.float64)
-    if found.shape not in ((matrix.shape[0],), (matrix.shape[0], 1)):
+    name, predicted = type(model).__name__, np.asarray(model.predict(matrix), np.float64)
+    if predicted.shape not in ((matrix.shape[0],), (matrix.shape[0], 1)):
         raise ValueError(
             f"the learner {name} must predict one number a row; for {matrix.shape[0]:,} rows it "
-            f"gave the shape {found.shape}"
+            f"gave the shape {predicted.shape}"
         )
-    if not np.isfinite(found).all():
+    if not np.isfinite(predicted).all():
         raise ValueError(f"the learner {name} predicted NaN or infinity")
-    return found.ravel()
+    return predicted.ravel()
 
 
 def _weight_parameter(estimator: Learner) -> str | None:
@@ -242,7 +242,7 @@ def _weight_parameter(estimator: Learner) -> str | None:
 
 
 def _routes_weights(estimator: Learner) -> bool:
-    """Whether metadata routing is on, and the estimator's parts say which of them take weights."""
+    """Return whether metadata routing is on, and the estimator's parts say which take weights."""
     if not sklearn.get_config()["enable_metadata_routing"]:
         return False
     try:
@@ -262,10 +262,13 @@ def tags_of(estimator: Learner) -> "Tags":
 
 
 class AdapterFitter(Fitter[AdapterTerm]):
-    """Fits copies of an estimator to the training rows. A subclass says to what, in `fit`."""
+    """Fits a copy of an estimator for each output, by default to the round's least squares."""
 
-    def __init__(self, estimator: Learner, data: Dataset, *, resample: bool = False) -> None:
-        self.estimator, self.data, name = estimator, data, type(estimator).__name__
+    def __init__(
+        self, data: Dataset, targets: Targets, estimator: Learner, resample: bool = False
+    ) -> None:
+        self.data, self.targets, self.estimator = data, targets, estimator
+        name = type(estimator).__name__
         if isinstance(estimator, type):
             raise ValueError(f"learner is a class: pass {estimator.__name__}() instead")
         if data.parallel.sharded:
@@ -285,19 +288,28 @@ class AdapterFitter(Fitter[AdapterTerm]):
         self.seed_parameters = [name for name in names if name.split("__")[-1] == "random_state"]
         self._latest: tuple[AdapterTerm, Array] | None = None
 
-    def fit_copy(
-        self, y: Array, weights: Array | None, seed: int, selected: Array | None = None
-    ) -> Learner | None:
-        """A copy fitted to the selected rows; None if they have no weight."""
+    def fit(self, seed: int) -> AdapterTerm | None:
+        targets, models = self.targets, []
+        for output, gradient in enumerate(targets.gradient):
+            y, weights = -gradient, None
+            if targets.hessian is not None:
+                # A row with a slope but next to no Hessian would have a boundless target.
+                weights = np.maximum(targets.hessian[output], 1e-12 * targets.hessian[output].max())
+                y = y / np.maximum(weights, 1e-300)
+            models.append(self.fit_copy(y, weights, derive(seed, output)))
+        return None if any(model is None for model in models) else AdapterTerm(self.design, models)
+
+    def fit_copy(self, y: Array, weights: Array | None, seed: int) -> Learner | None:
+        """Return a copy fitted to the round's sample, or None if that has no weight."""
+        selected, options = self.targets.selected, {}
         rows = np.arange(len(y)) if selected is None else np.flatnonzero(selected)
-        options: dict[str, Array] = {}
         if not len(rows) or (weights is not None and not weights[rows].any()):
             return None
-        if weights is not None and self._weight_parameter is None:
+        if weights is not None and self._weight_parameter:
+            options[self._weight_parameter] = weights[rows]
+        elif weights is not None:
             random = np.random.default_rng(derive(seed, "resample"))
             rows = random.choice(rows, len(rows), p=weights[rows] / weights[rows].sum())
-        elif weights is not None and self._weight_parameter is not None:
-            options[self._weight_parameter] = weights[rows]
         if hasattr(self.estimator, "get_params"):
             seeds = {name: derive(seed, name) >> 1 for name in self.seed_parameters}
             model = sklearn.clone(self.estimator).set_params(**seeds)
@@ -309,7 +321,7 @@ class AdapterFitter(Fitter[AdapterTerm]):
         return model
 
     def outputs(self, term: AdapterTerm) -> Array:
-        """The term's outputs on the training rows, before its coefficient; computed once."""
+        """Return the term's outputs on the training rows, which are computed only once."""
         if self._latest is None or self._latest[0] is not term:
             self._latest = term, term.outputs(self.matrix)
         return self._latest[1]
@@ -333,8 +345,8 @@ class RegressorAdapter(BaseLearner):
     estimator: Learner
     holds_code = True
 
-    def start(self, data: Dataset, targets: Targets) -> "RegressorFitter":
-        fitter = RegressorFitter(self.estimator, data, targets)
+    def start(self, data: Dataset, targets: Targets) -> AdapterFitter:
+        fitter = AdapterFitter(data, targets, self.estimator)
         if tags_of(self.estimator).estimator_type == "classifier":
             raise ValueError(
                 f"learner={type(self.estimator).__name__} is a classifier, but gradient boosting "
@@ -343,22 +355,3 @@ class RegressorAdapter(BaseLearner):
         draws_rows = fitter.resamples and targets.hessian is not None
         self.is_random = draws_rows or bool(fitter.seed_parameters)
         return fitter
-
-
-class RegressorFitter(AdapterFitter):
-    def __init__(self, estimator: Learner, data: Dataset, targets: Targets) -> None:
-        super().__init__(estimator, data)
-        self.targets = targets
-
-    def fit(self, seed: int) -> AdapterTerm | None:
-        targets, models = self.targets, []
-        for output, gradient in enumerate(targets.gradient):
-            y, weights = -gradient, None
-            if targets.hessian is not None:
-                # A row with a slope but next to no hessian would have a boundless target.
-                weights = np.maximum(targets.hessian[output], 1e-12 * targets.hessian[output].max())
-                y = y / np.maximum(weights, 1e-300)
-            models.append(self.fit_copy(y, weights, derive(seed, output), targets.selected))
-        if any(model is None for model in models):
-            return None
-        return AdapterTerm(self.design, models)

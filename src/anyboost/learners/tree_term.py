@@ -200,11 +200,8 @@ class Regressors(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, columns: Array) -> "Regressors":
-        if (
-            isinstance(cells := table.cells, np.ndarray)
-            and cells.dtype == float
-            and cells.T.flags.c_contiguous
-        ):
+        cells = table.cells
+        if isinstance(cells, np.ndarray) and cells.dtype == float and cells.flags.f_contiguous:
             return cls(cells.T, columns)  # as a frame's columns are, once encoded
         used = np.unique(columns[columns >= 0])
         values = np.empty((len(used), len(table)))

@@ -14,7 +14,6 @@ from anyboost.learners.base import BaseLearner, Fitter, Targets, Updater
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.parallel.context import Pipeline, Stage
 from anyboost.parallel.random import derive, uniform
-from anyboost.tree.forest import Forest
 from anyboost.tree.grow.constraints import enforce_monotone
 from anyboost.tree.grow.grower import Grower, Workspace
 from anyboost.tree.grow.leaves import add_values, leaf_sum_stages, newton_steps
@@ -103,7 +102,7 @@ class TreeFitter(Fitter[TreeTerm]):
             enforce_monotone(forest, self.settings.monotone)
 
     def add_latest(self, term: TreeTerm, scores: Array) -> None:
-        self.add_leaf_values(term.forest, self.leaf_of_row, scores)
+        self.add_term(term, self.data, self.leaf_of_row, scores)
 
     def updater(self, data: Dataset) -> Updater[TreeTerm]:
         binned = bin_table(data.table, self.binned.bins, data.parallel, by_rows=False)
@@ -111,14 +110,15 @@ class TreeFitter(Fitter[TreeTerm]):
 
         def add(term: TreeTerm, scores: Array) -> None:
             router.route()
-            self.add_leaf_values(term.forest, router.leaf_of_row, scores)
+            self.add_term(term, data, router.leaf_of_row, scores)
 
         return add
 
-    def add_leaf_values(self, forest: Forest, leaf_of_row: Array, scores: Array) -> None:
+    def add_term(self, term: TreeTerm, data: Dataset, leaf_of_row: Array, scores: Array) -> None:
+        """Add the latest trees to a set's scores, given its rows' leaves, (trees, rows)."""
         values, counts = self._values, self.grower.trees.leaf_counts
-        values[: forest.values.size] = forest.values.ravel()
-        self.data.parallel.run_pass(scores.size, add_values, leaf_of_row, counts, values, scores)
+        values[: term.forest.values.size] = term.forest.values.ravel()
+        data.parallel.run_pass(scores.size, add_values, leaf_of_row, counts, values, scores)
 
 
 @kernel

@@ -100,7 +100,7 @@ class Forest:
         )
 
     def zero_where(self, column: int) -> Self:
-        """The trees under new roots, which send the rows with 1 in a column to a leaf of zero."""
+        """Put the trees under new roots, which send rows with 1 in a column to a leaf of zero."""
         splits, firsts, counts = self.splits.copy(), self.starts[:-1], np.diff(self.starts)
         # A symmetric tree stays one if it has a level to spare.
         is_symmetric = splits["level"].max(initial=-1) in range(limits.SYMMETRIC_DEPTH - 1)

@@ -206,23 +206,17 @@ def _backward(
             row = rows[place]
             errors[first + place] = gradient[row] + hessian[row] * units[first + place]
     for layer in range(len(layout.starts) - 2, -1, -1):
-        inputs, outputs, start = (
-            layout.widths[layer],
-            layout.widths[layer + 1],
-            layout.starts[layer],
-        )
+        inputs, outputs = layout.widths[layer], layout.widths[layer + 1]
         first, after = layout.units[layer] * BLOCK, layout.units[layer + 1] * BLOCK
-        _transpose(errors[after:], outputs, turned)
-        _multiply(
-            out[start:], units[first:], (block, one), turned, (inputs, block, outputs), outputs
-        )
-        own, derivatives = errors[first:after], slopes[first:after]
-        _multiply(
-            own, weights[start:], (outputs, one), errors[after:], (inputs, outputs, block), block
-        )
-        for at in range(len(own) if layer else 0):
-            own[at] *= derivatives[at]
-        own[-BLOCK:] = 0
+        matrix, matrix_gradient = weights[layout.starts[layer] :], out[layout.starts[layer] :]
+        below, above, derivatives = errors[first:after], errors[after:], slopes[first:after]
+        _transpose(above, outputs, turned)
+        shape = inputs, block, outputs
+        _multiply(matrix_gradient, units[first:], (block, one), turned, shape, outputs)
+        _multiply(below, matrix, (outputs, one), above, (inputs, outputs, block), block)
+        for at in range(len(below) if layer else 0):
+            below[at] *= derivatives[at]
+        below[-BLOCK:] = 0
     out[: layout.starts[0]] = 0
     for column in range(len(lesson.located.slots)):
         _embedding_gradient(layout, lesson.located, column, weights, rows, errors, out)
