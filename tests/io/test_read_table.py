@@ -144,3 +144,14 @@ print({"pandas", "scipy", "sklearn", "pyarrow", "narwhals", "numba"} & set(sys.m
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert printed.stdout.splitlines() == ["[1.5, 86400.0, 0]", "[2.0, 172800.0, 1]", "set()"]
+
+
+@pytest.mark.parametrize("argument", ["y", "groups"])
+def test_a_gap_in_a_named_column_of_labels_is_not_taken_for_a_level(tmp_path, argument):
+    lines = (f"{row / 3},{row % 2},{['a', 'b', '', 'b'][row % 4]}" for row in range(40))
+    (tmp_path / "a.csv").write_text("x,flag,label\n" + "\n".join(lines))
+    table = anyboost.read_table(tmp_path / "a.csv")
+    pq.write_table(table, tmp_path / "a.parquet", row_group_size=10)
+    for X in table, tmp_path / "a.parquet":
+        with pytest.raises(ValueError, match=rf"{argument} has NaN \(missing\) in row 2 \(and 9"):
+            anyboost.AnyBoostClassifier().fit(X, **{"y": "flag", argument: "label"})

@@ -47,7 +47,7 @@ class Outcomes(NamedTuple):
         except (ValueError, TypeError) as error:
             raise ValueError(f"{_FORMS}, with two values for each row") from error
         names = [*map(str, source.names or RIGHT_CENSORED * (source.width == 2))]
-        columns = {name: np.asarray(source.column(place)) for place, name in enumerate(names)}
+        columns = {name: source.values(place) for place, name in enumerate(names)}
         entries = [name for name in columns if name.lower() in ENTRY_NAMES]
         pair = _outcome_pair({n: column for n, column in columns.items() if n not in entries})
         if pair is None or len(entries) > 1:

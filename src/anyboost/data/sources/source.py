@@ -71,7 +71,7 @@ class Source:
     def values(self, position: int) -> Array:
         """Return a column as a NumPy array."""
         values = self.column(position)
-        return values.toarray().ravel() if hasattr(values, "toarray") else np.asarray(values)
+        return values.toarray().ravel() if hasattr(values, "toarray") else to_numpy(values)
 
     def take(self, kept: Array) -> Self:
         def column(position: int) -> Any:
@@ -126,6 +126,15 @@ def _is(X: Any, library: str, kind: str) -> bool:
 def is_sparse(X: Any) -> bool:
     """Return whether X is a sparse matrix of SciPy's, without importing SciPy."""
     return _is(X, "scipy.sparse", "sparray") or _is(X, "scipy.sparse", "spmatrix")
+
+
+def to_numpy(values: Any) -> Array:
+    """Do as `np.asarray`, which alone would fill the gaps of an Arrow categorical with a level."""
+    if _is(values, "pyarrow", "Table") and values.num_columns:
+        return np.stack(list(map(to_numpy, values.columns)), axis=1)
+    if _is(values, "pyarrow", "ChunkedArray") and pa.types.is_dictionary(values.type):
+        values = values.combine_chunks() if values.null_count else values
+    return np.asarray(values)
 
 
 def concatenate(pieces: Sequence[Any]) -> Any:
