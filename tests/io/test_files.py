@@ -244,6 +244,15 @@ def test_rows_are_counted_across_batches(write, monkeypatch):
         read(write("x,y\n" + "\n".join(lines) + "\n1,2,3\n"))
 
 
+@pytest.mark.parametrize("rows", [99, 100, 101, 200])
+def test_totals_are_told_from_a_level_wherever_a_batch_ends(write, monkeypatch, rows):
+    monkeypatch.setattr(file, "BATCH_CELLS", 1)
+    text = "x,y\n" + "a,1\n" * (rows - 10) + "{},1\n" + "a,1\n" * 9 + "Total,1\n"
+    with pytest.warns(UserWarning, match="skipped the last row"):
+        assert read(write(text.format("a"))).count == rows
+    assert read(write(text.format("Total"))).count == rows + 1
+
+
 def test_svmlight_with_ids_or_a_query_file(write):
     choices = Choices({})
     name = write("# made by hand\n2 qid:a 1:0.5 3:2 # first\n\n0 qid:a\n1 qid:b 2:-1\n", "a.txt")

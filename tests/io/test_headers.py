@@ -44,6 +44,11 @@ def test_a_comma_in_every_line_is_still_no_separator(tmp_path):
     }
 
 
+def test_a_row_split_at_its_decimal_comma_is_no_header(tmp_path):
+    text = "price;shop\n1'200,5;a\n3,25;b\n"
+    assert read(text, tmp_path) == ({"price": [1200.5, 3.25], "shop": ["a", "b"]}, False)
+
+
 def test_headings_above_the_header_are_still_skipped(tmp_path):
     assert read("Sales,,\n,,Euros\na,b,c\n1,2,3\n", tmp_path)[0] == {"a": [1], "b": [2], "c": [3]}
 

@@ -60,7 +60,8 @@ def open_delimited(raw: RawFile, wanted: Collection[str]) -> DataFile:
     def merit(header: _Header) -> tuple[int, ...]:
         # A row that is split at its decimal commas may have more cells than the header above it.
         is_split_row = header.looks_like_data and header.line > top
-        return header.hits, not is_split_row, len(header.names), header.is_even
+        is_top = header.is_even and header.line == top
+        return header.hits, not is_split_row, len(header.names), header.is_even, is_top
 
     header, separator = max(headers, key=lambda pair: merit(pair[0]))
 
@@ -268,7 +269,7 @@ def _ragged(cells: list[str], width: int, usual: int, separator: str) -> DataErr
 
 def _data_rows(blocks: Iterable[pa.Table], width: int, label: str) -> Iterator[pa.Table]:
     """Yield the blocks without a first row of dashes, empty rows, and a last row of totals."""
-    held, gaps, pending = None, 0, []
+    held, gaps, pending, total = None, 0, [], None
     for rows in blocks:
         # In a lone column an empty line is a missing value, unless only such lines follow it.
         kept = np.flatnonzero(rows["used" if width > 1 else "length"].to_numpy())
@@ -280,6 +281,7 @@ def _data_rows(blocks: Iterable[pa.Table], width: int, label: str) -> Iterator[p
         if not len(kept):
             pending.append(rows)
             continue
+        total = _word_of_totals(rows[: kept[-1] + 1], held)
         if held is not None:
             yield held
         held = pa.concat_tables([*pending, rows[: kept[-1] + 1]])
@@ -288,10 +290,17 @@ def _data_rows(blocks: Iterable[pa.Table], width: int, label: str) -> Iterator[p
             gaps, held = gaps + len(held) - len(kept), rows.take(kept)
     if gaps:
         warn_only(f"{label}: skipped {counted(gaps, 'empty row')}")
+    if total:
+        warn_only(f"{label}: skipped the last row, which starts with {quoted(total)}")
     if held is not None:
-        word = next(iter(_filled(held["cells"][-1].as_py())), "")
-        cells = pc.utf8_trim_whitespace(pc.list_flatten(held["cells"][:-1]))
-        if _TOTAL.fullmatch(word) and len(cells) and pc.index(cells, word).as_py() < 0:
-            warn_only(f"{label}: skipped the last row, which starts with {quoted(word)}")
-            held = held[:-1]
-        yield held
+        yield held[:-1] if total else held
+
+
+def _word_of_totals(rows: pa.Table, before: pa.Table | None) -> str | None:
+    """Return the last row's first word, if it is one such as Total and no row above has it."""
+    word = next(iter(_filled(rows["cells"][-1].as_py())), "")
+    if not _TOTAL.fullmatch(word):
+        return None
+    above = (rows if before is None else pa.concat_tables([before, rows]))["cells"][:-1]
+    cells = pc.utf8_trim_whitespace(pc.list_flatten(above))
+    return word if len(cells) and pc.index(cells, word).as_py() < 0 else None
