@@ -41,7 +41,7 @@ def with_copies(data: Dataset) -> Dataset:
     if not _LEAST_DISTINCT <= distinct(same_features) <= pairings / _LEAST_SPARSENESS:
         return data
 
-    y = np.atleast_2d(data.y).T
+    y = data.y_by_target.T
     targets = _hash_cells(y, ~np.arange(y.shape[1])).sum(axis=1)
     whole = features + targets
     same_whole, same_target = _count_equal(whole, parallel), _count_equal(targets, parallel)

@@ -7,6 +7,7 @@ import numpy as np
 
 from anyboost.data.schema import Schema
 from anyboost.data.sources.source import library_of
+from anyboost.data.sources.values import TICKS_PER_SECOND
 from anyboost.data.spelling import times
 from anyboost.data.table import Dataset
 from anyboost.utils.noting import warn
@@ -15,7 +16,6 @@ _TIME_NAME = re.compile(
     r"(?i:time|date|epoch|stamp|unix|(^|[\W_])(at|on|ts|dt|t|when|created|day)$)|[a-z](At|On|Ts)$"
 )
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|no|number|code)$|phone|account)|[a-z](Id|ID)$")
-_UNITS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _YEAR = 365.25 * 86_400
 # These are in years since 1970. Without a telling name, the numbers must be recent and close.
 _NAMED_RANGE, _UNNAMED_RANGE, _UNNAMED_SPAN = (10, 80), (30, 65), 12
@@ -83,7 +83,7 @@ def _unix_unit(data: Dataset, schema: Schema, position: int) -> str | None:
         return None
     is_named = bool(_TIME_NAME.search(column.name))
     least, most = _NAMED_RANGE if is_named else _UNNAMED_RANGE
-    for unit, per_second in _UNITS.items():
+    for unit, per_second in TICKS_PER_SECOND.items():
         first, last = values[[1, -2]] / per_second / _YEAR
         if least < first and last < most and (is_named or last - first < _UNNAMED_SPAN):
             return unit

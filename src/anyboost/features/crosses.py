@@ -93,7 +93,7 @@ def learn_pairs(
     data: Dataset, gradient: Array, seed: int, columns: Sequence[int]
 ) -> Learned | None:
     """Find the sums, differences, products and ratios that explain most beyond their columns."""
-    sample = strongest_columns(data, gradient, seed, columns, _PAIRED_COLUMNS, distinct=3)
+    sample = strongest_columns(data, gradient, seed, columns, _PAIRED_COLUMNS)
     if len(sample.positions) < 2:
         return None
     left, spreads, crosses = sample.without_main_effects(), sample.moments()[1], []
@@ -115,7 +115,7 @@ def learn_directions(
     data: Dataset, gradient: Array, seed: int, columns: Sequence[int]
 ) -> Learned | None:
     """Find oblique directions: the residuals' slopes around random rows, in a few columns."""
-    sample = strongest_columns(data, gradient, seed, columns, _REGRESSED_COLUMNS, distinct=3)
+    sample = strongest_columns(data, gradient, seed, columns, _REGRESSED_COLUMNS)
     count = len(sample.positions)
     if count < 2:
         return None

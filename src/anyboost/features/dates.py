@@ -39,12 +39,12 @@ _USUAL_GAPS = 10  # so many times the usual gap between two dates is still no br
 
 
 def _time_of_day(days: Number, seconds: Number, floor: Floor) -> Number:
-    """In hours."""
+    """Return the hours since midnight."""
     return seconds / 3600
 
 
 def _weekday(days: Number, seconds: Number, floor: Floor) -> Number:
-    """Monday is 1."""
+    """Return the day of the week. Monday is 1."""
     return days + 4 - floor((days + 3) / 7) * 7
 
 
@@ -63,13 +63,13 @@ def _day_of_month(days: Number, seconds: Number, floor: Floor) -> Number:
 
 
 def _time_of_year(days: Number, seconds: Number, floor: Floor) -> Number:
-    """The day's number in a leap year, so that a date has the same one in every year."""
+    """Return the day's number in a leap year, so that a date has the same one in every year."""
     days = _days_since_march(days, floor) + 60
     return days - floor(days / 366) * 366 + 1
 
 
 def _season(days: Number, seconds: Number, floor: Floor) -> Number:
-    """Days from the nearest 20 January, when the weather turns: spring and autumn are alike."""
+    """Return the days from the nearest 20 January, when the weather turns: spring is as autumn."""
     days = days - 19
     days = days - floor(days / _YEAR + 0.5) * _YEAR
     return floor(days * (floor(days / _YEAR) * 2 + 1))
@@ -260,7 +260,7 @@ class DateSummary(NamedTuple):
         return float(np.ptp(self.quantiles([0.01, 0.99]))) / 0.98 / DAY
 
     def steps(self, count: int) -> Array:
-        """Where each of up to so many steps starts. The last has at least its share of the rows."""
+        """Return where up to so many steps start. The last has at least its share of the rows."""
         if not len(self.values):
             return np.zeros(1)
         return np.unique(self.quantiles(np.arange(count) / count))
@@ -352,7 +352,7 @@ def _are_shared(data: Dataset, ascending: Array, values: Array) -> Array:
 
 
 def _outside(data: Dataset, position: int) -> DatePart:
-    """1 for a date that is not among the training rows' dates, or in a short gap between them."""
+    """Return the part that is 0 among the training dates, short gaps included, and else 1."""
     times, summary = data.table.column(position), DateSummary.of(data, position)
     times = np.sort(times[np.isfinite(times)])
     width = np.ptp(summary.quantiles([0.05, 0.95])) / _CELLS if len(summary.values) else 0.0
@@ -376,7 +376,7 @@ def _outside(data: Dataset, position: int) -> DatePart:
 
 
 def _to_local_time(date: Column) -> tuple[Array, Array]:
-    """A step function of the encoded date: what to add to it for seconds since 1970, locally."""
+    """Return the step function to add to an encoded date for its local seconds since 1970."""
     changes, offsets = zone_changes(date.zone) if date.zone else (np.empty(0), np.zeros(1))
     return changes - date.origin, np.append(offsets, 0) + float(date.origin)
 

@@ -140,21 +140,17 @@ class Neighbours(Features):
         scores = standardised(values, self.centres, self.spreads)
         return np.rint(scores * self.steps[:, None]).astype(np.int16, order="C")
 
-    def predict(self, rows: Array, parallel: ParallelContext) -> Array:
-        """Predict (outputs, rows) at coordinates."""
+    def fill(self, table: Table, out: Array, parallel: ParallelContext) -> None:
+        rows = self.locate(table.matrix.T[self.sources]).T.copy()
         points = Points(self.coordinates, self.residuals, int(self.is_rough[0]))
-        out = np.empty((self.residuals.shape[1], rows.shape[1]))
         scratch = NeighbourScratch(
             np.empty((parallel.threads, BLOCK), np.int32),
             np.empty((parallel.threads, 2, NEIGHBOURS), np.int64),
             np.empty((parallel.threads, NEIGHBOURS, NEIGHBOURS + 1)),
         )
-        job = smooth(points, rows.T.copy(), scratch, out)
-        parallel.run_long(job, rows.shape[1] * self.coordinates.size // 8)
-        return np.rint(out / _RESOLUTION) * _RESOLUTION
-
-    def fill(self, table: Table, out: Array, parallel: ParallelContext) -> None:
-        out[:] = self.predict(self.locate(table.matrix.T[self.sources]), parallel)
+        work = len(rows) * self.coordinates.size // 8
+        parallel.run_long(smooth(points, rows, scratch, out), work)
+        out[:] = np.rint(out / _RESOLUTION) * _RESOLUTION
 
     def describe(self, part: int, schema: Schema) -> Column:
         return Column("neighbours" + f"_{part}" * (self.residuals.shape[1] > 1))

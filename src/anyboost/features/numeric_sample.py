@@ -20,7 +20,6 @@ class NumericSample(NamedTuple):
     positions: Array  # (columns,), among the user's
     values: Array  # (columns, rows); what is not finite is NaN
     residuals: Array  # (outputs, rows): unweighted pseudo-residuals, of sizes up to one
-    keys: Array  # (rows,): see `Dataset.split_keys`
 
     @classmethod
     def draw(
@@ -31,11 +30,11 @@ class NumericSample(NamedTuple):
         kept = draws < rows / data.total_rows
         values = np.array([data.table.column(position)[kept] for position in positions])
         residuals = -gradient[:, kept] / data.row_weights[kept]
-        shards = data.parallel.allgather((draws[kept], values, residuals, data.split_keys[kept]))
+        shards = data.parallel.allgather((draws[kept], values, residuals))
         draws, *parts = (np.concatenate(part, axis=-1) for part in zip(*shards, strict=True))
-        values, residuals, keys = (part.take(draws.argsort(), axis=-1) for part in parts)
+        values, residuals = (part.take(draws.argsort(), axis=-1) for part in parts)
         residuals /= np.abs(residuals).max() or 1
-        return cls(np.array(positions, np.int64), finite(values), residuals, keys)
+        return cls(np.array(positions, np.int64), finite(values), residuals)
 
     def relevance(self) -> Array:
         """Return how much of the residuals each column explains by itself, beyond chance."""
@@ -60,11 +59,11 @@ class NumericSample(NamedTuple):
 
 
 def strongest_columns(
-    data: Dataset, gradient: Array, seed: int, columns: Sequence[int], most: int, distinct: int
+    data: Dataset, gradient: Array, seed: int, columns: Sequence[int], most: int
 ) -> NumericSample:
-    """Sample the most relevant of the columns that have at least so many `distinct` values."""
+    """Sample the most relevant of the columns that have more than two values."""
     sample = NumericSample.draw(data, gradient, columns, _SEARCHED_ROWS, seed)
-    varies = [len(np.unique(line[line == line])) >= distinct for line in sample.values]
+    varies = [len(np.unique(line[line == line])) > 2 for line in sample.values]
     order = np.argsort(-sample.relevance(), kind="stable")
     kept = np.sort(order[np.array(varies)[order]][:most])
     return sample._replace(positions=sample.positions[kept], values=sample.values[kept])

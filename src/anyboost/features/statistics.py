@@ -84,7 +84,7 @@ class Lookups(NamedTuple):
 
 
 def _key_count(levels: Array, columns: Iterable[int]) -> int:
-    """How many keys a lookup of these columns could meet."""
+    """Return how many keys a lookup of these columns could meet."""
     return math.prod(int(levels[column]) + 1 for column in columns)
 
 

@@ -146,9 +146,9 @@ def _sort(
             yield from _sort_dense(matrix, np.arange(len(matrix)), step, parallel)
 
 
-def _summaries(data: Dataset, sampled: Array, points: int) -> Iterator[Summary]:
-    """Quantile sketches of some rows, a few columns at a time, with zeros counted exactly."""
-    parallel = data.parallel
+def _summaries(data: Dataset, points: int) -> Iterator[Summary]:
+    """Yield quantile sketches of a sample, a few columns at a time, with zeros counted exactly."""
+    parallel, sampled = data.parallel, data.sampled(_SAMPLE_ROWS)
     step = max(1, _VALUES_AT_ONCE // min(data.total_rows, _SAMPLE_ROWS))
     for sorted_values, lengths, own_zeros in _sort(data.table, sampled, step, parallel):
         values, counts, starts = parallel.summarise(sorted_values, starts_of(lengths), points)
@@ -159,9 +159,8 @@ def _summaries(data: Dataset, sampled: Array, points: int) -> Iterator[Summary]:
 
 
 def find_bins(data: Dataset, max_bins: int) -> Bins:
-    """Quantile bins, from a sample of the rows and the rare values that it missed."""
-    sampled = data.keys <= min(2**32 * _SAMPLE_ROWS // data.total_rows, 2**32 - 1)
-    summaries: Iterable[Summary] = _summaries(data, sampled, _POINTS_PER_BIN * max_bins)
+    """Return quantile bins, from a sample of the rows and the rare values that it missed."""
+    summaries: Iterable[Summary] = _summaries(data, _POINTS_PER_BIN * max_bins)
     if data.total_rows > _SAMPLE_ROWS:
         values, counts, starts = zip(*summaries, strict=True)
         lengths = np.concatenate([np.diff(part) for part in starts])
@@ -292,7 +291,7 @@ def _scan_sparse(task: Task, matrix: Csr, seen: _Seen, stored: Array, out: _Miss
 def _find_missed(
     table: Table, seen: _Seen, parallel: ParallelContext, room: int
 ) -> tuple[Array, Array]:
-    """The column and the value of each missed entry."""
+    """Return the column and the value of each missed entry."""
     (dense, sparse), tasks = reading.forms_of(table), parallel.tasks_for(len(table))
     out = _Missed(np.empty((tasks, room), np.int32), np.empty((tasks, room)), np.zeros(tasks, int))
     if sparse is None:

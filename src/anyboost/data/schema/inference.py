@@ -56,12 +56,12 @@ def infer_schema(
     names = [str(name) for name in source.names or map("x{}".format, range(source.width))]
     check_unique(names)
     declared = _declared(categorical, names, "categorical_features")
-    finds_text = isinstance(text, bool | np.bool_) and bool(text)
-    listed = set() if isinstance(text, bool | np.bool_) else _declared(text, names, "text_features")
+    is_flag = isinstance(text, bool | np.bool_)
+    listed = set() if is_flag else _declared(text, names, "text_features")
     if declared and is_sparse(source.matrix):
         raise ValueError("categorical_features cannot be used with a sparse X: pass a frame")
     plain, maybe_empty = _Survey(), set()
-    if named and source.matrix is not None and not is_sparse(source.matrix):
+    if named and source.matrix is not None:  # a frame's, and so dense
         maybe_empty = set(np.flatnonzero(np.isnan(source.matrix[:256]).all(axis=0)).tolist())
     # If any shard has integers too large for floats, all must agree on an origin for them.
     is_floats = not parallel.count(source.matrix is None)
@@ -75,7 +75,7 @@ def infer_schema(
     columns = [
         Column(name)
         if all(part is plain for part in parts)
-        else _merge(name, parts, position in listed, finds_text)
+        else _merge(name, parts, position in listed, is_flag and bool(text))
         for position, (name, parts) in enumerate(zip(names, shards, strict=True))
     ]
     for column in (columns[position] for position in sorted(listed)):

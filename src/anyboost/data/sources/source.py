@@ -109,8 +109,12 @@ def read(X: Any) -> Source:
         records = list(map(dict, X))
         names = dict.fromkeys(name for row in records for name in row)
         return _read_columns({name: [row.get(name) for row in records] for name in names})
-    if isinstance(X, str | os.PathLike) or _is(X, "pyarrow.dataset", "Dataset"):
-        return _read_dataset(X)
+    if isinstance(X, str | os.PathLike):
+        files = parquet.list_local(X)
+        return replace(_read_columns(files.columns()), spellings=_spellings(files.schema))
+    if _is(X, "pyarrow.dataset", "Dataset"):
+        check_unique(X.schema.names)
+        return replace(_read_columns(parquet.dataset_columns(X)), spellings=_spellings(X.schema))
     if _is(X, "polars", "LazyFrame"):
         return _read_lazy_polars(X)
     frame = nw.from_native(X, pass_through=True)
@@ -240,15 +244,6 @@ def _read_columns(by_name: Mapping[Any, Any]) -> Source:
 
     stored = {at: cells for at, cells in enumerate(columns) if isinstance(cells, StoredColumn)}
     return Source(*_checked((rows, len(columns))), list(by_name), None, column, stored=stored)
-
-
-def _read_dataset(X: Any) -> Source:
-    """Read an Arrow dataset, or a path to Parquet."""
-    is_path = isinstance(X, str | os.PathLike)
-    table = parquet.list_local(X) if is_path else X
-    check_unique(table.schema.names)
-    columns = table.columns() if is_path else parquet.dataset_columns(X)
-    return replace(_read_columns(columns), spellings=_spellings(table.schema))
 
 
 def _read_lazy_polars(frame: Any) -> Source:

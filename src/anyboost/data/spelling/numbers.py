@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from anyboost.data.errors import CellError, DataError
 from anyboost.data.spelling import times, words
@@ -221,7 +221,7 @@ def spelling_of_amounts(sample: Iterable[str]) -> Spelling | None:
         return None
     settled = Spelling(symbol=symbol, unit=unit, lenient=True, scaled=scaled or None)
     try:
-        spelling = _learn(_Cells(cells, cells), Hints(settled))
+        spelling = _learn_amounts(cells, Hints(settled), settled)
     except DataError:  # the decimal mark is in doubt
         return None
     spelling = replace(spelling, decimal=spelling.decimal or ".", symbol=symbol)
@@ -247,14 +247,6 @@ def are_amounts(cells: Sequence[str]) -> bool:
 def _commonest(signs: list[str]) -> str:
     """Return the one that over half of the cells have, or else ""."""
     return next((sign for sign, count in Counter(signs).items() if 2 * count > len(signs)), "")
-
-
-class _Cells(NamedTuple):
-    distinct: list[str]
-    examples: list[str]
-
-    def warn(self, doubt: DataError) -> None:
-        """Do nothing, because the parser of numbers raises its doubts."""
 
 
 def _parse(text: str, spelling: Spelling) -> float:
@@ -285,24 +277,28 @@ def _learn(texts: Texts, hints: Hints) -> Spelling:
     scaled = hints.settled.scaled or hints.trained.scaled
     if not scaled and hints.trained == Spelling() and _unscaled(texts.examples) != texts.examples:
         scaled = are_scaled(texts.distinct) or None
-    if not (known.lenient or scaled):
-        return _learn_plain(texts, hints)
-    if (known.unit or scaled) and not (hints.decimal or hints.suspects_commas):
+    if known.lenient or scaled:
+        return _learn_amounts(texts.examples, hints, replace(known, scaled=scaled))
+    return _learn_plain(texts.examples, hints, texts)
+
+
+def _learn_amounts(examples: list[str], hints: Hints, known: Spelling) -> Spelling:
+    """Return the spelling of cells that have the unit and the multipliers of a `known` one."""
+    if (known.unit or known.scaled) and not (hints.decimal or hints.suspects_commas):
         hints = hints._replace(decimal=".")  # if nothing else shows it, 45,000 km are not 45
-    plain = _unscaled(texts.examples) if scaled else texts.examples
-    parts = dict(zip(map(split_unit, plain), texts.examples, strict=True))
+    plain = _unscaled(examples) if known.scaled else examples
+    parts = dict(zip(map(split_unit, plain), examples, strict=True))
     cells = {amount: text for (amount, unit), text in parts.items() if unit in (known.unit, "")}
-    amounts = [amount for amount in cells if is_number(amount)]
     try:
-        spelling = _learn_plain(_Cells(amounts, amounts), hints)
+        spelling = _learn_plain(list(filter(is_number, cells)), hints)
     except DataError as error:
         error.value = cells[error.value]
         raise
-    return replace(spelling, unit=known.unit, lenient=known.lenient, scaled=scaled)
+    return replace(spelling, unit=known.unit, lenient=known.lenient, scaled=known.scaled)
 
 
-def _learn_plain(texts: Texts, hints: Hints) -> Spelling:
-    examples, decimal, symbol = texts.examples, hints.settled.decimal, hints.settled.symbol
+def _learn_plain(examples: list[str], hints: Hints, texts: Texts | None = None) -> Spelling:
+    decimal, symbol = hints.settled.decimal, hints.settled.symbol
     if not decimal and (marked := [text for text in examples if "." in text or "," in text]):
         marks = decimal_marks(examples)
         if len(marks) == 2:
@@ -310,7 +306,8 @@ def _learn_plain(texts: Texts, hints: Hints) -> Spelling:
         elif marks:
             decimal = marks[0]
         else:  # parsing will report a cell of the minority
-            decimal = max(_PATTERNS, key=lambda mark: sum(_fits(t, mark) for t in texts.distinct))
+            cells = texts.distinct if texts else examples
+            decimal = max(_PATTERNS, key=lambda mark: sum(_fits(text, mark) for text in cells))
     usual = hints.trained.symbol if symbol is None else symbol
     seen = next((sign for text in examples if (sign := symbol_of(text))), "")
     if seen or any(text.strip("0.,") for text in examples):

@@ -114,10 +114,9 @@ class TextFeatures(Features):
         outputs = checked(arrays, "outputs", np.int64, (None,))
         require(len(sources) and len(outputs) and within(sources, 0, len(levels)), "text columns")
         models = tuple(
-            TextModel(*(arrays[f"{number}_{name}"] for name in _FIELDS)).checked()
+            TextModel(*(arrays[f"{number}_{name}"] for name in _FIELDS)).checked(len(outputs))
             for number in range(len(sources))
         )
-        require(all(len(model.units) == len(outputs) for model in models), "text weights")
         return cls(sources, outputs, models)
 
     def check(self, schema: Schema, outputs: int) -> None:

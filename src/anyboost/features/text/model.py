@@ -84,14 +84,14 @@ class TextModel:
         scales, weights = self.scales[:UNKNOWN], 0 * self.weights[:UNKNOWN]
         return type(self)(self.buckets[:0], scales, weights, 0 * self.units, self.errors)
 
-    def checked(self) -> Self:
-        buckets, scales, weights = self.buckets, self.scales, self.weights
+    def checked(self, scores: int) -> Self:
+        buckets = self.buckets
         require_array(buckets, np.int32, (None,), "n-grams")
         require(within(buckets, 0, BUCKETS) and (np.diff(buckets) > 0).all(), "n-grams")
-        require_array(scales, np.int16, (len(buckets) + UNKNOWN,), "text weights")
-        require_array(weights, np.int16, (len(scales), None), "text weights")
+        require_array(self.scales, np.int16, (len(buckets) + UNKNOWN,), "text weights")
+        require_array(self.weights, np.int16, (len(self.scales), scores), "text weights")
         for numbers in self.units, self.errors:
-            require_array(numbers, float, weights.shape[1:], "text weights")
+            require_array(numbers, float, (scores,), "text weights")
         return self
 
 
@@ -103,7 +103,7 @@ def fit_text_model(
 ) -> tuple[TextModel, Array]:
     """Return the model of residuals shaped (scores, rows), and the rows' out-of-fold scores.
 
-    It is remembered, as a search tries several configurations on the same rows.
+    It is remembered, as a search over dates and a warm start make several folds of the same rows.
     """
     digest, fits = hashlib.blake2b(str(seed).encode()), _FITS.setdefault(cells.corpus, {})
     for array in cells.places, data.split_keys, residuals, data.row_weights:
