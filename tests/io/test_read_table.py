@@ -155,3 +155,11 @@ def test_a_gap_in_a_named_column_of_labels_is_not_taken_for_a_level(tmp_path, ar
     for X in table, tmp_path / "a.parquet":
         with pytest.raises(ValueError, match=rf"{argument} has NaN \(missing\) in row 2 \(and 9"):
             anyboost.AnyBoostClassifier().fit(X, **{"y": "flag", argument: "label"})
+
+
+def test_a_gap_in_arrow_labels_is_not_taken_for_a_level():
+    labels = pa.chunked_array([pa.array(["a", "b", None, "b"] * 10).dictionary_encode()])
+    ordered = labels.cast(pa.dictionary(pa.int32(), pa.string(), ordered=True))
+    for y in labels, pa.table({"y": labels}), "y":
+        with pytest.raises(ValueError, match=r"y has NaN \(missing\) in row 2"):
+            anyboost.AnyBoostClassifier().fit(pa.table({"x": range(40), "y": ordered}), y)

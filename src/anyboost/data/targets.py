@@ -10,7 +10,7 @@ import numpy as np
 
 from anyboost.data import limits
 from anyboost.data.errors import DataError
-from anyboost.data.sources.source import is_sparse
+from anyboost.data.sources.source import is_sparse, to_numpy
 from anyboost.data.sources.values import is_missing, level_text
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
@@ -28,7 +28,7 @@ def as_array(values: Any, name: str, rows: int, *, table: bool = False) -> Array
         values = np.ma.filled(values.astype(object), np.nan)
     if table and isinstance(values, Mapping):
         values = np.column_stack([*values.values()])
-    array = np.asarray(values)
+    array = to_numpy(values)
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         cells = np.array(values, dtype=object)  # NumPy has spelt out any NaN or number
         array = array if all(isinstance(cell, str) for cell in cells.flat) else cells
