@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from support.panels import quick, shops, split
 
-from anyboost.forecast.drawing import Sampler
+from anyboost.forecast.cases import Sampler
 from anyboost.forecast.examples import ExampleMaker
 from anyboost.parallel.context import ParallelContext
 
@@ -24,15 +24,11 @@ def test_no_column_changes_when_the_future_does(origin, rng):
 
     def examples(rows):
         panel, origins = fitted.read_history(rows), np.full(4, origin)
-        cases = Sampler(panel, fitted.layout, 7, 0).draw(
+        cases = Sampler(panel, 7, 0).draw(
             999, 99, first=origins, stop=origins + 1, end=panel.counts
         )
         assert len(cases) == 4 * 7
-        return vars(
-            ExampleMaker(panel, fitted.layout, fitted.predictor.recipe, ParallelContext(1)).make(
-                cases
-            )
-        )
+        return vars(ExampleMaker(panel, fitted.recipe, ParallelContext(1)).make(cases))
 
     other = table.copy()
     other.loc[is_later, ["units", "visitors"]] = rng.uniform(-1e6, 1e6, (is_later.sum(), 2))

@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from support.panels import quick, relative_error, shops, split
 from support.paths import ROOT, run_python
@@ -92,6 +93,16 @@ def test_the_plot_shows_history_forecast_band_and_outcome(tables, fitted):
     assert anyboost.plot.forecast(fitted, tables[1]).get_title("left") == "shop='s11'"
     with pytest.raises(ValueError, match="series='s99' is not among"):
         anyboost.plot.forecast(fitted, tables[1], series="s99")
+
+
+def test_the_plot_runs_a_lazy_future_once(tables, fitted):
+    """Another run might give the rows in another order, and so mix up the outcomes."""
+    pytest.importorskip("matplotlib").use("Agg")
+    runs = []
+    future = pl.from_pandas(tables[1]).lazy().map_batches(lambda rows: runs.append(1) or rows)
+    ax = anyboost.plot.forecast(fitted, future, series="s2")
+    assert len(runs) == 1
+    np.testing.assert_array_equal(ax.lines[2].get_ydata(), tables[1].query("shop == 's2'")["units"])
 
 
 def test_a_lone_series_is_drawn_without_arguments():

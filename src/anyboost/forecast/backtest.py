@@ -1,21 +1,23 @@
 """What the forecasts of the held-out periods show: their errors, and how to calibrate others."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from anyboost.forecast.calibration import Misses, StepCalibration
-from anyboost.forecast.predictor import Predictor
-from anyboost.forecast.samples import Sample
-from anyboost.model.model import Model
+from anyboost.forecast.baseline import Recipe
+from anyboost.forecast.calibration import Misses, StepCalibration, calibrate
+from anyboost.forecast.examples import Sample
+from anyboost.forecast.forecasts import Forecasts, Models
 from anyboost.utils.arrays import Array
+from anyboost.utils.noting import warn
+from anyboost.utils.text import counted
 
 COVERAGE = 0.8  # of the backtest's intervals, and of others by default
 # The backtest's model has seen less than the final one, which has seen the held periods. The errors
 # to come lie between theirs (Efron's .632 rule), and this much of the way to the final model's.
 _FINAL_SHARE = 0.2
-_LEAST_CALIBRATED = 50  # outcomes, for forecasts of zero to have a calibration of their own
+_LEAST_FORECASTS = 10
+_ROUNDING = 1e-6  # of a typical value
 
 
 class Backtest(NamedTuple):
@@ -32,52 +34,56 @@ class Backtest(NamedTuple):
         return float(np.average(column, weights=self.forecasts))
 
 
-def calibrate(tested: Predictor, held: Sample, final: Model) -> tuple[StepCalibration, ...]:
-    """Return the calibrations for a `final` model of the median, from a tested model's errors."""
-    return _calibrations(*_misses(tested, held, final))
+def backtest(held: Sample, tested: Models, final: Models) -> tuple[Backtest, list[StepCalibration]]:
+    """Score the `tested` models on the held cases, and calibrate the `final` ones by their errors.
 
-
-def _misses(predictor: Predictor, held: Sample, final: Model | None = None) -> tuple[Misses, Array]:
-    """Return how the forecasts of held cases missed, and whether each one's median is zero."""
-    examples, medians = held.examples, predictor.medians(held.examples)
-    if final is not None:
-        medians.distances += _FINAL_SHARE * (final.predict(examples.matrix) - medians.distances)
-    errors, (below, above) = medians.errors(held.outcomes), medians.widths(predictor.widths)
-    is_signed = examples.zero < 0
-    room = np.where(is_signed, np.inf, -medians.errors(np.maximum(examples.zero, 0)) / below)
-    misses = Misses(errors / above, -errors / below, room, held.cases.steps, held.cells)
-    return misses, medians.is_zero
-
-
-def _calibrations(misses: Misses, is_zero: Array) -> tuple[StepCalibration, ...]:
-    kinds = misses.take(~is_zero), misses.take(is_zero)
-    return tuple(
-        StepCalibration.measure(one if one.outcomes >= _LEAST_CALIBRATED else misses)
-        for one in kinds
-    )
-
-
-def backtest(predictor: Predictor, held: Sample) -> Backtest:
-    """Score the held cases. Each half of them gets intervals that were calibrated on the other."""
-    cases, outcomes = held.cases, held.outcomes
-    (misses, is_zero), is_inside = _misses(predictor, held), np.full(len(cases), np.nan)
+    For the coverage, each half of the cases gets intervals that were calibrated on the other.
+    """
+    cases, outcomes, forecasts = held.cases, held.outcomes, Forecasts(held.examples, tested)
+    misses, is_inside = _misses(forecasts, held), np.full(len(cases), np.nan)
     last = np.zeros(cases.series.max() + 1, np.int64)
     np.maximum.at(last, cases.series, cases.origins)
     ages = last[cases.series] - cases.origins
     is_late = (ages <= np.median(ages)) if ages.any() else cases.series % 2 == 0
     for half in (is_late, ~is_late) if 0 < is_late.sum() < len(cases) else ():
-        own = replace(predictor, calibrations=_calibrations(misses.take(~half), is_zero[~half]))
         levels = (1 - COVERAGE) / 2, (1 + COVERAGE) / 2
-        lower, upper = own.quantiles(own.medians(held.examples[half]), levels).T
-        is_inside[half] = (lower <= outcomes[half]) & (outcomes[half] <= upper)
+        lower, upper = forecasts.quantiles(levels, calibrate(misses.take(~half))).T
+        is_inside[half] = ((lower <= outcomes) & (outcomes <= upper))[half]
 
     steps, groups, counts = np.unique(cases.steps, return_inverse=True, return_counts=True)
 
-    def by_step(forecasts: Array) -> Array:
-        if predictor.mean is None:
-            return np.bincount(groups, np.abs(forecasts - outcomes)) / counts
-        return np.sqrt(np.bincount(groups, (forecasts - outcomes) ** 2) / counts)
+    def by_step(points: Array) -> Array:
+        if "mean" in tested:
+            return np.sqrt(np.bincount(groups, (points - outcomes) ** 2) / counts)
+        return np.bincount(groups, np.abs(points - outcomes)) / counts
 
-    points = predictor.point(predictor.medians(held.examples))
-    errors = by_step(points), by_step(held.examples.naive)
-    return Backtest(steps, counts, *errors, np.bincount(groups, is_inside) / counts)
+    errors = by_step(forecasts.point()), by_step(held.examples.naive)
+    scores = Backtest(steps, counts, *errors, np.bincount(groups, is_inside) / counts)
+    final_distances = final["median"].predict(held.examples.matrix)
+    forecasts.distances += _FINAL_SHARE * (final_distances - forecasts.distances)
+    return scores, calibrate(_misses(forecasts, held))
+
+
+def _misses(forecasts: Forecasts, held: Sample) -> Misses:
+    errors, (below, above) = forecasts.errors(held.outcomes), forecasts.widths
+    zero = held.examples.zero
+    room = np.where(zero < 0, np.inf, -forecasts.errors(np.maximum(zero, 0)) / below)
+    steps = held.cases.steps
+    return Misses(errors / above, -errors / below, room, steps, held.cells, forecasts.is_zero)
+
+
+def check_backtest(backtest: Backtest, recipe: Recipe) -> None:
+    """Warn of a backtest that is too small to calibrate on, or that seasonal naive won."""
+    if (count := int(backtest.forecasts.sum())) < _LEAST_FORECASTS:
+        warn(
+            f"the history is so short that the backtest has only {counted(count, 'forecast')}: its "
+            "errors and the intervals mean little. Give more periods, or more series"
+        )
+    own, naive = map(backtest.overall, (backtest.error, backtest.seasonal_naive_error))
+    if own > naive + _ROUNDING * recipe.typical_size:
+        season = f"the last {recipe.seasons[0]} periods" if recipe.seasons else "the last value"
+        warn(
+            f"in the backtest, the forecaster did worse than seasonal naive, which repeats "
+            f"{season} (an error of {own:.5g} against {naive:.5g}): the history may be too short, "
+            "or hold little to learn. See backtest_"
+        )

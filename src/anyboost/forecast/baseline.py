@@ -204,15 +204,12 @@ def _season(values: Array, spans: Array, season: int, recipe: Recipe) -> Season:
     [means] = trailing_means(values, [season], season * cycles)
     # The oldest cycle has no whole cycle before it, so the means go on back along their slope.
     # With less than two cycles, one change of level would pass for a slope.
-    ages, oldest = (
-        np.arange(season * cycles),
-        (spans - season).clip(0, season * cycles - 1)[:, None],
-    )
+    ages = np.arange(season * cycles)
+    oldest = (spans - season).clip(0, season * cycles - 1)[:, None]
     first = np.take_along_axis(means, oldest, 1)
     slopes = filled(means[:, :1] - first) / np.maximum(oldest, 1) * (oldest >= season)
-    departures = values[:, : len(ages)] - np.where(
-        ages <= oldest, means, first - slopes * (ages - oldest)
-    )
+    means = np.where(ages <= oldest, means, first - slopes * (ages - oldest))
+    departures = values[:, : len(ages)] - means
     if season != shortest and season % shortest == 0:  # which is left to the shorter season
         blocks = departures.reshape(len(values), cycles, -1, shortest)
         departures = blocks - mean(blocks, axis=2)[:, :, None]

@@ -21,6 +21,7 @@ _LEAST_MISSES = 5  # that a tail must have had to be measured; thinner ones are 
 _MARGIN = 0.5 / _USUAL_TAIL  # tests, which adds one miss to those of the usual interval
 _MOST_GROUPS = 6  # of neighbouring steps
 _PRIOR_OUTCOMES = 30  # a group with so many counts as much as all the steps together
+_LEAST_CALIBRATED = 50  # outcomes, for forecasts of zero to have a calibration of their own
 
 
 class Misses(NamedTuple):
@@ -31,6 +32,7 @@ class Misses(NamedTuple):
     room: Array  # from this multiple on, a lower quantile is at zero, and cannot be missed
     steps: Array
     cells: Array  # of the outcomes, which several forecasts may share
+    is_zero: Array  # whether the median is
 
     def take(self, rows: Array) -> Self:
         return type(self)(*(one[rows] for one in self))
@@ -69,15 +71,21 @@ class StepCalibration(NamedTuple):
             factor = own.multiples(np.array([_USUAL_TAIL]))[0] / usual if usual else 1.0
             steps.append(group.mean())
             factors.append(1 + (factor - 1) * own.outcomes / (own.outcomes + _PRIOR_OUTCOMES))
-        return cls(
-            multiples, np.array([*steps, tested[-1]], float), np.array([*factors, factors[-1]])
-        )
+        steps.append(tested[-1])
+        return cls(multiples, np.array(steps, float), np.array([*factors, factors[-1]]))
 
     def at(self, level: float, steps: Array) -> Array:
         """Return a quantile's multiples. Beyond the tested steps they grow as a random walk's."""
         multiple = np.interp(_logit(min(level, 1 - level)), _logit(TAILS), self.multiples)
         growth = np.sqrt(np.maximum(steps / self.steps[-1], 1))
         return multiple * np.interp(steps, self.steps, self.factors) * growth
+
+
+def calibrate(misses: Misses) -> list[StepCalibration]:
+    """Return the calibration of the forecasts whose median is not zero, and of those whose is."""
+    kinds = misses.take(~misses.is_zero), misses.take(misses.is_zero)
+    enough = (one if one.outcomes >= _LEAST_CALIBRATED else misses for one in kinds)
+    return [*map(StepCalibration.measure, enough)]
 
 
 def _logit(tail: Array | float) -> Array:

@@ -1,17 +1,19 @@
-"""Single forecasts to make, and reading those that the user asks for."""
+"""Single forecasts to make, and drawing them from the history, to learn from and to test on."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from anyboost.data.sources.source import Source
-from anyboost.forecast.index import Index, keys_of, name_of, position_of
-from anyboost.forecast.layout import Covariate, Layout
 from anyboost.forecast.panel import Panel
+from anyboost.parallel import random
 from anyboost.utils.arrays import Array
-from anyboost.utils.noting import warn_only
-from anyboost.utils.text import listing
+
+_LEAST_STEPS, _MOST_STEPS = 6, 12  # that are drawn from one origin
+_CELLS_PER_CASE = 200  # of windows, on average; long windows get fewer origins with more steps
+_RECENCY = 0.4  # the latest origins are drawn (1 + this) / (1 - this) times as often as the first
+_SHORTENED_SHARE = 0.04  # of the origins
+_SHORT_LENGTHS = 0, 0, 0, 0, 1, 2, 3, 5, 8, 12, 17, 24  # to which those are cut
 
 
 @dataclass(frozen=True)
@@ -42,84 +44,64 @@ class Cases:
         """Return the first case of each run."""
         return self[np.unique(self.origin_numbers(), return_index=True)[1]]
 
-    def cells(self, panel: Panel) -> Array:
-        """Return where the outcome of each case lies, if it is within the history."""
-        return panel.starts[self.series] + self.origins + self.steps
 
+class Sampler(NamedTuple):
+    """Draws cases. It counts a series by its known values, so that gaps take up no draws."""
 
-def ahead(panel: Panel, series: Array, periods: Array, covariates: dict[str, Array]) -> Cases:
-    """Return the cases of these periods, from each series' last value. New series are negative."""
-    lengths = panel.of_series(panel.lengths, series, 0)
-    steps = periods - (panel.of_series(panel.first_periods, series, 0) + lengths - 1)
-    steps = np.where(lengths > 0, steps, np.maximum(periods - panel.present, 1))
-    return Cases(series, lengths - 1, lengths, steps, periods, covariates)
+    panel: Panel
+    horizon: int
+    seed: int
 
+    def draw(self, size: int, window: int, *, first: Array, stop: Array, end: Array) -> Cases:
+        """Draw about `size` cases whose outcomes are known.
 
-def read_future(source: Source, index: Index, panel: Panel, layout: Layout, horizon: int) -> Cases:
-    """Return the case of each row of a table of times to come."""
-    timeline = layout.timeline
-    periods = timeline.periods(index.read_times(timeline))[index.places]
-    numbers = np.array([panel.numbers.get(key, ~at) for at, key in enumerate(keys_of(index.ids))])
-    series, names = numbers[index.series], [*map(str, source.names or ())]
-    require_known_covariates(layout, names)
-    covariates = {}
-    for one in layout.with_role("known", "fixed"):
-        given = np.full(source.rows, np.nan)
-        if one.name in names:
-            given = one.column.encode(source.column(position_of(source, one.name, "a covariate")))
-        covariates[one.name] = _coming_values(one, given, panel, series)
-    cases = ahead(panel, series, periods, covariates)
-    if (cases.steps < 1).any():
-        index.refuse(
-            int((cases.steps < 1).argmax()),
-            "is not after that series' last value: to forecast it as it looked then, give a "
-            "history that ends before it",
-        )
-    if (is_far := periods > panel.last_periods.max() + horizon + timeline.skipped).any():
-        index.refuse(
-            int(is_far.argmax()),
-            f"is more than the horizon of {horizon:,} periods after the history: give a newer "
-            "history, or fit with a longer horizon",
-        )
-    doubts = {
-        "has no history, and is forecast as a new one, from the others": cases.lengths == 0,
-        "has had no value for long, and is forecast from far back": cases.steps > 2 * horizon,
-    }
-    for words, rows in doubts.items():
-        if len(found := np.unique(index.series[rows])):
-            others = f" (and {len(found) - 1:,} more)" * (len(found) > 1)
-            name = f" {name_of(index.ids, found[0])}" * bool(index.ids)
-            warn_only(f"the series{name}{others} {words}")
-    return cases
+        A series' origins are its values from `first` to before `stop`, and its outcomes are among
+        those before `end`.
+        """
+        panel, available = self.panel, np.maximum(stop - first, 0)
+        ends = panel.lengths_of(np.arange(len(panel)), end)
+        horizon = max(1, min(self.horizon, int(ends.max()) - 1))
+        wanted = min(size // min(horizon, _LEAST_STEPS), size * _CELLS_PER_CASE // window)
+        series, ages = self._origins(available, max(1, wanted))
+        origins = panel.lengths_of(series, stop[series] - ages) - 1
 
-
-def _coming_values(covariate: Covariate, given: Array, panel: Panel, series: Array) -> Array:
-    """Return a covariate's values from its column's, and warn of those that training never saw."""
-    values = covariate.from_column(given)
-    if covariate.role == "fixed":
-        stored = panel.of_series(panel.covariates[covariate.name], series, covariate.missing)
-        values = np.where(covariate.is_missing(values), stored, values)
-        doubts = {
-            "differs from the series' own value": (values != stored) & ~covariate.is_missing(stored)
+        # A few origins get every step, or some steps might never be drawn.
+        most_steps = max(_MOST_STEPS, size // (8 * max(1, len(series))))
+        each = max(1, min(horizon, most_steps, size // max(1, len(series))))
+        strata = np.arange(each) + self._uniforms(len(series), "steps")[:, None]
+        steps = (strata * horizon / each).astype(np.int64).ravel() + 1
+        series, origins = np.repeat(series, each), np.repeat(origins, each)
+        cells = panel.starts[series] + origins + steps
+        outcomes = panel.values.take(cells, mode="clip")
+        is_known = (origins + steps < ends[series]) & np.isfinite(outcomes)
+        series, origins, steps, cells = (one[is_known] for one in (series, origins, steps, cells))
+        covariates = {
+            one.name: panel.covariates[one.name][series if one.role == "fixed" else cells]
+            for one in panel.layout.with_role("known", "fixed")
         }
-    else:
-        doubts = {
-            "is missing": np.isnan(given) & (not covariate.had_missing),
-            "has a new value": given == covariate.missing,
-        }
-    for words, rows in doubts.items():
-        if rows.any():
-            warn_only(
-                f"column {covariate.name!r} {words} in row {rows.argmax()} of the future "
-                f"({rows.sum():,} in all). Training could not show what that does, so those "
-                "forecasts may be poor"
-            )
-    return values
+        periods = panel.first_periods[series] + origins + steps
+        return Cases(series, origins, origins + 1, steps, periods, covariates)
 
+    def shorten(self, cases: Cases) -> Cases:
+        """Hide most or all of the history of a few cases, to learn what short and new series do."""
+        numbers = cases.origin_numbers()
+        chances = self._uniforms(numbers[-1] + 1, "short")[numbers] / _SHORTENED_SHARE
+        short = np.take(_SHORT_LENGTHS, (chances * len(_SHORT_LENGTHS)).astype(int), mode="clip")
+        lengths = np.where(chances < 1, np.minimum(cases.lengths, short), cases.lengths)
+        return replace(cases, lengths=lengths)
 
-def require_known_covariates(layout: Layout, names: list[str]) -> None:
-    if lacking := [one.name for one in layout.with_role("known") if one.name not in names]:
-        raise ValueError(
-            f"a forecast needs the coming values of {listing(lacking, 20)}: give them in the rows "
-            "of future, or, if they are not known ahead, fit with them listed in past_only"
-        )
+    def _origins(self, available: Array, wanted: int) -> tuple[Array, Array]:
+        """Return the series of some different origins, and how far each is before its latest."""
+        # Long series get more origins, but not in proportion, or they would drown the short ones.
+        shares = np.sqrt(available)
+        for _ in range(4):
+            shares = np.minimum(shares * wanted / max(shares.sum(), 1e-9), available)
+        counts = (shares + self._uniforms(len(shares), "counts")).astype(np.int64)
+        series = np.repeat(np.arange(len(counts)), counts)
+        later = np.cumsum(counts)[series] - np.arange(len(series)) - 1  # origins of the same series
+        ages = (later + self._uniforms(len(series), "origins")) / counts[series]
+        ages *= 1 - _RECENCY * (1 - ages)
+        return series, later + (ages * (available - counts + 1)[series]).astype(np.int64)
+
+    def _uniforms(self, count: int, purpose: str) -> Array:
+        return random.uniforms(random.keys_of(np.arange(count)), random.derive(self.seed, purpose))

@@ -4,16 +4,15 @@ A baseline reads only what came before its origin, so every case in the history 
 """
 
 import itertools
-from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 
 from anyboost.forecast.baseline import LINEAR, LOGARITHMIC, LONGEST_SEASON, Recipe
 from anyboost.forecast.cases import Cases
-from anyboost.forecast.examples import ExampleMaker
-from anyboost.forecast.layout import Covariate, Layout
+from anyboost.forecast.examples import ExampleMaker, Examples
+from anyboost.forecast.layout import Covariate
 from anyboost.forecast.nan_statistics import centred, changes, divide, filled, mean
 from anyboost.forecast.panel import Panel
 from anyboost.parallel import portable
@@ -28,10 +27,8 @@ _SIZED_SERIES, _LEAST_BITS = 5000, 4
 _POOLED_ORIGINS = 300
 _NEAR_SEASON = 0.05  # a period so near to a known season is that season
 
-Change = Callable[[Recipe], Recipe]
 
-
-def first_recipe(panel: Panel, layout: Layout, horizon: int, cuts: Array) -> Recipe:
+def first_recipe(panel: Panel, horizon: int, cuts: Array) -> Recipe:
     """Return the recipe with the calendar's seasons, and the sizes of the values before `cuts`."""
     everyone, sample = np.arange(len(panel)), np.flatnonzero(cuts)
     longest = int((panel.lengths - panel.lengths_of(everyone, panel.counts.clip(max=1))).max()) + 1
@@ -42,29 +39,27 @@ def first_recipe(panel: Panel, layout: Layout, horizon: int, cuts: Array) -> Rec
     sample, means, sizes = (one[sizes > 0] for one in (sample, means, sizes))
     least = min((values[values > 0].min(initial=np.inf) for values in series), default=np.inf)
     logs = portable.log(sizes) if len(sizes) else np.zeros(1)
-    seasons = (one for one in layout.timeline.seasons() if one < min(longest, LONGEST_SEASON + 1))
+    seasons = panel.layout.timeline.seasons()
     return Recipe(
         horizon=horizon,
         longest=longest,
         typical_size=float(portable.exp(logs.mean())),
         typical_sign=float(np.median(means / sizes)) if len(sizes) else 0.0,
-        size_factors=_size_factors(panel, layout, sample, logs[: len(sample)] - logs.mean()),
+        size_factors=_size_factors(panel, sample, logs[: len(sample)] - logs.mean()),
         least=float(to_leading_bits(np.array(least), _LEAST_BITS)) if least < np.inf else 1.0,
         is_signed=bool((panel.signed_from < panel.first_periods + cuts).any()),
-        seasons=tuple(seasons),
+        seasons=tuple(one for one in seasons if one < min(longest, LONGEST_SEASON + 1)),
     )
 
 
-def _size_factors(panel: Panel, layout: Layout, series: Array, logs: Array) -> dict[str, Array]:
+def _size_factors(panel: Panel, series: Array, logs: Array) -> dict[str, Array]:
     """Return how each level of each fixed category multiplies a series' size."""
     factors = {}
     # The coarser come first, as a new series has no known level of its own id.
-    for one in sorted(layout.with_role("fixed"), key=lambda one: len(one.column.levels)):
+    for one in sorted(panel.layout.with_role("fixed"), key=lambda one: len(one.column.levels)):
         if one.is_category:
-            codes, count = (
-                panel.covariates[one.name][series].astype(int),
-                len(one.column.levels) + 1,
-            )
+            codes = panel.covariates[one.name][series].astype(int)
+            count = len(one.column.levels) + 1
             effects = np.bincount(codes, logs, count) / (np.bincount(codes, minlength=count) + 0.5)
             factors[one.name], logs = portable.exp(effects), logs - effects[codes]
     return factors
@@ -72,21 +67,34 @@ def _size_factors(panel: Panel, layout: Layout, series: Array, logs: Array) -> d
 
 def improve(maker: ExampleMaker, cases: Cases) -> Recipe:
     """Try changes in turn, and keep those that lower the baseline's error."""
-    recipe, outcomes = maker.recipe, maker.panel.values[cases.cells(maker.panel)]
-    first = maker.make(cases, with_columns=False)
-    units = np.where(first.change > 0, first.change, first.unit_at(0.0))
+    first, layout = maker.sample(cases, with_columns=False), maker.panel.layout
+    units = np.where(first.examples.change > 0, first.examples.change, first.examples.unit_at(0.0))
 
-    def error(forecasts: Array) -> float:
-        return float(np.minimum(np.abs(forecasts - outcomes) / units, _WORST_ERROR).mean())
+    def error(examples: Examples) -> float:
+        errors = np.abs(examples.values_at(0.0) - first.outcomes) / units
+        return float(np.minimum(errors, _WORST_ERROR).mean())
 
-    least = error(first.values_at(0.0))
-    for change, gain in _changes(maker, cases):
-        if (changed := change(recipe)) is not recipe:
-            examples = maker._replace(recipe=changed).make(cases, with_columns=False)
-            if (found := error(examples.values_at(0.0))) < (1 - gain) * least:
-                recipe, least = changed, found
-    past = maker.layout.with_role("past")
-    maker = maker._replace(recipe=recipe)
+    least = error(first.examples)
+
+    def attempt(gain: float, **changes: Any) -> None:
+        nonlocal maker, least
+        changed = maker._replace(recipe=replace(maker.recipe, **changes))
+        if (own := error(changed.make(cases, with_columns=False))) < (1 - gain) * least:
+            maker, least = changed, own
+
+    for period in _likely_periods(maker, cases):
+        seasons = maker.recipe.seasons
+        if all(abs(period - season) > _NEAR_SEASON * season for season in seasons):
+            is_longer = any(period % season == 0 for season in seasons)
+            attempt(_CLEAR_GAIN, seasons=(*seasons, period) if is_longer else (period, *seasons))
+    for one in layout.with_role("known"):
+        attempt(_REGRESSOR_GAIN, regressors=(*maker.recipe.regressors, one.name))
+    # These go together: half a slope in logarithms can pass for a whole one without.
+    for bend, drift in itertools.product((LOGARITHMIC, LINEAR), (0.5, 1.0, 0.0)):
+        attempt(_CLEAR_GAIN, bend=bend, drift=drift)
+    for decay in 0.35, 0.95:
+        attempt(_CLEAR_GAIN, decay=decay)
+
     origins = cases.origins_only()
     origins = origins[:: 1 + len(origins) // _POOLED_ORIGINS]
     baseline = maker.baseline(origins)
@@ -94,35 +102,8 @@ def improve(maker: ExampleMaker, cases: Cases) -> Recipe:
         key: (float(np.median(coefficients)), float(filled(mean(baseline.usual[key]))))
         for key, coefficients in baseline.coefficients.items()
     }
-    return replace(
-        recipe, priors=priors, leads={one.name: _lead(maker, origins, one) for one in past}
-    )
-
-
-def _changes(maker: ExampleMaker, cases: Cases) -> Iterator[tuple[Change, float]]:
-    """Yield each change to try, with the gain that it must bring."""
-    for period in _likely_periods(maker, cases):
-        yield partial(_with_season, period), _CLEAR_GAIN
-    for one in maker.layout.with_role("known"):
-        yield partial(_with_regressor, one.name), _REGRESSOR_GAIN
-    # These go together: half a slope in logarithms can pass for a whole one without.
-    for bend, drift in itertools.product((LOGARITHMIC, LINEAR), (0.5, 1.0, 0.0)):
-        yield partial(replace, bend=bend, drift=drift), _CLEAR_GAIN
-    for decay in 0.35, 0.95:
-        yield partial(replace, decay=decay), _CLEAR_GAIN
-
-
-def _with_season(period: int, recipe: Recipe) -> Recipe:
-    if any(abs(period - season) <= _NEAR_SEASON * season for season in recipe.seasons):
-        return recipe
-    is_longer = any(period % season == 0 for season in recipe.seasons)
-    return replace(
-        recipe, seasons=(*recipe.seasons, period) if is_longer else (period, *recipe.seasons)
-    )
-
-
-def _with_regressor(name: str, recipe: Recipe) -> Recipe:
-    return replace(recipe, regressors=(*recipe.regressors, name))
+    leads = {one.name: _lead(maker, origins, one) for one in layout.with_role("past")}
+    return replace(maker.recipe, priors=priors, leads=leads)
 
 
 def _likely_periods(maker: ExampleMaker, cases: Cases) -> list[int]:

@@ -4,7 +4,7 @@ Most are differences from the baseline, over the series' own scale, so that seri
 each other. A saved forecaster depends on every column here, and on their order.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -35,9 +35,9 @@ class Describer:
         self.parts, self.scale = parts, scale
         self.centre = parts[LEVEL] + parts[TREND] + parts[SEASON]
 
-    def columns(self, layout: Layout, past: Array, covariates: dict[str, Array]) -> Columns:
+    def columns(self, layout: Layout, windows_of: Callable[[str], Array]) -> Columns:
         """Yield each column, after the part of a forecast that it speaks of."""
-        yield from self._level(past)
+        yield from self._level()
         yield from self._trend()
         for season, found in self.baseline.seasons.items():
             yield from ((SEASON, column) for column in self._season(season, found))
@@ -47,7 +47,7 @@ class Describer:
         for part, one in numbered.items():
             if one.role != "fixed":
                 describe = self._known if one.role == "known" else self._past
-                windows = one.as_amounts(covariates[one.name])
+                windows = one.as_amounts(windows_of(one.name))
                 yield from ((part, column) for column in describe(one, windows))
         for part, one in numbered.items():
             if one.role != "past":
@@ -59,18 +59,14 @@ class Describer:
     def _compared(self, forecast: Array) -> Array:
         return (forecast - self.centre) / self.scale
 
-    def _level(self, past: Array) -> Columns:
-        baseline, at, recipe = self.baseline, self.at, self.recipe
+    def _level(self) -> Columns:
+        baseline, past, at, recipe = self.baseline, self.baseline.past, self.at, self.recipe
         recent, latest = baseline.values[:, : recipe.recent], max(recipe.shortest, _LATEST)
         adjusted = *baseline.levels.T, *baseline.adjusted[:, 1:4].T
         for level in *adjusted, median(baseline.adjusted[:, :latest]), mean(baseline.adjusted):
             yield LEVEL, self._compared(level[at] + self.parts[SEASON])
-        for level in (
-            recent[:, 0],
-            median(recent),
-            np.fmin.reduce(recent, 1),
-            np.fmax.reduce(recent, 1),
-        ):
+        least, greatest = np.fmin.reduce(recent, 1), np.fmax.reduce(recent, 1)
+        for level in recent[:, 0], median(recent), least, greatest:
             yield LEVEL, self._compared(level[at])
         for width in recipe.recent, recipe.window:  # unlike the others, not means of logarithms
             yield LEVEL, self._compared(bent(mean(past[:, :width]), baseline.knee)[at])
@@ -98,13 +94,8 @@ class Describer:
             yield TREND, trend.correlation[self.at]
 
     def _season(self, season: int, found: Season) -> Iterator[Array]:
-        values, at, steps, shortest = (
-            self.baseline.values,
-            self.at,
-            self.cases.steps,
-            self.recipe.shortest,
-        )
-        age, cycles_ahead = -steps % season, -(-steps // season)
+        values, at, shortest = self.baseline.values, self.at, self.recipe.shortest
+        age, cycles_ahead = -self.cases.steps % season, -(-self.cases.steps // season)
         profile, departures = found.profile[at, age], found.departures[at, :, age]
         beside = found.profile[at, (age - 1) % season] + found.profile[at, (age + 1) % season]
         # A series that has not seen the season learns it from the others. Without a column of its

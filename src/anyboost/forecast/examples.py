@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from anyboost.forecast.baseline import Baseline, Recipe, Terms, bent, unbent
 from anyboost.forecast.cases import Cases
 from anyboost.forecast.columns import PARTS, Describer
-from anyboost.forecast.layout import Layout
 from anyboost.forecast.nan_statistics import changes, filled, mean
 from anyboost.forecast.panel import NEVER, Panel
 from anyboost.parallel.context import ParallelContext
@@ -59,11 +59,23 @@ class Examples:
         return unbent((self.centre + self.scale * distances).clip(-self.peak, self.peak), self.knee)
 
 
+@dataclass(frozen=True)
+class Sample:
+    """Cases from the history, with their examples and outcomes."""
+
+    cases: Cases
+    examples: Examples
+    cells: Array  # of the outcomes, which several cases may share
+    outcomes: Array
+
+    def __getitem__(self, rows: Array) -> "Sample":
+        return Sample(*(one[rows] for one in vars(self).values()))
+
+
 class ExampleMaker(NamedTuple):
     """Makes examples from one panel."""
 
     panel: Panel
-    layout: Layout
     recipe: Recipe
     parallel: ParallelContext
 
@@ -77,6 +89,11 @@ class ExampleMaker(NamedTuple):
             name: np.concatenate([vars(one)[name] for one in batches]) for name in names
         }
         return replace(batches[0], **joined)
+
+    def sample(self, cases: Cases, *, with_columns: bool = True) -> Sample:
+        cells = self.panel.starts[cases.series] + cases.origins + cases.steps
+        examples = self.make(cases, with_columns=with_columns)
+        return Sample(cases, examples, cells, self.panel.values[cells])
 
     def windows(self, cases: Cases, name: str | None = None, width: int = 0) -> Array:
         """Return the history that each case may read, of the target or of a covariate."""
@@ -96,39 +113,31 @@ class ExampleMaker(NamedTuple):
         numbers, start = cases.origin_numbers(), 0
         origins = max(1, _BATCH_CELLS // self.recipe.window)
         while start < len(cases):
-            stop = min(
-                start + _BATCH_CASES, int(np.searchsorted(numbers, numbers[start] + origins))
-            )
+            stop = min(start + _BATCH_CASES, int(numbers.searchsorted(numbers[start] + origins)))
             yield slice(start, stop)
             start = stop
 
     def _terms(self, covariates: dict[str, Array]) -> Terms:
         return {
             (one.name, number): term
-            for one in self.layout.covariates
+            for one in self.panel.layout.covariates
             if one.name in self.recipe.regressors
             for number, term in enumerate(one.terms(covariates[one.name]))
         }
 
     def _batch(self, cases: Cases, with_columns: bool) -> Examples:
-        recipe, at = self.recipe, cases.origin_numbers()
-        origins = cases.origins_only()
-        observed, baseline = self.windows(origins), self.baseline(origins)
-        past = baseline.past
-        covariates = {
-            one.name: self.windows(origins, one.name)
-            for one in self.layout.with_role("known", "past")
-            if with_columns
-        }
+        recipe, at, origins = self.recipe, cases.origin_numbers(), cases.origins_only()
+        baseline = self.baseline(origins)
         parts = baseline.parts(at, cases.steps, self._terms(cases.covariates))
-        scale = _scale(baseline)[at]
+        past, scale = baseline.past, _scale(baseline)[at]
 
-        names = [one.name for one in self.layout.covariates]
+        names = [one.name for one in self.panel.layout.covariates]
         by_part = np.zeros((len(cases), len(PARTS) + len(names)))
         places = [*PARTS, *(len(PARTS) + names.index(name) for name in recipe.regressors)]
         by_part[:, places] = np.column_stack(parts)
         describer = Describer(baseline, at, cases, parts, scale)
-        columns = [*describer.columns(self.layout, past, covariates)] if with_columns else []
+        described = describer.columns(self.panel.layout, partial(self.windows, origins))
+        columns = [*described] if with_columns else []
         matrix = np.empty((len(columns), len(cases)), np.float32)
         for row, (_, column) in zip(matrix, columns, strict=True):
             row[:] = column.clip(-1e30, 1e30)
@@ -151,9 +160,7 @@ class ExampleMaker(NamedTuple):
             peak=np.where(largest > 0, largest + _HEADROOM, _NEW_HEADROOM)[at],
             zero=np.where(is_signed, -np.inf, zero)[at],
             positive=filled(mean(positive), recipe.least)[at],
-            naive=_seasonal_naive(
-                observed, at, cases.steps, recipe.seasons[0] if recipe.seasons else 1
-            ),
+            naive=_seasonal_naive(self.windows(origins), at, cases.steps, recipe),
             parts=by_part,
             matrix=matrix.T,
             column_parts=tuple(part for part, _ in columns),
@@ -182,7 +189,8 @@ def _scale(baseline: Baseline) -> Array:
     return np.where(scale > _ROUNDING * size, scale, size / (1 + baseline.counts))
 
 
-def _seasonal_naive(past: Array, at: Array, steps: Array, season: int) -> Array:
+def _seasonal_naive(past: Array, at: Array, steps: Array, recipe: Recipe) -> Array:
+    season = recipe.seasons[0] if recipe.seasons else 1
     cycles = past[:, : past.shape[1] // season * season].reshape(len(past), -1, season)
     latest = np.take_along_axis(cycles, (cycles == cycles).argmax(axis=1)[:, None], 1)[:, 0]
     return filled(latest[at, -steps % season], past[at, 0])

@@ -1,6 +1,6 @@
 """The forecaster. Only its `fit` needs scikit-learn."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -10,13 +10,13 @@ from anyboost.data.sources.source import library_of, read, to_frame
 from anyboost.estimators import allowed
 from anyboost.estimators.parameters import declarations, estimator_class, parameter
 from anyboost.estimators.spellings import check_names
-from anyboost.forecast import doubts, storage
+from anyboost.forecast import storage
 from anyboost.forecast.backtest import COVERAGE
-from anyboost.forecast.fitted import Fitted, Request, avoiding_names
+from anyboost.forecast.fitted import Fitted, Request, avoiding_names, ends_of, levels_of
+from anyboost.forecast.forecasts import Forecasts
 from anyboost.forecast.index import Index
 from anyboost.forecast.layout import Layout
-from anyboost.forecast.panel import Panel
-from anyboost.forecast.predictor import Medians
+from anyboost.forecast.panel import Panel, check_absent_zeros
 from anyboost.forecast.training import EFFORTS, train
 from anyboost.model import container, values
 from anyboost.model.content import Arrays, Document
@@ -28,6 +28,14 @@ from anyboost.utils.text import listing
 
 _NAME = allowed.instance("a column's name", str)
 _NAMES = _NAME | allowed.list_of("a list of names", _NAME.holds)
+_LEVELS = allowed.Allowed(
+    "a level between 0 and 1, or an ascending list of them",
+    lambda value: (
+        allowed.LEVELS.holds(value)
+        and np.size(value) > 0
+        and bool((np.diff([0, *levels_of(value), 1]) > 0).all())
+    ),
+)
 _LONGEST_HORIZON = 100_000
 
 _documented = completed_from("""
@@ -98,9 +106,9 @@ class AnyBoostForecaster:
     """Under "absolute_error" the forecast is the median. Under "squared_error" it is the mean, so
     that forecasts can be added up over series and periods."""
 
-    quantile: Any = parameter(None, allowed.LEVELS)
-    """A level, or an ascending list of levels, for `predict` to give in place of the forecast, and
-    for `forecast` to give beside it. It can be changed without a new fit."""
+    quantile: Any = parameter(None, _LEVELS)
+    """The levels for `predict` to give in place of the forecast, and for `forecast` to give beside
+    it. They can be changed without a new fit."""
 
     effort: str = parameter("standard", allowed.one_of(*EFFORTS))
     """How much time to spend on accuracy. It sets the number of past forecasts that are learned
@@ -138,38 +146,35 @@ class AnyBoostForecaster:
                 "series and past_only: a column has one role"
             )
         with noting_warnings() as warnings, ParallelContext(thread_count(self.n_jobs)) as parallel:
-            source = read(table)
+            source, categorical = read(table), _listed(self.categorical_features)
             index = Index.read(source, self.time, series)
-            layout = Layout.learn(
-                source, index, target, past_only, _listed(self.categorical_features)
-            )
+            layout = Layout.learn(source, index, target, past_only, categorical)
             panel = Panel.read(source, index, layout)
-            doubts.check_absent_zeros(panel, source.rows, target)
+            check_absent_zeros(panel, source.rows)
             del index  # which is as long as the table
-            is_mean, effort = self.loss == "squared_error", EFFORTS[self.effort]
-            predictor, backtest = train(
-                panel, layout, int(self.horizon), is_mean, effort, int(self.random_state), parallel
-            )
-            doubts.check_backtest(backtest, predictor.recipe)
-        latest = panel.tail(predictor.recipe.window, layout)
-        self._fitted = Fitted(layout, predictor, latest, backtest, warnings, library_of(table))
+            horizon, is_mean = int(self.horizon), self.loss == "squared_error"
+            effort, seed = EFFORTS[self.effort], int(self.random_state)
+            fitted = train(panel, horizon, is_mean, effort, seed, parallel)
+        latest, library = panel.tail(fitted.recipe.window), library_of(table)
+        self.fitted = replace(fitted, panel=latest, warnings=warnings, frame_library=library)
         return self
 
     @_documented
     def predict(self, future: Any, *, history: Any = None) -> Array:
         """Return the forecast for each row of `future`, or its quantiles if `quantile` is set."""
-        request = self.request(future, history)
+        request = request_of(self, future, history)
         if self.quantile is None:
-            return self._answer(request, self.fitted.predictor.point)
-        found = self._quantiles(request, self._levels())
-        return found[:, 0] if found.shape[1] == 1 else found
+            return self.fitted.answer(request, Forecasts.point, self.n_jobs)
+        quantiles = self.fitted.quantiles(request, levels_of(self.quantile), self.n_jobs)
+        return quantiles[:, 0] if quantiles.shape[1] == 1 else quantiles
 
     @_documented
     def predict_interval(
         self, future: Any, coverage: float = COVERAGE, *, history: Any = None
     ) -> Array:
         """Return the lower and the upper bound for each row of `future`, shaped (rows, 2)."""
-        return self._quantiles(self.request(future, history), _ends(coverage))
+        request = request_of(self, future, history)
+        return self.fitted.quantiles(request, ends_of(coverage), self.n_jobs)
 
     @_documented
     def forecast(
@@ -180,7 +185,7 @@ class AnyBoostForecaster:
         Without `future`, its rows are the `horizon` periods after each series ends. Each level
         of `quantile` adds a column, such as `quantile_0.9`.
         """
-        request = self.request(future, history)
+        request = request_of(self, future, history)
         return self._table(request, self.forecast_columns(request, coverage), future, history)
 
     @_documented
@@ -190,8 +195,8 @@ class AnyBoostForecaster:
         They are the series' recent `level`, its `trend`, its `season`, and the effect of each
         covariate, against a usual value of it. The rows are those of `forecast`.
         """
-        request, layout = self.request(future, history), self.fitted.layout
-        parts = self._answer(request, self.fitted.predictor.parts)
+        request, layout = request_of(self, future, history), self.fitted.layout
+        parts = self.fitted.answer(request, Forecasts.parts, self.n_jobs)
         level, trend, season, *effects = parts.T
         by_name = dict(zip((one.name for one in layout.covariates), effects, strict=True))
         level = sum((by_name.pop(name) for name in layout.series if name in by_name), level)
@@ -205,33 +210,32 @@ class AnyBoostForecaster:
         which its forecasts start from. `history=False` leaves them out, and each forecast then
         needs `history=`.
         """
-        document, arrays = storage.pack(
-            self.fitted if history else replace(self.fitted, panel=None)
-        )
+        fitted = _fitted(self)
+        document, arrays = storage.pack(fitted if history else replace(fitted, panel=None))
         parameters = values.encode(self.get_params())
         container.write(path, {"forecaster": document, "parameters": parameters}, arrays)
 
     @property
     def backtest_(self) -> Any:
-        return to_frame(self.fitted.backtest._asdict(), self.fitted.frame_library)
+        return to_frame(_fitted(self).backtest._asdict(), self.fitted.frame_library)
 
     @property
     def frequency_(self) -> str:
-        return str(self.fitted.layout.timeline)
+        return str(_fitted(self).layout.timeline)
 
     @property
     def seasons_(self) -> tuple[int, ...]:
-        return self.fitted.predictor.recipe.seasons
+        return _fitted(self).recipe.seasons
 
     @property
     def covariates_(self) -> dict[str, str]:
-        layout = self.fitted.layout
+        layout = _fitted(self).layout
         roles = {one.name: one.role for one in layout.covariates if one.name not in layout.series}
         return roles | dict.fromkeys(layout.unused, "unused")
 
     @property
     def warnings_(self) -> list[str]:
-        return self.fitted.warnings
+        return list(_fitted(self).warnings)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters by name, as scikit-learn's estimators do."""
@@ -249,75 +253,31 @@ class AnyBoostForecaster:
         return f"{type(self).__name__}({', '.join(given)})"
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "_fitted"}
-        if "_fitted" in vars(self):  # as in a file, so that its classes are free to change
-            state["_packed"] = *storage.pack(self._fitted), container.VERSION
+        state = vars(self).copy()
+        if fitted := state.pop("fitted", None):  # as in a file, so that its classes may change
+            state["_packed"] = *storage.pack(fitted), container.VERSION
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if packed := vars(self).pop("_packed", None):
             container.check_version(packed[-1], "the pickle")
-            self._fitted = storage.unpack(*packed)
+            self.fitted = storage.unpack(*packed)
 
     # For anyboost's other packages. They are not public.
 
     @classmethod
     def from_file(cls, document: Document, arrays: Arrays) -> Self:
         forecaster = cls(**values.decode(document["parameters"]))
-        forecaster._fitted = storage.unpack(document["forecaster"], arrays, document["version"])
+        forecaster.fitted = storage.unpack(document["forecaster"], arrays, document["version"])
         return forecaster
-
-    @property
-    def fitted(self) -> Fitted:
-        if "_fitted" not in vars(self):
-            from sklearn.exceptions import NotFittedError
-
-            raise NotFittedError("this AnyBoostForecaster is not fitted: call fit first")
-        return self._fitted
 
     def check_parameters(self) -> None:
         for name, declared in declarations(AnyBoostForecaster).items():
             declared.allowed.check(name, getattr(self, name))
-        self._levels()
-
-    def request(self, future: Any, history: Any) -> Request:
-        predictor = self.fitted.predictor
-        if (self.horizon, self.loss == "squared_error") != (
-            predictor.recipe.horizon,
-            bool(predictor.mean),
-        ):
-            raise ValueError("horizon or loss has changed since the fit: call fit again")
-        return self.fitted.request(future, self.fitted.read_history(history))
 
     def forecast_columns(self, request: Request, coverage: float) -> dict[str, Array]:
-        predictor, levels = self.fitted.predictor, [*_ends(coverage), *self._levels()]
-        names = "prediction", "lower", "upper", *map("quantile_{:.15g}".format, levels[2:])
-        found = self._answer(
-            request,
-            lambda rows: np.column_stack(
-                [predictor.point(rows), predictor.quantiles(rows, levels)]
-            ),
-        )
-        return dict(zip(names, found.T, strict=True))
-
-    def _levels(self) -> list[float]:
-        (allowed.NONE | allowed.LEVELS).check("quantile", self.quantile)
-        levels = np.ravel(() if self.quantile is None else self.quantile).astype(float)
-        if not (np.diff([0, *levels, 1]) > 0).all() or (
-            self.quantile is not None and not len(levels)
-        ):
-            raise ValueError(
-                "quantile must be a level between 0 and 1, or a list of them in ascending order; "
-                f"got {self.quantile!r}"
-            )
-        return levels.tolist()
-
-    def _answer(self, request: Request, function: Callable[[Medians], Array]) -> Array:
-        return self.fitted.answer(request, function, thread_count(self.n_jobs))
-
-    def _quantiles(self, request: Request, levels: Sequence[float]) -> Array:
-        return self._answer(request, lambda rows: self.fitted.predictor.quantiles(rows, levels))
+        return self.fitted.columns(request, coverage, self.quantile, self.n_jobs)
 
     def _table(self, request: Request, columns: dict[str, Array], future: Any, history: Any) -> Any:
         library = library_of(future) or library_of(history) or self.fitted.frame_library
@@ -325,10 +285,22 @@ class AnyBoostForecaster:
         return to_frame(request.labelled(columns), library, index)
 
 
+def request_of(forecaster: AnyBoostForecaster, future: Any, history: Any) -> Request:
+    """Read what is asked of a forecaster, whose parameters must still suit its fit."""
+    fitted, is_mean = _fitted(forecaster), forecaster.loss == "squared_error"
+    forecaster.check_parameters()
+    if forecaster.horizon != fitted.recipe.horizon or is_mean != ("mean" in fitted.models):
+        raise ValueError("horizon or loss has changed since the fit: call fit again")
+    return fitted.request(future, fitted.read_history(history))
+
+
+def _fitted(forecaster: AnyBoostForecaster) -> Fitted:
+    if "fitted" not in vars(forecaster):
+        from sklearn.exceptions import NotFittedError
+
+        raise NotFittedError("this AnyBoostForecaster is not fitted: call fit first")
+    return forecaster.fitted
+
+
 def _listed(names: str | Sequence[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
-
-
-def _ends(coverage: float) -> tuple[float, float]:
-    allowed.FRACTION.check("coverage", coverage)
-    return (1 - coverage) / 2, (1 + coverage) / 2

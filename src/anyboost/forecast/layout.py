@@ -78,10 +78,10 @@ class Covariate:
 @dataclass(frozen=True)
 class Layout:
     target: Column
-    series: tuple[str, ...]
+    series: Sequence[str]
     timeline: Timeline
     covariates: tuple[Covariate, ...]
-    unused: tuple[str, ...]  # the columns that can teach nothing
+    unused: Sequence[str]  # the columns that can teach nothing
 
     @classmethod
     def learn(

@@ -19,9 +19,9 @@ def mean(values: Array, axis: int = -1) -> Array:
     return divide(np.where(is_known, values, 0.0).sum(axis), is_known.sum(axis))
 
 
-def weighted_mean(values: Array, weights: Array, axis: int = -1) -> Array:
+def weighted_mean(values: Array, weights: Array) -> Array:
     weights = np.where(values == values, weights, 0.0)
-    return divide((filled(values) * weights).sum(axis), weights.sum(axis))
+    return divide((filled(values) * weights).sum(-1), weights.sum(-1))
 
 
 def median(values: Array) -> Array:

@@ -11,15 +11,18 @@ from anyboost.forecast.layout import Layout
 from anyboost.forecast.timeline import Times
 from anyboost.utils.arrays import Array, starts_of
 from anyboost.utils.lazy import lazy
+from anyboost.utils.noting import warn
 
 NEVER = np.iinfo(np.int64).max
 _CELLS_PER_ROW, _SPARE_CELLS = 20, 50_000  # the most, beyond which the times are not regular
+_MANY_ABSENT = 0.1  # of the periods
 
 
 @dataclass(frozen=True)
 class Panel:
     """Series from their first row to their last. A cell that has no row or no value holds NaN."""
 
+    layout: Layout
     ids: dict[str, Any]  # as in `Index`
     starts: Array  # each series' first cell, and then the number of cells
     first_periods: Array
@@ -49,11 +52,10 @@ class Panel:
             covariates[name] = covariate.by_series(numbers, index) if is_fixed else on_grid(numbers)
         # Only the first cell of each run of negative values is listed, to save memory.
         negative = np.append(np.flatnonzero(np.diff(values < 0, prepend=False))[::2], starts[-1])
-        found = np.where(
-            values[starts[:-1]] < 0, starts[:-1], negative[np.searchsorted(negative, starts[:-1])]
-        )
-        signed_from = np.where(found < starts[1:], first_periods + found - starts[:-1], NEVER)
-        return cls(index.ids, starts, first_periods, signed_from, values, covariates)
+        firsts = starts[:-1]
+        found = np.where(values[firsts] < 0, firsts, negative[np.searchsorted(negative, firsts)])
+        signed_from = np.where(found < starts[1:], first_periods + found - firsts, NEVER)
+        return cls(layout, index.ids, starts, first_periods, signed_from, values, covariates)
 
     def __len__(self) -> int:
         return len(self.first_periods)
@@ -69,9 +71,8 @@ class Panel:
     @lazy
     def counts(self) -> Array:
         """The number of each series' values."""
-        return np.add.reduceat(self.values == self.values, self.starts[:-1], dtype=np.int32).astype(
-            np.int64
-        )
+        is_known = self.values == self.values
+        return np.add.reduceat(is_known, self.starts[:-1], dtype=np.int32).astype(np.int64)
 
     @lazy
     def lengths(self) -> Array:
@@ -102,19 +103,28 @@ class Panel:
         """Return each series' value, or `new` for one that is not in the panel."""
         return np.where(series < 0, new, values[np.maximum(series, 0)])
 
-    def tail(self, width: int, layout: Layout) -> Self:
+    def tail(self, width: int) -> Self:
         """Return the panel without what lies more than `width` periods before each last value."""
         sizes, dropped = np.diff(self.starts), np.maximum(self.lengths - width, 0)
         runs = np.column_stack([dropped, sizes - dropped]).ravel()
         is_kept = np.repeat(np.tile([False, True], len(self)), runs)
-        varying = layout.with_role("known", "past")
+        varying = (one.name for one in self.layout.with_role("known", "past"))
         return replace(
             self,
             starts=starts_of(sizes - dropped),
             first_periods=self.first_periods + dropped,
             values=self.values[is_kept],
-            covariates=self.covariates
-            | {one.name: self.covariates[one.name][is_kept] for one in varying},
+            covariates=self.covariates | {name: self.covariates[name][is_kept] for name in varying},
+        )
+
+
+def check_absent_zeros(panel: Panel, rows: int) -> None:
+    """Warn of counts that start at one, and have many absent periods, as lists of sales do."""
+    absent, target = 1 - rows / len(panel.values), panel.layout.target.name
+    if absent > _MANY_ABSENT and np.fmin.reduce(panel.values) == 1:
+        warn(
+            f"{absent:.0%} of the periods have no row, and {target!r} is never below 1. An absent "
+            "period counts as unknown: if it means zero, add its row, or forecasts will be too high"
         )
 
 

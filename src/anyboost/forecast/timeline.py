@@ -86,11 +86,8 @@ class Timeline:
 
     def read(self, values: Any) -> Times:
         numbers = self.column.encode(values)
-        is_bad = (
-            ~np.isfinite(numbers)
-            if self.has_dates
-            else numbers != np.trunc(numbers.clip(-1e15, 1e15))
-        )
+        is_whole = numbers == np.trunc(numbers.clip(-1e15, 1e15))
+        is_bad = ~(np.isfinite(numbers) if self.has_dates else is_whole)
         if is_bad.any():
             template = "{column} has {value} in {row}: give dates, or whole numbers below 1e15"
             row = int(is_bad.argmax())
@@ -126,12 +123,8 @@ class Timeline:
         if not self.has_dates:
             return pa.array(moments)
         times = pa.array(moments, pa.timestamp("ms", self.zone or None))
-        return times.cast(
-            pa.date32() if self.unit == "date" else pa.timestamp(self.unit, times.type.tz)
-        )
-
-    def values_of_periods(self, periods: Array) -> Any:
-        return self.values(self._moments(periods)[0])
+        kind = pa.date32() if self.unit == "date" else pa.timestamp(self.unit, times.type.tz)
+        return times.cast(kind)
 
     def _moments(self, periods: Array) -> Array:
         """Return the first and the last moment of each period, shaped (2, periods)."""
