@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -95,9 +94,11 @@ def plan_dates(
     return plan, axis.name if axis else None
 
 
-def cycles_of(data: Dataset, schema: Schema, position: int) -> list[str]:
-    """Return the cycles that have come round in a date column, shortest first."""
-    return list(_Date(data, schema, position, None).cycles())
+def untried_cycles(data: Dataset, config: Config, axis: str, repeats: int = 1) -> list[str]:
+    """Return the cycles that the plan lacks, though the axis has so many times their least span."""
+    schema, planned = config.task.schema, (config.date_plan or {})[axis]
+    cycles = _Date(data, schema, schema.names.index(axis), None).cycles(repeats)
+    return [cycle for cycle in cycles if cycle not in planned]
 
 
 def _date_column(name: object, config: Config, schema: Schema) -> int:
@@ -116,37 +117,31 @@ def _date_column(name: object, config: Config, schema: Schema) -> int:
     return position
 
 
-@dataclass
 class _Date:
     """One date column, and the tests of what it can tell about the residuals."""
 
-    data: Dataset
-    schema: Schema
-    position: int
-    residuals: Array | None
-
-    def __post_init__(self) -> None:
-        self.name = self.schema.names[self.position]
-        self.times = real_times(self.data, self.position)
-        self.summary = DateSummary.of(self.data, self.position)
-        self._known = np.isfinite(self.times)
-        if self.residuals is not None:
-            self.residuals = self.residuals[:, self._known]
+    def __init__(
+        self, data: Dataset, schema: Schema, position: int, residuals: Array | None
+    ) -> None:
+        self.data, self.schema, self.position = data, schema, position
+        self.name, self.times = schema.names[position], real_times(data, position)
+        self.summary, self.known = DateSummary.of(data, position), np.isfinite(self.times)
+        self.residuals = None if residuals is None else residuals[:, self.known]
 
     @property
     def start(self) -> float:
         """A low quantile of the dates, which a few mistyped years do not move."""
         return self.summary.quantiles([0.1])[0] + self.schema.columns[self.position].origin
 
-    def cycles(self) -> dict[str, Array]:
+    def cycles(self, repeats: int = 1) -> dict[str, Array]:
         """Return each cycle that has come round and is not constant, with its values."""
         # The first of each month falls on any weekday, which then only names the month.
         is_monthly = np.median(np.diff(self.summary.values)) > 20 * DAY
         cycles, placeholders = {}, placeholder_part(self.data, self.position)
         for cycle, least in LEAST_DAYS.items():
-            if self.summary.days >= least and not (cycle == "weekday" and is_monthly):
+            if self.summary.days >= repeats * least and not (cycle == "weekday" and is_monthly):
                 part = date_part(self.data, self.schema, placeholders, cycle)
-                values = part.of_rows(self.data.table)[self._known]
+                values = part.of_rows(self.data.table)[self.known]
                 ends = np.array([values.max(initial=-np.inf), -values.min(initial=np.inf)])
                 if self.data.parallel.allreduce_max(ends).sum() > 0:
                     cycles[cycle] = values
@@ -161,7 +156,7 @@ class _Date:
             return True
         groups = values // (7 if cycle == "time_of_year" else 1)
         # A trend would pass for a cycle that has come round only once or twice.
-        periods = self._periods(_PERIODS)
+        periods = self.periods(_PERIODS)
         detrended = (less(self.residuals, periods) for less in (self._less_line, self._less_means))
         matters = any(self._differ(own, groups, _MOST_GROUPS) for own in detrended)
         if matters and cycle != "time_of_year":
@@ -179,21 +174,21 @@ class _Date:
         if config.time_ordered == self.name:
             return True
         residuals, short = self.residuals, min(_SHORT_PERIODS, int(rows) // 4)
-        if self._differ(residuals, self._periods(short), short, from_neighbours=True):
+        if self._differ(residuals, self.periods(short), short, from_neighbours=True):
             return True
         sizes = (6, _PERIODS, short) if cycles or self.summary.days < _LONG_DAYS else ()
-        return any(self._differ(residuals, self._periods(size), size) for size in sizes)
+        return any(self._differ(residuals, self.periods(size), size) for size in sizes)
 
     def correlation(self, other: "_Date") -> float:
         """Return nearly Spearman's correlation, on the rows that have both dates."""
-        both, parallel = self._known & other._known, self.data.parallel  # noqa: SLF001
-        ranks = np.stack([date._periods(100)[both[date._known]] for date in (self, other)])  # noqa: SLF001
+        both, parallel = self.known & other.known, self.data.parallel
+        ranks = np.stack([date.periods(100)[both[date.known]] for date in (self, other)])
         a, b = ranks - parallel.sum(ranks)[:, None] / max(1, parallel.count(ranks.shape[1]))
         product, *squares = parallel.sum(np.stack([a * b, a * a, b * b]))
         return product / (np.sqrt(np.prod(squares)) or 1)
 
-    def _periods(self, count: int) -> Array:
-        return np.searchsorted(self.summary.steps(count)[1:], self.times[self._known], "right")
+    def periods(self, count: int) -> Array:
+        return np.searchsorted(self.summary.steps(count)[1:], self.times[self.known], "right")
 
     def _less_means(self, values: Array, groups: Array) -> Array:
         counts, sums, _ = self._moments(values, groups, _MOST_GROUPS)

@@ -14,7 +14,7 @@ import numpy as np
 
 from anyboost.auto import defaults
 from anyboost.auto.config import Config
-from anyboost.auto.date_plan import LEAST_DAYS, check_plan, cycles_of, date_columns, plan_dates
+from anyboost.auto.date_plan import LEAST_DAYS, check_plan, date_columns, plan_dates, untried_cycles
 from anyboost.auto.fitting import Fitting
 from anyboost.auto.search import Choice, Search
 from anyboost.auto.warm_start import earlier_dates
@@ -79,7 +79,7 @@ def choose_in_time(fitting: Fitting, candidates: list[Config], axis: str) -> Cho
     usual = Search(fitting, given.time_ordered, fitting.offer_search)
     if given.effort == "quick":
         parts = ["value" if given.linear_leaves else "trend"]
-        parts += _untried_cycles(data, candidates[0], axis, _SURE_REPEATS)
+        parts += untried_cycles(data, candidates[0], axis, _SURE_REPEATS)
         return usual.choose([_with_parts(candidates[0], axis, parts).fill(local_after=None)])
 
     late = _late_search(fitting, axis, warns=usual.refits(candidates[0]))
@@ -87,7 +87,7 @@ def choose_in_time(fitting: Fitting, candidates: list[Config], axis: str) -> Cho
     trial, search = late.race(trials)
     config = candidates[trials.index(trial)]
     if search is None:
-        parts = [*_untried_cycles(data, config, axis, _SURE_REPEATS), "value"]
+        parts = [*untried_cycles(data, config, axis, _SURE_REPEATS), "value"]
         return usual.choose([_with_parts(config, axis, parts).fill(local_after=None)])
 
     race = _race_parts_finely if trial.plan.least_refit_rate else _race_parts
@@ -110,14 +110,13 @@ def choose_in_time(fitting: Fitting, candidates: list[Config], axis: str) -> Cho
 
 def _late_search(fitting: Fitting, axis: str, warns: bool) -> Search:
     """Return a search on the latest training rows, whatever validation rows the user gave."""
-    config, late, offer = fitting.config, replace(fitting, validation=[]), fitting.offer_search
+    config, late = fitting.config, replace(fitting, validation=[])
     if fitting.validation and not isinstance(config.eval_metric, str | None):
         # The user's function may be made for just the user's rows.
-        late.session = fitting.session.aside(
-            replace(config, eval_metric=None).metrics(fitting.data.parallel)
-        )
+        metrics = replace(config, eval_metric=None).metrics(fitting.data.parallel)
+        late.session = fitting.session.aside(metrics)
         return Search(late, config.time_ordered or axis, warns=warns)
-    return Search(late, config.time_ordered or axis, offer, warns)
+    return Search(late, config.time_ordered or axis, fitting.offer_search, warns)
 
 
 def _on_late_rows(config: Config, data: Dataset) -> Config:
@@ -156,22 +155,11 @@ def _race_parts(
 
     parts, run = min(found, key=handicapped)
     # A cycle that does not show in all the rows together may still differ from series to series.
-    cycles, entries = _untried_cycles(data, config, axis), [(parts, run)]
+    cycles, entries = untried_cycles(data, config, axis), [(parts, run)]
     for more in ([*cycles[: count + 1], *parts] for count in range(len(cycles))):
         if search := late.held_out(_with_parts(config, axis, more)):
             entries.append((more, search))
     return min(entries, key=handicapped)
-
-
-def _untried_cycles(data: Dataset, config: Config, axis: str, repeats: int = 1) -> list[str]:
-    """Return the cycles that the plan lacks, though the axis has so many times their least span."""
-    schema, planned = config.task.schema, (config.date_plan or {})[axis]
-    position = schema.names.index(axis)
-    days = DateSummary.of(data, position).days
-    cycles = cycles_of(data, schema, position)
-    return [
-        cycle for cycle in cycles if cycle not in planned and days >= repeats * LEAST_DAYS[cycle]
-    ]
 
 
 def _race_parts_finely(
