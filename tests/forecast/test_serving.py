@@ -105,6 +105,13 @@ def test_the_plot_runs_a_lazy_future_once(tables, fitted):
     np.testing.assert_array_equal(ax.lines[2].get_ydata(), tables[1].query("shop == 's2'")["units"])
 
 
+def test_the_plot_reads_ids_and_names_as_the_forecaster_does(tables):
+    pytest.importorskip("matplotlib").use("Agg")
+    past, future = (one.assign(shop=one["shop"] + " ").set_axis(range(5), axis=1) for one in tables)
+    ax = anyboost.plot.forecast(quick(series="0", time="1").fit(past, "4"), future, series="s2 ")
+    np.testing.assert_array_equal(ax.lines[2].get_ydata(), future[future[0] == "s2 "][4])
+
+
 def test_a_lone_series_is_drawn_without_arguments():
     pytest.importorskip("matplotlib").use("Agg")
     forecaster = quick(series=None, horizon=1).fit({"day": range(50), "y": [1, 5] * 25}, "y")

@@ -87,6 +87,24 @@ def test_a_long_run_of_missing_values_leaves_the_rest_to_learn_from(gap, rng):
     assert relative_error(found["prediction"], 20) < 0.05
 
 
+@pytest.mark.parametrize(
+    ("last_day", "message"), [("2023-12-31", "has no history"), ("2024-05-31", "has had no value")]
+)
+def test_a_series_without_recent_values_is_named_without_a_future_too(last_day, message, tables):
+    past = tables[0].drop(columns="promo")
+    is_unknown = (past["shop"] == "s3") & (past["day"] > last_day)
+    forecaster = quick().fit(past.assign(units=past["units"].mask(is_unknown)), "units")
+    with pytest.warns(UserWarning, match=f"the series shop='s3' {message}"):
+        forecaster.forecast()
+
+
+def test_no_column_of_an_explanation_is_lost_to_a_name(tables, fitted):
+    names = {"promo": "level", "region": "level_"}
+    past, future = (one.rename(columns=names) for one in tables)
+    expected = fitted.explain(tables[1]).rename(columns=names | {"level": "level__"})
+    pd.testing.assert_frame_equal(quick().fit(past, "units").explain(future), expected)
+
+
 def test_a_fixed_covariate_may_have_a_few_gaps_but_a_flag_may_not(tables):
     past = tables[0].assign(promo=np.where(tables[0]["promo"], 1, np.nan), currency="EUR")
     forecaster = quick().fit(changed(past, 192, region=None), "units")

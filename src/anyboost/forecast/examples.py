@@ -41,9 +41,6 @@ class Examples:
     matrix: Array  # (cases, columns)
     column_parts: tuple[int, ...]
 
-    def __len__(self) -> int:
-        return len(self.knee)
-
     def __getitem__(self, rows: Array | slice) -> Self:
         arrays = {name: one[rows] for name, one in vars(self).items() if name != "column_parts"}
         return replace(self, **arrays)

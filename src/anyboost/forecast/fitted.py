@@ -20,7 +20,7 @@ from anyboost.forecast.panel import Panel
 from anyboost.parallel.context import ParallelContext, thread_count
 from anyboost.utils.arrays import Array
 from anyboost.utils.noting import warn_only
-from anyboost.utils.text import listing
+from anyboost.utils.text import counted, listing
 
 _CASES_AT_ONCE = 200_000
 
@@ -68,7 +68,9 @@ class Fitted:
         fixed = {one.name: panel.covariates[one.name][series] for one in layout.with_role("fixed")}
         labels = {name: values.take(series) for name, values in panel.ids.items()}
         labels[timeline.column.name] = timeline.values(times.moments.ravel())
-        return Request(panel, _ahead(panel, series, timeline.periods(times).ravel(), fixed), labels)
+        cases = _ahead(panel, series, timeline.periods(times).ravel(), fixed)
+        _warn_of_lacking_history(cases, panel.ids, series, horizon)
+        return Request(panel, cases, labels)
 
     def answer(self, request: Request, ask: Callable[[Forecasts], Array], n_jobs: Any) -> Array:
         """Return what is asked of the forecasts, with an entry for each of the request's rows."""
@@ -112,8 +114,12 @@ class Fitted:
 
 
 def avoiding_names(ours: dict[str, Array], theirs: dict[str, Any]) -> dict[str, Array]:
-    """Return our columns, with an underscore after any name that the user's have too."""
-    return {name + "_" * (name in theirs): column for name, column in ours.items()}
+    """Return our columns, with underscores after any name that the user's have too."""
+
+    def free(name: str) -> str:
+        return free(name + "_") if name in theirs else name
+
+    return {free(name): column for name, column in ours.items()}
 
 
 def ends_of(coverage: float) -> tuple[float, float]:
@@ -160,15 +166,7 @@ def _read_future(source: Source, index: Index, panel: Panel, horizon: int) -> Ca
             f"is more than the horizon of {horizon:,} periods after the history: give a newer "
             "history, or fit with a longer horizon",
         )
-    doubts = {
-        "has no history, and is forecast as a new one, from the others": cases.lengths == 0,
-        "has had no value for long, and is forecast from far back": cases.steps > 2 * horizon,
-    }
-    for words, rows in doubts.items():
-        if len(found := np.unique(index.series[rows])):
-            others = f" (and {len(found) - 1:,} more)" * (len(found) > 1)
-            name = f" {name_of(index.ids, found[0])}" * bool(index.ids)
-            warn_only(f"the series{name}{others} {words}")
+    _warn_of_lacking_history(cases, index.ids, index.series, horizon)
     return cases
 
 
@@ -204,14 +202,30 @@ def _require_known_covariates(layout: Layout, names: list[str]) -> None:
         )
 
 
+def _warn_of_lacking_history(
+    cases: Cases, ids: dict[str, Any], series: Array, horizon: int
+) -> None:
+    """`series` has each case's place among the `ids`."""
+    doubts = {
+        "has no history, and is forecast as a new one, from the others": cases.lengths == 0,
+        "has had no value for long, and is forecast from far back": cases.steps > 2 * horizon,
+    }
+    for words, rows in doubts.items():
+        if len(found := np.unique(series[rows])):
+            others = f" (and {len(found) - 1:,} more)" * (len(found) > 1)
+            name = f" {name_of(ids, found[0])}" * bool(ids)
+            warn_only(f"the series{name}{others} {words}")
+
+
 def _warn_if_cut_short(panel: Panel, trained: Panel, window: int) -> None:
     """Point out a history that has only the newest rows, as if they would be added to the old."""
     earlier = np.array([trained.numbers.get(key, -1) for key in panel.numbers])
     is_short = (earlier >= 0) & (panel.lengths < window / 2)
     if (is_short := is_short & (panel.first_periods > trained.first_periods[earlier])).any():
         series = int(is_short.argmax())
+        periods = counted(panel.lengths[series], "period")
         which = f" of the series {name_of(panel.ids, series)}" * bool(panel.ids)
         warn_only(
-            f"history replaces the rows of training, but has only {panel.lengths[series]:,} "
-            f"periods{which}: give the earlier rows too, as a forecast reads the last {window:,}"
+            f"history replaces the rows of training, but has only {periods}{which}: give the "
+            f"earlier rows too, as a forecast reads the last {window:,}"
         )

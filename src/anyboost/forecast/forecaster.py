@@ -201,7 +201,8 @@ class AnyBoostForecaster:
         by_name = dict(zip((one.name for one in layout.covariates), effects, strict=True))
         level = sum((by_name.pop(name) for name in layout.series if name in by_name), level)
         ours = {"prediction": parts.sum(axis=1), "level": level, "trend": trend, "season": season}
-        return self._table(request, avoiding_names(ours, by_name) | by_name, future, history)
+        ours = avoiding_names(ours, by_name | request.labels)
+        return self._table(request, ours | by_name, future, history)
 
     def save(self, path: container.FilePath, *, history: bool = True) -> None:
         """Write one file, which `anyboost.load` reads without scikit-learn.

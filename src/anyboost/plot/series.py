@@ -74,7 +74,7 @@ def forecast(
     band, width = (ax.fill_between, 0) if len(rows) > 1 else (ax.vlines, 8)
     interval = f"{coverage * 100:g}% interval"
     drawn[interval] = band(after, lower, upper, color=style.BLUE, alpha=0.2, linewidth=width)
-    if source is not None and layout.target.name in (source.names or ()):
+    if source is not None and layout.target.name in map(str, source.names or ()):
         actual = layout.read_target(source)[rows]
         [drawn["actual"]] = ax.plot(after, actual, color=style.ORANGE, linewidth=1, marker=marker)
     above = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": len(drawn), "frameon": False}
@@ -100,7 +100,7 @@ def _rows_of(series: Any, request: Request, ids: dict[str, Any]) -> Array:
     else:
         values = [series.get(name) for name in ids] if isinstance(series, Mapping) else series
         values = values if isinstance(values, list | tuple) else [values]
-        wanted = tuple(level_text(value) or "" for value in values)
+        wanted = tuple((level_text(value) or "").strip() for value in values)
     rows = np.flatnonzero([key == wanted for key in keys])
     if not len(rows):
         advice = f"give a value, or a tuple, such as that of {name_of(ids, 0)}"
