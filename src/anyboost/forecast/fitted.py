@@ -205,7 +205,7 @@ def _require_known_covariates(layout: Layout, names: list[str]) -> None:
 def _warn_of_lacking_history(
     cases: Cases, ids: dict[str, Any], series: Array, horizon: int
 ) -> None:
-    """`series` has each case's place among the `ids`."""
+    """Name the series that have no recent value. `series` has each case's place among the `ids`."""
     doubts = {
         "has no history, and is forecast as a new one, from the others": cases.lengths == 0,
         "has had no value for long, and is forecast from far back": cases.steps > 2 * horizon,
