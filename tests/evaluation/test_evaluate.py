@@ -321,3 +321,20 @@ def test_what_cannot_be_evaluated_is_refused(card, tariff):
         evaluate(anyboost.AnyBoostForecaster(horizon=1, time="t"), X, CLAIMS)
     with pytest.warns(UserWarning, match="region has the index of X in another order"):
         evaluate(card, X, LABELS, by=X.region[::-1])
+
+
+def test_the_charts_draw_the_tables(card, tariff):
+    figure = pytest.importorskip("matplotlib.figure")
+
+    def line(name, result):
+        return getattr(anyboost.plot, name)(result, ax=figure.Figure().add_subplot()).lines[0]
+
+    result, chances = evaluate(card, X, LABELS), card.predict_proba(X)[:, 0]
+    area = metrics.auc(*line("roc", result).get_data())
+    assert area == pytest.approx(metrics.roc_auc_score(BAD, chances))
+    precision, recall, _ = metrics.precision_recall_curve(BAD, chances)
+    drawn = line("precision_recall", result).get_xydata()[:-1]
+    np.testing.assert_allclose(drawn, np.c_[recall, precision][:-1])
+    assert line("lift", result).get_ydata().tolist() == result.lift.actual.tolist()
+    with pytest.raises(ValueError, match="only a classifier"):
+        line("cost", evaluate(tariff, X, CLAIMS, exposure=YEARS))

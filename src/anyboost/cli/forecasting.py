@@ -52,14 +52,10 @@ class LongFile:
     def read(cls, path: str, options: ReadOptions, typed: Names, choices: ColumnChoices) -> Self:
         """Read a file to learn from."""
         with open_file(path, options, [typed.target, typed.time]) as file:
-            target, time = (
-                file.position(typed.target, "--target"),
-                file.position(typed.time, "--time"),
-            )
-            series, past = (
-                file.listed(typed.series, "--series"),
-                file.listed(typed.past_only, "--past-only"),
-            )
+            target = file.position(typed.target, "--target")
+            time = file.position(typed.time, "--time")
+            series = file.listed(typed.series, "--series")
+            past = file.listed(typed.past_only, "--past-only")
             reader, values = TableReader(file, choices), {}
             with file.locating(file.whole()) as batch:
                 others = {target, time, *series, *file.listed(choices.ignore, "--ignore")}
@@ -68,16 +64,13 @@ class LongFile:
                     covariates, columns = reader.read(batch, others, keep_empty=True)
                     values = dict(zip(covariates.column_names, covariates.columns, strict=True))
                 is_count = reader.guess_kind(reader.column(batch, time)) == "number"
-                kinds = dict.fromkeys(series, "category") | {
-                    time: "number" if is_count else "datetime"
-                }
-                for position, kind in (kinds | {target: "number"}).items():
+                kinds = {time: "number" if is_count else "datetime", target: "number"}
+                for position, kind in (dict.fromkeys(series, "category") | kinds).items():
                     cells = reader.column(batch, position)
-                    values[cells.name] = (
-                        reader.new_levels(cells, True)
-                        if kind == "category"
-                        else reader.values(cells, kind)
-                    )
+                    if kind == "category":
+                        values[cells.name] = reader.new_levels(cells, True)
+                    else:
+                        values[cells.name] = reader.values(cells, kind)
                     columns[cells.name] = Column(cells.name, spelling=reader.spelling(cells.name))
         spelt = file.names.__getitem__
         names = Names(spelt(target), spelt(time), [*map(spelt, series)], [*map(spelt, past)])
@@ -88,29 +81,20 @@ class LongFile:
         """Read those of a fitted forecaster's columns that a file has, as they were in training."""
         time = layout.timeline.column
         ids = [Column(name, "category") for name in layout.series]
-        trained = {
-            one.name: one
-            for one in (layout.target, *(c.column for c in layout.covariates), *ids, time)
-        }
+        trained = layout.target, *(one.column for one in layout.covariates), *ids, time
         with open_file(path, options, [time.name]) as file:
             for column in time, *ids:
                 file.position(column.name, "as in training")
             reader, values = TableReader(file, ColumnChoices()), {}
             with file.locating(file.whole()) as batch:
-                for name, column in trained.items():
-                    if file.find(name):
-                        cells = reader.column(batch, file.position(name), column.spelling)
-                        values[name] = (
-                            reader.new_levels(cells, name in layout.series)
-                            if column.has_levels
-                            else reader.values(cells, column.kind, column.spelling)
-                        )
-        return cls(
-            file.label,
-            pa.table(values),
-            batch.lines,
-            Names(layout.target.name, time.name, layout.series),
-        )
+                for name, column in {c.name: c for c in trained if file.find(c.name)}.items():
+                    cells = reader.column(batch, file.position(name), column.spelling)
+                    if column.has_levels:
+                        values[name] = reader.new_levels(cells, name in layout.series)
+                    else:
+                        values[name] = reader.values(cells, column.kind, column.spelling)
+        names = Names(layout.target.name, time.name, layout.series)
+        return cls(file.label, pa.table(values), batch.lines, names)
 
     @property
     def covariates(self) -> list[str]:
@@ -162,18 +146,15 @@ def fit(
     for role, words in _ROLES.items():
         if names := [name for name, own in forecaster.covariates_.items() if own == role]:
             is_assumed = role == "past" and not set(names) <= set(past.names.past_only)
-            note(
-                f"{words}: {listing(names, 12)}"
-                + "; give any coming values with --future" * is_assumed
-            )
+            advice = "; give any coming values with --future" * is_assumed
+            note(f"{words}: {listing(names, 12)}{advice}")
     backtest = fitted.backtest
     _, forecasts, *columns = backtest
     error, naive, coverage = map(backtest.overall, columns)
+    held = "" if np.isnan(coverage) else f"; {COVERAGE:.0%} intervals held {coverage:.0%}"
     note(
         f"Backtest of {counted(int(forecasts.sum()), 'forecast')}: error {error:.5g}, against "
-        f"{naive:.5g} for seasonal naive"
-        + f"; {COVERAGE:.0%} intervals held {coverage:.0%}"
-        * (coverage == coverage)
+        f"{naive:.5g} for seasonal naive{held}"
     )
 
 

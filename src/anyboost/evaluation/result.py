@@ -12,7 +12,6 @@ from anyboost.evaluation.scores import Row
 from anyboost.explain.wording import number_text
 from anyboost.utils.text import aligned, printable, tag
 
-_KEYS = ("metric", "output", "by", "segment", "decile")
 _RATES = ("selection_rate", "false_positive_rate", "false_negative_rate")
 _TOTALS = ("rows", "weight", "exposure", "actual", "expected", "expected_against")
 _BALANCE = ("actual_over_expected", "actual_less_expected")
@@ -35,48 +34,40 @@ class Evaluation:
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("tables", ()):
             raise AttributeError(f"an Evaluation has no attribute {name!r}")
-        return to_frame(self.columns(name), self.library) if self.tables[name] else None
+        if not (rows := self.tables[name]):
+            return None
+        return to_frame({column: [row[column] for row in rows] for column in rows[0]}, self.library)
 
     def __dir__(self) -> list[str]:
         return ["description", *self.tables]
 
-    def columns(self, name: str) -> dict[str, list[Any]]:
-        rows = self.tables[name]
-        return {column: [row[column] for row in rows] for column in rows[0]}
-
-    def sections(self, most: int = 60) -> Iterator[Section]:
+    def sections(self, most: int = 120) -> Iterator[Section]:
         """Yield the tables as text, cut into parts that are narrow enough to read."""
-        segments, cheapest = self.tables["segments"], dict[Any, Row]()
-        for row in self.tables["thresholds"]:
+        overall, segments, lift, double_lift, thresholds = self.tables.values()
+        cheapest = dict[Any, Row]()
+        for row in thresholds:
             if row["cost"] <= cheapest.get(row.get("output"), row)["cost"]:
                 cheapest[row.get("output")] = row
-        scores = [name for name in segments[0] if f"{name}_low" in segments[0]]
-        scores = [name for name in scores if name not in (*_BALANCE, *_RATES)]
-        of_first = [row for row in segments if row.get("output") == segments[0].get("output")]
-        of_first = [{n: cell for n, cell in row.items() if n != "output"} for row in of_first]
-        by = " by segment" * (len(of_first) > 1)
+        scores = [
+            n for n in segments[0] if f"{n}_low" in segments[0] and n not in _BALANCE + _RATES
+        ]
+        # A segment's scores are of all the outputs together, so they are shown once.
+        once = {(row["by"], row["segment"]): row | {"output": None} for row in segments}
+        by = " by segment" * (len(once) > 1)
         parts: list[tuple[str, Sequence[Row], Sequence[str]]] = [
-            ("Scores", self.tables["scores"], ["model", "baseline", "better"]),
-            ("Against the other", self.tables["scores"], ["against", "difference", "better"]),
-            (f"Actual and expected{by}", segments, [*_TOTALS, *_BALANCE]),
-            (f"Scores{by}", of_first if by else [], scores),
+            ("Scores", overall, ["model", "baseline", "better"]),
+            ("Against the other", overall, ["against", "difference", "better"]),
+            (f"Actual and expected{by}", segments, _TOTALS + _BALANCE),
+            (f"Scores{by}", [*once.values()] if by else [], scores),
             (f"Decisions{by}", segments, _RATES),
-            ("Lift, from the lowest predictions", self.tables["lift"], [*_TOTALS[:5], "lift"]),
-            (
-                "Double lift, from where it is most below the other",
-                self.tables["double_lift"],
-                _TOTALS,
-            ),
-            (
-                "The threshold that costs least",
-                [*cheapest.values()],
-                ["threshold", "cost", *_RATES],
-            ),
+            ("Lift, from the lowest predictions", lift, [*_TOTALS[:5], "lift"]),
+            ("Double lift, from where the model is most below the other", double_lift, _TOTALS),
+            ("The cheapest threshold", [*cheapest.values()], ["threshold", "cost", *_RATES]),
         ]
         for title, rows, names in parts:
             if rows and names[0] in rows[0]:
-                keys = _KEYS if by else {*_KEYS} - {"by", "segment"}
-                header = [n for n in rows[0] if n in keys] + [n for n in names if n in rows[0]]
+                keys = ["by", "segment"] * bool(by) + ["metric", "output", "decile"]
+                header = [name for name in (*keys, *names) if rows[0].get(name) is not None]
                 lines = [[_cell(row, name) for name in header] for row in rows[:most]]
                 title += f" (the first {most} of {len(rows):,} lines)" * (len(rows) > most)
                 titles = [name.replace("_", " ") if name not in scores else name for name in header]

@@ -89,8 +89,9 @@ def _as_metric(own: Objective) -> ValidationMetric:
             scores = _RAW_SCORES[own.link](predictions(loss, scores))
         return own.mean(data, scores) * (1 + is_deviance)
 
-    name = "pinball" if own.quantiles else own.name
-    name += "_deviance" if is_deviance else "" if own.quantiles else "_loss"
+    kind = own.name.split()[0]  # a custom one's name goes on
+    name = "pinball" if own.quantiles else f"{kind}_{'deviance' if is_deviance else 'loss'}"
+    # Other losses may be negative.
     return ValidationMetric(name, compute, is_logarithmic=not (is_deviance or own.quantiles))
 
 

@@ -31,6 +31,7 @@ class Output:
     weight: Array
     exposure: Array | None = None
     is_selected: Array | None = None  # whether a classifier predicts it
+    is_timed: bool = False  # the exposure ends with the event, so it must not set the deciles
 
     @property
     def amounts(self) -> Array:
@@ -39,7 +40,7 @@ class Output:
     def deciles(self, keys: Array) -> Array:
         """Return each row's tenth of the exposure, from 0. Rows with one key stay together."""
         places = np.unique(keys, return_inverse=True)[1]
-        amounts = np.bincount(places, self.amounts)
+        amounts = np.bincount(places, self.weight if self.is_timed else self.amounts)
         middles = (amounts.cumsum() - amounts / 2) / amounts.sum()
         return (10 * middles + 1e-9).astype(int).clip(0, 9)[places]  # whatever the sums' rounding
 
@@ -165,4 +166,6 @@ def _events_in_time(rows: ScoredRows) -> Output:
         before, after = (baseline.curves(risks, time[:, None])[:, 0] for time in (entry, lower))
         expected = np.log(before.clip(1e-300) / after.clip(1e-300))
     ended = 1.0 * (upper < np.inf)
-    return Output("event", risks, ended, expected, rows.data.row_weights, lower - entry)
+    return Output(
+        "event", risks, ended, expected, rows.data.row_weights, lower - entry, is_timed=True
+    )

@@ -114,7 +114,7 @@ def _evaluation_sections(result: Evaluation) -> Iterator[Markup]:
             ]
             yield section(title, note(text), grid(*charts, kind=layout))
     for title, header, lines in islice(result.sections(_MOST_LINES), 1, None):
-        if header[0] != "decile":
+        if "decile" not in header:
             yield section(title, table(header, lines, "segments" if "by" in header else "figures"))
 
 
