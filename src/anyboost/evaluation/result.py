@@ -12,6 +12,7 @@ from anyboost.evaluation.scores import Row
 from anyboost.explain.wording import number_text
 from anyboost.utils.text import aligned, printable, tag
 
+_CELL = "padding:2px 8px;text-align:left"
 _RATES = ("selection_rate", "false_positive_rate", "false_negative_rate")
 _TOTALS = ("rows", "weight", "exposure", "actual", "expected", "expected_against")
 _BALANCE = ("actual_over_expected", "actual_less_expected")
@@ -82,8 +83,8 @@ class Evaluation:
     def _repr_html_(self) -> str:
         parts = [tag("p", self.description)]
         for title, header, lines in self.sections():
-            head = tag("thead", tag("tr", *(tag("th", name) for name in header)))
-            body = (tag("tr", *(tag("td", cell) for cell in line)) for line in lines)
+            head = tag("thead", tag("tr", *(tag("th", name, style=_CELL) for name in header)))
+            body = (tag("tr", *(tag("td", cell, style=_CELL) for cell in line)) for line in lines)
             parts += [tag("p", tag("b", title)), tag("table", head, tag("tbody", *body))]
         return tag("div", *parts)
 

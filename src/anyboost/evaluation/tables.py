@@ -66,8 +66,10 @@ def _exposure(model: Model, inputs: Inputs) -> Array | None:
 def _description(rows: ScoredRows, against: Any, costs: Costs) -> str:
     model, classes = rows.model, np.asarray(rows.model.ranked_classes).tolist()
     text = f"Scores on {counted(len(rows.data), 'row')}, with 95% intervals in brackets."
-    if rows.data.exposure is not None:
-        text += " The baseline is a constant rate, and means are for one unit of exposure."
+    if rows.data.exposure is None:
+        text += " The baseline is the best constant."
+    else:
+        text += " The baseline is the best constant rate, and means are for one unit of exposure."
     if classes and len(classes) == 2 and not model.link.is_multilabel:
         text += f" The positive class is {quoted(classes[1])}, which is predicted from a"
         text += f" probability of {model.threshold or 0.5:g} on."

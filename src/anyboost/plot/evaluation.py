@@ -87,8 +87,11 @@ def _deciles(result: Evaluation, kind: str, across: str, ax: Axes | None) -> Axe
     if not is_single:
         for _, dashes, _, label in lines:
             ax.plot([], [], dashes, color=style.GREY, label=label)
+    place = "upper center" if is_single else "best"  # which would not mind the bars
     ax.set(xticks=range(1, 11), xlim=(0.5, 10.5))
-    return _finished(ax, across, "mean" + " for one unit of exposure" * ("exposure" in table))
+    return _finished(
+        ax, across, "mean" + " for one unit of exposure" * ("exposure" in table), place
+    )
 
 
 def _by_output(result: Evaluation, kind: str) -> Iterator[tuple[str, dict[str, Array], str]]:
@@ -101,8 +104,8 @@ def _by_output(result: Evaluation, kind: str) -> Iterator[tuple[str, dict[str, A
         yield name, {column: np.array([row[column] for row in rows]) for column in rows[0]}, colour
 
 
-def _finished(ax: Axes, across: str, up: str) -> Axes:
+def _finished(ax: Axes, across: str, up: str, place: str = "best") -> Axes:
     named = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
-    style.legend(ax, named, [str(line.get_label()) for line in named])
+    style.legend(ax, named, [str(line.get_label()) for line in named], loc=place)
     ax.set(xlabel=across, ylabel=up)
     return ax

@@ -84,13 +84,10 @@ def page(subject: Subject, result: Evaluation) -> str:
 
 def _scores(subject: Subject, result: Evaluation) -> Markup:
     first, (_, header, lines) = result.tables["scores"][0], next(result.sections())
-    parts, lead = [table(header, lines)], first["model"] - first["baseline"]
+    parts, lead = [table(header, lines, "scores")], first["model"] - first["baseline"]
     if not (lead > 0 if first["better"] == "higher" else lead < 0):
         parts.append(tag("p", "The model does no better than a constant here.", class_="warning"))
-    text = (
-        " The baseline is the constant that suits this file best. If the model was trained on "
-        "these rows, its scores here flatter it."
-    )
+    text = " If the model was trained on these rows, its scores here flatter it."
     parts.append(note(result.description + text))
     if held := subject.model.report.validation_scores:
         line = held["metric"], number_text(held["model"], 5), number_text(held["baseline"], 5)
