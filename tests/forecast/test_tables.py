@@ -198,6 +198,12 @@ def test_counts_without_their_zeros_are_pointed_out(rng):
         quick(series=None).fit(table[table["units"] > 0], "units")
 
 
+def test_a_covariate_like_an_id_gets_only_advice_that_a_forecaster_can_take(tables):
+    past = tables[0].assign(note=[f"n{row}x" for row in range(len(tables[0]))])
+    with pytest.warns(UserWarning, match="'note'.* drop it, or list it in categorical_features"):
+        assert quick().fit(past, "units").covariates_["note"] == "unused"
+
+
 def test_it_keeps_to_scikit_learns_parameters(fitted):
     other = clone(fitted).set_params(horizon=3)
     assert repr(other) == "AnyBoostForecaster(horizon=3, time='day', series='shop', effort='quick')"

@@ -176,7 +176,8 @@ def forecast_table(
         request = forecaster.fitted.request(table, panel)
     if left := len(panel) - len(np.unique(request.cases.series[request.cases.series >= 0])):
         note(f"Left out {left:,} series, for which there is no row to forecast")
-    found = pa.table(request.labelled(forecaster.forecast_columns(request, coverage)))
+    columns = forecaster.fitted.columns(request, coverage, forecaster.quantile, forecaster.n_jobs)
+    found = pa.table(request.labelled(columns))
     time = forecaster.fitted.layout.timeline.column.name
     return found.set_column(found.column_names.index(time), time, _shortest(found[time]))
 

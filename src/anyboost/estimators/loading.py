@@ -16,7 +16,7 @@ def load(path: container.FilePath) -> Any:
     document, arrays = container.read(path)
     if "forecaster" in document:
         with container.reporting_damage(path):
-            return anyboost.AnyBoostForecaster.from_file(document, arrays)
+            return anyboost.AnyBoostForecaster._from_file(document, arrays)  # noqa: SLF001
     model = Model(**content.from_file(path, document, arrays))
     try:
         estimator = getattr(anyboost, model.estimator)(**model.parameters)

@@ -186,7 +186,8 @@ class AnyBoostForecaster:
         of `quantile` adds a column, such as `quantile_0.9`.
         """
         request = request_of(self, future, history)
-        return self._table(request, self.forecast_columns(request, coverage), future, history)
+        columns = self.fitted.columns(request, coverage, self.quantile, self.n_jobs)
+        return self._table(request, columns, future, history)
 
     @_documented
     def explain(self, future: Any = None, *, history: Any = None) -> Any:
@@ -265,20 +266,16 @@ class AnyBoostForecaster:
             container.check_version(packed[-1], "the pickle")
             self.fitted = storage.unpack(*packed)
 
-    # For anyboost's other packages. They are not public.
-
     @classmethod
-    def from_file(cls, document: Document, arrays: Arrays) -> Self:
+    def _from_file(cls, document: Document, arrays: Arrays) -> Self:
         forecaster = cls(**values.decode(document["parameters"]))
         forecaster.fitted = storage.unpack(document["forecaster"], arrays, document["version"])
         return forecaster
 
     def check_parameters(self) -> None:
+        """Raise a ValueError if a parameter has a value that is not allowed."""
         for name, declared in declarations(AnyBoostForecaster).items():
             declared.allowed.check(name, getattr(self, name))
-
-    def forecast_columns(self, request: Request, coverage: float) -> dict[str, Array]:
-        return self.fitted.columns(request, coverage, self.quantile, self.n_jobs)
 
     def _table(self, request: Request, columns: dict[str, Array], future: Any, history: Any) -> Any:
         library = library_of(future) or library_of(history) or self.fitted.frame_library

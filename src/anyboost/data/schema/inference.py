@@ -224,10 +224,8 @@ def _merge(
     if is_open and not (is_free_text and is_prose):
         advice = guessing.doubt_about(sample)
         if not (advice or is_free_text) and _LEAST_IDS <= len(counts) == counts.total():
-            advice = (
-                "has a different value in every row, like an id, and can teach nothing: drop it, "
-                "list it in text_features if it has words"
-            )
+            advice = "has a different value in every row, like an id, and can teach nothing: "
+            advice += "drop it" + ", list it in text_features if it has words" * finds_text
     else:  # phrases and a categorical type are taken as they are, but dates lose too much by it
         advice = None if is_listed else guessing.doubt_about_dates(sample)
     if advice:
