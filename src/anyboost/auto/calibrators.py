@@ -11,6 +11,7 @@ import numpy as np
 
 from anyboost.auto import scales, threshold
 from anyboost.auto.config import Config
+from anyboost.auto.tallies import with_tallies
 from anyboost.boosting.levels import with_stand_ins
 from anyboost.data.table import Dataset
 from anyboost.losses.distributions import SCALE
@@ -156,6 +157,15 @@ def calibrate_lifetimes(draft: Draft) -> Draft:
     return draft.changed(baseline=baseline._replace(scale=scale, shift=shift))
 
 
+def tally_bands(draft: Draft) -> Draft:
+    """Record what the training rows show in each band of a glass box."""
+    if not draft.config.is_glass_box:
+        return draft
+    return replace(
+        draft, model=with_tallies(draft.model, draft.config.task.objective(), draft.data)
+    )
+
+
 def _rows_for_scale(config: Config, data: Dataset) -> int:
     return _ROWS_FOR_SCALE if config.is_auto("scale_factor") else 0
 
@@ -178,4 +188,5 @@ CALIBRATORS = [
     Calibrator(calibrate_quantiles, _rows_for_quantiles),
     Calibrator(choose_threshold, _rows_for_threshold),
     Calibrator(calibrate_lifetimes),
+    Calibrator(tally_bands),
 ]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from anyboost.auto.config import Config
 from anyboost.data import limits
 from anyboost.data.table import Dataset
@@ -11,6 +13,19 @@ from anyboost.tasks.classification import Classification
 from anyboost.training.methods import monotone_signs
 from anyboost.training.splitters import time_column
 
+#: Each with the value that asks for nothing.
+_NOT_FOR_GLASS_BOXES = {
+    **dict.fromkeys(["growth", "max_leaves", "max_depth", "min_samples_leaf", "local_after"]),
+    **dict.fromkeys(["interaction_constraints", "validation_fraction"]),
+    **dict.fromkeys(
+        ["min_split_gain", "reg_lambda", "reg_alpha", "split_noise", "column_pairs"], 0
+    ),
+    **dict.fromkeys(["target_statistics", "vector_leaves", "linear_leaves"], False),
+    **dict.fromkeys(["text_features", "date_features"], False),
+    "colsample": 1,
+    "learner": "tree",
+}
+
 
 def check_combinations(config: Config, data: Dataset) -> None:
     task = config.task
@@ -19,9 +34,26 @@ def check_combinations(config: Config, data: Dataset) -> None:
         task.check_positive(uses_scores, config.threshold, config.eval_metric)
     if isinstance(config.time_ordered, str):
         time_column(task.schema, config.time_ordered)
-    for faults in _of_any_method, _of_gradient_boosting:
+    for faults in _of_glass_box, _of_any_method, _of_gradient_boosting:
         for fault in faults(config, data):
             raise ValueError(fault)
+
+
+def _of_glass_box(config: Config, data: Dataset) -> Iterator[str]:
+    if not config.is_glass_box:
+        for name in "bands", "special_values":
+            if getattr(config, name) is not None:
+                yield f"{name} needs a glass box: set interactions to 0, or to a number of pairs"
+        return
+    for name, plain in _NOT_FOR_GLASS_BOXES.items():
+        value = config.parameters[name]
+        if not (config.is_auto(name) or (np.isscalar(value) and value == plain) or value is plain):
+            yield (
+                f"{name}={value!r} cannot work with interactions, which fits tables of your own "
+                "columns and no trees: drop one of the two"
+            )
+    if config.earlier is not None:
+        yield "warm_start cannot go on to a glass box, whose bands come from its rows: fit afresh"
 
 
 def _of_any_method(config: Config, data: Dataset) -> Iterator[str]:

@@ -55,6 +55,11 @@ class Config(Settings):
     n_estimators: int | Sequence[int] = 100
     date_features: bool | Sequence[str | int] | DatePlan = False
 
+    # A glass box; see `auto.glass_box`.
+    interactions: Any = None
+    bands: Any = None
+    special_values: Any = None
+
     # What is done to the trained model; see `auto.calibrators`.
     match_total: bool = False
     threshold: float | str | None = None
@@ -84,8 +89,9 @@ class Config(Settings):
             if name not in auto
         }
         has_trees = isinstance(learner := given.get("learner", "tree"), str) and learner == "tree"
+        has_extras = has_trees and "growth" in auto and given.get("interactions") is None
         for_task = {
-            "text_features": method != "gradient" or (has_trees and "growth" in auto),
+            "text_features": method != "gradient" or has_extras,
             "normalize": has_trees,
             "ranks_levels": has_trees or given.get("monotone_constraints") is not None,
         }
@@ -144,7 +150,11 @@ class Config(Settings):
     @property
     def has_extras(self) -> bool:
         """Whether "auto" may go beyond the plain booster. Naming a growth turns that off."""
-        return _is_auto(self.parameters.get("growth")) and self.has_trees
+        return _is_auto(self.parameters.get("growth")) and self.has_trees and not self.is_glass_box
+
+    @property
+    def is_glass_box(self) -> bool:
+        return self.interactions is not None
 
     @property
     def reads_dates(self) -> bool:

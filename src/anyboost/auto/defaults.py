@@ -13,6 +13,7 @@ from anyboost.data import limits
 from anyboost.data.table import Dataset
 from anyboost.features.statistics import MANY_LEVELS
 from anyboost.learners.base import BaseLearner
+from anyboost.learners.glass_box import ShapeLearner
 from anyboost.learners.registry import find_learner
 from anyboost.losses.base import Objective
 from anyboost.losses.classification import Logistic
@@ -106,6 +107,8 @@ def resolve(config: Config, data: Dataset, has_validation: bool) -> list[Config]
         return _classic(config, config.task.class_count)
     loss, searching = config.task.objective(), config.is_auto("n_estimators") and not has_validation
     loss.prepare(data)  # only now does a user's function show whether it has a Hessian
+    if config.is_glass_box:
+        return [_glass_box(config, loss)]
     # The weights of a blend need more held-out rows than a number of rounds does.
     weighs = config.effort == "standard" and blends(config, data, has_validation)
     settle = partial(_gradient_boosting, data=data, loss=loss, searching=searching, weighs=weighs)
@@ -191,6 +194,22 @@ def _classic(config: Config, classes: int) -> list[Config]:
     if config.is_auto("steepness"):
         return [config.fill(steepness=steepness) for steepness in STEEPNESSES]
     return [config]
+
+
+def _glass_box(config: Config, loss: Objective) -> Config:
+    """A number of rounds is only the most, as later ones overfit far more than trees' do."""
+    if not (LINKS[loss.link].distribution and config.is_auto("scale_factor")):
+        config = config.fill(scale_factor=1.0, scale_power=1.0)
+    config = config.fill(
+        step="newton" if loss.has_hessian else "line_search",
+        learning_rate=1.0 if loss.has_hessian else 0.5,
+        max_bins=255,
+        match_total=isinstance(loss, Deviance),
+        local_scale_factor=1.0,
+    )
+    rounds = min(ShapeLearner.most_rounds, int(np.max(config.n_estimators)))
+    stopping = Stopping(rounds, config.early_stopping_rounds or ShapeLearner.patience, 0)
+    return replace(config, stopping=stopping, auto=(*config.auto, "n_estimators"))
 
 
 def _gradient_boosting(

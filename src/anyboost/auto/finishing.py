@@ -88,7 +88,7 @@ def _report(draft: Draft, outcome: Outcome, metric: ValidationMetric) -> FitRepo
     }
     if config.task.method == "doom2":
         details["steepness_"] = float(config.steepness)
-    if outcome.weights or config.effort == "best":
+    if outcome.weights or (config.effort == "best" and not config.is_glass_box):
         details[WEIGHTS] = outcome.weights or {STANDARD: 1.0}
     elif WEIGHTS in past:  # a warm start leaves the blend in the model
         details[WEIGHTS] = past[WEIGHTS]

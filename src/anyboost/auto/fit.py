@@ -11,6 +11,7 @@ from anyboost.auto.calibrators import CALIBRATORS
 from anyboost.auto.config import Config
 from anyboost.auto.finishing import finish
 from anyboost.auto.fitting import Fitting, Outcome
+from anyboost.auto.glass_box import fit_glass_box
 from anyboost.auto.reading import read_rows
 from anyboost.auto.scales import as_calibrated
 from anyboost.auto.search import Choice, Search, k_folds
@@ -58,7 +59,7 @@ def fit(
             with contextlib.suppress(Stopped), contextlib.ExitStack() as stack:
                 if _may_go_side_by_side(config, data, session):
                     session.begin = stack.enter_context(side_by_side(parallel))
-                _train(fitting, candidates)
+                (fit_glass_box if config.is_glass_box else _train)(fitting, candidates)
 
         model = finish(fitting, metrics[0])
     model.report.warnings.extend(warnings)
@@ -77,7 +78,8 @@ def _may_go_side_by_side(config: Config, data: Dataset, session: Session) -> boo
     is_ours = is_ours and all(metric.from_sums for metric in session.metrics)
     cells = data.total_rows * (len(data.table.levels) + _CELLS_IN_TEXT * len(data.table.texts))
     has_workers = data.parallel.threads > 1 and not data.parallel.sharded
-    return is_ours and has_workers and cells <= _CELLS_SIDE_BY_SIDE and not is_watched
+    is_small = cells <= _CELLS_SIDE_BY_SIDE or config.is_glass_box  # whose runs use one thread
+    return is_ours and has_workers and is_small and not is_watched
 
 
 def _train(fitting: Fitting, candidates: list[Config]) -> None:

@@ -68,4 +68,4 @@ def _splits_rows(config: Config, data: Dataset) -> bool:
     derives = config.has_extras or config.target_statistics or config.earlier is not None
     has_statistics = (derives and data.table.levels.any()) or data.table.texts
     holds_out = searches or calibrates or config.early_stopping_rounds or config.effort == "best"
-    return bool(holds_out or has_statistics)
+    return bool(holds_out or has_statistics or config.is_glass_box)

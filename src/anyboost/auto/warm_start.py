@@ -52,7 +52,7 @@ def confirmed(search: HeldOut | None, config: Config, metric: ValidationMetric) 
     rows, loss = search.rows, search.loss
     gains = loss.values(rows, _earlier_scores(search, config)) - loss.values(rows, search.scores)
     is_clear = is_clearly_positive(rows, np.atleast_2d(gains).sum(axis=0), _STANDARD_ERRORS)
-    return search if is_clear else search.without_rounds()
+    return search if is_clear else search.with_rounds(0)
 
 
 def _has_seen(earlier: Model, held: HeldOut, config: Config, metric: ValidationMetric) -> bool:

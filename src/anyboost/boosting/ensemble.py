@@ -14,6 +14,7 @@ from anyboost.features.derivation import Derivation, are_equal
 from anyboost.features.numeric_sample import typical_rows
 from anyboost.learners.base import Term, add_in_order
 from anyboost.learners.effects import EffectTerm
+from anyboost.learners.glass_box.term import TableTerm
 from anyboost.learners.sklearn_adapter import AdapterSum
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.parallel.context import ParallelContext
@@ -53,7 +54,7 @@ class Part:
 
     def bind_row(self, row: Table, scores: Array) -> Callable[[], None]:
         """Return a quick call that does `add_to` for whatever this table of one row then holds."""
-        if self.outside is None and isinstance(self.term, TreeTerm | EffectTerm):
+        if self.outside is None and isinstance(self.term, TreeTerm | EffectTerm | TableTerm):
             return self.predictor.bind_row(row.matrix, scores)
         return partial(self.add_to, row, scores, ParallelContext(1))
 

@@ -11,7 +11,7 @@ from anyboost.auto.threshold import METRICS
 from anyboost.data.schema import Absent
 from anyboost.estimators import allowed
 from anyboost.estimators.base import Estimator, delegate
-from anyboost.estimators.general import AnyBoost
+from anyboost.estimators.general import AnyBoostOrGlassBox
 from anyboost.estimators.parameters import estimator_class, parameter
 from anyboost.model.content import check_threshold
 from anyboost.model.model import Model
@@ -88,6 +88,7 @@ class Classifier(ClassifierMixin, Estimator):
             return map(_logarithms, self.staged_predict_proba(X, offset=offset))
         return self.call_model(Model.staged_decision_function, X, offset=offset)
 
+    scorecard = delegate(Model.scorecard)
     predict_proba = delegate(Model.predict_proba)
     predict_proba_row = delegate(Model.predict_proba_row)
     raw_scores = delegate(Model.raw_scores)
@@ -103,7 +104,7 @@ def _logarithms(probabilities: Array) -> Array:
 
 
 @estimator_class
-class AnyBoostClassifier(Classifier, AnyBoost):
+class AnyBoostClassifier(Classifier, AnyBoostOrGlassBox):
     """Gradient boosting for labels of any type, or for many at once as a 2-D `y` of 0 and 1.
 
     It takes a table as it is, with categories, text, dates and missing values, and finds its own

@@ -1,7 +1,7 @@
 """The parameters that the gradient boosting estimators share."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from anyboost.boosting.steps import STEPS
@@ -9,7 +9,7 @@ from anyboost.data import limits
 from anyboost.estimators import allowed
 from anyboost.estimators.base import Estimator
 from anyboost.estimators.parameters import estimator_class, parameter
-from anyboost.explain.additive import coefficients_of
+from anyboost.explain.coefficients import coefficients_of
 from anyboost.utils.arrays import Array
 
 
@@ -219,3 +219,26 @@ class AnyBoost(Estimator):
 
     def _squeezed(self, values: Array) -> Any:
         return values[0] if len(values) == 1 and self.model_.classes is None else values
+
+
+@estimator_class
+class AnyBoostOrGlassBox(AnyBoost):
+    """The base of the estimators that can also fit a glass box, which is a sum of tables."""
+
+    interactions: Any = parameter(
+        None, allowed.whole(0) | allowed.instance("a list of pairs of columns", list | tuple)
+    )
+    """Fit a glass box in place of trees: a table of each column's main effect, and of so many pairs
+    of columns that it finds, or of the pairs that are named. `rating_table` then is the model. 0 is
+    additive, and None fits trees. `max_bins` limits a column's ranges, `n_estimators` is only the
+    most rounds, and `effort` sets the number of bags."""
+
+    bands: Any = parameter(None, allowed.instance("a dict of edges by column", Mapping))
+    """A glass box's own ranges for some columns, such as `{"age": [25, 40, 65]}`. A range holds
+    what is over one edge and at most the next."""
+
+    special_values: Any = parameter(
+        None, allowed.instance("a dict of values by column, or a list", Mapping | list | tuple)
+    )
+    """Codes, such as -9 for "no record", that each get a band of their own in a glass box, apart
+    from the column's order and from its monotone constraint. A list is for every numeric column."""

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from anyboost import scoring
 from anyboost.estimators import allowed
 from anyboost.estimators.base import delegate
-from anyboost.estimators.general import AnyBoost
+from anyboost.estimators.general import AnyBoostOrGlassBox
 from anyboost.estimators.parameters import estimator_class, parameter
 from anyboost.model.intervals import LEAST_ROWS, Calibration, find_limits, measure_misses
 from anyboost.model.model import Model
@@ -21,7 +21,7 @@ from anyboost.utils.arrays import Array
 
 
 @estimator_class
-class AnyBoostRegressor(RegressorMixin, AnyBoost):
+class AnyBoostRegressor(RegressorMixin, AnyBoostOrGlassBox):
     """Gradient boosting for one numeric target or several.
 
     It takes a table as it is, with categories, text, dates and missing values, and finds its own

@@ -5,7 +5,7 @@ from typing import Any
 from anyboost import scoring
 from anyboost.estimators import allowed
 from anyboost.estimators.base import delegate
-from anyboost.estimators.general import AnyBoost
+from anyboost.estimators.general import AnyBoostOrGlassBox
 from anyboost.estimators.parameters import estimator_class, parameter
 from anyboost.losses.survival import LIFETIMES
 from anyboost.model.model import Model
@@ -13,7 +13,7 @@ from anyboost.tasks.inputs import Inputs
 
 
 @estimator_class
-class AnyBoostSurvival(AnyBoost):
+class AnyBoostSurvival(AnyBoostOrGlassBox):
     """Gradient boosting for the time to an event, which some rows have not had yet.
 
     `y` is a table with the columns `time` and `event`, or `lower` and `upper`, or scikit-survival's

@@ -1,60 +1,94 @@
-"""An additive model in full: a linear one's coefficients, and any one's rating table."""
+"""Any model of main effects and pairs as tables, found by asking it about each band in turn."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.polynomial import polyder, polyval
 
 from anyboost.boosting.ensemble import Ensemble, Part, Round, Stage
+from anyboost.data.binning.bands import NONE, Bands
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Table
 from anyboost.explain.shapley import Explainer, needs_background
-from anyboost.explain.wording import MISSING, UNSEEN, Outputs, output_names, value_text
-from anyboost.learners.effects import EffectTerm, LineTerm, locate
-from anyboost.learners.network.term import NetworkTerm
-from anyboost.learners.tree_term import LinearTreeTerm, TreeTerm
-from anyboost.losses.links import LINKS
+from anyboost.learners.effects import EffectTerm, locate
+from anyboost.learners.glass_box.term import FACTS, TableTerm
+from anyboost.learners.glass_box.tidying import additive_parts
+from anyboost.learners.tree_term import TreeTerm
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
+from anyboost.utils.text import listing
 
-_POWERS = ("effect", "linear", "quadratic", "cubic")
-_END_OF_DAY = " 23:59:59.999000"  # where the steps of a trend end
-
-
-class Coefficients(NamedTuple):
-    intercept: Array  # (outputs,)
-    slopes: Array  # (outputs, columns)
-    tables: dict[int, Array]  # by column, (outputs, codes): what each level adds, and last a gap
+POWERS = ("effect", "linear", "quadratic", "cubic")
+_REMEDY = "fit a glass box with interactions=0, or with a number of pairs"
 
 
-def coefficients_of(ensemble: Ensemble, learner: Any) -> Coefficients:
-    terms = [part.term for part in ensemble.parts if isinstance(part.term, LineTerm)]
-    if len(terms) < len(ensemble.parts) or not (terms or learner in ("linear", "columns")):
-        raise AttributeError("only learner='linear' and learner='columns' give coefficients")
-    if not ensemble.derivation.is_identity:
-        raise AttributeError("a model with derived columns has no coefficients for the user's")
-    intercept = ensemble.base.copy()
-    slopes = np.zeros((len(intercept), len(ensemble.levels)))
-    tables: dict[int, Array] = {}
-    for effect in (effect for term in terms for effect in term.effects):
-        # A constant is the value at zero, or that of a level that training never saw.
-        values, constant = effect.polynomials[:, 0], effect.polynomials[-2, 0]
-        if len(effect.edges):
-            slope = effect.polynomials[0, 1] / (np.ptp(effect.edges) or 1)
-            slopes[effect.output, effect.column] += slope
-            constant = constant - slope * effect.edges[0]
-        intercept[effect.output] += constant
-        table = tables.setdefault(effect.column, np.zeros((len(intercept), len(values))))
-        table[effect.output] += values - constant
-    return Coefficients(intercept, slopes, tables)
+class Shape(NamedTuple):
+    """A main effect or a pair. Each fact, such as "effect", is shaped (outputs, *bands)."""
+
+    columns: Sequence[Column]
+    axes: Sequence[Bands]
+    facts: dict[str, Array]
+
+
+def shapes_of(
+    ensemble: Ensemble, schema: Schema, parallel: ParallelContext
+) -> tuple[Array, list[Shape]]:
+    """Return the base and the shapes whose effects add up to the raw scores."""
+    parts = ensemble.readable_parts("rating_table")
+    if len(parts) == 1 and isinstance(term := parts[0].term, TableTerm):
+        facts = {"effect": term.values} | {n: term.facts[n] for n in FACTS if n in term.facts}
+        by_table = zip(term.layout.tables, *map(term.layout.split, facts.values()), strict=True)
+        return ensemble.base, [
+            Shape(
+                [schema.columns[b.column] for b in axes], axes, dict(zip(facts, own, strict=True))
+            )
+            for axes, *own in by_table
+        ]
+    if not all(type(part.term) is TreeTerm or isinstance(part.term, EffectTerm) for part in parts):
+        raise ValueError(
+            f"rating_table needs trees with constant leaves, lines or splines: {_REMEDY}"
+        )
+    sections = _sections(ensemble, schema, _borders(parts))
+    pairs = _pairs(parts, sections, len(ensemble.derivation.levels))
+    # The same terms, as a model whose own columns are the derived ones.
+    stages = (Stage((Round(p.term, ensemble.divisor),), outside=p.outside) for p in parts)
+    direct = Ensemble(ensemble.base, ensemble.link, ensemble.derivation.levels, tuple(stages))
+
+    def scores(*probed: tuple[_Section, Array]) -> Array:
+        """Return the scores, shaped (outputs, rows), with every other column missing."""
+        return direct.predict(_probe_table(probed, direct.levels), None, parallel).T
+
+    # SHAP values centre the effects on the training rows.
+    blank = _probe_table((), direct.levels)
+    usual = blank if needs_background(ensemble) else None
+    centres, origin = Explainer(direct, blank, usual, parallel).shap_values()[0], scores()
+    alone = [scores((one, one.bands.probes())) - origin for one in sections]
+    mains = [
+        own + centres[one.positions].sum(axis=0)[:, None]
+        for one, own in zip(sections, alone, strict=True)
+    ]
+    shapes = []
+    for pair in pairs:
+        both = [sections[number] for number in pair]
+        grid = np.meshgrid(*(one.bands.probes() for one in both), indexing="ij")
+        joint = scores(*zip(both, map(np.ravel, grid), strict=True)) - origin
+        joint = (
+            joint.reshape(-1, *grid[0].shape) - alone[pair[0]][..., None] - alone[pair[1]][:, None]
+        )
+        first, second = additive_parts(joint, np.ones(grid[0].shape))
+        mains[pair[0]] += first
+        mains[pair[1]] += second
+        shapes.append(_merged(both, {"effect": joint - first[..., None] - second[:, None]}))
+    curves = [part.term for part in parts if isinstance(part.term, EffectTerm)]
+    facts_of = (_with_powers(one, own, curves) for one, own in zip(sections, mains, strict=True))
+    return centres[-1], [*map(_merged, ([one] for one in sections), facts_of), *shapes]
 
 
 @dataclass
 class _Section:
-    """One column's rows of the table. Each is worked out at one value of the column, its probe."""
+    """One of the user's columns, or a part of a date's calendar, as the terms read it."""
 
     column: Column
     position: int | None = None  # in the table that the terms read, if it is there
@@ -69,79 +103,54 @@ class _Section:
     def has_ranges(self) -> bool:
         return not self.column.has_levels and self.column.kind != "boolean"
 
-    def probes(self) -> Array:
-        """Return each level, or the least value of each range that has one. NaN comes last."""
+    @property
+    def bands(self) -> Bands:
+        """The bands, of which a column without ranges has one for each level."""
         if self.has_ranges:
-            first = self.borders[:1] if len(self.borders) else 0
-            return np.r_[first, np.nextafter(self.borders, np.inf), np.nan]
-        if self.column.has_levels:
-            return np.r_[: len(self.column.levels), self.column.unseen_code, np.nan]
-        return np.array([0, 1, np.nan])
-
-    def rows(self, polynomials: Array) -> Iterator[dict[str, Any]]:
-        """Yield the section's rows, from the polynomial at each probe, shaped (probes, powers)."""
-        column, effects = self.column, polynomials[:, 0].tolist()
-        if self.has_ranges:
-            yield from self._ranges(polynomials[:-1])
-        else:
-            levels = column.levels if column.has_levels else ("False", "True")
-            for level, effect in zip(levels, effects, strict=False):
-                yield {"kind": "level", "value": level, "effect": effect}
-        if column.has_levels:
-            yield {"kind": "unseen", "value": UNSEEN, "effect": effects[-2]}
-        yield {"kind": "missing", "value": MISSING, "effect": effects[-1]}
-
-    def _word(self, border: float) -> str:
-        return value_text(self.column, border, 8).removesuffix(_END_OF_DAY)
-
-    def _ranges(self, polynomials: Array) -> Iterator[dict[str, Any]]:
-        origin, polynomials = float(self.column.origin), polynomials.copy()
-        if slope := polynomials[0, 1:2].sum():  # with no lower end, a line is measured from zero
-            polynomials[0, 0] -= slope * (self.probes()[0] + origin)
-        differs = np.diff(polynomials, axis=0).any(axis=1) | polynomials[1:, 1:].any(axis=1)
-        ends = np.r_[-np.inf, self.borders[differs], np.inf].tolist()
-        pieces = polynomials[np.r_[True, differs]]
-        for low, high, piece in zip(ends, ends[1:], pieces, strict=False):
-            words = [f"over {self._word(low)}"] * math.isfinite(low)
-            words += [f"up to {self._word(high)}"] * (high < math.inf)
-            row = {"kind": "range", "value": ", ".join(words) or "any"}
-            row |= dict(zip(_POWERS, piece, strict=False))
-            yield row | {"low": low + origin, "high": high + origin}
+            return Bands(0, self.borders)
+        return Bands(0, NONE, np.arange(len(self.column.levels) if self.column.has_levels else 2.0))
 
 
-def rating_table(model: Outputs, parallel: ParallelContext) -> dict[str, list[Any]]:
-    """Return a table of each column's ranges or levels and what each adds, as columns by name."""
-    ensemble, count = model.ensemble, len(model.ensemble.base)
-    outputs = output_names(model, count)[-count:]
-    parts = ensemble.readable_parts("rating_table")
-    if any(isinstance(part.term, LinearTreeTerm | NetworkTerm) for part in parts):
-        raise ValueError(
-            "rating_table needs an additive model with constant leaves: fit trees with max_depth=1 "
-            "and linear_leaves=False"
+def _probe_table(probed: Sequence[tuple[_Section, Array]], levels: Array) -> Table:
+    matrix = np.full((len(probed[0][1]) if probed else 1, len(levels)), np.nan)
+    for section, values in probed:
+        if section.position is not None:
+            matrix[:, section.position] = values
+        for position, function in section.derived.items():
+            matrix[:, position] = function(values)
+    return Table(matrix, levels)
+
+
+def _with_powers(section: _Section, effects: Array, curves: list[EffectTerm]) -> dict[str, Array]:
+    """Return a main effect with the coefficients by which any curves change within each range."""
+    polynomials = np.zeros((max((term.powers for term in curves), default=1), *effects.shape))
+    polynomials[0], probes = effects, section.bands.probes()[:-1]
+    for term in curves if section.has_ranges else ():
+        for output in range(len(effects)):
+            higher = _higher_powers(term, section.position, output, probes)
+            polynomials[1 : term.powers, output, :-1] += higher.T
+    if curves:  # with no lower end, a line is measured from zero
+        polynomials[0, :, 0] -= polynomials[1, :, 0] * (probes[0] + float(section.column.origin))
+    return dict(zip(POWERS, polynomials, strict=False))
+
+
+def _merged(sections: Sequence[_Section], facts: dict[str, Array]) -> Shape:
+    """Return the shape, without the edges at which nothing changes."""
+    axes = []
+    for axis, section in enumerate(sections, 1):
+        bands = section.bands
+        effect, *slopes = (
+            np.moveaxis(own, axis, 0).reshape(bands.size, -1) for own in facts.values()
         )
-    sections = _sections(ensemble, model.schema, _borders(parts))
-    _require_additive(parts, sections, len(ensemble.derivation.levels))
-    probes = [section.probes() for section in sections]
-    values = _values_at(ensemble, sections, probes, parallel)
-    curves = [part.term for part in parts if isinstance(part.term, EffectTerm)]
-    powers = max((term.powers for term in curves), default=1)
-    rows: list[dict[str, Any]] = []
-    for output, name in enumerate(outputs):
-        base = values[0, -1, output]
-        rows.append({"output": name, "column": "(base)", "kind": "base", "effect": base})
-        for section, points in zip(sections, probes, strict=True):
-            polynomials = np.zeros((len(points), powers))
-            polynomials[:, 0] = values[: len(points), section.positions, output].sum(axis=1)
-            for term in curves if section.has_ranges else ():
-                higher = _higher_powers(term, section.position, output, points[:-1])
-                polynomials[:-1, 1 : term.powers] += higher
-            shared = {"output": name, "column": section.column.name}
-            rows += [shared | row for row in section.rows(polynomials)]
-    names = ["output"] * (len(outputs) > 1) + ["column", "kind", "value", "low", "high", "effect"]
-    table = {name: [row.get(name) for row in rows] for name in names}
-    if all(LINKS[part].is_positive for part in LINKS[ensemble.link].parts or [ensemble.link]):
-        table["factor"] = np.exp([row["effect"] for row in rows]).tolist()
-    return table | {name: [row.get(name, 0.0) for row in rows] for name in _POWERS[1:powers]}
+        jumps = np.abs(np.diff(effect[: bands.ranges], axis=0)).max(axis=1)
+        is_sloped = np.any([0 * effect, *slopes], axis=(0, 2))[: bands.ranges]
+        kept = np.flatnonzero(
+            (jumps > 1e-12 * np.abs(effect).max()) | is_sloped[1:] | is_sloped[:-1]
+        )
+        firsts = np.r_[0, kept + 1, bands.ranges : bands.size]
+        facts = {name: own.take(firsts, axis) for name, own in facts.items()}
+        axes.append(bands._replace(edges=bands.edges[kept]))
+    return Shape([section.column for section in sections], axes, facts)
 
 
 def _borders(parts: list[Part]) -> dict[int, list[float]]:
@@ -194,47 +203,31 @@ def _step_function(edges: Array, values: Array) -> Callable[[Array], Array]:
     return lambda x: values[np.where(np.isnan(x), -1, np.searchsorted(edges, x, "right"))]
 
 
-def _require_additive(parts: list[Part], sections: list[_Section], columns: int) -> None:
-    """Raise if two sections interact.
-
-    A tree's root is on all its paths, so every split must read the root's section. A stage's range
-    is like a root above all its effects.
-    """
-    section_of = np.zeros(columns, np.intp)
+def _pairs(parts: list[Part], sections: list[_Section], columns: int) -> list[tuple[int, ...]]:
+    """Return the pairs of sections that meet on a path through a tree, and raise if more do."""
+    section_of, met = np.zeros(columns, np.intp), set[frozenset[int]]()
     for number, section in enumerate(sections):
         section_of[section.positions] = number
-    pairs = [np.zeros((0, 2), np.intp)]
     for part in parts:
-        if isinstance(term := part.term, TreeTerm):
-            read, starts = term.forest.splits["column"], term.forest.starts
-            pairs.append(np.c_[read[starts[:-1].repeat(np.diff(starts))], read])
-        elif isinstance(term, EffectTerm) and part.outside is not None:
-            pairs.append(np.array([[part.outside, effect.column] for effect in term.effects]))
-    numbers = section_of[np.concatenate(pairs)]
-    for pair in numbers[numbers[:, 0] != numbers[:, 1]][:1]:
-        first, second = (sections[number].column.name for number in pair)
-        raise ValueError(
-            f"rating_table needs an additive model, but in this one {first!r} interacts with "
-            f"{second!r}: fit with learner='spline', or with max_depth=1"
-        )
-
-
-def _values_at(
-    ensemble: Ensemble, sections: list[_Section], probes: list[Array], parallel: ParallelContext
-) -> Array:
-    """Return SHAP values at the probes, which are an additive model's effects less their means."""
-    levels = ensemble.derivation.levels
-    table = Table(np.full((max(map(len, probes), default=1), len(levels)), np.nan), levels)
-    for section, points in zip(sections, probes, strict=True):
-        if section.position is not None:
-            table.matrix[: len(points), section.position] = points
-        for position, function in section.derived.items():
-            table.matrix[: len(points), position] = function(points)
-    # The same terms, as a model whose own columns are the derived ones.
-    stages = (Stage((Round(p.term, ensemble.divisor),), outside=p.outside) for p in ensemble.parts)
-    direct = Ensemble(ensemble.base, ensemble.link, levels, tuple(stages))
-    background = table if needs_background(ensemble) else None
-    return Explainer(direct, table, background, parallel).shap_values()
+        if part.outside is not None:  # a range of dates, on a stage that is not of trees
+            raise ValueError(f"rating_table cannot list curves that have a range: {_REMEDY}")
+        if not isinstance(term := part.term, TreeTerm):
+            continue
+        for splits in np.split(term.forest.splits, term.forest.starts[1:-1]):
+            paths = [frozenset[int]()]  # to each leaf
+            for leaf, column in splits[["leaf", "column"]].tolist():
+                paths[leaf] |= {int(section_of[column])}
+                paths.append(paths[leaf])
+                if len(paths[leaf]) > 2:
+                    names = listing(
+                        [sections[number].column.name for number in sorted(paths[leaf])]
+                    )
+                    raise ValueError(
+                        f"rating_table lists main effects and pairs, but in this model {names} "
+                        f"interact: {_REMEDY}"
+                    )
+            met.update(paths)
+    return sorted(tuple(sorted(path)) for path in met if len(path) == 2)
 
 
 def _higher_powers(term: EffectTerm, column: int | None, output: int, values: Array) -> Array:

@@ -14,6 +14,7 @@ from anyboost.explain.tree_shap import TreeShap
 from anyboost.features.numeric_sample import most_typical
 from anyboost.learners.all_rows import dense_columns
 from anyboost.learners.effects import ColumnReader, EffectTerm
+from anyboost.learners.glass_box.term import TableTerm
 from anyboost.learners.network.term import NetworkTerm
 from anyboost.learners.tree_term import LeafSlopes, LinearTreeTerm, TreeTerm
 from anyboost.parallel.context import ParallelContext
@@ -81,6 +82,8 @@ class Explainer:
         for part in self.ensemble.parts:
             if isinstance(term := part.term, EffectTerm):
                 self._add_effects(term, part.outside)
+            elif isinstance(term, TableTerm):
+                self._add_tables(term)
             elif isinstance(term, NetworkTerm):
                 self._add_networks(term)
             elif isinstance(term, LinearTreeTerm):
@@ -207,6 +210,20 @@ class Explainer:
                 half = (added - mean) * (is_inside - share_inside) / 2
                 self._credit(output, effect.column, outside, half)
                 self._credit(output, outside, effect.column, half)
+
+    def _add_tables(self, term: TableTerm) -> None:
+        """Add a glass box's effects, which average zero in training. A pair's are halved."""
+        layout = term.layout
+        tables = np.split(term.values, layout.starts[1:-1], axis=1)
+        cells = layout.locate(self.derived, self.parallel)
+        usual = None if self.usual is None else layout.locate(self.usual, self.parallel)
+        for place, (axes, by_output) in enumerate(zip(layout.tables, tables, strict=True)):
+            for output, values in enumerate(by_output):
+                mean = 0.0 if usual is None else values[usual[place]].mean()
+                self.values[:, -1, output] += mean
+                for own, other in zip(axes, axes[::-1], strict=True):
+                    share = (values[cells[place]] - mean) / len(axes)
+                    self._credit(output, own.column, other.column, share)
 
     def _credit(self, output: int, column: int, partner: int, amounts: Array) -> None:
         """Add what a derived column adds with a partner, or alone, to the columns behind it."""

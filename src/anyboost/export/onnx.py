@@ -7,10 +7,12 @@ import numpy as np
 
 from anyboost.boosting.ensemble import Part
 from anyboost.boosting.levels import forget_unused
+from anyboost.data.binning.bands import Bands
 from anyboost.data.sources.values import level_text
 from anyboost.explain.wording import Outputs
 from anyboost.export.graph import DOUBLE, INT64, Graph, GraphColumns
 from anyboost.learners.effects import Effect, EffectTerm
+from anyboost.learners.glass_box.term import TableTerm
 from anyboost.learners.network.term import NetworkTerm, Use
 from anyboost.learners.tree_term import REGRESSORS, LinearTreeTerm, TreeTerm, numbered
 from anyboost.losses.links import LINKS
@@ -36,14 +38,14 @@ def to_onnx(model: Outputs, has_offset: bool, threshold: float | None) -> Any:
     shape = graph.add("Concat", columns.row_count, np.array([outputs]), axis=0)
     scores = graph.add("Expand", base, shape)
     for part in parts:
-        scores = _add_part(columns, part, scores, outputs)
+        scores = _add_part(columns, part, scores, outputs, ensemble.derivation.levels)
     if ensemble.divisor != 1:
         scores = graph.add("Div", scores, float(ensemble.divisor))
     _add_outputs(graph, scores, model, threshold)
     return graph.model
 
 
-def _add_part(columns: GraphColumns, part: Part, before: str, outputs: int) -> str:
+def _add_part(columns: GraphColumns, part: Part, before: str, outputs: int, levels: Array) -> str:
     """Return the scores, shaped (rows, outputs), with what a part adds to those `before`."""
     graph, term, scores = columns.graph, part.term, before
     if isinstance(term, TreeTerm):
@@ -57,6 +59,8 @@ def _add_part(columns: GraphColumns, part: Part, before: str, outputs: int) -> s
             value = _evaluate(graph, effect, columns[effect.column], term.clips)
             totals[effect.output] = graph.add("Add", totals[effect.output], value)
         scores = graph.side_by_side(totals)
+    if isinstance(term, TableTerm):
+        scores = graph.add("Add", scores, _tables(columns, term, levels))
     if isinstance(term, NetworkTerm):
         for use in term.uses:
             scores = graph.add("Add", scores, _networks(columns, use))
@@ -212,6 +216,29 @@ def _evaluate(graph: Graph, effect: Effect, values: str, clips: bool) -> str:
         total = graph.add("Mul", total, positions)
         total = graph.add("Add", total, graph.add("Gather", coefficients, bins))
     return graph.add("Where", missing, polynomials[-1, 0], total)
+
+
+def _tables(columns: GraphColumns, term: TableTerm, levels: Array) -> str:
+    """Return the sum of a glass box's tables."""
+    graph, cells = columns.graph, []
+    for table, start in zip(term.layout.tables, term.layout.starts.tolist(), strict=False):
+        *first, cell = (_band(graph, own, columns[own.column], levels[own.column]) for own in table)
+        if first:
+            cell = graph.add("Add", graph.add("Mul", first[0], table[1].size), cell)
+        cells.append(graph.add("Add", cell, start))
+    values = graph.add("Gather", np.ascontiguousarray(term.values.T), graph.side_by_side(cells))
+    return graph.add("ReduceSum", values, [1], keepdims=0)
+
+
+def _band(graph: Graph, bands: Bands, values: str, levels: int) -> str:
+    """Do as `Bands.locate` does, for a column of numbers or of so many codes."""
+    if levels:
+        return graph.add("Gather", bands.locate(np.r_[:levels, np.nan]), values)
+    is_above = graph.add("Greater", values, np.append(bands.edges, np.inf))
+    band = graph.add("ReduceSum", graph.add("Cast", is_above, to=INT64), [1])
+    for place, value in enumerate(bands.apart.tolist(), bands.ranges):
+        band = graph.add("Where", graph.add("Equal", values, value), place, band)
+    return graph.add("Where", graph.add("IsNaN", values), bands.size - 1, band)
 
 
 def _networks(columns: GraphColumns, use: Use) -> str:

@@ -6,6 +6,7 @@ from anyboost.data.table import Dataset, Table
 from anyboost.learners.base import Targets
 from anyboost.losses.base import only
 from anyboost.utils.arrays import Array
+from anyboost.utils.lazy import lazy
 
 
 class AllRows:
@@ -16,7 +17,12 @@ class AllRows:
         every = np.concatenate(self._parallel.allgather(numbers))
         self._order = every.argsort(kind="stable")
         self.own = every[self._order].searchsorted(numbers)  # the places of this shard's rows
-        self.columns = self.gather(dense_columns(data.table))
+        self._table = data.table
+
+    @lazy
+    def columns(self) -> Array:
+        """Every cell, shaped (columns, rows)."""
+        return self.gather(dense_columns(self._table))
 
     def __len__(self) -> int:
         return len(self._order)

@@ -14,8 +14,7 @@ from anyboost.data.queries import QueryColumn
 from anyboost.data.schema import Absent, completed, find_column
 from anyboost.data.sources.source import library_of, read, to_frame
 from anyboost.data.table import Table
-from anyboost.explain import dependence, wording
-from anyboost.explain.additive import rating_table
+from anyboost.explain import dependence, rating, wording
 from anyboost.explain.shapley import Explainer, on_response_scale
 from anyboost.explain.trees import TreeReader
 from anyboost.explain.wording import Outputs
@@ -309,12 +308,22 @@ class Model(Outputs):
         return self.as_frame(sentences, X, X.index if library_of(X) == "pandas" else None)
 
     def rating_table(self) -> Any:
-        """Return an additive model as a table of each column's ranges or levels and their effects.
+        """Return a model of main effects and pairs as a table of their bands and effects.
 
-        The table alone gives the predictions; docs/how-to/explaining.md says how.
+        The table alone gives the predictions; docs/how-to/glass-box.md says how. A glass box adds
+        each effect's standard error, and the rows, exposure and rates that its band had in training.
         """
         with self.threads() as parallel:
-            return self.as_frame(rating_table(self, parallel))
+            return self.as_frame(rating.rating_table(self, parallel))
+
+    def scorecard(self, points: float = 600, odds: float = 50, double: float = 20) -> Any:
+        """Return the rating table of a classifier of two classes in whole points, which add up.
+
+        A total of `points` means `odds` to one against the positive class, such as a default, and
+        every `double` points more make those odds twice as long.
+        """
+        with self.threads() as parallel:
+            return self.as_frame(rating.scorecard(self, parallel, points, odds, double))
 
     def partial_dependence(
         self, X: Any, column: Any, *, points: int = 30, offset: Any = None, exposure: Any = None

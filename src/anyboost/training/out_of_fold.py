@@ -110,21 +110,21 @@ class HeldOut:
         if len(self.runs) == 1 and isinstance(self.kept, int):
             return np.ascontiguousarray(self.runs[0].ensemble.scores(self.rows))
         scores = np.empty((len(self.runs[0].constant), len(self.rows)))
-        folds = zip(self.models(self.kept), self._own_rows, self._places, strict=True)
-        for model, rows, places in folds:
-            scores[:, places] = after(self.runs[0].settings.earlier, model).scores(rows)
+        folds = zip(self.runs, self.models(self.kept), self._own_rows, self._places, strict=True)
+        for run, model, rows, places in folds:
+            scores[:, places] = after(run.settings.earlier, model).scores(rows)
         return scores
 
     def models(self, rounds: int | tuple[int, ...]) -> list[Ensemble]:
         """Return each run's first rounds, without those of an earlier model."""
         return [first_rounds(run.record.ensemble, rounds) for run in self.runs]
 
-    def without_rounds(self) -> Self:
-        """Return the same search, with none of its rounds kept."""
+    def with_rounds(self, rounds: int) -> Self:
+        """Return the same search, with so many of each run's rounds kept."""
         runs = []
-        for run in self.runs:
-            settings = replace(run.settings, stopping=Stopping(0))
-            ensemble = run.ensemble.first(settings.earlier_rounds)
+        for run, added in zip(self.runs, self.models(rounds), strict=True):
+            settings = replace(run.settings, stopping=Stopping(rounds))
+            ensemble = after(settings.earlier, added)
             runs.append(replace(run, settings=settings, ensemble=ensemble))
         return replace(self, runs=runs)
 

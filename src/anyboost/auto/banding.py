@@ -1,0 +1,116 @@
+"""The bands and pairs of a glass box, from its parameters and its rows."""
+
+import math
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from anyboost.auto.config import Config
+from anyboost.data.binning.bands import NONE, Bands, round_edges
+from anyboost.data.errors import DataError
+from anyboost.data.schema import Column, Schema
+from anyboost.data.table import Dataset
+from anyboost.learners.all_rows import AllRows
+from anyboost.utils.arrays import Array, commonest
+
+_PAIR_RANGES, _PAIR_LEVELS = (8, 64), 32
+_MOST_GIVEN = 1000  # edges or special values of one column
+_DAY = 86_400
+
+
+def find_bands(config: Config, data: Dataset) -> tuple[list[Bands], dict[int, Bands]]:
+    """Return each column's bands in its main effect, and its coarser ones in a pair."""
+    schema, rows = config.task.schema, AllRows(data)
+    edges = _by_column(config.bands, schema, "bands")
+    specials = _by_column(config.special_values, schema, "special_values")
+    in_pair = int(np.clip(0.75 * math.sqrt(len(rows)), *_PAIR_RANGES))
+    fixed, mains, coarse = fixed_columns(config), [], {}
+    for position, column in enumerate(schema.columns):
+        values = rows.gather(data.table.column(position))
+        if schema.levels[position]:
+            known = values[values < len(column.levels)].astype(np.intp)
+            counts = np.bincount(known, minlength=len(column.levels))
+            counts[[*column.codes_by_hash.values()]] = 0  # a table could not name those levels
+            mains.append(Bands(position, NONE, np.flatnonzero(counts).astype(float)))
+            common = commonest(counts, min(_PAIR_LEVELS, config.max_bins))
+            coarse[position] = Bands(position, NONE, np.sort(common).astype(float))
+            continue
+        apart = specials.get(position, NONE)
+        if data.table.cells.dtype == np.float32:  # which holds 0.1 as another number
+            rounded = apart.astype(np.float32).astype(float)
+            apart = np.unique(np.where(np.isin(rounded, values), rounded, apart))
+        own = edges.get(position)
+        if own is None:
+            own = _edges(column, values[~np.isin(values, apart)], apart, config.max_bins)
+        mains.append(bands := Bands(position, own, apart))
+        coarse[position] = bands if position in fixed else bands.thinned(in_pair)
+    return mains, coarse
+
+
+def _edges(column: Column, values: Array, apart: Array, most: int) -> Array:
+    if column.has_levels or column.kind == "boolean":  # each has a range of its own
+        return (
+            np.setdiff1d(np.arange(len(column.levels) if column.has_levels else 2), apart)[:-1]
+            + 0.5
+        )
+    if column.kind in ("datetime", "duration") and not column.origin:
+        return np.unique(np.round(round_edges(values / _DAY, most) * _DAY, 6))
+    return round_edges(values, most)
+
+
+def fixed_columns(config: Config) -> set[int]:
+    """Return the columns whose ranges are never joined: the user's own, and named levels."""
+    schema = config.task.schema
+    named = (at for at, own in enumerate(schema.columns) if own.has_levels or own.kind == "boolean")
+    return {*named, *_by_column(config.bands, schema, "bands")}
+
+
+def _by_column(given: Any, schema: Schema, parameter: str) -> dict[int, Array]:
+    """Return the encoded values of `bands` or `special_values`, by their columns' positions."""
+    if given is not None and not isinstance(given, Mapping):
+        given = {column.name: given for column in schema.columns if column.kind == "number"}
+    encoded = {}
+    for key, values in (given or {}).items():
+        column = schema.columns[position := schema.position(key, parameter)]
+        has_order = not schema.levels[position] and column.kind != "boolean"
+        if not has_order or (column.has_levels and parameter == "bands"):
+            raise ValueError(
+                f"{parameter} names {column.name!r}, each of whose levels has a band already: "
+                "leave it out, or group its levels before fitting"
+            )
+        values = [values] if np.ndim(values) == 0 else list(values)
+        try:
+            numbers = np.array([column.encode_value(value) for value in values], float)
+        except DataError as error:
+            raise ValueError(f"{parameter} has a bad value for {column.name!r}: {error}") from error
+        if parameter == "bands":
+            numbers = numbers[~np.isinf(numbers)]  # the outer ranges are open anyway
+        is_ordered = parameter != "bands" or (np.diff(numbers) > 0).all()
+        if not (np.isfinite(numbers).all() and is_ordered and len(numbers) <= _MOST_GIVEN):
+            wanted = "ascending edges" if parameter == "bands" else "values that it can hold"
+            raise ValueError(
+                f"{parameter} must give {column.name!r} up to {_MOST_GIVEN:,} {wanted}, none of "
+                f"them missing; got {values!r}"
+            )
+        encoded[position] = np.unique(numbers) + 0.0
+    return encoded
+
+
+def named_pairs(config: Config) -> int | list[tuple[int, int]]:
+    """Return the number of pairs to find, or the positions of those that the user named."""
+    given, schema = config.interactions, config.task.schema
+    if isinstance(given, Integral):
+        return int(given) if len(schema.columns) > 1 else 0
+    pairs: dict[frozenset[int], tuple[int, int]] = {}
+    for pair in given:
+        columns = pair if isinstance(pair, list | tuple) else ()
+        positions = [schema.position(column, "interactions") for column in columns]
+        if len(positions) != 2 or positions[0] == positions[1]:
+            raise ValueError(
+                "interactions must be a number, or a list of pairs of different columns such as "
+                f"[('age', 'region')]; got {pair!r} in it"
+            )
+        pairs.setdefault(frozenset(positions), (positions[0], positions[1]))
+    return list(pairs.values())

@@ -1,0 +1,197 @@
+"""Fitting a glass box: bagged main effects, and then bagged pairs.
+
+Each *bag* trains on all the folds but one. Pairs that are chosen on all the rows would flatter
+every hold-out, so their rounds and the reported score come from folds that each choose their own.
+"""
+
+import contextlib
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from anyboost.auto.banding import find_bands, fixed_columns, named_pairs
+from anyboost.auto.config import Config
+from anyboost.auto.fitting import Fitting, Outcome
+from anyboost.auto.search import k_folds
+from anyboost.boosting.ensemble import Ensemble, Round, Stage
+from anyboost.data.table import Dataset
+from anyboost.learners.all_rows import AllRows
+from anyboost.learners.glass_box import ShapeLearner
+from anyboost.learners.glass_box.term import Layout, TableTerm, sum_of
+from anyboost.learners.glass_box.tidying import tidy
+from anyboost.losses.base import Objective
+from anyboost.training.fold import Fold
+from anyboost.training.methods import monotone_signs
+from anyboost.training.out_of_fold import HeldOut
+from anyboost.training.session import Stopped
+from anyboost.training.stopping import Curve, Stopping
+from anyboost.training.train import Run, train
+from anyboost.utils.arrays import Array, ratio
+
+_BAGS = {"quick": 3, "standard": 5, "best": 12}
+_FOLDS_IN_TIME, _BLIND_ROUNDS = 4, 5
+_JUDGING_ROWS = 4000  # held-out ones, which are enough to choose the pairs' rounds
+_PAIRED_COLUMNS = 100  # with the strongest main effects, among which pairs are sought
+_TOLERANCE, _MOST_TOLERANCE = (
+    3e-5,
+    1.0,
+)  # of a merge of ranges: in all the rows' noise, and in one's
+
+
+def fit_glass_box(fitting: Fitting, candidates: list[Config]) -> None:
+    (config,), data = candidates, fitting.data
+    loss = config.task.objective()
+    loss.prepare(data)
+    pairs = named_pairs(config)
+    learner = ShapeLearner(*find_bands(config, data), loss.largest_step)
+    judges = [Fold(data, fitting.validation)] if fitting.validation else []
+    if config.time_ordered and not judges:
+        splits = k_folds(fitting, config, config.time_ordered, _FOLDS_IN_TIME)
+        judges = [Fold.of(data, split) for split in splits[::-1][:2]]
+    splits = k_folds(fitting, config, False, _BAGS[config.effort])
+    bags = [Fold.of(data, split, validates=not judges) for split in splits] or [Fold(data)]
+    bagging = _Bagging(fitting, config, bags, judges or bags, learner.layout(()))
+    with contextlib.suppress(Stopped):
+        bagging.train(learner, pairs)
+    fitting.best = bagging.outcome(loss)
+
+
+@dataclass
+class _Bagging:
+    """Whenever it is stopped, it has the outcome of the runs so far."""
+
+    fitting: Fitting
+    config: Config
+    bags: list[Fold]
+    judges: list[Fold]  # that choose the rounds: the bags, unless the user named other rows
+    layout: Layout
+    latest: dict[Fold, Run[Config]] = field(default_factory=dict)
+    held: HeldOut | None = None
+
+    def train(self, learner: ShapeLearner, pairs: int | list[tuple[int, int]]) -> None:
+        data, has_judges = self.fitting.data, self.judges is not self.bags
+        wanted = math.ceil(_JUDGING_ROWS * len(self.bags) / data.total_rows)
+        judges = self.judges if has_judges else self.judges[:wanted]
+        runs = len(self.bags) + has_judges * len(judges)
+        self.fitting.session.runs_left = runs + bool(pairs) * (len(self.bags) + len(judges) + 1)
+
+        rounds = self._add_rounds(learner)
+        if not pairs:
+            return
+        learner = replace(learner, pairs=pairs, main_rounds=rounds)
+        if not isinstance(pairs, int):
+            self.layout = learner.layout(pairs)
+            self._add_rounds(learner)
+            return
+        mean = self._mean()
+        strongest = np.argsort(-mean.importances("gain"), kind="stable")[:_PAIRED_COLUMNS]
+        coarse = {column: learner.coarse[column] for column in sorted(strongest.tolist())}
+        learner, session = replace(learner, coarse=coarse), self.fitting.session
+        first = replace(self.config, learner=learner, earlier=mean, stopping=Stopping(1))
+        finding = session.begin(partial(train, first, Fold(data), session, "search"))
+        held = self._search(learner, judges, keeps=False)
+        for term in finding.result().added.terms:  # unless there is nothing left to learn
+            assert isinstance(term, TableTerm)
+            self.layout, tables = term.layout, term.layout.tables[len(learner.mains) :]
+            found = [(one.column, other.column) for one, other in tables]
+            self._run(
+                replace(learner, pairs=found), self.bags, Stopping(held.rounds if held else 0)
+            )
+            self.held = held
+
+    def _add_rounds(self, learner: ShapeLearner) -> int:
+        held = self._search(learner, self.judges, keeps=True)
+        rounds = held.rounds if held else _BLIND_ROUNDS
+        if held is None or self.judges is not self.bags:
+            self._run(learner, self.bags, Stopping(rounds))
+        self.held = held
+        return rounds
+
+    def _search(self, learner: ShapeLearner, folds: list[Fold], keeps: bool) -> HeldOut | None:
+        """Go on with each fold, and return their runs as they were at the best round of them all."""
+        if not folds[0].validation:  # as the rows are too few
+            return None
+        runs = self._run(learner, folds, self.config.stopping, keeps)
+        rounds = _best_round([run.record.curves[0] for run in runs])
+        held = HeldOut(self.fitting.data, runs).with_rounds(rounds)
+        self.latest.update(zip(folds if keeps else (), held.runs, strict=False))
+        return held
+
+    def _run(
+        self, learner: ShapeLearner, folds: list[Fold], stopping: Stopping, keeps: bool = True
+    ) -> list[Run[Config]]:
+        session, calls = self.fitting.session, []
+        for fold in folds:
+            earlier = self.latest[fold].ensemble if fold in self.latest else None
+            settings = replace(self.config, learner=learner, stopping=stopping, earlier=earlier)
+            offer: Callable[..., None] | None = partial(self.latest.__setitem__, fold)
+            own = partial(train, settings, fold, session, "search", offer=offer if keeps else None)
+            calls.append(session.begin(own))
+        return [call.result() for call in calls]
+
+    def _runs(self) -> list[Run[Config]]:
+        """Return the bags' runs, or before there are any, those of the judges."""
+        bags, judges = ([self.latest.get(f) for f in folds] for folds in (self.bags, self.judges))
+        return [*filter(None, bags)] or [*filter(None, judges)]
+
+    def _values(self) -> Array:
+        """Return each run's tables, shaped (runs, outputs, cells)."""
+        runs, cells = self._runs(), self.layout.starts[-1]
+        return np.array([sum_of(run.ensemble.terms, len(run.constant), cells) for run in runs])
+
+    def _mean(self) -> Ensemble:
+        runs = self._runs()
+        base = np.mean([run.ensemble.base for run in runs], axis=0)
+        stage = Stage((Round(TableTerm(self.layout, self._values().mean(axis=0))),))
+        return replace(runs[0].ensemble, base=base, stages=(stage,))
+
+    def outcome(self, loss: Objective) -> Outcome:
+        config, data, mean, runs = self.config, self.fitting.data, self._mean(), self._runs()
+        rows, schema = AllRows(data), config.task.schema
+        weights = rows.gather(
+            data.row_weights if data.exposure is None else data.weigh(data.exposure)
+        )
+        signs = monotone_signs(config.monotone_constraints, schema)
+        share = min(_TOLERANCE * data.total_rows, _MOST_TOLERANCE)
+        term, constant = tidy(
+            self.layout,
+            self._values(),
+            rows.gather(self.layout.locate(data.table, data.parallel)),
+            weights / weights.mean(),
+            np.zeros(len(schema.columns)) if signs is None else signs,
+            fixed_columns(config),
+            share * _noise(loss, data, mean) + 1e-300,
+        )
+        ensemble = replace(mean, base=mean.base + constant, stages=(Stage((Round(term),)),))
+        held = self.held or (HeldOut(data, runs) if runs[0].record.curves else None)
+        if held and held.is_held is None:  # the user's rows can judge the model itself
+            held = held.with_scores(np.ascontiguousarray(ensemble.scores(held.rows)))
+        # The model has one round, which is not a number that would give it again.
+        named = {name: own for name, own in config.parameters.items() if name != "n_estimators"}
+        return Outcome(replace(config, parameters=named), ensemble, runs[0], held, held)
+
+
+def _best_round(curves: Sequence[Curve]) -> int:
+    """Return the best round of the curves' sum. One that ended early goes on rising as it did."""
+    total = np.zeros(max(map(len, curves)))
+    for curve in curves:
+        rise = max(0.0, curve[-1] - curve[max(0, len(curve) - 2)])
+        total += np.r_[curve, curve[-1] + rise * np.arange(1, len(total) - len(curve) + 1)]
+    return int(total.argmin())
+
+
+def _noise(loss: Objective, data: Dataset, model: Ensemble) -> Array:
+    """Return the variance of a row's residual in units of each score, under any loss.
+
+    The curvature is how fast the gradient changed between the constant and the model.
+    """
+    scores, start = np.ascontiguousarray(model.scores(data)), model.first(0).scores(data)
+    moved, gradient = scores - start, loss.gradient_at(data, scores)
+    change = gradient - loss.gradient_at(data, np.ascontiguousarray(start))
+    total = data.parallel.sum
+    spread = np.sqrt(total(gradient * gradient) / data.total_rows)
+    deviation = spread * ratio(total(moved * moved), np.abs(total(change * moved)))
+    return deviation * deviation

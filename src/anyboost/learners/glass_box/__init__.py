@@ -1,0 +1,110 @@
+"""The learner of a glass box, whose every round adds to each main effect and to each pair.
+
+The penalty eases from round to round, so a few rounds go from smooth shapes to close ones, and
+early stopping chooses between them. `smoothing.py` has the method.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from anyboost.data.binning.bands import Bands
+from anyboost.data.table import Dataset
+from anyboost.learners.all_rows import AllRows
+from anyboost.learners.base import BaseLearner, Fitter, Targets, Term, Updater
+from anyboost.learners.glass_box.pairs import find_pairs
+from anyboost.learners.glass_box.smoothing import Room, State, backfit
+from anyboost.learners.glass_box.term import Layout, TableTerm, sum_of
+from anyboost.utils.arrays import Array, ratio
+
+_RATES = 0.04 * np.full(50, 1.5).cumprod() / 1.5  # by round
+_MAINS_BESIDE_PAIRS = 0.1  # of their own last rate, which lets them make way without overfitting
+_SCREENED_RANGES, _SCREENED_ROWS = 16, 60_000
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeLearner(BaseLearner):
+    mains: Sequence[Bands]  # of each column
+    coarse: dict[int, Bands]  # of each column that may be in a pair
+    largest_step: float  # of the loss
+    pairs: int | Sequence[tuple[int, int]] = 0  # or how many to find from the first residuals
+    main_rounds: int = 0  # that the main effects had before any pair
+    signs: Array | None = None
+    earlier: Sequence[Term] = ()
+    most_rounds, patience, can_resume = len(_RATES), 5, False
+
+    def monotone(self, signs: Array, earlier: Sequence[Term]) -> Self:
+        return replace(self, signs=signs, earlier=earlier)
+
+    def start(self, data: Dataset, targets: Targets) -> "ShapeFitter":
+        return ShapeFitter(self, data, targets)
+
+    def layout(self, pairs: Sequence[tuple[int, int]]) -> Layout:
+        both = [(self.coarse[first], self.coarse[second]) for first, second in pairs]
+        return Layout([*((bands,) for bands in self.mains), *both])
+
+
+class ShapeFitter(Fitter[TableTerm]):
+    def __init__(self, learner: ShapeLearner, data: Dataset, targets: Targets) -> None:
+        self._learner, self._data, self._targets = learner, data, targets
+        self._rows, self._round = AllRows(data), 0
+
+    def fit(self, seed: int) -> TableTerm:
+        gradient, hessian = self._rows.derivatives(self._targets)
+        # A row that is confidently wrong has almost no curvature, and would move its cell far.
+        hessian = np.maximum(hessian, np.abs(gradient) / max(4, self._learner.largest_step))
+        if not self._round:
+            self._prepare(gradient, hessian)
+        learner, state, parallel = self._learner, self._state, self._data.parallel
+        rates = np.full(len(self._cells), _RATES[self._round])
+        if learner.pairs:
+            last = _RATES[min(self._round, learner.main_rounds)]
+            rates[: len(learner.mains)] = _MAINS_BESIDE_PAIRS * last
+        state.totals[:] = self._totals / self._factors
+        self._round, self._change = self._round + 1, np.zeros(self._totals.shape)
+        job = backfit(state, self._cells, rates, -gradient, hessian, self._rooms, self._change)
+        parallel.run(job, len(self._rooms.lines))
+        return TableTerm(self._layout, self._change)
+
+    def add_latest(self, term: TableTerm, scores: Array) -> None:
+        term.adding(self._own_cells, scores.T)()
+        # The next term will be scaled much as this one was, which its constraints allow for.
+        factors = ratio(*(np.abs(own).max(axis=1) for own in (term.values, self._change)))
+        self._factors[factors > 0, 0] = factors[factors > 0]
+        self._totals += term.values
+
+    def updater(self, data: Dataset) -> Updater[TableTerm]:
+        cells: list[Array] = []  # the layout is not known until the first round
+
+        def add(term: TableTerm, scores: Array) -> None:
+            if not cells:
+                cells.append(term.layout.locate(data.table, data.parallel))
+            term.adding(cells[0], scores.T)()
+
+        return add
+
+    def _prepare(self, gradient: Array, hessian: Array) -> None:
+        learner, data, outputs = self._learner, self._data, len(gradient)
+        pairs = learner.pairs
+        if isinstance(pairs, int):
+            pairs = self._find_pairs(pairs, gradient, hessian) if pairs else []
+        self._layout = layout = learner.layout(pairs)
+        self._own_cells = layout.locate(data.table, data.parallel)
+        self._cells = self._rows.gather(self._own_cells)
+        signs = np.zeros(len(learner.mains), np.int64) if learner.signs is None else learner.signs
+        self._state = State.of(layout, signs, outputs)
+        self._totals = sum_of(learner.earlier, outputs, layout.starts[-1])
+        self._factors = np.ones((outputs, 1))
+        tasks = min(outputs, data.parallel.tasks_for(self._cells.size))
+        self._rooms = Room.for_shapes(layout.shapes, tasks)
+
+    def _find_pairs(self, count: int, gradient: Array, hessian: Array) -> list[tuple[int, int]]:
+        data = self._data
+        columns = [bands.thinned(_SCREENED_RANGES) for bands in self._learner.coarse.values()]
+        bands = Layout([(own,) for own in columns]).locate(data.table, data.parallel)
+        sample = self._rows.gather(data.sampled(_SCREENED_ROWS))
+        given = (own.compress(sample, 1) for own in (self._rows.gather(bands), -gradient, hessian))
+        bands, residuals, weights = given
+        return find_pairs(columns, bands, residuals, weights, count, data.parallel)
