@@ -35,6 +35,7 @@ nav:
       - docs/how-to/ranking.md
       - docs/how-to/survival.md
       - docs/how-to/forecasting.md
+      - docs/how-to/glass-box.md
       - docs/how-to/training.md
       - docs/how-to/custom.md
       - docs/how-to/checking.md

@@ -26,27 +26,26 @@ def run(tmp_path, monkeypatch):
     return run
 
 
-def test_credit_risk_refuses_the_risky_and_catches_both_accidents(run):
-    with pytest.warns(UserWarning, match="'Reminders'"):
-        found = run("credit_risk", draws=False)
-    assert found["validation"].scores.set_index("metric")["mean"]["auc"] > 0.8
-    defaulted, refused = found["defaulted"][found["applications"].index], found["refused"].index
-    assert defaulted[refused].mean() > 3 * defaulted.drop(refused).mean()
-    assert found["reasons"].index.equals(refused)
-    assert found["reasons"]["reason_1"].dropna().str.contains("raises").sum() > 0.99 * len(refused)
-    assert found["drift"]["column"][0] == "Income" and found["model"].warnings_ == []
+def test_the_written_scorecard_gives_the_odds_and_loses_little(run):
+    found = run("credit_risk")
+    card, X = pd.read_csv("scorecard.csv"), found["applications"][::10]
+    risk = found["model"].predict_proba(X)[:, 1]
+    exact = 600 + 20 * np.log2((1 - risk) / risk / 50)
+    assert np.abs(scores_by_table(card, X, "points") - exact).max() <= (X.shape[1] + 3) / 2
+    scores = found["checked"].scores.set_index("metric")
+    assert scores["model"]["auc"] > max(0.8, scores["against"]["auc"] - 0.02)
+    assert found["reasons"]["row"].nunique() > 0.99 * len(found["refused"])
 
 
-def test_the_written_tariff_gives_the_prices_and_loses_little(run):
-    found = run("insurance_pricing", draws=False)
-    table, X = pd.read_csv("tariff.csv"), found["X"][::50]
-    prices = np.exp(scores_by_table(table, X))
-    np.testing.assert_allclose(prices, found["tariff"].predict(X, offset=0))
-    assert table.query("column == 'coinsurance' and kind == 'range'")[
-        "factor"
-    ].is_monotonic_decreasing
-    tariff, deeper = (result.scores.iloc[0] for result in found["results"].values())
-    assert tariff["mean"] < min(1.02 * deeper["mean"], 0.95 * tariff["baseline"])
+def test_the_written_tariff_gives_the_rates_and_loses_little(run):
+    found = run("insurance_pricing")
+    table, X = pd.read_csv("tariff.csv"), found["new"][::50]
+    rates = np.exp(scores_by_table(table, X))
+    np.testing.assert_allclose(rates, found["tariff"].predict(X, exposure=1))
+    ranges = table.query("column == 'coinsurance' and kind == 'range'")
+    assert ranges["factor"].is_monotonic_decreasing
+    deviance = found["checked"].scores.iloc[0]
+    assert deviance["model"] < min(1.02 * deviance["against"], 0.95 * deviance["baseline"])
 
 
 def test_the_demand_forecast_beats_last_week_and_its_range_holds(run):

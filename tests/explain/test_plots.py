@@ -194,3 +194,37 @@ def test_a_placeholder_is_named_and_not_drawn(placeholder, ax):
     plot.partial_dependence(model, X, "ends", ax=ax)
     ax.figure.canvas.draw()
     assert np.ptp(ax.get_xlim()) < 366 and ax.get_xlabel().startswith(f"{placeholder} gives 4.9")
+
+
+def test_a_shape_is_its_rows_of_the_rating_table(ax):
+    X, signal = mixed(2000)
+    X["size"] = np.exp(3 * X["size"])
+    model = AnyBoostRegressor(loss="poisson", interactions=[("shop", "colour")])
+    table = model.fit(X, np.abs(signal)).rating_table()
+    rows = table.query("column == 'size'")
+    band, steps, *bars = plot.shape(model, "size", ax=ax).patches
+    np.testing.assert_allclose(steps.get_data().values, rows["factor"][:-1])
+    np.testing.assert_allclose(
+        np.log(band.get_data().values / rows["factor"][:-1]), 2.776 * rows["error"][:-1], 1e-3
+    )
+    assert len(bars) == len(rows) and ax.get_xlabel() == "size (logarithmic)"
+    ax.clear()
+    cells = plot.shape(model, ("colour", "shop"), ax=ax).collections[0].get_array()
+    effects = table.dropna(subset="column_2").pivot(
+        index="value_2", columns="value", values="effect"
+    )
+    shops = [label.get_text() for label in ax.get_xticklabels()]
+    np.testing.assert_allclose(cells, effects.loc[names(ax), shops])
+    with pytest.raises(ValueError, match=r"no shape.*its pairs are \[\('shop', 'colour'\)\]"):
+        plot.shape(model, ("size", "day"), ax=ax)
+
+
+def test_the_strongest_shapes_come_first():
+    from matplotlib import pyplot
+
+    pyplot.switch_backend("agg")
+    X, signal = mixed()
+    model = AnyBoostRegressor(interactions=0).fit(X, signal + 20 * X["sale"])
+    drawn = plot.shapes(model, top=9)
+    assert len(drawn) == X.shape[1] and drawn[0].get_xlabel() == "sale"
+    pyplot.close(drawn[0].figure)

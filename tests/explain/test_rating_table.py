@@ -95,9 +95,23 @@ def test_the_table_is_in_the_frame_of_training_and_survives_saving(tmp_path):
 
 
 def test_what_a_table_cannot_hold_is_refused_by_name():
-    with pytest.raises(ValueError, match=r"'\w+' interacts with '\w+'.*max_depth=1"):
+    with pytest.raises(ValueError, match=r"'\w+', '\w+', '\w+' interact.*interactions=0"):
         fitted("leafwise").rating_table()
     with pytest.raises(ValueError, match=r"statistic\(\w+, \w+\).*column_pairs=0"):
         fitted("pairs").rating_table()
     with pytest.raises(ValueError, match=r"review.*text_features=False"):
         AnyBoostRegressor(max_depth=1, n_estimators=3).fit(*reviews(400)).rating_table()
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"interaction_constraints": [["size", "sale"], ["shop", "colour"], ["size", "day"]]},
+        {"max_depth": 2, "growth": "depthwise"},
+    ],
+)
+def test_trees_of_pairs_have_a_table_too(params):
+    model = AnyBoostRegressor(n_estimators=30, date_features=False, **params).fit(*mixed())
+    table, X = model.rating_table(), new_rows(200)
+    assert {"shop", "colour"} in [set(pair) for pair in table[["column", "column_2"]].to_numpy()]
+    np.testing.assert_allclose(scores_by_table(table, X), model.predict(X), atol=1e-8)

@@ -251,3 +251,13 @@ def test_a_graph_folds_text_as_a_saved_model_of_version_2_does():
     weights = np.arange(len(X)) * 50.0
     with pytest.warns(UserWarning, match="does not read units"):
         check(model, accented.assign(mass=weights))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_glass_box(classes):
+    (X, signal), new = mixed(), new_rows(300)
+    X.loc[::9, "size"] = new.loc[9::9, "size"] = -9
+    pairs = [("shop", "colour"), ("size", "sale"), ("day", "shop")]
+    model = AnyBoostClassifier(interactions=pairs, special_values=[-9])
+    for rows in new, new[:0]:
+        check(model.fit(X, labels(signal, classes)), rows)

@@ -63,6 +63,9 @@ def _fits():
     yield "statistics", regressor(**_FEW, target_statistics=True, column_pairs=1), TABLE, Y, {}
     yield "untuned_classes", anyboost.AnyBoostClassifier(**_UNTUNED), TABLE, TWO, {}
     yield "blend", anyboost.AnyBoostRegressor(n_jobs=2), TABLE, Y, _WEIGHED
+    glass_box = {"interactions": 2, "monotone_constraints": {"a": 1}, "n_jobs": 2}
+    yield "glass_box", anyboost.AnyBoostClassifier(**glass_box), DATED, TWO, _WEIGHED
+    yield "glass_box_median", anyboost.AnyBoostRegressor(**glass_box, quantile=0.5), TABLE, Y, {}
     yield "network", classifier(**_FEW, learner="network", step="newton"), TABLE, THREE, {}
     yield "dates", anyboost.AnyBoostRegressor(**_UNTUNED), DATED, Y, {}
     yield "text", classifier(**_FEW, text_features=["review"]), WORDED, THREE, {}

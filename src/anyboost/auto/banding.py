@@ -13,20 +13,21 @@ from anyboost.data.errors import DataError
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset
 from anyboost.learners.all_rows import AllRows
-from anyboost.utils.arrays import Array, commonest
+from anyboost.learners.glass_box.term import TableTerm
+from anyboost.utils.arrays import Array, commonest, ratio
 
 _PAIR_RANGES, _PAIR_LEVELS = (8, 64), 32
+_SCREENED_RANGES, _SCREENED_COLUMNS = 17, 100
 _MOST_GIVEN = 1000  # edges or special values of one column
 _DAY = 86_400
 
 
-def find_bands(config: Config, data: Dataset) -> tuple[list[Bands], dict[int, Bands]]:
-    """Return each column's bands in its main effect, and its coarser ones in a pair."""
+def find_bands(config: Config, data: Dataset) -> list[Bands]:
+    """Return each column's bands in its main effect."""
     schema, rows = config.task.schema, AllRows(data)
     edges = _by_column(config.bands, schema, "bands")
     specials = _by_column(config.special_values, schema, "special_values")
-    in_pair = int(np.clip(0.75 * math.sqrt(len(rows)), *_PAIR_RANGES))
-    fixed, mains, coarse = fixed_columns(config), [], {}
+    mains = []
     for position, column in enumerate(schema.columns):
         values = rows.gather(data.table.column(position))
         if schema.levels[position]:
@@ -34,8 +35,6 @@ def find_bands(config: Config, data: Dataset) -> tuple[list[Bands], dict[int, Ba
             counts = np.bincount(known, minlength=len(column.levels))
             counts[[*column.codes_by_hash.values()]] = 0  # a table could not name those levels
             mains.append(Bands(position, NONE, np.flatnonzero(counts).astype(float)))
-            common = commonest(counts, min(_PAIR_LEVELS, config.max_bins))
-            coarse[position] = Bands(position, NONE, np.sort(common).astype(float))
             continue
         apart = specials.get(position, NONE)
         if data.table.cells.dtype == np.float32:  # which holds 0.1 as another number
@@ -44,9 +43,36 @@ def find_bands(config: Config, data: Dataset) -> tuple[list[Bands], dict[int, Ba
         own = edges.get(position)
         if own is None:
             own = _edges(column, values[~np.isin(values, apart)], apart, config.max_bins)
-        mains.append(bands := Bands(position, own, apart))
-        coarse[position] = bands if position in fixed else bands.thinned(in_pair)
-    return mains, coarse
+        mains.append(Bands(position, own, apart))
+    return mains
+
+
+def bands_in_pairs(
+    config: Config, data: Dataset, mains: TableTerm
+) -> tuple[list[Bands], list[Bands]]:
+    """Return each column's bands in a pair, and fewer for the columns among which to find pairs.
+
+    Edges are kept where the rows are many, and where the main effect is steep.
+    """
+    layout, fixed, coarse, screened = mains.layout, fixed_columns(config), [], []
+    cells = AllRows(data).gather(layout.locate(data.table, data.parallel))
+    most, strengths = int(np.clip(0.75 * math.sqrt(data.total_rows), *_PAIR_RANGES)), []
+    for (bands,), effects, own in zip(
+        layout.tables, layout.split(mains.values), cells, strict=True
+    ):
+        rows = np.bincount(own, minlength=bands.size)
+        strengths.append(np.var(effects[:, own], axis=1).sum())
+        if config.task.schema.levels[bands.column]:
+            common = commonest(rows[1:-1], min(_PAIR_LEVELS, config.max_bins))
+            bands = bands._replace(apart=bands.apart[np.sort(common)])
+        rows, jumps = rows[: bands.ranges], np.abs(np.diff(effects[:, : bands.ranges])).sum(axis=0)
+        beside = rows[1:] + rows[:-1]
+        reasons = np.ones(len(jumps)), beside, jumps * np.sqrt(beside)
+        claims = np.sum([ratio(one, one.sum(keepdims=True)) for one in reasons], axis=0)
+        coarse.append(bands if bands.column in fixed else bands.thinned(most, claims))
+        screened.append(bands.thinned(min(most, _SCREENED_RANGES), claims))
+    strongest = np.argsort(np.negative(strengths), kind="stable")[:_SCREENED_COLUMNS]
+    return coarse, [screened[position] for position in np.sort(strongest)]
 
 
 def _edges(column: Column, values: Array, apart: Array, most: int) -> Array:

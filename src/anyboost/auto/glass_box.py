@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from anyboost.auto.banding import find_bands, fixed_columns, named_pairs
+from anyboost.auto.banding import bands_in_pairs, find_bands, fixed_columns, named_pairs
 from anyboost.auto.config import Config
 from anyboost.auto.fitting import Fitting, Outcome
 from anyboost.auto.search import k_folds
@@ -34,11 +34,8 @@ from anyboost.utils.arrays import Array, ratio
 _BAGS = {"quick": 3, "standard": 5, "best": 12}
 _FOLDS_IN_TIME, _BLIND_ROUNDS = 4, 5
 _JUDGING_ROWS = 4000  # held-out ones, which are enough to choose the pairs' rounds
-_PAIRED_COLUMNS = 100  # with the strongest main effects, among which pairs are sought
-_TOLERANCE, _MOST_TOLERANCE = (
-    3e-5,
-    1.0,
-)  # of a merge of ranges: in all the rows' noise, and in one's
+# A merge of ranges may cost this share of a table's part of the rows' noise, within so many rows'.
+_TOLERANCE, _TOLERANCE_LIMITS = 2e-4, (0.015, 1.0)
 
 
 def fit_glass_box(fitting: Fitting, candidates: list[Config]) -> None:
@@ -46,7 +43,7 @@ def fit_glass_box(fitting: Fitting, candidates: list[Config]) -> None:
     loss = config.task.objective()
     loss.prepare(data)
     pairs = named_pairs(config)
-    learner = ShapeLearner(*find_bands(config, data), loss.largest_step)
+    learner = ShapeLearner(find_bands(config, data), loss.largest_step)
     judges = [Fold(data, fitting.validation)] if fitting.validation else []
     if config.time_ordered and not judges:
         splits = k_folds(fitting, config, config.time_ordered, _FOLDS_IN_TIME)
@@ -81,15 +78,15 @@ class _Bagging:
         rounds = self._add_rounds(learner)
         if not pairs:
             return
-        learner = replace(learner, pairs=pairs, main_rounds=rounds)
+        mean, session = self._mean(), self.fitting.session
+        coarse, screened = bands_in_pairs(self.config, data, self._mean_term())
+        learner = replace(
+            learner, coarse=coarse, screened=screened, pairs=pairs, main_rounds=rounds
+        )
         if not isinstance(pairs, int):
             self.layout = learner.layout(pairs)
             self._add_rounds(learner)
             return
-        mean = self._mean()
-        strongest = np.argsort(-mean.importances("gain"), kind="stable")[:_PAIRED_COLUMNS]
-        coarse = {column: learner.coarse[column] for column in sorted(strongest.tolist())}
-        learner, session = replace(learner, coarse=coarse), self.fitting.session
         first = replace(self.config, learner=learner, earlier=mean, stopping=Stopping(1))
         finding = session.begin(partial(train, first, Fold(data), session, "search"))
         held = self._search(learner, judges, keeps=False)
@@ -111,11 +108,11 @@ class _Bagging:
         return rounds
 
     def _search(self, learner: ShapeLearner, folds: list[Fold], keeps: bool) -> HeldOut | None:
-        """Go on with each fold, and return their runs as they were at the best round of them all."""
+        """Go on with each fold, and return their runs as they were at the best round of all."""
         if not folds[0].validation:  # as the rows are too few
             return None
         runs = self._run(learner, folds, self.config.stopping, keeps)
-        rounds = _best_round([run.record.curves[0] for run in runs])
+        rounds = _best_round([run.record.curves[0] for run in runs], bool(learner.pairs))
         held = HeldOut(self.fitting.data, runs).with_rounds(rounds)
         self.latest.update(zip(folds if keeps else (), held.runs, strict=False))
         return held
@@ -142,10 +139,13 @@ class _Bagging:
         runs, cells = self._runs(), self.layout.starts[-1]
         return np.array([sum_of(run.ensemble.terms, len(run.constant), cells) for run in runs])
 
+    def _mean_term(self) -> TableTerm:
+        return TableTerm(self.layout, self._values().mean(axis=0))
+
     def _mean(self) -> Ensemble:
         runs = self._runs()
         base = np.mean([run.ensemble.base for run in runs], axis=0)
-        stage = Stage((Round(TableTerm(self.layout, self._values().mean(axis=0))),))
+        stage = Stage((Round(self._mean_term()),))
         return replace(runs[0].ensemble, base=base, stages=(stage,))
 
     def outcome(self, loss: Objective) -> Outcome:
@@ -155,7 +155,7 @@ class _Bagging:
             data.row_weights if data.exposure is None else data.weigh(data.exposure)
         )
         signs = monotone_signs(config.monotone_constraints, schema)
-        share = min(_TOLERANCE * data.total_rows, _MOST_TOLERANCE)
+        share = np.clip(_TOLERANCE * data.total_rows / len(self.layout.tables), *_TOLERANCE_LIMITS)
         term, constant = tidy(
             self.layout,
             self._values(),
@@ -169,18 +169,27 @@ class _Bagging:
         held = self.held or (HeldOut(data, runs) if runs[0].record.curves else None)
         if held and held.is_held is None:  # the user's rows can judge the model itself
             held = held.with_scores(np.ascontiguousarray(ensemble.scores(held.rows)))
+        elif held:  # whose curves leave out a run that took no round
+            held = held.with_scores(held.scores)
         # The model has one round, which is not a number that would give it again.
         named = {name: own for name, own in config.parameters.items() if name != "n_estimators"}
         return Outcome(replace(config, parameters=named), ensemble, runs[0], held, held)
 
 
-def _best_round(curves: Sequence[Curve]) -> int:
-    """Return the best round of the curves' sum. One that ended early goes on rising as it did."""
-    total = np.zeros(max(map(len, curves)))
-    for curve in curves:
+def _best_round(curves: Sequence[Curve], is_wary: bool) -> int:
+    """Return the best round of the curves' mean. One that ended early goes on rising as it did.
+
+    A wary choice is the first round that is within half a standard error of that one.
+    """
+    table = np.zeros((len(curves), max(map(len, curves))))
+    for curve, line in zip(curves, table, strict=True):
         rise = max(0.0, curve[-1] - curve[max(0, len(curve) - 2)])
-        total += np.r_[curve, curve[-1] + rise * np.arange(1, len(total) - len(curve) + 1)]
-    return int(total.argmin())
+        line[:] = np.r_[curve, curve[-1] + rise * np.arange(1, len(line) - len(curve) + 1)]
+    best = int(table.mean(axis=0).argmin())
+    if not is_wary or len(curves) < 3 or not np.isfinite(table).all():
+        return best
+    gaps = table - table[:, [best]]
+    return int((gaps.mean(axis=0) <= gaps.std(axis=0) / math.sqrt(4 * len(curves))).argmax())
 
 
 def _noise(loss: Objective, data: Dataset, model: Ensemble) -> Array:

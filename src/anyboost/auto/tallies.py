@@ -1,4 +1,4 @@
-"""What the training rows show in each cell of a glass box: exposure, and observed and fitted rates."""
+"""The exposure, and the observed and fitted rates, of the training rows in a glass box's cells."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from anyboost.utils.arrays import Array, ratio
 
 
 def with_tallies(model: Model, loss: Objective, data: Dataset) -> Model:
-    """Return the glass box with its tallies. A cell of one row has none, as they would be its own."""
+    """Return the glass box with its tallies. A cell of one row has none, to keep it private."""
     ensemble, rows = model.ensemble, AllRows(data)
     (stage,), (term,) = ensemble.stages, ensemble.terms
     assert isinstance(term, TableTerm)

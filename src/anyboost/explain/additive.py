@@ -64,7 +64,7 @@ def shapes_of(
     blank = _probe_table((), direct.levels)
     usual = blank if needs_background(ensemble) else None
     centres, origin = Explainer(direct, blank, usual, parallel).shap_values()[0], scores()
-    alone = [scores((one, one.bands.probes())) - origin for one in sections]
+    alone = [scores((one, one.probes())) - origin for one in sections]
     mains = [
         own + centres[one.positions].sum(axis=0)[:, None]
         for one, own in zip(sections, alone, strict=True)
@@ -72,7 +72,7 @@ def shapes_of(
     shapes = []
     for pair in pairs:
         both = [sections[number] for number in pair]
-        grid = np.meshgrid(*(one.bands.probes() for one in both), indexing="ij")
+        grid = np.meshgrid(*(one.probes() for one in both), indexing="ij")
         joint = scores(*zip(both, map(np.ravel, grid), strict=True)) - origin
         joint = (
             joint.reshape(-1, *grid[0].shape) - alone[pair[0]][..., None] - alone[pair[1]][:, None]
@@ -110,6 +110,11 @@ class _Section:
             return Bands(0, self.borders)
         return Bands(0, NONE, np.arange(len(self.column.levels) if self.column.has_levels else 2.0))
 
+    def probes(self) -> Array:
+        """Return a value from each band."""
+        probes = self.bands.probes()
+        return np.r_[self.column.unseen_code, probes[1:]] if self.column.has_levels else probes
+
 
 def _probe_table(probed: Sequence[tuple[_Section, Array]], levels: Array) -> Table:
     matrix = np.full((len(probed[0][1]) if probed else 1, len(levels)), np.nan)
@@ -124,7 +129,7 @@ def _probe_table(probed: Sequence[tuple[_Section, Array]], levels: Array) -> Tab
 def _with_powers(section: _Section, effects: Array, curves: list[EffectTerm]) -> dict[str, Array]:
     """Return a main effect with the coefficients by which any curves change within each range."""
     polynomials = np.zeros((max((term.powers for term in curves), default=1), *effects.shape))
-    polynomials[0], probes = effects, section.bands.probes()[:-1]
+    polynomials[0], probes = effects, section.probes()[:-1]
     for term in curves if section.has_ranges else ():
         for output in range(len(effects)):
             higher = _higher_powers(term, section.position, output, probes)

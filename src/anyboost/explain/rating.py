@@ -1,5 +1,6 @@
 """A model's shapes as one table to hand on: a rating table, or a scorecard of whole points."""
 
+import itertools
 import math
 from numbers import Real
 from typing import Any, NamedTuple
@@ -34,7 +35,8 @@ def described(column: Column, bands: Bands) -> dict[int, Band]:
         levels = column.levels if column.has_levels else ("False", "True")
         numbers = bands.locate(np.arange(len(levels), dtype=float)).tolist()
         found = {at: Band(name, "level", text) for at, text in zip(numbers, levels, strict=True)}
-        if column.kind == "category":  # whose one range holds all that have no band of their own
+        if column.kind == "category" or (column.has_levels and 0 not in found):
+            # The one range holds whatever has no band of its own.
             rest = ("other", "(other)") if found.pop(0, None) else ("unseen", UNSEEN)
             found[0] = Band(name, *rest)
         return found | {bands.size - 1: Band(name, "missing", MISSING)}
@@ -43,7 +45,7 @@ def described(column: Column, bands: Bands) -> dict[int, Band]:
         return value_text(column, value, 12).removesuffix(_END_OF_DAY)
 
     ends, rows = [-math.inf, *bands.edges.tolist(), math.inf], []
-    for low, high in zip(ends, ends[1:], strict=False):
+    for low, high in itertools.pairwise(ends):
         words = [f"over {word(low)}"] * (low > -math.inf) + [f"up to {word(high)}"] * (
             high < math.inf
         )

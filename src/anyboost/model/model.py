@@ -311,7 +311,7 @@ class Model(Outputs):
         """Return a model of main effects and pairs as a table of their bands and effects.
 
         The table alone gives the predictions; docs/how-to/glass-box.md says how. A glass box adds
-        each effect's standard error, and the rows, exposure and rates that its band had in training.
+        each effect's standard error, and its band's rows, exposure and rates in training.
         """
         with self.threads() as parallel:
             return self.as_frame(rating.rating_table(self, parallel))

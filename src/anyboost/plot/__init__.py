@@ -7,8 +7,9 @@ except ImportError as error:
         'charts need the matplotlib package: in the clone, run pip install ".[plot]"'
     ) from error
 
+from anyboost.plot.dependence import partial_dependence
 from anyboost.plot.evaluation import cost, double_lift, lift, precision_recall, roc
-from anyboost.plot.model import importances, partial_dependence, shap_breakdown, shap_summary, tree
+from anyboost.plot.model import importances, shap_breakdown, shap_summary, tree
 from anyboost.plot.quality import (
     calibration,
     calibration_histogram,
@@ -17,6 +18,7 @@ from anyboost.plot.quality import (
     survival_curves,
 )
 from anyboost.plot.series import forecast
+from anyboost.plot.tables import shape, shapes
 
 __all__ = [
     "calibration",
@@ -33,6 +35,8 @@ __all__ = [
     "roc",
     "shap_breakdown",
     "shap_summary",
+    "shape",
+    "shapes",
     "survival_curves",
     "tree",
 ]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from rich.cells import cell_len
 
 from anyboost.estimators import allowed
@@ -15,6 +16,7 @@ from anyboost.utils.text import printable
 
 BLUE, ORANGE, GREY, INK = "#2a6fbb", "#d9661f", "#9aa3ad", "#28303a"
 SERIES = (BLUE, ORANGE, "#2e9470", "#8a5fbf", "#b8951d", "#c8527f")
+HEAT = LinearSegmentedColormap.from_list("heat", [BLUE, "#f4f1ec", ORANGE])
 
 documented = completed_from("""
 Parameters

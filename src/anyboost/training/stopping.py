@@ -74,6 +74,7 @@ def _has_levelled(curve: Curve, rounds: int) -> bool:
 def mean_curve(curves: Sequence[Curve]) -> Curve:
     """Return the mean of several curves. One that ended early stays level."""
     length = max(map(len, curves))
+    curves = [own for own in curves if own or not length]  # a run may have taken no round
     return np.mean([own + own[-1:] * (length - len(own)) for own in curves], axis=0).tolist()
 
 

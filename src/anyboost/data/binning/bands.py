@@ -44,11 +44,16 @@ class Bands(NamedTuple):
         first = first if len(first) else self.apart.max(initial=-1) + 1
         return np.r_[first, np.nextafter(self.edges, np.inf), self.apart, np.nan]
 
-    def thinned(self, most: int) -> Self:
-        """Return at most so many ranges, each of which joins about as many of these."""
+    def thinned(self, most: int, claims: Array) -> Self:
+        """Return at most so many ranges, with more edges kept where their `claims` are greater."""
         if self.ranges <= most:
             return self
-        return self._replace(edges=self.edges[np.arange(1, most) * self.ranges // most - 1])
+        # No edge can use more than one place, so what it claims beyond that goes to the others.
+        for _ in range(4):
+            claims = np.minimum(claims * ((most - 1) / claims.sum()), 1)
+        return self._replace(
+            edges=self.edges[np.diff(np.floor(claims.cumsum() + 0.5), prepend=0) > 0]
+        )
 
 
 def round_edges(values: Array, most: int) -> Array:
@@ -67,7 +72,7 @@ def round_edges(values: Array, most: int) -> Array:
         # A value that many rows have gets a range of its own.
         is_common = counts > share
         borders = (is_common[:-1] | is_common[1:])[gaps]
-        wanted = max(1, most - np.count_nonzero(borders))
+        wanted = max(1, most - int(borders.sum()))
         places = np.searchsorted(spread.cumsum(), np.arange(1, wanted) / wanted)
         places = np.union1d(places.clip(0, len(gaps) - 1), np.flatnonzero(borders)[: most - 1])
         # Any other edge may move up to half of the way to its neighbour, to be rounder.

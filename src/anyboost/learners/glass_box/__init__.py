@@ -19,16 +19,18 @@ from anyboost.learners.glass_box.smoothing import Room, State, backfit
 from anyboost.learners.glass_box.term import Layout, TableTerm, sum_of
 from anyboost.utils.arrays import Array, ratio
 
-_RATES = 0.04 * np.full(50, 1.5).cumprod() / 1.5  # by round
+_RATES = 0.02 * np.full(50, 1.5).cumprod()  # by round
+_LONGEST_STEP = 0.7
 _MAINS_BESIDE_PAIRS = 0.1  # of their own last rate, which lets them make way without overfitting
-_SCREENED_RANGES, _SCREENED_ROWS = 16, 60_000
+_SCREENED_ROWS = 150_000
 
 
 @dataclass(frozen=True, eq=False)
 class ShapeLearner(BaseLearner):
     mains: Sequence[Bands]  # of each column
-    coarse: dict[int, Bands]  # of each column that may be in a pair
     largest_step: float  # of the loss
+    coarse: Sequence[Bands] = ()  # of each column in a pair
+    screened: Sequence[Bands] = ()  # coarser still, of the columns among which to find pairs
     pairs: int | Sequence[tuple[int, int]] = 0  # or how many to find from the first residuals
     main_rounds: int = 0  # that the main effects had before any pair
     signs: Array | None = None
@@ -59,12 +61,16 @@ class ShapeFitter(Fitter[TableTerm]):
             self._prepare(gradient, hessian)
         learner, state, parallel = self._learner, self._state, self._data.parallel
         rates = np.full(len(self._cells), _RATES[self._round])
+        # The first steps are short, so that columns that are alike share their effect.
+        size = min(_LONGEST_STEP, _RATES[self._round])
         if learner.pairs:
             last = _RATES[min(self._round, learner.main_rounds)]
             rates[: len(learner.mains)] = _MAINS_BESIDE_PAIRS * last
         state.totals[:] = self._totals / self._factors
         self._round, self._change = self._round + 1, np.zeros(self._totals.shape)
-        job = backfit(state, self._cells, rates, -gradient, hessian, self._rooms, self._change)
+        job = backfit(
+            state, self._cells, rates, size, -gradient, hessian, self._rooms, self._change
+        )
         parallel.run(job, len(self._rooms.lines))
         return TableTerm(self._layout, self._change)
 
@@ -101,8 +107,7 @@ class ShapeFitter(Fitter[TableTerm]):
         self._rooms = Room.for_shapes(layout.shapes, tasks)
 
     def _find_pairs(self, count: int, gradient: Array, hessian: Array) -> list[tuple[int, int]]:
-        data = self._data
-        columns = [bands.thinned(_SCREENED_RANGES) for bands in self._learner.coarse.values()]
+        data, columns = self._data, self._learner.screened
         bands = Layout([(own,) for own in columns]).locate(data.table, data.parallel)
         sample = self._rows.gather(data.sampled(_SCREENED_ROWS))
         given = (own.compress(sample, 1) for own in (self._rows.gather(bands), -gradient, hessian))

@@ -27,7 +27,7 @@ from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 
 _SPARE = 30  # candidates beyond those wanted, which are scored again after each choice
-_RATE = 0.3
+_RATE, _SIZE = 0.3, 0.7  # of the fit after each choice
 _PRIOR_ROWS = 5  # that a knot is shrunk by
 _SCALES = 5
 
@@ -63,7 +63,7 @@ def find_pairs(
         layout = Layout([tuple(columns[place] for place in table) for table in tables])
         state, rates = State.of(layout, signs, outputs), np.full(len(tables), _RATE)
         cells, changes = np.array([*pairs, *bands[alone]]), np.zeros(state.totals.shape)
-        backfit(state, cells, rates, residuals, hessian, rooms, changes)()
+        backfit(state, cells, rates, _SIZE, residuals, hessian, rooms, changes)()
     return [(columns[first].column, columns[second].column) for first, second in chosen]
 
 

@@ -15,8 +15,6 @@ from anyboost.jit.kernel import Task, inline, kernel, span
 from anyboost.learners.glass_box.term import Layout
 from anyboost.utils.arrays import Array
 
-_SWEEPS = 2  # over all the tables, in a round
-_STEP = 0.7
 _FINER = 0.62  # multiplies the rate from each scale to the next
 _MEMORY = 0.5  # how much a scale's earlier steps raise its rate
 TINY = 1e-300
@@ -69,6 +67,7 @@ def backfit(
     state: State,
     cells: Array,
     rates: Array,
+    size: float,
     residuals: Array,
     hessian: Array,
     rooms: Room,
@@ -76,15 +75,16 @@ def backfit(
 ) -> None:
     """Add to `out`, (outputs, cells), a step of each table, and take it off the `residuals`.
 
-    Those are weighted, and shaped (outputs, rows) like the `hessian`. `rates` is (tables,).
+    Those are weighted, and shaped (outputs, rows) like the `hessian`. `rates`, (tables,), ease
+    the penalties, and `size` is the share of each step that is taken.
     """
     room = Room(rooms.knots[task.number], rooms.shares[task.number], rooms.lines[task.number])
     for output in range(*span(task, len(residuals))):
         left, weights, curvatures = residuals[output], hessian[output], state.curvatures[output]
         noise, change, pending = noise_of(left, weights)[0], room.lines[0], cells[0]
         change[: state.starts[1]] = 0.0
-        for visit in range(_SWEEPS * len(cells)):
-            table = visit % len(cells)
+        for visit in range(2 * len(cells)):  # there and back, so that no table always comes first
+            table = smaller(visit, 2 * len(cells) - 1 - visit)
             own, shape = slice(state.starts[table], state.starts[table + 1]), state.shapes[table]
             sums, totals = room.lines[1, : own.stop - own.start], state.totals[output, own]
             if visit == table:
@@ -92,8 +92,12 @@ def backfit(
             sums[:] = 0.0
             _subtract_and_sum(pending, change, weights, left, cells[table], sums)
             pending, travelled = cells[table], state.travelled[output, table]
-            _step(shape, sums, curvatures, own, rates[table], noise, travelled, room)
-            _keep_monotone(shape, state.signs[table], totals, curvatures[0, own], room)
+            signs, masses = state.signs[table], curvatures[0, own]
+            if signs[0] or signs[1]:
+                _allow_for_order(shape, signs, totals, masses, sums, room)
+            _step(shape, sums, curvatures, own, rates[table], size, noise, travelled, room)
+            if signs[0] or signs[1]:
+                _keep_in_order(shape, signs, totals, masses, room)
             _add(change, totals)
             _add(change, out[output, own])
         for row in range(len(left)):
@@ -102,7 +106,7 @@ def backfit(
 
 @inline
 def noise_of(residuals: Array, hessian: Array) -> tuple[float, float]:
-    """Return the variance of a sum of residuals for each unit of its Hessian, and a row's Hessian."""
+    """Return the residuals' variance for each unit of Hessian, and the mean Hessian."""
     squares = weight = TINY
     for row in range(len(residuals)):
         squares, weight = squares + residuals[row] * residuals[row], weight + hessian[row]
@@ -212,6 +216,7 @@ def _step(
     curvatures: Array,
     own: slice,
     rate: float,
+    size: float,
     noise: float,
     travelled: Array,
     room: Room,
@@ -249,7 +254,7 @@ def _step(
                 by_column[cell] += line[cell] * line[cell] * line_weights[cell]
         for amount in by_column:
             cost += amount
-        multiple = _STEP * fall / cost
+        multiple = size * fall / cost
         travelled[scale] += multiple * square_root(length * squares / noise)
         for cell in range(len(sums)):
             change[cell] += multiple * direction[cell]
@@ -260,7 +265,35 @@ def _step(
 
 
 @inline
-def _keep_monotone(shape: Array, signs: Array, totals: Array, weights: Array, room: Room) -> None:
+def _allow_for_order(
+    shape: Array, signs: Array, totals: Array, weights: Array, sums: Array, room: Room
+) -> None:
+    """Keep the sums in the room's last line, and leave only the part that the order lets be fitted.
+
+    Smoothing would otherwise spread what pushes against a constraint to where there is none.
+    """
+    change, kept = room.lines[0], room.lines[6]
+    for cell in range(len(sums)):
+        kept[cell], change[cell] = sums[cell], sums[cell] / (weights[cell] + TINY)
+    _pool(shape, signs, totals, weights, room)
+    for cell in range(len(sums)):
+        sums[cell] = change[cell] * weights[cell]
+
+
+@inline
+def _keep_in_order(shape: Array, signs: Array, totals: Array, weights: Array, room: Room) -> None:
+    """Make the room's change keep the order, and shorten it if it then goes too far."""
+    _pool(shape, signs, totals, weights, room)
+    change, sums, fall, cost = room.lines[0], room.lines[6], 0.0, TINY
+    for cell in range(len(totals)):
+        fall += change[cell] * sums[cell]
+        cost += change[cell] * change[cell] * weights[cell]
+    for cell in range(len(totals)):
+        change[cell] *= smaller(1.0, larger(0.0, fall / cost))
+
+
+@inline
+def _pool(shape: Array, signs: Array, totals: Array, weights: Array, room: Room) -> None:
     """Alter the room's change so that the ranges stay in order, by pooling those that are not."""
     change, means, masses, ends = room.lines[0], room.lines[4], room.lines[5], room.knots[0]
     width = shape[1, 1]

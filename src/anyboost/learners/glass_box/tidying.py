@@ -44,8 +44,10 @@ class _Table:
         masses = masses * (self.weights.sum() / masses.sum())
         bands, at = self.axes[axis], axis - len(self.axes)
         scaled = (self.values.mean(axis=0).T / np.sqrt(tolerances)).T
-        lines = (np.moveaxis(own, at, 0)[: bands.ranges] for own in (scaled, masses[None]))
-        kept = _kept_edges(*lines, bands.edges, np.isin(bands.edges, pinned))
+        values, weights = (
+            np.moveaxis(own, at, 0)[: bands.ranges] for own in (scaled, masses[None])
+        )
+        kept = _kept_edges(values, weights, bands.edges, np.isin(bands.edges, pinned))
         firsts = np.r_[0, kept + 1, bands.ranges : bands.size]
         self.axes[axis] = bands._replace(edges=bands.edges[kept])
         sums, masses, self.rows, self.weights = (
@@ -65,7 +67,7 @@ class _Table:
     def clear_empty_bands(self) -> None:
         """Give the average effect to a level, special value or gap that training never had."""
         for axis, bands in enumerate(self.axes):
-            is_empty = ~np.moveaxis(self.rows, axis, 0).reshape(bands.size, -1).any(axis=1)
+            is_empty = np.moveaxis(self.rows, axis, 0).reshape(bands.size, -1).sum(axis=1) == 0
             is_empty[: bands.ranges] &= not len(bands.edges)
             np.moveaxis(self.values, 2 + axis, 0)[is_empty] = 0
 

@@ -1,0 +1,200 @@
+"""Plots of a rating table's shapes: steps for a main effect, and a heat map for a pair."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
+from scipy.stats import t as student
+
+from anyboost.data.binning.bands import Bands
+from anyboost.data.schema import Column
+from anyboost.estimators import allowed
+from anyboost.explain.additive import Shape, shapes_of
+from anyboost.explain.dependence import positions_of
+from anyboost.explain.rating import described
+from anyboost.explain.wording import find_output, number_text, output_names, value_text
+from anyboost.model.model import Fitted, Model
+from anyboost.model.profile import is_discrete
+from anyboost.plot import style
+from anyboost.utils.arrays import Array, commonest
+
+_MOST_LEVELS, _TICKS = 20, 6
+_SLOT = 0.09  # of the ranges' width, for each band that stands beside them
+_ERRORS = student.ppf(0.975, 4)  # on each side of an effect, for 95% from five bags
+
+
+class _Axis(NamedTuple):
+    """Where some bands lie. The ranges come first, between 0 and 1."""
+
+    bands: Array  # their numbers
+    borders: Array  # one more
+    ranges: int
+    ticks: list[float]
+    labels: list[str]
+    title: str
+
+
+@style.documented
+def shape(model: Fitted, column: Any, *, output: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw one shape of a model that has a `rating_table`: a main effect, or a pair's heat map.
+
+    A glass box's main effect has its 95% error band, over the density of the training rows. Its
+    heat map is pale where there were none. Under a log link, effects are shown as factors.
+
+    Parameters
+    ----------
+    column : str or int, or a pair of them
+        The column's name or position.
+    output : label or int, optional
+        A class's label, or the position of a quantile or a target. By default the first.
+    """
+    model = model.model_
+    names = [model.schema.names[position] for position in positions_of(model.schema, column)]
+    by_names = {tuple(own.name for own in one.columns): one for one in _shapes(model)}
+    for order in names, names[::-1]:
+        if found := by_names.get(tuple(order)):
+            return _draw(style.axes(ax, 3 + len(names)), model, found, output)
+    pairs = [pair for pair in by_names if len(pair) == 2]
+    raise ValueError(f"the model has no shape for {column!r}; its pairs are {pairs}")
+
+
+@style.documented
+def shapes(model: Fitted, *, top: int = 12, output: Any = None) -> list[Axes]:
+    """Draw a model's strongest shapes, as `shape` does, on one new figure.
+
+    Parameters
+    ----------
+    top : int, default=12
+        The most shapes to show.
+    output : label or int, optional
+        A class's label, or the position of a quantile or a target. By default the first.
+
+    Returns
+    -------
+    list of matplotlib.axes.Axes
+    """
+    from matplotlib import pyplot
+
+    allowed.whole(1).check("top", top)
+    model = model.model_
+    every = _shapes(model)
+    sizes = [np.average(one.facts["effect"] ** 2, weights=one.facts.get("rows")) for one in every]
+    chosen = style.largest(np.array(sizes), top)
+    across = min(3, len(chosen))
+    down = -(-len(chosen) // across)
+    figure = pyplot.figure(figsize=(4.6 * across, 3.4 * down), layout="constrained")
+    return [
+        _draw(style.axes(figure.add_subplot(down, across, place)), model, every[number], output)
+        for place, number in enumerate(chosen, 1)
+    ]
+
+
+def _shapes(model: Model) -> list[Shape]:
+    with model.threads() as parallel:
+        every = shapes_of(model.ensemble, model.schema, parallel)[1]
+    if any("linear" in one.facts for one in every):
+        raise ValueError("lines and splines have no bands to draw: use plot.partial_dependence")
+    return every
+
+
+def _draw(ax: Axes, model: Model, shape: Shape, output: Any) -> Axes:
+    count, is_factor = len(model.ensemble.base), model.link.is_positive
+    number = 0 if output is None or count == 1 else find_output(model, output, count)
+    facts = {name: own[number] for name, own in shape.facts.items()}
+    rows = facts.get("rows", np.ones(facts["effect"].shape))
+    margins = [rows] if rows.ndim == 1 else [rows.sum(axis=1), rows.sum(axis=0)]
+    axes = list(map(_lay_out, shape.columns, shape.axes, margins))
+    facts = {name: own[np.ix_(*(axis.bands for axis in axes))] for name, own in facts.items()}
+    for axis, drawn in zip(axes, (ax.xaxis, ax.yaxis), strict=False):
+        drawn.set_ticks(axis.ticks, axis.labels, fontsize=8)
+        drawn.set_label_text(axis.title)
+    is_crowded = sum(map(len, axes[0].labels)) > 30 or 0 < axes[0].ranges < len(axes[0].bands) - 1
+    for label in ax.get_xticklabels() if is_crowded else ():
+        label.set(rotation=40, ha="right", rotation_mode="anchor")
+    title = "factor" if is_factor else "effect"
+    if count > 1 or model.classes is not None:
+        title = "log-odds of" if model.ensemble.link == "logit" else f"{title} on"
+        title += f" {style.label(output_names(model, count)[number - count], 18)}"
+    if len(axes) == 1:
+        _draw_steps(ax, axes[0], facts, np.exp if is_factor else np.asarray)
+        ax.set_ylabel(title)
+        return ax
+    alpha = np.where(facts["rows"] > 0, 1, 0.25).T if "rows" in facts else None
+    scale = CenteredNorm(halfrange=np.abs(facts["effect"]).max() or 1)
+    borders = [axis.borders for axis in axes]
+    mesh = ax.pcolormesh(*borders, facts["effect"].T, cmap=style.HEAT, norm=scale, alpha=alpha)
+    bar = ax.figure.colorbar(mesh, ax=ax, label=title, aspect=35)
+    if is_factor:
+        bar.ax.yaxis.set_major_formatter(lambda value, _: number_text(np.exp(value), 3))
+    ax.grid(False)
+    return ax
+
+
+def _draw_steps(ax: Axes, axis: _Axis, facts: dict[str, Array], shown: Any) -> None:
+    effect, borders, ranges = facts["effect"], axis.borders, axis.ranges
+    reach = _ERRORS * facts.get("error", 0 * effect)
+    low, middle, high = (shown(effect + side * reach) for side in (-1, 0, 1))
+    ax.axhline(shown(0.0), color=style.GREY, linewidth=0.8)
+    if ranges:
+        edges, blue = borders[: ranges + 1], {"color": style.BLUE}
+        ax.stairs(high[:ranges], edges, baseline=low[:ranges], fill=True, alpha=0.2, **blue)
+        ax.stairs(middle[:ranges], edges, baseline=None, linewidth=1.8, **blue)
+    places = (borders[1:] + borders[:-1]) / 2
+    bars = np.array([middle - low, high - middle])[:, ranges:]
+    ax.errorbar(places[ranges:], middle[ranges:], bars, fmt="o", color=style.BLUE, markersize=4)
+    if "rows" in facts:
+        # A value that many rows share would dwarf the rest, so heights are cut off.
+        density = facts["rows"] / np.diff(borders)
+        heights = 0.2 * (density / min(density.max(), 6 * facts["rows"].sum())).clip(0, 1)
+        on_axis = {"transform": ax.get_xaxis_transform(), "color": style.GREY, "alpha": 0.5}
+        ax.bar(
+            places,
+            heights,
+            np.diff(borders) * np.where(np.arange(len(places)) < ranges, 1, 0.7),
+            **on_axis,
+        )
+    bottom, top = min(low.min(), shown(0.0)), max(high.max(), shown(0.0))
+    span = top - bottom or 1
+    ax.set(xlim=borders[[0, -1]], ylim=(bottom - 0.33 * span, top + 0.06 * span))
+
+
+def _lay_out(column: Column, bands: Bands, rows: Array) -> _Axis:
+    """Place the ranges on a true axis, and beside them the other bands that have rows."""
+    words, title = described(column, bands), style.label(column.name, 40)
+    ranges = 0 if is_discrete(column) else bands.ranges
+    others = np.array([number for number in words if number >= ranges and rows[number]], np.intp)
+    if len(others) > _MOST_LEVELS:
+        title += f" ({_MOST_LEVELS} commonest of {len(others):,})"
+        others = others[np.sort(commonest(rows[others], _MOST_LEVELS))]
+    slot = _SLOT if ranges else 1 / max(1, len(others))
+    borders, ticks, labels = np.zeros(1), list[float](), list[str]()
+    if ranges:
+        places, is_logarithmic = _spread(bands.edges, rows[:ranges])
+        borders, title = np.r_[0, places, 1], title + " (logarithmic)" * is_logarithmic
+        # The roundest edges are labelled first, and later ones only where there is room.
+        texts = [value_text(column, edge, 7) for edge in bands.edges.tolist()]
+        for edge in sorted(range(len(texts)), key=lambda at: len(texts[at].strip("-0."))):
+            if all(abs(places[edge] - tick) > 0.8 / _TICKS for tick in ticks):
+                ticks, labels = [*ticks, places[edge]], [*labels, texts[edge]]
+    beside = borders[-1] + slot * np.arange(1, len(others) + 1)
+    labels += style.labels([str(words[number].value) for number in others.tolist()], 18)
+    numbers = np.r_[:ranges, others]
+    return _Axis(
+        numbers, np.r_[borders, beside], ranges, [*ticks, *beside - slot / 2], labels, title
+    )
+
+
+def _spread(edges: Array, rows: Array) -> tuple[Array, bool]:
+    """Return the edges' places from 0 to 1, and whether a logarithm had to give the rows room."""
+    if len(edges) < 2:
+        return np.full(len(edges), 0.5), False
+    shares = rows.cumsum()[:-1] / max(1, rows.sum())
+    plain, wide = (
+        0.08 + 0.84 * (own - own[0]) / np.ptp(own)  # the outer ranges have no end
+        for own in (edges, np.arcsinh(edges / np.abs(edges[edges != 0]).min()))
+    )
+    # The places that the middle half of the inner ranges' rows take up.
+    quartiles = np.interp([0.25, 0.75], [0, 1], shares[[0, -1]])
+    before, after = (np.ptp(np.interp(quartiles, shares, own)) for own in (plain, wide))
+    return (wide, True) if before < min(0.15, after / 1.5) else (plain, False)
