@@ -108,7 +108,7 @@ def resolve(config: Config, data: Dataset, has_validation: bool) -> list[Config]
     loss, searching = config.task.objective(), config.is_auto("n_estimators") and not has_validation
     loss.prepare(data)  # only now does a user's function show whether it has a Hessian
     if config.is_glass_box:
-        return [_glass_box(config, loss)]
+        return [_glass_box(config, data, loss)]
     # The weights of a blend need more held-out rows than a number of rounds does.
     weighs = config.effort == "standard" and blends(config, data, has_validation)
     settle = partial(_gradient_boosting, data=data, loss=loss, searching=searching, weighs=weighs)
@@ -196,7 +196,7 @@ def _classic(config: Config, classes: int) -> list[Config]:
     return [config]
 
 
-def _glass_box(config: Config, loss: Objective) -> Config:
+def _glass_box(config: Config, data: Dataset, loss: Objective) -> Config:
     """A number of rounds is only the most, as later ones overfit far more than trees' do."""
     if not (LINKS[loss.link].distribution and config.is_auto("scale_factor")):
         config = config.fill(scale_factor=1.0, scale_power=1.0)
@@ -208,7 +208,9 @@ def _glass_box(config: Config, loss: Objective) -> Config:
         local_scale_factor=1.0,
     )
     rounds = min(ShapeLearner.most_rounds, int(np.max(config.n_estimators)))
-    stopping = Stopping(rounds, config.early_stopping_rounds or ShapeLearner.patience, 0)
+    # On many rows, the curve may be level for long before the rarest levels' turn comes.
+    patience = config.early_stopping_rounds or max(5, data.total_rows.bit_length() - 7)
+    stopping = Stopping(rounds, patience, least_rounds=0)
     return replace(config, stopping=stopping, auto=(*config.auto, "n_estimators"))
 
 

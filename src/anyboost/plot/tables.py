@@ -120,7 +120,7 @@ def _draw(ax: Axes, model: Model, shape: Shape, output: Any) -> Axes:
         _draw_steps(ax, axes[0], facts, np.exp if is_factor else np.asarray)
         ax.set_ylabel(title)
         return ax
-    alpha = np.where(facts["rows"] > 0, 1, 0.25).T if "rows" in facts else None
+    alpha: Any = np.where(facts["rows"] > 0, 1, 0.25).T if "rows" in facts else None
     scale = CenteredNorm(halfrange=np.abs(facts["effect"]).max() or 1)
     borders = [axis.borders for axis in axes]
     mesh = ax.pcolormesh(*borders, facts["effect"].T, cmap=style.HEAT, norm=scale, alpha=alpha)
@@ -137,9 +137,9 @@ def _draw_steps(ax: Axes, axis: _Axis, facts: dict[str, Array], shown: Any) -> N
     low, middle, high = (shown(effect + side * reach) for side in (-1, 0, 1))
     ax.axhline(shown(0.0), color=style.GREY, linewidth=0.8)
     if ranges:
-        edges, blue = borders[: ranges + 1], {"color": style.BLUE}
-        ax.stairs(high[:ranges], edges, baseline=low[:ranges], fill=True, alpha=0.2, **blue)
-        ax.stairs(middle[:ranges], edges, baseline=None, linewidth=1.8, **blue)
+        edges, blue = borders[: ranges + 1], style.BLUE
+        ax.stairs(high[:ranges], edges, baseline=low[:ranges], fill=True, alpha=0.2, color=blue)
+        ax.stairs(middle[:ranges], edges, baseline=None, linewidth=1.8, color=blue)
     places = (borders[1:] + borders[:-1]) / 2
     bars = np.array([middle - low, high - middle])[:, ranges:]
     ax.errorbar(places[ranges:], middle[ranges:], bars, fmt="o", color=style.BLUE, markersize=4)
@@ -147,7 +147,7 @@ def _draw_steps(ax: Axes, axis: _Axis, facts: dict[str, Array], shown: Any) -> N
         # A value that many rows share would dwarf the rest, so heights are cut off.
         density = facts["rows"] / np.diff(borders)
         heights = 0.2 * (density / min(density.max(), 6 * facts["rows"].sum())).clip(0, 1)
-        on_axis = {"transform": ax.get_xaxis_transform(), "color": style.GREY, "alpha": 0.5}
+        on_axis: Any = {"transform": ax.get_xaxis_transform(), "color": style.GREY, "alpha": 0.5}
         ax.bar(
             places,
             heights,

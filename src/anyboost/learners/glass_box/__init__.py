@@ -20,7 +20,7 @@ from anyboost.learners.glass_box.term import Layout, TableTerm, sum_of
 from anyboost.utils.arrays import Array, ratio
 
 _RATES = 0.02 * np.full(50, 1.5).cumprod()  # by round
-_LONGEST_STEP = 0.7
+_LONGEST_STEP, _MOMENTUM = 0.7, 0.6
 _MAINS_BESIDE_PAIRS = 0.1  # of their own last rate, which lets them make way without overfitting
 _SCREENED_ROWS = 150_000
 
@@ -35,7 +35,7 @@ class ShapeLearner(BaseLearner):
     main_rounds: int = 0  # that the main effects had before any pair
     signs: Array | None = None
     earlier: Sequence[Term] = ()
-    most_rounds, patience, can_resume = len(_RATES), 5, False
+    most_rounds, can_resume = len(_RATES), False
 
     def monotone(self, signs: Array, earlier: Sequence[Term]) -> Self:
         return replace(self, signs=signs, earlier=earlier)
@@ -66,11 +66,15 @@ class ShapeFitter(Fitter[TableTerm]):
         if learner.pairs:
             last = _RATES[min(self._round, learner.main_rounds)]
             rates[: len(learner.mains)] = _MAINS_BESIDE_PAIRS * last
-        state.totals[:] = self._totals / self._factors
-        self._round, self._change = self._round + 1, np.zeros(self._totals.shape)
-        job = backfit(
-            state, self._cells, rates, size, -gradient, hessian, self._rooms, self._change
+        # Momentum makes way among correlated columns, where backfitting alone would crawl.
+        push, moved = (
+            TableTerm(self._layout, self._change * self._momentum),
+            np.zeros(hessian.shape),
         )
+        push.adding(self._cells, moved.T)()
+        state.totals[:] = self._totals / self._factors + push.values
+        self._round, self._change, left = self._round + 1, push.values, -gradient - hessian * moved
+        job = backfit(state, self._cells, rates, size, left, hessian, self._rooms, self._change)
         parallel.run(job, len(self._rooms.lines))
         return TableTerm(self._layout, self._change)
 
@@ -102,7 +106,9 @@ class ShapeFitter(Fitter[TableTerm]):
         signs = np.zeros(len(learner.mains), np.int64) if learner.signs is None else learner.signs
         self._state = State.of(layout, signs, outputs)
         self._totals = sum_of(learner.earlier, outputs, layout.starts[-1])
-        self._factors = np.ones((outputs, 1))
+        self._factors, self._change = np.ones((outputs, 1)), np.zeros(self._totals.shape)
+        is_free = ~self._state.signs.any(axis=1)  # a push could breach a constraint
+        self._momentum = _MOMENTUM * is_free.repeat(np.diff(layout.starts))
         tasks = min(outputs, data.parallel.tasks_for(self._cells.size))
         self._rooms = Room.for_shapes(layout.shapes, tasks)
 

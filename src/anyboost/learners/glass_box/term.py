@@ -133,8 +133,13 @@ class TableTerm(Term):
     def bind_row(self, row: Array, scores: Array) -> Callable[[], object]:
         cells = np.zeros((len(self.layout.tables), 1), np.uint32)
         locate = _locate(self.layout.axes, Matrix.of(row), new_scratch(1), cells)
-        jobs = locate, self.adding(cells, scores)
-        return lambda: [job() for job in jobs]
+        add = self.adding(cells, scores)
+
+        def both() -> None:
+            locate()
+            add()
+
+        return both
 
     @classmethod
     def importances(cls, terms: Sequence[Self], columns: int, kind: str) -> Array:
