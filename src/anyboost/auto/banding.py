@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -13,6 +14,7 @@ from anyboost.data.errors import DataError
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset
 from anyboost.learners.all_rows import AllRows
+from anyboost.learners.glass_box import ShapeLearner
 from anyboost.learners.glass_box.term import TableTerm
 from anyboost.utils.arrays import Array, commonest, ratio
 
@@ -47,10 +49,10 @@ def find_bands(config: Config, data: Dataset) -> list[Bands]:
     return mains
 
 
-def bands_in_pairs(
-    config: Config, data: Dataset, mains: TableTerm
-) -> tuple[list[Bands], list[Bands]]:
-    """Return each column's bands in a pair, and fewer for the columns among which to find pairs.
+def for_pairs(
+    learner: ShapeLearner, config: Config, data: Dataset, mains: TableTerm
+) -> ShapeLearner:
+    """Return the learner with each column's bands in a pair, and with what it needs to find pairs.
 
     Edges are kept where the rows are many, and where the main effect is steep.
     """
@@ -72,7 +74,8 @@ def bands_in_pairs(
         coarse.append(bands if bands.column in fixed else bands.thinned(most, claims))
         screened.append(bands.thinned(min(most, _SCREENED_RANGES), claims))
     strongest = np.argsort(np.negative(strengths), kind="stable")[:_SCREENED_COLUMNS]
-    return coarse, [screened[position] for position in np.sort(strongest)]
+    screened = [screened[position] for position in np.sort(strongest)]
+    return replace(learner, coarse=coarse, screened=screened, strengths=strengths)
 
 
 def _edges(column: Column, values: Array, apart: Array, most: int) -> Array:

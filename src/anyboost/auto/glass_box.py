@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from anyboost.auto.banding import bands_in_pairs, find_bands, fixed_columns, named_pairs
+from anyboost.auto.banding import find_bands, fixed_columns, for_pairs, named_pairs
 from anyboost.auto.config import Config
 from anyboost.auto.fitting import Fitting, Outcome
 from anyboost.auto.search import k_folds
@@ -79,10 +79,8 @@ class _Bagging:
         if not pairs:
             return
         mean, session = self._mean(), self.fitting.session
-        coarse, screened = bands_in_pairs(self.config, data, self._mean_term())
-        learner = replace(
-            learner, coarse=coarse, screened=screened, pairs=pairs, main_rounds=rounds
-        )
+        learner = for_pairs(learner, self.config, data, self._mean_term())
+        learner = replace(learner, pairs=pairs, main_rounds=rounds)
         if not isinstance(pairs, int):
             self.layout = learner.layout(pairs)
             self._add_rounds(learner)

@@ -31,6 +31,7 @@ class ShapeLearner(BaseLearner):
     largest_step: float  # of the loss
     coarse: Sequence[Bands] = ()  # of each column in a pair
     screened: Sequence[Bands] = ()  # coarser still, of the columns among which to find pairs
+    strengths: Sequence[float] = ()  # the variance of each column's main effect
     pairs: int | Sequence[tuple[int, int]] = 0  # or how many to find from the first residuals
     main_rounds: int = 0  # that the main effects had before any pair
     signs: Array | None = None
@@ -118,4 +119,5 @@ class ShapeFitter(Fitter[TableTerm]):
         sample = self._rows.gather(data.sampled(_SCREENED_ROWS))
         given = (own.compress(sample, 1) for own in (self._rows.gather(bands), -gradient, hessian))
         bands, residuals, weights = given
-        return find_pairs(columns, bands, residuals, weights, count, data.parallel)
+        strengths = np.array([self._learner.strengths[own.column] for own in columns])
+        return find_pairs(columns, strengths, bands, residuals, weights, count, data.parallel)

@@ -23,17 +23,20 @@ from anyboost.learners.glass_box.smoothing import (
     to_knots,
 )
 from anyboost.learners.glass_box.term import Layout
+from anyboost.parallel import portable
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 
 _SPARE = 30  # candidates beyond those wanted, which are scored again after each choice
 _RATE, _SIZE = 0.3, 0.7  # of the fit after each choice
 _PRIOR_ROWS = 5  # that a knot is shrunk by
+_HEREDITY = 2.0  # makes a pair as likely beforehand as the product of its columns' strengths
 _SCALES = 5
 
 
 def find_pairs(
     columns: Sequence[Bands],
+    strengths: Array,
     bands: Array,
     residuals: Array,
     hessian: Array,
@@ -43,14 +46,16 @@ def find_pairs(
     """Return the best pairs of the columns, given each row's `bands`, (columns, rows).
 
     The `residuals` are used up. They are weighted, and shaped (outputs, rows) like the `hessian`.
+    Where they leave doubt, columns whose main effects have greater `strengths` are preferred.
     """
     shapes, outputs = Layout([(own,) for own in columns]).shapes[:, 1], len(residuals)
     rooms = Room.for_shapes(np.tile(shapes.max(axis=0), (1, 2, 1)), parallel.threads)
     candidates = np.array([*itertools.combinations(range(len(columns)), 2)], np.int64)
+    priors = _HEREDITY * portable.log(strengths + strengths.mean() / 20 + TINY)
     chosen: list[tuple[int, int]] = []
     signs = np.zeros(1 + max(own.column for own in columns), np.int64)
     while len(candidates) and len(chosen) < count:
-        gains = np.zeros(len(candidates))
+        gains = priors[candidates].sum(axis=1)
         job = _score(candidates, shapes[candidates], bands, residuals, hessian, rooms, gains)
         parallel.run_long(job, len(candidates) * (2 * residuals.size + 10_000))
         best, *others = np.argsort(-gains, kind="stable")[: count + _SPARE]
@@ -129,7 +134,7 @@ def _evidence(
         )
         freedom = larger(freedom, 1.0)
         ratio = squares / noise / freedom
-        best = larger(best, freedom * (ratio - 1 - 0.3 * log(ratio)) if ratio > 1 else 1e-9 * ratio)
+        best = larger(best, freedom * (ratio - 1 - 0.3 * log(ratio)) if ratio > 1 else 0.0)
         if rows * columns == len(sums):
             break
     return best
