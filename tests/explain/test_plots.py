@@ -205,7 +205,7 @@ def test_a_shape_is_its_rows_of_the_rating_table(ax):
     band, steps, *bars = plot.shape(model, "size", ax=ax).patches
     np.testing.assert_allclose(steps.get_data().values, rows["factor"][:-1])
     np.testing.assert_allclose(
-        np.log(band.get_data().values / rows["factor"][:-1]), 2.776 * rows["error"][:-1], 1e-3
+        np.log(band.get_data().values / rows["factor"][:-1]), 2 * rows["error"][:-1], 1e-3
     )
     assert len(bars) == len(rows) and ax.get_xlabel() == "size (logarithmic)"
     ax.clear()

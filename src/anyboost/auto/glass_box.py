@@ -34,7 +34,8 @@ from anyboost.utils.arrays import Array, ratio
 _BAGS = {"quick": 3, "standard": 5, "best": 12}
 _FOLDS_IN_TIME, _BLIND_ROUNDS = 4, 5
 _JUDGING_ROWS = 4000  # held-out ones, which are enough to choose the pairs' rounds
-# A merge of ranges may cost this share of a table's part of the rows' noise, within so many rows'.
+# A merge of ranges may cost as much as the noise of this share of the rows, divided among the
+# tables. The limits are numbers of rows.
 _TOLERANCE, _TOLERANCE_LIMITS = 2e-4, (0.015, 1.0)
 
 
@@ -92,9 +93,8 @@ class _Bagging:
             assert isinstance(term, TableTerm)
             self.layout, tables = term.layout, term.layout.tables[len(learner.mains) :]
             found = [(one.column, other.column) for one, other in tables]
-            self._run(
-                replace(learner, pairs=found), self.bags, Stopping(held.rounds if held else 0)
-            )
+            stopping = Stopping(held.rounds if held else 0)
+            self._run(replace(learner, pairs=found), self.bags, stopping)
             self.held = held
 
     def _add_rounds(self, learner: ShapeLearner) -> int:
@@ -149,9 +149,7 @@ class _Bagging:
     def outcome(self, loss: Objective) -> Outcome:
         config, data, mean, runs = self.config, self.fitting.data, self._mean(), self._runs()
         rows, schema = AllRows(data), config.task.schema
-        weights = rows.gather(
-            data.row_weights if data.exposure is None else data.weigh(data.exposure)
-        )
+        weights = rows.gather(data.row_weights * (1 if data.exposure is None else data.exposure))
         signs = monotone_signs(config.monotone_constraints, schema)
         share = np.clip(_TOLERANCE * data.total_rows / len(self.layout.tables), *_TOLERANCE_LIMITS)
         term, constant = tidy(

@@ -56,9 +56,9 @@ def evaluate_scores(
 
 def _exposure(model: Model, inputs: Inputs) -> Array | None:
     """Return the rows' exposures. Under a log link, an offset alone is their logarithm."""
-    link, offset = model.link, targets.as_offset(inputs.offset, len(inputs.X))
-    is_log = link.is_positive or link.parts[:1] == ("log",) or model.ensemble.link == "lognormal"
-    if is_log and inputs.exposure is None and offset is not None and offset.shape[1] == 1:
+    offset = targets.as_offset(inputs.offset, len(inputs.X))
+    is_logarithm = model.link.takes_exposure and inputs.exposure is None
+    if is_logarithm and offset is not None and offset.shape[1] == 1:
         return np.exp(offset[:, 0])
     return targets.as_exposure(inputs.exposure, len(inputs.X))
 

@@ -39,6 +39,11 @@ class Link:
         parts = (LINKS[part].follows_target_unit for part in self.parts)
         return self.is_identity or self.is_positive or any(parts)
 
+    @property
+    def takes_exposure(self) -> bool:
+        """Whether adding to the first score multiplies the prediction."""
+        return self.is_positive or self.parts[:1] == ("log",) or self is LINKS["lognormal"]
+
     def likeliest(self, scores: Array, classes: int) -> Array:
         """Return the position of each row's class, or a 0 or 1 for each label."""
         if self.is_multilabel:

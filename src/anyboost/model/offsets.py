@@ -16,7 +16,7 @@ def total_offset(
     offset = None if offset is None else link.widen(offset, outputs)
     if exposure is None:
         return offset
-    if not (link.is_positive or link.parts[:1] == ("log",) or link_name == "lognormal"):
+    if not link.takes_exposure:
         raise ValueError(
             "exposure multiplies the prediction, so it needs a regressor whose loss has a log "
             'link: "poisson" for counts, "tweedie" for amounts that may be zero, or "gamma" for '

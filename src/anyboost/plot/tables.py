@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
-from scipy.stats import t as student
 
 from anyboost.data.binning.bands import Bands
 from anyboost.data.schema import Column
@@ -21,7 +20,6 @@ from anyboost.utils.arrays import Array, commonest
 
 _MOST_LEVELS, _TICKS = 20, 6
 _SLOT = 0.09  # of the ranges' width, for each band that stands beside them
-_ERRORS = student.ppf(0.975, 4)  # on each side of an effect, for 95% from five bags
 
 
 class _Axis(NamedTuple):
@@ -39,8 +37,8 @@ class _Axis(NamedTuple):
 def shape(model: Fitted, column: Any, *, output: Any = None, ax: Axes | None = None) -> Axes:
     """Draw one shape of a model that has a `rating_table`: a main effect, or a pair's heat map.
 
-    A glass box's main effect has its 95% error band, over the density of the training rows. Its
-    heat map is pale where there were none. Under a log link, effects are shown as factors.
+    A glass box's main effect has a band of two standard errors, over the density of the training
+    rows. Its heat map is pale where there were none. Under a log link, effects are factors.
 
     Parameters
     ----------
@@ -133,7 +131,7 @@ def _draw(ax: Axes, model: Model, shape: Shape, output: Any) -> Axes:
 
 def _draw_steps(ax: Axes, axis: _Axis, facts: dict[str, Array], shown: Any) -> None:
     effect, borders, ranges = facts["effect"], axis.borders, axis.ranges
-    reach = _ERRORS * facts.get("error", 0 * effect)
+    reach = 2 * facts.get("error", 0 * effect)
     low, middle, high = (shown(effect + side * reach) for side in (-1, 0, 1))
     ax.axhline(shown(0.0), color=style.GREY, linewidth=0.8)
     if ranges:

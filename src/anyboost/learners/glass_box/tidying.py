@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anyboost.data.binning.bands import Bands
+from anyboost.data.binning.bands import NONE, Bands
 from anyboost.learners.banded import BandedSystems
 from anyboost.learners.glass_box.term import Layout, TableTerm
 from anyboost.utils.arrays import Array
@@ -93,33 +93,27 @@ def tidy(
         tables.append(_Table([*axes], values, rows, masses, [int(signs[b.column]) for b in axes]))
     mains = {table.axes[0].column: table for table in tables if len(table.axes) == 1}
     pairs = tables[len(mains) :]
-    pinned = {
-        column: main.axes[0].edges[: None if column in fixed else 0]
-        for column, main in mains.items()
-    }
-    for pair in pairs:
-        for axis, bands in enumerate(pair.axes):
-            pair.merge(axis, tolerances, bands.edges[: None if bands.column in fixed else 0])
-            pinned[bands.column] = np.r_[pinned[bands.column], pair.axes[axis].edges]
-    for column, main in mains.items():
-        main.merge(0, tolerances, pinned[column])
+    # A main effect keeps every edge of its pairs, so that it can take any part of them.
+    pinned = dict.fromkeys(mains, NONE)
+    for table in [*pairs, *mains.values()]:
+        for axis, bands in enumerate(table.axes):
+            if bands.column not in fixed:
+                table.merge(
+                    axis, tolerances, NONE if len(table.axes) == 2 else pinned[bands.column]
+                )
+                pinned[bands.column] = np.r_[pinned[bands.column], table.axes[axis].edges]
 
     # On one binary grid, what moves between tables leaves their sum exactly as it was.
-    peaks = np.max(
-        [np.abs(one.values).reshape(*bags.shape[:2], -1).max((0, 2)) for one in tables], 0
-    )
-    grid = np.ldexp(1.0, np.frexp(peaks)[1].clip(-900) - _BITS)
+    grid = np.ldexp(1.0, np.frexp(np.abs(bags).max(axis=(0, 2)))[1].clip(-900) - _BITS)
 
     def rounded(values: Array) -> Array:
         step = grid.reshape(-1, *[1] * (values.ndim - 2))
         return np.rint(values / step) * step + 0.0
 
-    for table in tables:
+    for table in tables:  # the mean goes before the bags, which stay only for their spread
+        table.values = np.concatenate([table.values.mean(axis=0, keepdims=True), table.values])
         table.enforce_order()
         table.values = rounded(table.values)
-    # Each bag rides along only for its distance from the mean, which takes the first place.
-    for table in tables:
-        table.values = np.concatenate([rounded(table.values.mean(0, keepdims=True)), table.values])
     for pair in pairs:
         # Were correlated weights used under a constraint, the main effect could breach it.
         parts = additive_parts(pair.values, pair.independent if any(pair.signs) else pair.weights)
