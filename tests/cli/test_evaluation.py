@@ -86,7 +86,7 @@ def test_flags_for_pairs_bands_and_special_values():
 
     assert keywords(interactions=["0"]) == {"interactions": 0}
     assert keywords(interactions=["A,b", "a,C"]) == {"interactions": [("a", "b"), ("a", "c")]}
-    assert keywords(bands=["Age=25,40.5", "b=1"], special_values=["b=-9,-8"]) == {
+    assert keywords(bands=["Age=25,40.5", "b=1"], special_values=["b=-9", "B=-8"]) == {
         "bands": {"age": [25, 40.5], "b": [1]},
         "special_values": {"b": [-9, -8]},
     }

@@ -166,11 +166,70 @@ def test_the_tallies_are_those_of_the_training_rows():
     np.testing.assert_allclose(table.query("column_2 == 'd' and rows > 0")[list(sums)], sums)
 
 
-def test_a_cell_of_one_row_does_not_show_its_target():
-    X, signal, _ = known(300)
-    table = AnyBoostRegressor(interactions=[("a", "b")]).fit(X, signal).rating_table()
-    assert (table["rows"] == 1).any()
-    assert table["observed"].notna().equals(table["rows"] > 1)
+@pytest.mark.parametrize("seed", range(4))
+def test_no_sum_of_the_tallies_gives_the_target_of_a_row_that_is_alone(seed):
+    X, signal, _ = known(300, seed)
+    X, edges = X[["a", "b"]].assign(c=np.where(X.index == 5, np.nan, 1)), [-1.5, -1, 0, 1, 1.5]
+    model = AnyBoostRegressor(interactions=[("a", "b")], bands={"a": edges, "b": edges})
+    table = model.fit(X, signal).rating_table().dropna(subset="observed")
+
+    def holds(name, low, high):
+        return True if pd.isna(name) else ((low < X[name]) & (X[name] <= high)).to_numpy()
+
+    bands = table[["column", "low", "high", "column_2", "low_2", "high_2"]].to_numpy()
+    sums = np.array([holds(*band[:3]) & holds(*band[3:]) & X["c"].notna() for band in bands], float)
+    np.testing.assert_allclose(table["observed"], sums @ signal / sums.sum(axis=1))
+    # A row's target follows from these sums only if its leverage is one.
+    assert (np.linalg.pinv(sums) @ sums).diagonal().max() < 0.99 and len(table) > 25
+
+
+def test_an_offset_under_a_log_link_is_tallied_as_an_exposure():
+    X, signal, _ = known(500)
+    years, model = np.linspace(0.1, 1, 500), AnyBoostRegressor(loss="poisson", interactions=0)
+    given = {"exposure": years}, {"offset": np.log(years)}
+    tables = [model.fit(X[["kind"]], np.abs(signal), **one).rating_table() for one in given]
+    pd.testing.assert_frame_equal(*tables)
+
+
+def test_a_fraction_keeps_its_band_in_single_precision():
+    X = pd.DataFrame({"x": np.arange(400) % 8 / 10, "name": "a"})
+    model = AnyBoostRegressor(interactions=0, special_values=[0.1, 0.7], bands={"x": [0.3]})
+    single, y = X.astype({"x": np.float32}), X["x"].isin([0.1, 0.7]) * 9.0
+    for trained in X, single:
+        assert model.fit(trained, y).rating_table()["rows"][1:5].tolist() == [150, 150, 50, 50]
+        for given in X, single:
+            np.testing.assert_allclose(model.predict(given), y, atol=0.1)
+
+
+def test_a_pair_joins_many_ordered_levels():
+    X, signal, _ = known()
+    names = [f"grade {rank}" for rank in range(100)]
+    X = X[["b"]].assign(grade=pd.qcut(X["a"], 100, names))
+    table = AnyBoostRegressor(interactions=1, max_bins=5).fit(X, signal).rating_table()
+    assert table.query("column == 'grade' and kind == 'level'")["value"].tolist() == names
+    runs = table["value_2"].dropna().unique()[:-1]
+    ends = [[names.index(name) for name in run.split(" to ")] for run in runs]
+    assert len(runs) <= 64 and [r for own in ends for r in range(own[0], own[-1] + 1)] == [
+        *range(100)
+    ]
+
+
+@pytest.mark.parametrize("metric", [None, "log_loss", "auc"])
+def test_a_class_that_one_group_holds_is_still_learned(metric):
+    X, signal, _ = known(800)
+    y = np.digitize(signal, [0, 2.5])
+    model = AnyBoostClassifier(interactions=0, eval_metric=metric)
+    with pytest.warns(UserWarning, match="held.out"):
+        model.fit(X, y, groups=np.where(y == 2, 0, np.arange(800) % 10))
+    assert model.predict_proba(X)[:, 2].mean() == pytest.approx(np.mean(y == 2), rel=0.25)
+    assert model.score(X, y) > 0.75
+
+
+def test_a_fit_that_can_hold_nothing_out_says_so_and_still_learns():
+    X, signal, _ = known(800)
+    with pytest.warns(UserWarning, match="no rows could be held out"):
+        model = AnyBoostRegressor(interactions=2).fit(X, signal, groups=np.zeros(800))
+    assert model.score(X, signal) > 0.9
 
 
 @pytest.mark.parametrize("positive", ["bad", "good"])
@@ -295,6 +354,7 @@ def test_few_rows_and_columns_that_say_nothing(rows):
         ({"interactions": [("size", "size")]}, "different columns"),
         ({"interactions": [("size", "sise")]}, "interactions.*'sise'"),
         ({"max_depth": 3}, "max_depth=3 cannot work with interactions"),
+        ({"learning_rate": 0.02}, "learning_rate=0.02 cannot work"),
         ({"learner": "spline"}, "learner='spline' cannot work"),
         ({"interactions": None, "bands": {"size": [1]}}, "bands needs a glass box"),
         ({"bands": {"size": [2, 1]}}, "'size'.*ascending"),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from anyboost.auto.config import Config
-from anyboost.data.binning.bands import NONE, Bands, round_edges
+from anyboost.data.binning.bands import NONE, Bands, in_single, round_edges
 from anyboost.data.errors import DataError
 from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Dataset
@@ -39,12 +39,13 @@ def find_bands(config: Config, data: Dataset) -> list[Bands]:
             mains.append(Bands(position, NONE, np.flatnonzero(counts).astype(float)))
             continue
         apart = specials.get(position, NONE)
-        if data.table.cells.dtype == np.float32:  # which holds 0.1 as another number
-            rounded = apart.astype(np.float32).astype(float)
-            apart = np.unique(np.where(np.isin(rounded, values), rounded, apart))
-        own = edges.get(position)
-        if own is None:
-            own = _edges(column, values[~np.isin(values, apart)], apart, config.max_bins)
+        values = values[Bands(position, NONE, apart).locate(values) == 0]
+        if (own := edges.get(position)) is None:
+            own = _edges(column, values, apart, config.max_bins)
+        else:  # a column of float32 may hold an edge such as 0.1 as a number just above it
+            own = np.unique(
+                np.where(np.isin(in_single(own), values), np.fmax(in_single(own), own), own)
+            )
         mains.append(Bands(position, own, apart))
     return mains
 
@@ -57,6 +58,7 @@ def for_pairs(
     Edges are kept where the rows are many, and where the main effect is steep.
     """
     layout, fixed, coarse, screened = mains.layout, fixed_columns(config), [], []
+    given = _by_column(config.bands, config.task.schema, "bands")
     cells = AllRows(data).gather(layout.locate(data.table, data.parallel))
     most, strengths = int(np.clip(0.75 * math.sqrt(data.total_rows), *_PAIR_RANGES)), []
     for (bands,), effects, own in zip(
@@ -71,7 +73,8 @@ def for_pairs(
         beside = rows[1:] + rows[:-1]
         reasons = np.ones(len(jumps)), beside, jumps * np.sqrt(beside)
         claims = np.sum([ratio(one, one.sum(keepdims=True)) for one in reasons], axis=0)
-        coarse.append(bands if bands.column in fixed else bands.thinned(most, claims))
+        limit = _PAIR_RANGES[1] if bands.column in fixed else most  # of ordered levels
+        coarse.append(bands if bands.column in given else bands.thinned(limit, claims))
         screened.append(bands.thinned(min(most, _SCREENED_RANGES), claims))
     strongest = np.argsort(np.negative(strengths), kind="stable")[:_SCREENED_COLUMNS]
     screened = [screened[position] for position in np.sort(strongest)]

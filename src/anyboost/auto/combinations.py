@@ -16,7 +16,7 @@ from anyboost.training.splitters import time_column
 #: Each with the value that asks for nothing.
 _NOT_FOR_GLASS_BOXES = {
     **dict.fromkeys(["growth", "max_leaves", "max_depth", "min_samples_leaf", "local_after"]),
-    **dict.fromkeys(["interaction_constraints", "validation_fraction"]),
+    **dict.fromkeys(["interaction_constraints", "validation_fraction", "learning_rate"]),
     **dict.fromkeys(
         ["min_split_gain", "reg_lambda", "reg_alpha", "split_noise", "column_pairs"], 0
     ),
@@ -50,8 +50,13 @@ def _of_glass_box(config: Config, data: Dataset) -> Iterator[str]:
         if not (config.is_auto(name) or (np.isscalar(value) and value == plain) or value is plain):
             yield (
                 f"{name}={value!r} cannot work with interactions, which fits tables of your own "
-                "columns and no trees: drop one of the two"
+                "columns in its own way: drop one of the two"
             )
+    if data.total_rows * len(data.table.levels) > limits.DENSE_CELLS:
+        yield (
+            f"interactions holds every cell's band in memory, and takes at most "
+            f"{limits.DENSE_CELLS:,} cells: give it fewer rows or columns, or fit trees"
+        )
     if config.earlier is not None:
         yield "warm_start cannot go on to a glass box, whose bands come from its rows: fit afresh"
 

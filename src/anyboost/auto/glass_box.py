@@ -16,23 +16,29 @@ from anyboost.auto.banding import find_bands, fixed_columns, for_pairs, named_pa
 from anyboost.auto.config import Config
 from anyboost.auto.fitting import Fitting, Outcome
 from anyboost.auto.search import k_folds
+from anyboost.auto.tallies import exposure_of
 from anyboost.boosting.ensemble import Ensemble, Round, Stage
+from anyboost.checks.fits import check_classes_on_both_sides
 from anyboost.data.table import Dataset
 from anyboost.learners.all_rows import AllRows
 from anyboost.learners.glass_box import ShapeLearner
 from anyboost.learners.glass_box.term import Layout, TableTerm, sum_of
 from anyboost.learners.glass_box.tidying import tidy
 from anyboost.losses.base import Objective
+from anyboost.losses.links import LINKS
+from anyboost.parallel.random import derive
 from anyboost.training.fold import Fold
 from anyboost.training.methods import monotone_signs
 from anyboost.training.out_of_fold import HeldOut
 from anyboost.training.session import Stopped
+from anyboost.training.splitters import Split, Splitter, classes_among
 from anyboost.training.stopping import Curve, Stopping
 from anyboost.training.train import Run, train
 from anyboost.utils.arrays import Array, ratio
+from anyboost.utils.noting import warn
 
 _BAGS = {"quick": 3, "standard": 5, "best": 12}
-_FOLDS_IN_TIME, _BLIND_ROUNDS = 4, 5
+_FOLDS_IN_TIME, _BLIND_ROUNDS, _ROWS_TO_WARN = 4, 12, 20
 _JUDGING_ROWS = 4000  # held-out ones, which are enough to choose the pairs' rounds
 # A merge of ranges may cost as much as the noise of this share of the rows, divided among the
 # tables. The limits are numbers of rows.
@@ -49,12 +55,38 @@ def fit_glass_box(fitting: Fitting, candidates: list[Config]) -> None:
     if config.time_ordered and not judges:
         splits = k_folds(fitting, config, config.time_ordered, _FOLDS_IN_TIME)
         judges = [Fold.of(data, split) for split in splits[::-1][:2]]
-    splits = k_folds(fitting, config, False, _BAGS[config.effort])
-    bags = [Fold.of(data, split, validates=not judges) for split in splits] or [Fold(data)]
+    bags = _bags(fitting, config, validates=not judges)
+    if not (judges or bags[0].validation) and data.total_rows >= _ROWS_TO_WARN:
+        warn(
+            "no rows could be held out to choose how smooth the glass box is, so it may fit too "
+            "closely or too little: give X_val and y_val, more groups, or no eval_metric"
+        )
     bagging = _Bagging(fitting, config, bags, judges or bags, learner.layout(()))
     with contextlib.suppress(Stopped):
         bagging.train(learner, pairs)
     fitting.best = bagging.outcome(loss)
+
+
+def _bags(fitting: Fitting, config: Config, validates: bool) -> list[Fold]:
+    """Return the folds to train on. None holds out all the rows of a class."""
+    data, classes = fitting.data, config.task.class_count
+    splitter = Splitter(config.task, derive(config.seed, "folds"))
+    splits = scored = splitter.k_fold(data, _BAGS[config.effort])
+    if classes and splits:
+        labels, splits, held = data.y.astype(np.intp), [], []
+        for split in scored:
+            is_held = split.held & classes_among(data, split.training, classes)[labels]
+            if (among := classes_among(data, is_held, classes)).any():
+                splits.append(Split(~is_held, is_held))
+                held.append(among)
+        if validates and splits and config.task.classes is not None:
+            trained = classes_among(data, np.ones(len(data), bool), classes)
+            check_classes_on_both_sides(trained, np.any(held, axis=0), config.task.classes)
+        needs_all = not all(metric.from_sums for metric in fitting.session.metrics)  # such as AUC
+        scored = [one for one, own in zip(splits, held, strict=True) if own.all() or not needs_all]
+    if validates and len(scored) > 1:
+        return [Fold.of(data, split) for split in scored]
+    return [Fold.of(data, split, validates=False) for split in splits] or [Fold(data)]
 
 
 @dataclass
@@ -93,7 +125,7 @@ class _Bagging:
             assert isinstance(term, TableTerm)
             self.layout, tables = term.layout, term.layout.tables[len(learner.mains) :]
             found = [(one.column, other.column) for one, other in tables]
-            stopping = Stopping(held.rounds if held else 0)
+            stopping = Stopping(held.rounds if held else _BLIND_ROUNDS)
             self._run(replace(learner, pairs=found), self.bags, stopping)
             self.held = held
 
@@ -112,7 +144,8 @@ class _Bagging:
         runs = self._run(learner, folds, self.config.stopping, keeps)
         rounds = _best_round([run.record.curves[0] for run in runs], bool(learner.pairs))
         held = HeldOut(self.fitting.data, runs).with_rounds(rounds)
-        self.latest.update(zip(folds if keeps else (), held.runs, strict=False))
+        if keeps:
+            self.latest.update(zip(folds, held.runs, strict=True))
         return held
 
     def _run(
@@ -149,7 +182,8 @@ class _Bagging:
     def outcome(self, loss: Objective) -> Outcome:
         config, data, mean, runs = self.config, self.fitting.data, self._mean(), self._runs()
         rows, schema = AllRows(data), config.task.schema
-        weights = rows.gather(data.row_weights * (1 if data.exposure is None else data.exposure))
+        exposure = exposure_of(data, LINKS[loss.link])
+        weights = rows.gather(data.row_weights * (1 if exposure is None else exposure))
         signs = monotone_signs(config.monotone_constraints, schema)
         share = np.clip(_TOLERANCE * data.total_rows / len(self.layout.tables), *_TOLERANCE_LIMITS)
         term, constant = tidy(

@@ -46,6 +46,7 @@ column_flag = functools.partial(flag, "COLUMN", panel="Columns")
 _file = functools.partial(flag, panel="Reading files")
 _method = functools.partial(flag, panel="Boosting")
 _trees = functools.partial(flag, panel="Trees")
+_glass_box = functools.partial(flag, panel="Glass box")
 _ranking = functools.partial(flag, panel="Ranking")
 _RUNNING = "Validation and running"
 _running = functools.partial(flag, panel=_RUNNING)
@@ -144,9 +145,10 @@ class ParameterFlags:
     linear_leaves: bool = switch("A linear model in each leaf.", "--linear-leaves", panel="Trees")
     monotone: Repeated = _trees("COLUMN=1|-1", "Only rise, or only fall, with it. Repeatable.")
     interaction: Repeated = _trees("A,B,...", "Columns that may share a branch. Repeatable.")
-    interactions: Repeated = _trees("N|A,B", "So many pairs of columns interact, or these pairs.")
-    bands: Repeated = _trees("COLUMN=1,2,...", "Cut it at these edges only. Repeatable.")
-    special_values: Repeated = _trees("COLUMN=1,2,...", "Codes that stand apart. Repeatable.")
+
+    interactions: Repeated = _glass_box("N|A,B", "Fit tables, with so many pairs or with these.")
+    bands: Repeated = _glass_box("COLUMN=1,2,...", "Cut it at these edges only. Repeatable.")
+    special_values: Repeated = _glass_box("COLUMN=1,2,...", "Codes that stand apart. Repeatable.")
 
     text: Repeated = column_flag("Learn from its words. Repeatable. Default: inferred.")
 
@@ -187,9 +189,10 @@ class ParameterFlags:
             keywords["interactions"] = int(self.interactions[0]) if count else list(pairs)
         for name in "bands", "special_values":
             flag = f"--{name.replace('_', '-')}"
-            for typed, one in _assignments(vars(self)[name] or (), flag, "COLUMN=1,2,...").items():
-                values = one if isinstance(one, tuple | list) else [one]
-                keywords.setdefault(name, {})[column(typed)] = list(values)
+            for text in vars(self)[name] or ():
+                (typed,) = _assignments([text], flag, "COLUMN=1,2,...")
+                values = (_literal(one.strip()) for one in text.rpartition("=")[2].split(","))
+                keywords.setdefault(name, {}).setdefault(column(typed), []).extend(values)
         if self.text:
             keywords["text_features"] = list(map(column, self.text))
         if self.class_weight:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -35,6 +36,10 @@ def described(column: Column, bands: Bands) -> dict[int, Band]:
         levels = column.levels if column.has_levels else ("False", "True")
         numbers = bands.locate(np.arange(len(levels), dtype=float)).tolist()
         found = {at: Band(name, "level", text) for at, text in zip(numbers, levels, strict=True)}
+        for at, size in Counter(numbers if len(bands.edges) else ()).items():
+            if size > 1:  # a pair joins some of many ordered levels
+                first = levels[numbers.index(at)]
+                found[at] = Band(name, "levels", f"{first} to {found[at].value}")
         if column.kind == "category" or (column.has_levels and 0 not in found):
             # The one range holds whatever has no band of its own.
             rest = ("other", "(other)") if found.pop(0, None) else ("unseen", UNSEEN)
@@ -42,7 +47,7 @@ def described(column: Column, bands: Bands) -> dict[int, Band]:
         return found | {bands.size - 1: Band(name, "missing", MISSING)}
 
     def word(value: float) -> str:
-        return value_text(column, value, 12).removesuffix(_END_OF_DAY)
+        return value_text(column, value, 15).removesuffix(_END_OF_DAY)
 
     ends, rows = [-math.inf, *bands.edges.tolist(), math.inf], []
     for low, high in itertools.pairwise(ends):

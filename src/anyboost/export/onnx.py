@@ -7,7 +7,7 @@ import numpy as np
 
 from anyboost.boosting.ensemble import Part
 from anyboost.boosting.levels import forget_unused
-from anyboost.data.binning.bands import Bands
+from anyboost.data.binning.bands import Bands, in_single
 from anyboost.data.sources.values import level_text
 from anyboost.explain.wording import Outputs
 from anyboost.export.graph import DOUBLE, INT64, Graph, GraphColumns
@@ -236,7 +236,8 @@ def _band(graph: Graph, bands: Bands, values: str, levels: int) -> str:
         return graph.add("Gather", bands.locate(np.r_[:levels, np.nan]), values)
     is_above = graph.add("Greater", values, np.append(bands.edges, np.inf))
     band = graph.add("ReduceSum", graph.add("Cast", is_above, to=INT64), [1])
-    for place, value in enumerate(bands.apart.tolist(), bands.ranges):
+    matched = np.union1d(bands.apart, in_single(bands.apart))
+    for value, place in zip(matched.tolist(), bands.locate(matched).tolist(), strict=True):
         band = graph.add("Where", graph.add("Equal", values, value), place, band)
     return graph.add("Where", graph.add("IsNaN", values), bands.size - 1, band)
 

@@ -65,8 +65,8 @@ class BandedSystems:
     """Positive definite matrices, (matrices, size, bands), with no eigenvalue below `least`."""
 
     def __init__(self, matrices: Array, least: float) -> None:
-        self._factors, self._inverses = matrices.copy(), np.zeros(matrices.shape)
-        _factorise_and_invert(self._factors, least, self._inverses)()
+        self._factors, self.inverses = matrices.copy(), np.zeros(matrices.shape)
+        _factorise_and_invert(self._factors, least, self.inverses)()
 
     def solve(self, vectors: Array) -> Array:
         solutions = vectors.copy()
@@ -75,7 +75,7 @@ class BandedSystems:
 
     def traces(self, others: Array) -> Array:
         """Return the trace of each matrix's inverse times another with the same bands."""
-        products = self._inverses * others
+        products = self.inverses * others
         return 2 * products.sum(axis=(1, 2)) - products[:, :, 0].sum(axis=1)
 
 

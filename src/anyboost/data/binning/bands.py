@@ -16,7 +16,7 @@ class Bands(NamedTuple):
     """A column's bands: its ranges, then each value that stands apart, and last the missing one.
 
     A range holds what is over one edge and at most the next. A category's levels stand apart, and
-    its one range holds all the others.
+    its one range holds all the others. A value apart is matched in single precision too.
     """
 
     column: int
@@ -34,8 +34,9 @@ class Bands(NamedTuple):
     def locate(self, values: Array) -> Array:
         """Return the number of each value's band."""
         bands = np.searchsorted(self.edges, values)
-        is_apart = np.isin(values, self.apart)
-        bands[is_apart] = self.ranges + np.searchsorted(self.apart, values[is_apart])
+        for apart in in_single(self.apart), self.apart:
+            is_apart = np.isin(values, apart)
+            bands[is_apart] = self.ranges + np.searchsorted(apart, values[is_apart])
         return np.where(np.isnan(values), self.size - 1, bands)
 
     def probes(self) -> Array:
@@ -54,6 +55,12 @@ class Bands(NamedTuple):
         return self._replace(
             edges=self.edges[np.diff(np.floor(claims.cumsum() + 0.5), prepend=0) > 0]
         )
+
+
+def in_single(values: Array) -> Array:
+    """Return the values as a table of float32 would hold them."""
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32).astype(np.float64)
 
 
 def round_edges(values: Array, most: int) -> Array:
@@ -85,8 +92,7 @@ def round_edges(values: Array, most: int) -> Array:
 def _roundest(low: Array, high: Array) -> Array:
     """Return the roundest numbers from `low` to below `high`, even if those became float32."""
     edges, is_found = low + 0.0, np.zeros(len(low), bool)
-    with np.errstate(over="ignore"):
-        start = np.maximum(low, low.astype(np.float32))
+    start = np.maximum(low, in_single(low))
     start = np.where(start < high, start, low)
     stop = high - np.minimum(np.abs(high) / 2**22, (high - start) / 4)
     for multiple in 10, 5, 1, 0.5:

@@ -54,6 +54,24 @@ class ShapeFitter(Fitter[TableTerm]):
         self._learner, self._data, self._targets = learner, data, targets
         self._rows, self._round = AllRows(data), 0
 
+    def _prepare(self, gradient: Array, hessian: Array) -> None:
+        """Set the tables up in the first round, whose residuals may have to find the pairs."""
+        learner, data, outputs = self._learner, self._data, len(gradient)
+        pairs = learner.pairs
+        if isinstance(pairs, int):
+            pairs = self._find_pairs(pairs, gradient, hessian) if pairs else []
+        self._layout = layout = learner.layout(pairs)
+        self._own_cells = layout.locate(data.table, data.parallel)
+        self._cells = self._rows.gather(self._own_cells)
+        signs = np.zeros(len(learner.mains), np.int64) if learner.signs is None else learner.signs
+        self._state = State.of(layout, signs, outputs)
+        self._totals = sum_of(learner.earlier, outputs, layout.starts[-1])
+        self._factors, self._change = np.ones((outputs, 1)), np.zeros(self._totals.shape)
+        is_free = ~self._state.signs.any(axis=1)  # a push could breach a constraint
+        self._momentum = _MOMENTUM * is_free.repeat(np.diff(layout.starts))
+        tasks = min(outputs, data.parallel.tasks_for(self._cells.size))
+        self._rooms = Room.for_shapes(layout.shapes, tasks)
+
     def fit(self, seed: int) -> TableTerm:
         gradient, hessian = self._rows.derivatives(self._targets)
         # A row that is confidently wrong has almost no curvature, and would move its cell far.
@@ -95,23 +113,6 @@ class ShapeFitter(Fitter[TableTerm]):
             term.adding(cells[0], scores.T)()
 
         return add
-
-    def _prepare(self, gradient: Array, hessian: Array) -> None:
-        learner, data, outputs = self._learner, self._data, len(gradient)
-        pairs = learner.pairs
-        if isinstance(pairs, int):
-            pairs = self._find_pairs(pairs, gradient, hessian) if pairs else []
-        self._layout = layout = learner.layout(pairs)
-        self._own_cells = layout.locate(data.table, data.parallel)
-        self._cells = self._rows.gather(self._own_cells)
-        signs = np.zeros(len(learner.mains), np.int64) if learner.signs is None else learner.signs
-        self._state = State.of(layout, signs, outputs)
-        self._totals = sum_of(learner.earlier, outputs, layout.starts[-1])
-        self._factors, self._change = np.ones((outputs, 1)), np.zeros(self._totals.shape)
-        is_free = ~self._state.signs.any(axis=1)  # a push could breach a constraint
-        self._momentum = _MOMENTUM * is_free.repeat(np.diff(layout.starts))
-        tasks = min(outputs, data.parallel.tasks_for(self._cells.size))
-        self._rooms = Room.for_shapes(layout.shapes, tasks)
 
     def _find_pairs(self, count: int, gradient: Array, hessian: Array) -> list[tuple[int, int]]:
         data, columns = self._data, self._learner.screened

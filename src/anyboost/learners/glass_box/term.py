@@ -210,8 +210,11 @@ def _locate(task: Task, axes: _Axes, matrix: Matrix, scratch: Array, out: Array)
                 places = block.fine.view(np.int32)
                 _count_less(apart[:-1], values, places)
                 for row in range(len(values)):
-                    if apart[places[row]] == values[row]:
-                        cells[row] += len(edges) + 1 + places[row] - found[row]
+                    value, place = values[row], places[row]
+                    if place and apart[place] != value and np.float32(apart[place - 1]) == value:
+                        place -= 1
+                    if apart[place] == value or np.float32(apart[place]) == value:
+                        cells[row] += len(edges) + 1 + place - found[row]
 
 
 @inline

@@ -172,13 +172,28 @@ def additive_parts(values: Array, weights: Array) -> tuple[Array, Array]:
 
     What is left has a weighted mean of zero along every line of the table.
     """
-    height, size = len(weights), sum(weights.shape)
-    weights = weights / weights.sum()
-    margins = np.r_[weights.sum(axis=1), weights.sum(axis=0)]
-    matrix, (rows, columns) = np.zeros((1, size, size)), np.indices(weights.shape)
-    matrix[0, :, 0] = margins * (1 + 1e-10) + 1e-30  # either effect could hold a constant
-    matrix[0, rows, height + columns - rows] = weights
-    system, weighted = BandedSystems(matrix, 1e-30), values * weights
+    height, weights = len(weights), weights / weights.sum()
+    system, weighted = _normal_equations(weights), values * weights
     sums = np.concatenate([weighted.sum(axis=-1), weighted.sum(axis=-2)], axis=-1)
-    solved = np.array([system.solve(one[None])[0] for one in sums.reshape(-1, size)])
+    solved = np.array([system.solve(one[None])[0] for one in sums.reshape(-1, sums.shape[-1])])
     return solved.reshape(sums.shape)[..., :height], solved.reshape(sums.shape)[..., height:]
+
+
+def leverages(cells: Array) -> Array:
+    """Return each marked cell's leverage when `additive_parts` fits those alone.
+
+    It is one if the marked cells' totals along all the lines determine that cell.
+    """
+    (inverse,), height = _normal_equations(cells.astype(float)).inverses, len(cells)
+    rows, columns = np.indices(cells.shape)
+    return (
+        inverse[rows, 0] + inverse[height + columns, 0] + 2 * inverse[rows, height + columns - rows]
+    )
+
+
+def _normal_equations(weights: Array) -> BandedSystems:
+    size, (rows, columns) = sum(weights.shape), np.indices(weights.shape)
+    margins, matrix = np.r_[weights.sum(axis=1), weights.sum(axis=0)], np.zeros((1, size, size))
+    matrix[0, :, 0] = margins * (1 + 1e-10) + 1e-30  # either effect could hold a constant
+    matrix[0, rows, len(weights) + columns - rows] = weights
+    return BandedSystems(matrix, 1e-30)
