@@ -1,11 +1,13 @@
 """Exposures, `evaluate --by --against`, and rating tables, from the command."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import mean_poisson_deviance
+from support.rating import scores_by_table
 
 import anyboost
 from anyboost.cli.flags import ParameterFlags
@@ -84,9 +86,27 @@ def test_flags_for_pairs_bands_and_special_values():
         unset = dict.fromkeys(ParameterFlags.__annotations__)
         return ParameterFlags(**unset | given).keywords(str.lower, [])
 
+    assert keywords(special_values=["-9,-8"]) == {"special_values": [-9, -8]}
     assert keywords(interactions=["0"]) == {"interactions": 0}
     assert keywords(interactions=["A,b", "a,C"]) == {"interactions": [("a", "b"), ("a", "c")]}
     assert keywords(bands=["Age=25,40.5", "b=1"], special_values=["b=-9", "B=-8"]) == {
         "bands": {"age": [25, 40.5], "b": [1]},
         "special_values": {"b": [-9, -8]},
     }
+
+
+def test_a_scorecard_and_a_report_from_the_command(run):
+    pytest.importorskip("matplotlib")
+    rng = np.random.default_rng(0)
+    loans = pd.DataFrame({"months": rng.integers(-1, 40, 600), "job": rng.choice(["a", "b"], 600)})
+    loans["bad"] = rng.random(600) < 0.1 + loans["months"] / 80 + (loans["job"] == "a") / 4
+    loans.to_csv("loans.csv", index=False)
+    flags = "--interactions", "months,job", "--special-values=-1", "--max-bins", 4
+    trained = run("train", "loans.csv", "--target", "bad", *flags, "-o", "loans.abm")
+    assert "a glass box with 1 pair" in trained.out + trained.err
+    run("scorecard", "loans.abm", "--double", 200, "-o", "card.csv")
+    risk = np.array(run("predict", "loans.abm", "loans.csv").numbers("probability_True"))
+    points = scores_by_table(pd.read_csv("card.csv"), loans, "points")
+    assert np.abs(points - 600 - 200 * np.log2((1 - risk) / risk / 50)).max() <= 2
+    run("report", "loans.abm", "loans.csv", "-o", "report.html")
+    assert "The effect of months with job" in Path("report.html").read_text("utf-8")

@@ -209,7 +209,7 @@ def test_a_shape_is_its_rows_of_the_rating_table(ax):
     )
     assert len(bars) == len(rows) and ax.get_xlabel() == "size (logarithmic)"
     ax.clear()
-    cells = plot.shape(model, ("colour", "shop"), ax=ax).collections[0].get_array()
+    cells = plot.shape(model, ("shop", "colour"), ax=ax).collections[0].get_array()
     effects = table.dropna(subset="column_2").pivot(
         index="value_2", columns="value", values="effect"
     )

@@ -374,3 +374,23 @@ def test_a_scorecard_needs_two_classes_and_sound_settings():
         AnyBoostClassifier(interactions=0).fit(X, labels(signal, 3)).scorecard()
     with pytest.raises(ValueError, match="odds must be a positive number"):
         AnyBoostClassifier(interactions=0).fit(X, labels(signal)).scorecard(odds=0)
+
+
+def test_few_bands_are_cut_where_the_effect_changes():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.integers(0, 80, 4000), "other": rng.normal(size=4000)})
+    y = 3 * (X["age"] == 0) + (X["age"] > 73) + rng.normal(size=4000) / 2
+    table = AnyBoostRegressor(interactions=1, max_bins=4).fit(X, y).rating_table()
+    ranges = table[(table["kind"] == "range") & table["column_2"].isna()]
+    assert ranges.groupby("column").size().max() <= 4
+    assert {0, 73} <= set(ranges.query("column == 'age'")["high"])
+
+
+@pytest.mark.parametrize("bands", [None, {"score": [40, 60]}])
+def test_segments_keep_special_values_apart_and_follow_few_bands(bands):
+    score = np.r_[np.arange(2000) % 100, [-9] * 50]
+    X, y = pd.DataFrame({"score": score}), np.sin(score / 5)
+    model = AnyBoostRegressor(interactions=0, special_values=[-9], bands=bands).fit(X, y)
+    names = anyboost.evaluate(model, X, y, by="score").segments["segment"].tolist()
+    fifths = [f"{low} to {low + 19}" for low in range(0, 100, 20)]
+    assert names[1:] == [*(["0 to 40", "41 to 60", "61 to 99"] if bands else fifths), "-9"]

@@ -16,16 +16,18 @@ from anyboost.data.table import Dataset
 from anyboost.learners.all_rows import AllRows
 from anyboost.learners.glass_box import ShapeLearner
 from anyboost.learners.glass_box.term import TableTerm
+from anyboost.learners.glass_box.tidying import fewer_ranges
 from anyboost.utils.arrays import Array, commonest, ratio
 
-_PAIR_RANGES, _PAIR_LEVELS = (8, 64), 32
+_FINE_RANGES, _PAIR_RANGES, _PAIR_LEVELS = 255, (8, 64), 32
+_EVEN_SPREAD = 0.3  # of the typical main effect, by which edges are drawn to even shares of rows
 _SCREENED_RANGES, _SCREENED_COLUMNS = 17, 100
 _MOST_GIVEN = 1000  # edges or special values of one column
 _DAY = 86_400
 
 
 def find_bands(config: Config, data: Dataset) -> list[Bands]:
-    """Return each column's bands in its main effect."""
+    """Return each column's bands in its main effect, which may be more than `max_bins`."""
     schema, rows = config.task.schema, AllRows(data)
     edges = _by_column(config.bands, schema, "bands")
     specials = _by_column(config.special_values, schema, "special_values")
@@ -41,13 +43,40 @@ def find_bands(config: Config, data: Dataset) -> list[Bands]:
         apart = specials.get(position, NONE)
         values = values[Bands(position, NONE, apart).locate(values) == 0]
         if (own := edges.get(position)) is None:
-            own = _edges(column, values, apart, config.max_bins)
+            own = _edges(column, values, apart, max(_FINE_RANGES, config.max_bins))
         else:  # a column of float32 may hold an edge such as 0.1 as a number just above it
             own = np.unique(
                 np.where(np.isin(in_single(own), values), np.fmax(in_single(own), own), own)
             )
         mains.append(Bands(position, own, apart))
     return mains
+
+
+def within_max_bins(config: Config, data: Dataset, mains: TableTerm) -> list[Bands]:
+    """Return each column's bands with at most `max_bins` ranges, cut where its effect changes.
+
+    Every column also counts as having a slight trend, or a flat one would be cut at random.
+    """
+    fixed, fewer, tallied = fixed_columns(config), [], _tallied(data, mains)
+    typical = math.sqrt(np.mean([variance for *_, variance in tallied])) or 1
+    for bands, effects, rows, _ in tallied:
+        trend = _EVEN_SPREAD * (rows.cumsum() - rows / 2) / rows.sum()
+        both = np.vstack([effects / typical, trend])
+        is_fixed = bands.column in fixed
+        fewer.append(bands if is_fixed else fewer_ranges(bands, both, rows, config.max_bins))
+    return fewer
+
+
+def _tallied(data: Dataset, mains: TableTerm) -> list[tuple[Bands, Array, Array, float]]:
+    """Return each main effect's bands, values and rows, and its variance over those rows."""
+    layout = mains.layout
+    cells = AllRows(data).gather(layout.locate(data.table, data.parallel))
+    return [
+        (bands, effects, np.bincount(own, minlength=bands.size), effects[:, own].var(axis=1).sum())
+        for (bands,), effects, own in zip(
+            layout.tables, layout.split(mains.values), cells, strict=True
+        )
+    ]
 
 
 def for_pairs(
@@ -57,15 +86,11 @@ def for_pairs(
 
     Edges are kept where the rows are many, and where the main effect is steep.
     """
-    layout, fixed, coarse, screened = mains.layout, fixed_columns(config), [], []
-    given = _by_column(config.bands, config.task.schema, "bands")
-    cells = AllRows(data).gather(layout.locate(data.table, data.parallel))
-    most, strengths = int(np.clip(0.75 * math.sqrt(data.total_rows), *_PAIR_RANGES)), []
-    for (bands,), effects, own in zip(
-        layout.tables, layout.split(mains.values), cells, strict=True
-    ):
-        rows = np.bincount(own, minlength=bands.size)
-        strengths.append(np.var(effects[:, own], axis=1).sum())
+    fixed, given = fixed_columns(config), _by_column(config.bands, config.task.schema, "bands")
+    most = int(np.clip(0.75 * math.sqrt(data.total_rows), *_PAIR_RANGES))
+    coarse, screened, strengths = [], [], []
+    for bands, effects, rows, variance in _tallied(data, mains):
+        strengths.append(variance)
         if config.task.schema.levels[bands.column]:
             common = commonest(rows[1:-1], min(_PAIR_LEVELS, config.max_bins))
             bands = bands._replace(apart=bands.apart[np.sort(common)])

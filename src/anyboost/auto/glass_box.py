@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from anyboost.auto.banding import find_bands, fixed_columns, for_pairs, named_pairs
+from anyboost.auto.banding import find_bands, fixed_columns, for_pairs, named_pairs, within_max_bins
 from anyboost.auto.config import Config
 from anyboost.auto.fitting import Fitting, Outcome
 from anyboost.auto.search import k_folds
@@ -109,6 +109,11 @@ class _Bagging:
         self.fitting.session.runs_left = runs + bool(pairs) * (len(self.bags) + len(judges) + 1)
 
         rounds = self._add_rounds(learner)
+        if self.config.max_bins < max(bands.ranges for bands in learner.mains):
+            learner = replace(learner, mains=within_max_bins(self.config, data, self._mean_term()))
+            self.layout, self.latest, self.held = learner.layout(()), {}, None
+            self.fitting.session.runs_left += runs
+            rounds = self._add_rounds(learner)
         if not pairs:
             return
         mean, session = self._mean(), self.fitting.session

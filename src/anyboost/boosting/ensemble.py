@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from anyboost.data.binning.bands import Bands
 from anyboost.data.ngrams import TextCells
 from anyboost.data.table import Dataset, Table
 from anyboost.features.derivation import Derivation, are_equal
@@ -20,6 +21,7 @@ from anyboost.learners.tree_term import TreeTerm
 from anyboost.parallel.context import ParallelContext
 from anyboost.utils.arrays import Array
 from anyboost.utils.lazy import lazy
+from anyboost.utils.text import counted
 
 
 class Round(NamedTuple):
@@ -165,6 +167,23 @@ class Ensemble:
     @lazy
     def divisor(self) -> float:
         return self.stages[-1].rounds[-1].divisor if self.stages else 1.0
+
+    @property
+    def glass_box(self) -> TableTerm | None:
+        """The one term of a glass box, or None if the ensemble is not one."""
+        term = self.parts[0].term if len(self) == 1 else None
+        return term if isinstance(term, TableTerm) else None
+
+    def bands_of(self, column: int) -> Bands:
+        """Return a column's bands in a glass box. Any other ensemble has it in one range."""
+        return self.glass_box.layout.tables[column][0] if self.glass_box else Bands(column)
+
+    @property
+    def size_in_words(self) -> str:
+        if self.glass_box is None:
+            return counted(len(self), "round")
+        pairs = len(self.glass_box.layout.tables) - len(self.levels)
+        return f"a glass box with {counted(pairs, 'pair')}"
 
     # Making other ensembles.
 

@@ -156,7 +156,7 @@ def train(
         summary.say_what_was_derived(model.model_)
         model.model_.notes |= layout.notes()
         model.save(output)
-        say(f"Saved {output}: {counted(model.n_estimators_, 'round')}")
+        say(f"Saved {output}: {model.model_.ensemble.size_in_words}")
 
         scores = model.validation_scores_
         if model.n_estimators_ == rounds:

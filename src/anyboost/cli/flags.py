@@ -148,7 +148,7 @@ class ParameterFlags:
 
     interactions: Repeated = _glass_box("N|A,B", "Fit tables, with so many pairs or with these.")
     bands: Repeated = _glass_box("COLUMN=1,2,...", "Cut it at these edges only. Repeatable.")
-    special_values: Repeated = _glass_box("COLUMN=1,2,...", "Codes that stand apart. Repeatable.")
+    special_values: Repeated = _glass_box("[COLUMN=]1,2,...", "Codes that stand apart. Repeatable.")
 
     text: Repeated = column_flag("Learn from its words. Repeatable. Default: inferred.")
 
@@ -190,8 +190,12 @@ class ParameterFlags:
         for name in "bands", "special_values":
             flag = f"--{name.replace('_', '-')}"
             for text in vars(self)[name] or ():
+                typed, _, listed = text.rpartition("=")
+                values = [_literal(one.strip()) for one in listed.split(",")]
+                if not typed and name == "special_values" and len(vars(self)[name]) == 1:
+                    keywords[name] = values  # of every numeric column
+                    continue
                 (typed,) = _assignments([text], flag, "COLUMN=1,2,...")
-                values = (_literal(one.strip()) for one in text.rpartition("=")[2].split(","))
                 keywords.setdefault(name, {}).setdefault(column(typed), []).extend(values)
         if self.text:
             keywords["text_features"] = list(map(column, self.text))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from anyboost.data.binning.bands import Bands
 from anyboost.data.schema import find_column
 from anyboost.data.sources import arrow
 from anyboost.data.sources.source import Source, read
@@ -35,10 +36,13 @@ def columns_of(by: Any, X: Source) -> dict[str, Any]:
     return columns
 
 
-def cut(name: str, values: Any, kept: Array, has_levels: bool) -> tuple[list[str], Array]:
+def cut(
+    name: str, values: Any, kept: Array, has_levels: bool, own: Bands | None
+) -> tuple[list[str], Array]:
     """Return the names of a column's segments in order, and the segment of each `kept` row.
 
     Many different numbers or dates form bands of about equal size, unless the column `has_levels`.
+    A glass box's `own` bands serve if they are few, and its special values always stand apart.
     """
     cells = arrow.to_arrow(read({name: values}).column(0), name, as_levels=has_levels).take(kept)
     if is_sortable := arrow.kind_of(cells) in ("number", "datetime", "duration"):
@@ -56,10 +60,16 @@ def cut(name: str, values: Any, kept: Array, has_levels: bool) -> tuple[list[str
 
     counts = np.bincount(codes, minlength=len(levels))[: len(levels)]
     if is_sortable and len(levels) > _MOST_NUMBERS and not has_levels:
-        bands = (_BANDS * (counts.cumsum() - counts / 2) / counts.sum()).astype(int)
-        _, firsts, merged = np.unique(bands, return_index=True, return_inverse=True)
-        ends = zip(firsts, [*firsts[1:] - 1, len(levels) - 1], strict=True)
-        names = [" to ".join(dict.fromkeys(map(text, pair))) for pair in ends]
+        bands = np.zeros(len(levels), int)
+        if own is not None and arrow.kind_of(cells) == "number":
+            bands = own.locate(levels.to_numpy().astype(float))
+        if not bands.any() or (own and not 1 < own.ranges <= _MOST_NUMBERS):
+            rows = counts * (bands < (own.ranges if own else 1))
+            even = (_BANDS * (rows.cumsum() - rows / 2) / max(1, rows.sum())).astype(int)
+            bands = np.where(rows, even, bands + _BANDS)
+        _, merged = np.unique(bands, return_inverse=True)
+        ends = (np.flatnonzero(merged == band)[[0, -1]] for band in range(merged.max() + 1))
+        names = [" to ".join(dict.fromkeys(map(text, pair.tolist()))) for pair in ends]
     else:
         shown = np.sort(commonest(counts, _MOST_LEVELS))
         names, merged = [*map(text, shown), "(others)"], np.full(len(levels), len(shown))

@@ -43,7 +43,12 @@ def evaluate_scores(
         if exposure is not None:
             rows = replace(rows, data=replace(rows.data, exposure=exposure[kept]))
         sides = _Sides([rows] if against is None else [rows, other_side(rows, against, count)])
-        cuts = {name: segments.cut(name, one, kept, name in levelled) for name, one in by.items()}
+        columns = enumerate(model.schema.columns if model.ensemble.glass_box else ())
+        bands = {one.name: model.ensemble.bands_of(at) for at, one in columns if one.is_plain}
+        cuts = {
+            name: segments.cut(name, one, kept, name in levelled, bands.get(name))
+            for name, one in by.items()
+        }
         tables = {
             "scores": [*sides.scores()],
             "segments": [*sides.segments(cuts)],

@@ -13,7 +13,7 @@ from anyboost.data.schema import Column, Schema
 from anyboost.data.table import Table
 from anyboost.explain.shapley import Explainer, needs_background
 from anyboost.learners.effects import EffectTerm, locate
-from anyboost.learners.glass_box.term import FACTS, TableTerm
+from anyboost.learners.glass_box.term import FACTS
 from anyboost.learners.glass_box.tidying import additive_parts
 from anyboost.learners.tree_term import TreeTerm
 from anyboost.parallel.context import ParallelContext
@@ -37,7 +37,7 @@ def shapes_of(
 ) -> tuple[Array, list[Shape]]:
     """Return the base and the shapes whose effects add up to the raw scores."""
     parts = ensemble.readable_parts("rating_table")
-    if len(parts) == 1 and isinstance(term := parts[0].term, TableTerm):
+    if term := ensemble.glass_box:
         facts = {"effect": term.values} | {n: term.facts[n] for n in FACTS if n in term.facts}
         by_table = zip(term.layout.tables, *map(term.layout.split, facts.values()), strict=True)
         return ensemble.base, [

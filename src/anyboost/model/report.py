@@ -84,7 +84,7 @@ class FitReport:
 
 
 def to_html(title: str, names: list[str], ensemble: Ensemble, report: FitReport) -> str:
-    size = f"{counted(len(ensemble), 'round')} on {counted(len(names), 'column')}"
+    size = f"{ensemble.size_in_words} on {counted(len(names), 'column')}"
     panels = _learning_curve(report, len(ensemble)), _top_columns(names, ensemble)
     return str(
         tag(

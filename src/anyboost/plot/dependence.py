@@ -91,7 +91,19 @@ def partial_dependence(
         lines = _draw_levels(ax, feature, grid, average[:, shown], shares)
         ax.set_xlabel(title)
     else:
-        lines = _draw_curves(ax, feature, grid, average[:, shown], table.column(position))
+        # A glass box's special values have no place on its curve.
+        values, bands = table.column(position), model.ensemble.bands_of(position)
+        is_apart = bands.locate(grid) >= bands.ranges
+        is_apart &= not is_apart.all()
+        values = values[bands.locate(values) < bands.ranges] if is_apart.any() else values
+        lines = _draw_curves(ax, feature, grid[~is_apart], average[~is_apart][:, shown], values)
+        if is_apart.any() and feature.kind == "number":
+            ax.plot(
+                grid[is_apart] + float(feature.origin),
+                average[is_apart][:, shown],
+                "x",
+                color=style.INK,
+            )
         ax.set_ylabel(title)
     _title_and_legend(ax, feature.name, lines, [names[place] for place in shown])
     return ax

@@ -49,7 +49,7 @@ def learning_curve(model: Fitted, *, metric: str | None = None, ax: Axes | None 
     else:
         lines.append(ax.axvline(report.best_iteration, color=style.GREY, linestyle="--"))
         names.append(f"best round: {report.best_iteration:,}")
-    if report.is_of_search(fitted := len(model.ensemble)):
+    if report.is_of_search(fitted := len(model.ensemble)) and not model.ensemble.glass_box:
         rounds = f"round of the search (the final model has {fitted:,})"
     style.legend(ax, lines, names)
     ax.set(xlabel=rounds, ylabel=style.label(metric))

@@ -8,7 +8,6 @@ from matplotlib.colors import CenteredNorm
 
 from anyboost.data.binning.bands import Bands
 from anyboost.data.schema import Column
-from anyboost.estimators import allowed
 from anyboost.explain.additive import Shape, shapes_of
 from anyboost.explain.dependence import positions_of
 from anyboost.explain.rating import described
@@ -50,9 +49,11 @@ def shape(model: Fitted, column: Any, *, output: Any = None, ax: Axes | None = N
     model = model.model_
     names = [model.schema.names[position] for position in positions_of(model.schema, column)]
     by_names = {tuple(own.name for own in one.columns): one for one in _shapes(model)}
-    for order in names, names[::-1]:
-        if found := by_names.get(tuple(order)):
-            return _draw(style.axes(ax, 3 + len(names)), model, found, output)
+    if found := by_names.get(tuple(names)):
+        return draw_shape(model, found, output, ax)
+    if found := by_names.get(tuple(names[::-1])):
+        facts = {name: own.swapaxes(1, 2) for name, own in found.facts.items()}
+        return draw_shape(model, Shape(found.columns[::-1], found.axes[::-1], facts), output, ax)
     pairs = [pair for pair in by_names if len(pair) == 2]
     raise ValueError(f"the model has no shape for {column!r}; its pairs are {pairs}")
 
@@ -74,18 +75,20 @@ def shapes(model: Fitted, *, top: int = 12, output: Any = None) -> list[Axes]:
     """
     from matplotlib import pyplot
 
-    allowed.whole(1).check("top", top)
-    model = model.model_
-    every = _shapes(model)
-    sizes = [np.average(one.facts["effect"] ** 2, weights=one.facts.get("rows")) for one in every]
-    chosen = style.largest(np.array(sizes), top)
+    chosen = strongest_shapes(model.model_, top)
     across = min(3, len(chosen))
     down = -(-len(chosen) // across)
     figure = pyplot.figure(figsize=(4.6 * across, 3.4 * down), layout="constrained")
     return [
-        _draw(style.axes(figure.add_subplot(down, across, place)), model, every[number], output)
-        for place, number in enumerate(chosen, 1)
+        draw_shape(model.model_, one, output, figure.add_subplot(down, across, place))
+        for place, one in enumerate(chosen, 1)
     ]
+
+
+def strongest_shapes(model: Model, top: int) -> list[Shape]:
+    every = _shapes(model)
+    sizes = [np.average(one.facts["effect"] ** 2, weights=one.facts.get("rows")) for one in every]
+    return [every[number] for number in style.largest(np.array(sizes), top)]
 
 
 def _shapes(model: Model) -> list[Shape]:
@@ -96,7 +99,8 @@ def _shapes(model: Model) -> list[Shape]:
     return every
 
 
-def _draw(ax: Axes, model: Model, shape: Shape, output: Any) -> Axes:
+def draw_shape(model: Model, shape: Shape, output: Any, ax: Axes | None) -> Axes:
+    ax = style.axes(ax, 3 + len(shape.axes))
     count, is_factor = len(model.ensemble.base), model.link.is_positive
     number = 0 if output is None or count == 1 else find_output(model, output, count)
     facts = {name: own[number] for name, own in shape.facts.items()}
@@ -109,7 +113,9 @@ def _draw(ax: Axes, model: Model, shape: Shape, output: Any) -> Axes:
         drawn.set_label_text(axis.title)
     is_crowded = sum(map(len, axes[0].labels)) > 30 or 0 < axes[0].ranges < len(axes[0].bands) - 1
     for label in ax.get_xticklabels() if is_crowded else ():
-        label.set(rotation=40, ha="right", rotation_mode="anchor")
+        label.set(
+            rotation=40 if len(axes[0].ticks) < 13 else 70, ha="right", rotation_mode="anchor"
+        )
     title = "factor" if is_factor else "effect"
     if count > 1 or model.classes is not None:
         title = "log-odds of" if model.ensemble.link == "logit" else f"{title} on"
@@ -170,6 +176,7 @@ def _lay_out(column: Column, bands: Bands, rows: Array) -> _Axis:
     if ranges:
         places, is_logarithmic = _spread(bands.edges, rows[:ranges])
         borders, title = np.r_[0, places, 1], title + " (logarithmic)" * is_logarithmic
+        ticks, labels = ([], []) if len(places) else ([0.5], ["any"])
         # The roundest edges are labelled first, and later ones only where there is room.
         texts = [value_text(column, edge, 7) for edge in bands.edges.tolist()]
         for edge in sorted(range(len(texts)), key=lambda at: len(texts[at].strip("-0."))):
@@ -185,14 +192,16 @@ def _lay_out(column: Column, bands: Bands, rows: Array) -> _Axis:
 
 def _spread(edges: Array, rows: Array) -> tuple[Array, bool]:
     """Return the edges' places from 0 to 1, and whether a logarithm had to give the rows room."""
+    shares = (rows.cumsum()[:-1] + 1) / (rows.sum() + 2)
     if len(edges) < 2:
-        return np.full(len(edges), 0.5), False
-    shares = rows.cumsum()[:-1] / max(1, rows.sum())
+        return shares.clip(0.2, 0.8), False
+    # The outer ranges have no end, so they get room by their rows.
+    first, last = np.clip([shares[0], 1 - shares[-1]], 0.06, 0.35)
     plain, wide = (
-        0.08 + 0.84 * (own - own[0]) / np.ptp(own)  # the outer ranges have no end
+        first + (1 - first - last) * (own - own[0]) / np.ptp(own)
         for own in (edges, np.arcsinh(edges / np.abs(edges[edges != 0]).min()))
     )
     # The places that the middle half of the inner ranges' rows take up.
     quartiles = np.interp([0.25, 0.75], [0, 1], shares[[0, -1]])
     before, after = (np.ptp(np.interp(quartiles, shares, own)) for own in (plain, wide))
-    return (wide, True) if before < min(0.15, after / 1.5) else (plain, False)
+    return (wide, True) if before < min(0.15 * (1 - first - last), after / 1.5) else (plain, False)

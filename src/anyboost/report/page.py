@@ -25,6 +25,7 @@ from anyboost.model.profile import NO_PROFILE, Drift, DriftCheck, reliance_of
 from anyboost.parallel.context import ParallelContext
 from anyboost.plot import style
 from anyboost.plot.model import draw_shap_summary, sample_shap_values
+from anyboost.plot.tables import draw_shape, strongest_shapes
 from anyboost.report import mistakes
 from anyboost.report.parts import Subject, chart, document, grid, note, section, table
 from anyboost.scoring import with_labels
@@ -63,7 +64,7 @@ def page(subject: Subject, result: Evaluation) -> str:
         drift = [one for one in check.result() if one.finding]
     title = f"{'Ranking by' if model.task == 'ranking' else 'Predicting'} {subject.target}"
     facts = (
-        f"{subject.model_name}: {model.estimator}, {counted(len(model.ensemble), 'round')} on "
+        f"{subject.model_name}: {model.estimator}, {model.ensemble.size_in_words} on "
         f"{counted(len(model.feature_names), 'column')}. Scored on {counted(len(rows.y), 'row')} "
         f"of {subject.data_name}. {model.report.blend_in_words}"
     ).strip()
@@ -120,7 +121,9 @@ def _learning(subject: Subject) -> Markup:
     if model.report.has_curves:
         picture = chart(partial(plot.learning_curve, model), "Score by round", height=2.9)
         text = "On the validation rows of training."
-        if model.report.is_of_search(len(model.ensemble)):
+        if model.ensemble.glass_box:
+            text += " With pairs, these are their rounds, which follow those of the main effects."
+        elif model.report.is_of_search(len(model.ensemble)):
             text += " This search chose how far to go, and the final model was trained after it."
         if model.report.blend_in_words:
             text += " The curve is of the boosted trees alone, without the rest of the blend."
@@ -162,6 +165,8 @@ def _influence(subject: Subject) -> list[Markup]:
         f"moves one row's score; these are of {counted(len(sampled), 'row')}."
     )
     what = section("What matters", note(text), grid(*charts))
+    if model.ensemble.glass_box:
+        return [what, _shapes_section(subject)]
     curves, height = [], 2.9 if values.shape[2] == 1 else 3.6
     for column in style.largest(sizes, _CURVES).tolist():
         if sizes[column] > 0 and len(grid_of(sampled, column, 2)):
@@ -175,6 +180,19 @@ def _influence(subject: Subject) -> list[Markup]:
     if values.shape[2] > len(style.SERIES):
         text += " Each chart has the six classes or quantiles that vary most in it."
     return [what, section("How it matters", note(text), grid(*curves, kind="thirds"))]
+
+
+def _shapes_section(subject: Subject) -> Markup:
+    model, charts = subject.model, []
+    for one in strongest_shapes(model, _TOP):
+        names = [column.name for column in one.columns]
+        draw = partial(draw_shape, model, one, None)
+        charts.append(chart(draw, f"The effect of {' with '.join(names)}", 3.1, width=3.8))
+    text = (
+        "The model is a table of effects, of which these are the strongest. Bands and bars are two "
+        "standard errors, over the training rows in grey. anyboost rating-table lists them all."
+    )
+    return section("How it matters", note(text), grid(*charts, kind="thirds"))
 
 
 def _warnings_section(

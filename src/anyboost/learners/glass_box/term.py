@@ -172,6 +172,10 @@ class TableTerm(Term):
         counts = checked(arrays, "point_counts", np.int64, (len(columns), 2), 0, 2**16)
         points = np.split(checked(arrays, "points", float, (counts.sum(),)), counts.cumsum()[:-1])
         require(len(widths) and all((np.diff(own) > 0).all() for own in points), "points")
+        has_mains = np.array_equal(columns[: len(levels)], range(len(levels)))
+        require(
+            has_mains and (widths == 1 + (np.arange(len(widths)) >= len(levels))).all(), "columns"
+        )
         axes = map(Bands, columns.tolist(), points[::2], points[1::2])
         layout = Layout([tuple(itertools.islice(axes, width)) for width in widths.tolist()])
         values = checked(arrays, "values", float, (None, outputs, layout.starts[-1]))

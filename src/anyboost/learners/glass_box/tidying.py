@@ -5,7 +5,7 @@ Neighbouring ranges that hardly differ are merged. Pairs are then *purified* (Le
 last. Every bag goes through the same steps, and their spread gives the standard errors.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,10 +44,12 @@ class _Table:
         masses = masses * (self.weights.sum() / masses.sum())
         bands, at = self.axes[axis], axis - len(self.axes)
         scaled = (self.values.mean(axis=0).T / np.sqrt(tolerances)).T
-        values, weights = (
-            np.moveaxis(own, at, 0)[: bands.ranges] for own in (scaled, masses[None])
+        lines = (np.moveaxis(own, at, 0)[: bands.ranges] for own in (scaled, masses[None]))
+        means, sizes = lines
+        is_free = ~np.isin(bands.edges, pinned)
+        kept = _kept_edges(
+            means, sizes, bands.edges, lambda costs, own, _: (costs < 1) & is_free[own]
         )
-        kept = _kept_edges(values, weights, bands.edges, np.isin(bands.edges, pinned))
         firsts = np.r_[0, kept + 1, bands.ranges : bands.size]
         self.axes[axis] = bands._replace(edges=bands.edges[kept])
         sums, masses, self.rows, self.weights = (
@@ -140,30 +142,39 @@ def _as_term(tables: list[_Table]) -> TableTerm:
     return TableTerm(Layout([tuple(table.axes) for table in tables]), mean.copy(), facts)
 
 
-def _kept_edges(values: Array, masses: Array, edges: Array, is_pinned: Array) -> Array:
-    """Merge ranges, which are on the first axis, by Ward's rule. Rounder edges last longer."""
+def fewer_ranges(bands: Bands, effects: Array, rows: Array, most: int) -> Bands:
+    """Return at most so many ranges: those that best keep the `effects`, (outputs, bands)."""
+    masses = rows[: bands.ranges, None] + _EMPTY
+
+    def is_spare(costs: Array, kept: Array, digits: Array) -> Array:
+        excess = len(kept) + 1 - most
+        ranks = np.ldexp(costs, -digits).argsort(kind="stable").argsort(kind="stable")
+        return ranks < (excess + 2) // 3
+
+    kept = _kept_edges(effects.T[: bands.ranges], masses, bands.edges, is_spare)
+    return bands._replace(edges=bands.edges[kept])
+
+
+def _kept_edges(
+    values: Array, masses: Array, edges: Array, is_spare: Callable[..., Array]
+) -> Array:
+    """Merge ranges, which are on the first axis, by Ward's rule. Rounder edges last longer.
+
+    `is_spare` says which edges may go, from their costs, their numbers and their counts of digits.
+    """
     kept, sums = np.arange(len(edges)), values * masses
     digits = np.array([len(f"{edge:.14e}".split("e")[0].strip("-0")) for edge in edges.tolist()])
     while len(kept):
         gaps, joint = np.diff(sums / masses, axis=0), 1 / (1 / masses[1:] + 1 / masses[:-1])
         costs = (gaps * gaps * joint).reshape(len(kept), -1).sum(axis=1)
-        is_free = (costs < 1) & ~is_pinned[kept]
-        if not is_free.any():
+        if not (may_go := is_spare(costs, kept, digits[kept])).any():
             break
         # Neighbours cannot both go in one pass. Of equals, every other one does.
-        urges = np.where(
-            is_free,
-            np.ldexp(costs + 1e-9 * (1 + np.arange(len(kept)) % 2), -3 * digits[kept]),
-            np.inf,
-        )
-        around = np.r_[np.inf, urges, np.inf]
-        stays = ~is_free | (urges >= around[:-2]) | (urges > around[2:])
-        firsts = np.r_[0, np.flatnonzero(stays) + 1]
-        kept, sums, masses = (
-            kept[stays],
-            np.add.reduceat(sums, firsts),
-            np.add.reduceat(masses, firsts),
-        )
+        costs += 1e-9 * (1 + np.arange(len(kept)) % 2)
+        around = np.r_[np.inf, np.where(may_go, np.ldexp(costs, -3 * digits[kept]), np.inf), np.inf]
+        stays = (around[1:-1] >= around[:-2]) | (around[1:-1] > around[2:])
+        firsts, kept = np.r_[0, np.flatnonzero(stays) + 1], kept[stays]
+        sums, masses = np.add.reduceat(sums, firsts), np.add.reduceat(masses, firsts)
     return kept
 
 
