@@ -115,6 +115,10 @@ def draw(number):
     if name.startswith("Any") and sometimes(0.1):  # a blend
         params = {key: params[key] for key in ("loss", "quantile", "class_weight") if key in params}
         params["effort"] = pick(["standard", "standard", "best"])
+    elif name in ("AnyBoostRegressor", "AnyBoostClassifier") and sometimes(0.3):  # a glass box
+        kept = "loss", "quantile", "class_weight", "max_bins", "time_ordered", "init", "learner"
+        params = {key: params[key] for key in kept if key in params} | {"learner": "tree"}
+        params |= {"interactions": pick([3, 0]), "special_values": pick([None, [0]])}
     if params.get("learner") == "tree" and name.startswith("Any"):
         if sometimes():
             params["monotone_constraints"] = {width - 1: pick([1, -1])}

@@ -56,6 +56,14 @@ def fits():
             three[:200],
             {},
         ),
+        "glass box": (
+            anyboost.AnyBoostClassifier(
+                interactions=3, monotone_constraints={0: 1}, categorical_features=[2], max_bins=9
+            ),
+            coded[:400, :4],
+            two,
+            {},
+        ),
         "network": (classifier(**shared, learner="network", step="newton"), small, three, {}),
         "spline": (regressor(**few, learner="spline", step="line_search"), small, y, {}),
         "lambdamart": (anyboost.AnyBoostRanker(**shared, growth="leafwise"), small, three, qid),

@@ -48,7 +48,8 @@ def shapes_of(
         ]
     if not all(type(part.term) is TreeTerm or isinstance(part.term, EffectTerm) for part in parts):
         raise ValueError(
-            f"rating_table needs trees with constant leaves, lines or splines: {_REMEDY}"
+            "rating_table needs lines, splines, or trees with linear_leaves=False, and no other "
+            f"learner: {_REMEDY}"
         )
     sections = _sections(ensemble, schema, _borders(parts))
     pairs = _pairs(parts, sections, len(ensemble.derivation.levels))

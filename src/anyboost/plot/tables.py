@@ -111,7 +111,7 @@ def draw_shape(model: Model, shape: Shape, output: Any, ax: Axes | None) -> Axes
     for axis, drawn in zip(axes, (ax.xaxis, ax.yaxis), strict=False):
         drawn.set_ticks(axis.ticks, axis.labels, fontsize=8)
         drawn.set_label_text(axis.title)
-    is_crowded = sum(map(len, axes[0].labels)) > 30 or 0 < axes[0].ranges < len(axes[0].bands) - 1
+    is_crowded = sum(map(len, axes[0].labels)) > 30 or 0 < axes[0].ranges < len(axes[0].bands)
     for label in ax.get_xticklabels() if is_crowded else ():
         label.set(
             rotation=40 if len(axes[0].ticks) < 13 else 70, ha="right", rotation_mode="anchor"
@@ -161,6 +161,8 @@ def _draw_steps(ax: Axes, axis: _Axis, facts: dict[str, Array], shown: Any) -> N
     bottom, top = min(low.min(), shown(0.0)), max(high.max(), shown(0.0))
     span = top - bottom or 1
     ax.set(xlim=borders[[0, -1]], ylim=(bottom - 0.33 * span, top + 0.06 * span))
+    # The room for the density may reach below zero, where no factor is.
+    ax.set_yticks([y for y in ax.get_yticks() if max(shown(-np.inf), bottom - span / 4) < y <= top])
 
 
 def _lay_out(column: Column, bands: Bands, rows: Array) -> _Axis:

@@ -148,7 +148,7 @@ def fewer_ranges(bands: Bands, effects: Array, rows: Array, most: int) -> Bands:
 
     def is_spare(costs: Array, kept: Array, digits: Array) -> Array:
         excess = len(kept) + 1 - most
-        ranks = np.ldexp(costs, -digits).argsort(kind="stable").argsort(kind="stable")
+        ranks = np.ldexp(costs, -2 * digits).argsort(kind="stable").argsort(kind="stable")
         return ranks < (excess + 2) // 3
 
     kept = _kept_edges(effects.T[: bands.ranges], masses, bands.edges, is_spare)
