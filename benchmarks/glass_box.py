@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from harness import one_of, save
 from sklearn.metrics import log_loss, mean_poisson_deviance, root_mean_squared_error
-from tables import DATA_FOLDER, text_columns
+from tables import DATA_FOLDER
 
 PAIRS = 10
 TWO_CLASSES = [
@@ -54,7 +54,8 @@ def measure(library: str, table: str, folder: Path, every: int = 1) -> dict[str,
     is_training, y = (X.pop("split") == "train").to_numpy(), X.pop("target").to_numpy()
     y = pd.factorize(y, sort=True)[0] if table in TWO_CLASSES else y
     exposure = X.pop("exposure").to_numpy() if table == COUNTS else None
-    X = X.astype(dict.fromkeys(text_columns(X), object))
+    if library == "ebm":  # which takes neither pandas' strings nor its dates
+        X = X.astype({name: object for name in X if X[name].dtype.kind not in "fiub"})
     start = time.process_time()
     own = None if exposure is None else exposure[is_training]
     model = fit(library, table, X[is_training], y[is_training], own)
