@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from anyboost.auto.config import Config
+from anyboost.boosting.ensemble import Ensemble
 from anyboost.data.binning.bands import NONE, Bands, in_single, round_edges
 from anyboost.data.errors import DataError
 from anyboost.data.schema import Column, Schema
+from anyboost.data.schema.offsets import DAY
 from anyboost.data.table import Dataset
 from anyboost.learners.all_rows import AllRows
 from anyboost.learners.glass_box import ShapeLearner
-from anyboost.learners.glass_box.term import TableTerm
 from anyboost.learners.glass_box.tidying import fewer_ranges
 from anyboost.utils.arrays import Array, commonest, ratio
 
@@ -23,7 +24,6 @@ _FINE_RANGES, _PAIR_RANGES, _PAIR_LEVELS = 255, (8, 64), 32
 _EVEN_SPREAD = 0.3  # of the typical main effect, by which edges are drawn to even shares of rows
 _SCREENED_RANGES, _SCREENED_COLUMNS = 17, 100
 _MOST_GIVEN = 1000  # edges or special values of one column
-_DAY = 86_400
 
 
 def find_bands(config: Config, data: Dataset) -> list[Bands]:
@@ -52,7 +52,7 @@ def find_bands(config: Config, data: Dataset) -> list[Bands]:
     return mains
 
 
-def within_max_bins(config: Config, data: Dataset, mains: TableTerm) -> list[Bands]:
+def within_max_bins(config: Config, data: Dataset, mains: Ensemble) -> list[Bands]:
     """Return each column's bands with at most `max_bins` ranges, cut where its effect changes.
 
     Every column also counts as having a slight trend, or a flat one would be cut at random.
@@ -67,20 +67,22 @@ def within_max_bins(config: Config, data: Dataset, mains: TableTerm) -> list[Ban
     return fewer
 
 
-def _tallied(data: Dataset, mains: TableTerm) -> list[tuple[Bands, Array, Array, float]]:
+def _tallied(data: Dataset, mains: Ensemble) -> list[tuple[Bands, Array, Array, float]]:
     """Return each main effect's bands, values and rows, and its variance over those rows."""
-    layout = mains.layout
+    term = mains.glass_box
+    assert term is not None
+    layout = term.layout
     cells = AllRows(data).gather(layout.locate(data.table, data.parallel))
     return [
         (bands, effects, np.bincount(own, minlength=bands.size), effects[:, own].var(axis=1).sum())
         for (bands,), effects, own in zip(
-            layout.tables, layout.split(mains.values), cells, strict=True
+            layout.tables, layout.split(term.values), cells, strict=True
         )
     ]
 
 
 def for_pairs(
-    learner: ShapeLearner, config: Config, data: Dataset, mains: TableTerm
+    learner: ShapeLearner, config: Config, data: Dataset, mains: Ensemble
 ) -> ShapeLearner:
     """Return the learner with each column's bands in a pair, and with what it needs to find pairs.
 
@@ -108,12 +110,10 @@ def for_pairs(
 
 def _edges(column: Column, values: Array, apart: Array, most: int) -> Array:
     if column.has_levels or column.kind == "boolean":  # each has a range of its own
-        return (
-            np.setdiff1d(np.arange(len(column.levels) if column.has_levels else 2), apart)[:-1]
-            + 0.5
-        )
+        ranks = np.arange(len(column.levels) if column.has_levels else 2)
+        return np.setdiff1d(ranks, apart)[:-1] + 0.5
     if column.kind in ("datetime", "duration") and not column.origin:
-        return np.unique(np.round(round_edges(values / _DAY, most) * _DAY, 6))
+        return np.unique(np.round(round_edges(values / DAY, most) * DAY, 6))
     return round_edges(values, most)
 
 

@@ -197,7 +197,7 @@ def _classic(config: Config, classes: int) -> list[Config]:
 
 
 def _glass_box(config: Config, data: Dataset, loss: Objective) -> Config:
-    """A number of rounds is only the most, as later ones overfit far more than trees' do."""
+    """Settle a glass box's parameters. It always stops early, as its later rounds overfit."""
     if not (LINKS[loss.link].distribution and config.is_auto("scale_factor")):
         config = config.fill(scale_factor=1.0, scale_power=1.0)
     config = config.fill(

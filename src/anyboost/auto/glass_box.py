@@ -91,7 +91,7 @@ def _bags(fitting: Fitting, config: Config, validates: bool) -> list[Fold]:
 
 @dataclass
 class _Bagging:
-    """Whenever it is stopped, it has the outcome of the runs so far."""
+    """The runs of a glass box's fit. Its `outcome` is a whole model even if they are stopped."""
 
     fitting: Fitting
     config: Config
@@ -109,15 +109,18 @@ class _Bagging:
         self.fitting.session.runs_left = runs + bool(pairs) * (len(self.bags) + len(judges) + 1)
 
         rounds = self._add_rounds(learner)
-        if self.config.max_bins < max(bands.ranges for bands in learner.mains):
-            learner = replace(learner, mains=within_max_bins(self.config, data, self._mean_term()))
+        fixed = fixed_columns(self.config)
+        if any(
+            one.ranges > self.config.max_bins for one in learner.mains if one.column not in fixed
+        ):
+            learner = replace(learner, mains=within_max_bins(self.config, data, self._mean()))
             self.layout, self.latest, self.held = learner.layout(()), {}, None
             self.fitting.session.runs_left += runs
             rounds = self._add_rounds(learner)
         if not pairs:
             return
         mean, session = self._mean(), self.fitting.session
-        learner = for_pairs(learner, self.config, data, self._mean_term())
+        learner = for_pairs(learner, self.config, data, mean)
         learner = replace(learner, pairs=pairs, main_rounds=rounds)
         if not isinstance(pairs, int):
             self.layout = learner.layout(pairs)
@@ -175,13 +178,10 @@ class _Bagging:
         runs, cells = self._runs(), self.layout.starts[-1]
         return np.array([sum_of(run.ensemble.terms, len(run.constant), cells) for run in runs])
 
-    def _mean_term(self) -> TableTerm:
-        return TableTerm(self.layout, self._values().mean(axis=0))
-
     def _mean(self) -> Ensemble:
         runs = self._runs()
         base = np.mean([run.ensemble.base for run in runs], axis=0)
-        stage = Stage((Round(self._mean_term()),))
+        stage = Stage((Round(TableTerm(self.layout, self._values().mean(axis=0))),))
         return replace(runs[0].ensemble, base=base, stages=(stage,))
 
     def outcome(self, loss: Objective) -> Outcome:

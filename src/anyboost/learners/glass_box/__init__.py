@@ -86,13 +86,12 @@ class ShapeFitter(Fitter[TableTerm]):
             last = _RATES[min(self._round, learner.main_rounds)]
             rates[: len(learner.mains)] = _MAINS_BESIDE_PAIRS * last
         # Momentum makes way among correlated columns, where backfitting alone would crawl.
-        push, moved = (
-            TableTerm(self._layout, self._change * self._momentum),
-            np.zeros(hessian.shape),
-        )
+        push = TableTerm(self._layout, self._change * self._momentum)
+        moved = np.zeros(hessian.shape)
         push.adding(self._cells, moved.T)()
         state.totals[:] = self._totals / self._factors + push.values
-        self._round, self._change, left = self._round + 1, push.values, -gradient - hessian * moved
+        self._round += 1
+        self._change, left = push.values, -gradient - hessian * moved
         job = backfit(state, self._cells, rates, size, left, hessian, self._rooms, self._change)
         parallel.run(job, len(self._rooms.lines))
         return TableTerm(self._layout, self._change)
